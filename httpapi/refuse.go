@@ -1,0 +1,43 @@
+package httpapi
+
+import "net/http"
+
+// RefusedHeader is the response header by which a server says that it turned
+// a request away before doing any of its work, so that the request is safe to
+// send again whatever its method. Its value is a [Refusal].
+//
+// It speaks for one hop. A server that has itself done work must not copy it
+// from a response to one of its own calls.
+const RefusedHeader = "X-Request-Refused"
+
+// A Refusal is the reason why a server turned a request away.
+type Refusal string
+
+// The reasons for a refusal.
+const (
+	Expired    Refusal = "expired"    // the caller had no time left
+	Draining   Refusal = "draining"   // the server is stopping
+	Overloaded Refusal = "overloaded" // the server is shedding load
+)
+
+// Refuse answers a request of which no work has been done: 504 for [Expired]
+// and 503 otherwise, with the reason as the error's code and in
+// [RefusedHeader].
+func Refuse(w http.ResponseWriter, reason Refusal) {
+	status := http.StatusServiceUnavailable
+	if reason == Expired {
+		status = http.StatusGatewayTimeout
+	}
+	w.Header().Set(RefusedHeader, string(reason))
+	NewError(status, string(reason), "the request was not started: "+string(reason)).write(w)
+}
+
+// Refused reports whether resp says that none of its request's work was done,
+// and why.
+func Refused(resp *http.Response) (reason Refusal, ok bool) {
+	if resp.StatusCode < http.StatusBadRequest {
+		return "", false
+	}
+	reason = Refusal(resp.Header.Get(RefusedHeader))
+	return reason, reason != ""
+}
