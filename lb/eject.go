@@ -1,0 +1,114 @@
+package lb
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/virga/virga/registry"
+)
+
+// A node is tripped when it has failed often enough to be ejected. It is
+// ejected when, besides, the limit on ejections leaves room for it.
+
+// fail counts a failure and reports whether it trips the node. n.mu is held.
+func (n *node) fail(now time.Duration, e *Ejection) bool {
+	n.streak++
+	if e.Disabled || n.streak < e.Failures || n.tripped.get() > now {
+		return false
+	}
+	behaved := n.streak == e.Failures && now-n.trippedAt-n.sentence > e.MaxDuration
+	switch {
+	case n.sentence == 0 || behaved:
+		n.sentence = min(e.Duration, e.MaxDuration)
+	case n.sentence > e.MaxDuration/2:
+		n.sentence = e.MaxDuration
+	default:
+		n.sentence *= 2
+	}
+	n.trippedAt = now
+	n.tripped.set(now + min(n.sentence, math.MaxInt64-now))
+	return true
+}
+
+// succeed counts a success and reports whether it ends a trip. n.mu is held.
+func (n *node) succeed(start time.Duration) bool {
+	if n.tripped.get() == 0 {
+		n.streak = 0
+		return false
+	}
+	if start < n.trippedAt {
+		return false // a straggler says nothing of the instance as it is now
+	}
+	n.streak = 0
+	n.tripped.set(0)
+	return true
+}
+
+// An event is an ejection for some time, or with none a restoration.
+type event struct {
+	instance registry.Instance
+	duration time.Duration
+}
+
+// eject decides which members are left out. It returns the changes, and when
+// the decision has to be made again.
+func eject(members []*member, e Ejection, now time.Duration) (events []event, expires time.Duration) {
+	type trip struct {
+		*member
+		at, until time.Duration
+	}
+	var trips []trip
+	restore := func(m *member) {
+		if m.ejected.Swap(false) {
+			m.warming.set(now)
+			events = append(events, event{instance: m.instance})
+		}
+	}
+	expires = math.MaxInt64
+	for _, m := range members {
+		m.mu.Lock()
+		t := trip{m, m.trippedAt, m.tripped.get()}
+		if t.until > now && !e.Disabled {
+			trips = append(trips, t)
+			expires = min(expires, t.until)
+		} else {
+			m.tripped.set(0)
+			restore(m)
+		}
+		m.mu.Unlock()
+	}
+	// Past the limit, those that failed longest ago get calls again: in a
+	// rolling restart they are the ones that are back.
+	slices.SortStableFunc(trips, func(a, b trip) int { return cmp.Compare(b.at, a.at) })
+	limit := min(len(members)*e.MaxPercent/100, len(members)-1)
+	for i, t := range trips {
+		if i >= limit {
+			restore(t.member)
+		} else if !t.ejected.Swap(true) {
+			events = append(events, event{t.instance, t.until - now})
+		}
+	}
+	return events, expires
+}
+
+func (b *Balancer) announce(e event) {
+	log, hooks, inst := b.options.Logger, b.options.Hooks, e.instance
+	if e.duration == 0 {
+		if log != nil {
+			log.Info("instance restored", "service", inst.Service, "instance", inst.Addr())
+		}
+		if hooks.Restored != nil {
+			hooks.Restored(inst)
+		}
+		return
+	}
+	if log != nil {
+		log.Warn("instance ejected after repeated failures", "service", inst.Service, "instance", inst.Addr(),
+			"for", e.duration.Round(time.Millisecond))
+	}
+	if hooks.Ejected != nil {
+		hooks.Ejected(inst, e.duration)
+	}
+}

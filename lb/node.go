@@ -1,0 +1,145 @@
+package lb
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/virga/virga/registry"
+)
+
+// A member is an instance as last listed, with what is known of its address.
+type member struct {
+	*node
+	instance registry.Instance
+	weight   float64
+}
+
+// A node holds the statistics of one address. Picks read them without the lock.
+// Points in time are measured from the Balancer's epoch.
+type node struct {
+	addr string
+	hash uint64
+
+	active   atomic.Int32  // picked and not released
+	waiting  atomic.Int32  // picked and not reported
+	failRate atomic.Int32  // moving average, out of rateScale
+	probes   atomic.Int32  // picks made on trial since it was shunned
+	shunned  atomic.Bool   // PeakEWMA found it much worse than another
+	ejected  atomic.Bool   // left out of the current view
+	estimate atomicTime    // peak-weighted moving average of the latency
+	heard    atomicTime    // the last answer, or the start of the wait for one
+	warming  atomicTime    // when slow start began
+	tripped  atomicTime    // the end of the ejection it has earned, or zero
+	picks    atomic.Uint64 // total
+	failures atomic.Uint64 // total
+	probed   atomicTime    // the last pick made on trial
+
+	mu        sync.Mutex
+	previous  time.Duration // the latency reported last
+	sampled   time.Duration // when that was
+	streak    int           // failures in a row
+	trippedAt time.Duration
+	sentence  time.Duration // the length of the last ejection
+}
+
+type atomicTime struct{ atomic.Int64 }
+
+func (a *atomicTime) get() time.Duration  { return time.Duration(a.Load()) }
+func (a *atomicTime) set(d time.Duration) { a.Store(int64(d)) }
+
+const (
+	rateScale = 1 << 16
+	// An estimate is out of date after this many times its own length.
+	staleAfter = 4
+)
+
+// join gives an instance that has just come up a clean record.
+func (n *node) join(now time.Duration) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.previous, n.streak, n.sentence = 0, 0, 0
+	n.estimate.set(0)
+	n.failRate.Store(0)
+	n.tripped.set(0)
+	n.ejected.Store(false)
+	n.warming.set(now)
+	n.pardon()
+}
+
+func (n *node) begin(now time.Duration) {
+	n.picks.Add(1)
+	n.active.Add(1)
+	if n.waiting.Add(1) == 1 {
+		n.heard.set(now)
+	}
+}
+
+// latency is the estimate, or how long the instance has kept silent if that is
+// longer. Silence gives away a stalled instance long before any call to it
+// ends. One unanswered call is not enough: it may just be a heavy one.
+func (n *node) latency(now time.Duration) time.Duration {
+	if n.waiting.Load() < 2 {
+		return n.estimate.get()
+	}
+	return max(n.estimate.get(), now-n.heard.get())
+}
+
+// record takes in one outcome, and reports whether it calls for a new view.
+func (n *node) record(o Outcome, start, now time.Duration, e *Ejection) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.waiting.Add(-1)
+	took := now - start
+	if o == Success || took > n.estimate.get() {
+		// A quick failure or cancellation does not make an instance look fast.
+		n.sample(took, now)
+	}
+	rate := n.failRate.Load()
+	switch o {
+	case Success:
+		n.heard.set(now)
+		if rate > 0 {
+			// A shunned instance gets few calls, so each has to count for more.
+			if n.shunned.Load() {
+				rate /= 2
+			}
+			n.failRate.Store(rate * 15 / 16)
+		}
+		return n.succeed(start)
+	case Failure:
+		n.failures.Add(1)
+		n.failRate.Store(rate + (rateScale-rate)/16)
+		return n.fail(now, e)
+	default:
+		return false
+	}
+}
+
+// sample moves the estimate: up at once when two calls in a row are slow, down
+// by degrees. A lone slow call, such as the one that opens a connection, would
+// otherwise cost a healthy instance its traffic.
+func (n *node) sample(took, now time.Duration) {
+	estimate := n.estimate.get()
+	switch {
+	case took >= estimate:
+		estimate = max(estimate, min(took, n.previous))
+	case now-n.sampled > staleAfter*estimate:
+		estimate = took
+	default:
+		estimate -= (estimate - took) / 4
+	}
+	n.estimate.set(estimate)
+	n.previous, n.sampled = took, now
+}
+
+func (n *node) stats(now time.Duration, inst registry.Instance) InstanceStats {
+	return InstanceStats{
+		Instance: inst,
+		Active:   int(n.active.Load()),
+		Latency:  n.latency(now),
+		Picks:    n.picks.Load(),
+		Failures: n.failures.Load(),
+		Ejected:  n.ejected.Load(),
+	}
+}

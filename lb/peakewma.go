@@ -1,0 +1,124 @@
+package lb
+
+import (
+	"math/rand/v2"
+	"time"
+)
+
+const (
+	// Latencies within twice each other, give or take this, count as equal.
+	// Chasing smaller differences starves healthy instances over noise.
+	latencySlack = 3 * time.Millisecond
+	// Five failures in a row pass this rate, and so does a steady one in four.
+	failingRate = rateScale / 4
+
+	// A shunned instance is tried again after ten times its latency, so that
+	// trials take a small share of anyone's time. The pause doubles with each.
+	trialFactor   = 10
+	minTrialPause = 100 * time.Millisecond
+	maxTrialPause = 10 * time.Second
+)
+
+// choosePeakEWMA compares the instance whose turn it is with a random rival.
+// Taking one of the two in rotation makes equals share calls exactly, where two
+// random draws would only do so on average.
+func choosePeakEWMA(p *pool, s *Settings, _ string, now time.Duration) *member {
+	first := p.next(p.offset)
+	if first.dueForTrial(now) {
+		return first
+	}
+	second := p.randomBut(first, first)
+	best := better(first, second, s.SlowStart, now)
+	if best.shunned.Load() && len(p.members) > 2 {
+		// Both may be bad, which with two sick of three is one draw in three.
+		best = better(best, p.randomBut(first, second), s.SlowStart, now)
+	}
+	return best
+}
+
+// better returns a unless there is a reason to prefer b.
+func better(a, b *member, slowStart, now time.Duration) *member {
+	latencyA, latencyB := a.latency(now), b.latency(now)
+	loadA, loadB := float64(a.active.Load()), float64(b.active.Load())
+	switch {
+	case a.failsMoreThan(b):
+		a.shun()
+		return b
+	case b.failsMoreThan(a):
+		b.shun()
+		return a
+	case muchSlower(latencyA, latencyB):
+		a.shun()
+	case muchSlower(latencyB, latencyA):
+		b.shun()
+	default:
+		if a.shunned.Load() != b.shunned.Load() {
+			a.pardon()
+			b.pardon()
+		}
+		// Load would favour a warming instance for being given less.
+		if rampA, rampB := a.ramp(slowStart, now), b.ramp(slowStart, now); rampA != rampB {
+			if rand.Float64()*max(rampA, rampB) > min(rampA, rampB) {
+				if rampA < rampB {
+					return b
+				}
+				return a
+			}
+		}
+		if loadB*a.weight < loadA*b.weight {
+			return b
+		}
+		return a
+	}
+	// Even a slow instance is the better choice once the other has a queue.
+	if cost(latencyB, loadB)*a.weight < cost(latencyA, loadA)*b.weight {
+		return b
+	}
+	return a
+}
+
+// muchSlower is false against an instance that has no estimate yet.
+func muchSlower(a, b time.Duration) bool { return b > 0 && a > 2*b+latencySlack }
+
+func cost(latency time.Duration, load float64) float64 { return float64(latency) * (load + 1) }
+
+func (m *member) failsMoreThan(o *member) bool {
+	rate := m.failRate.Load()
+	return rate > failingRate && rate > 2*o.failRate.Load()
+}
+
+// ramp is the part of its share that slow start allows the instance. Only the
+// ratio of two ramps matters, so instances that start together are not held back.
+func (n *node) ramp(slowStart, now time.Duration) float64 {
+	age := now - n.warming.get()
+	if slowStart < 0 || age >= slowStart {
+		return 1
+	}
+	return max(0.1, float64(age)/float64(slowStart))
+}
+
+func (n *node) shun() {
+	if !n.shunned.Load() {
+		n.shunned.Store(true)
+	}
+}
+
+func (n *node) pardon() {
+	n.shunned.Store(false)
+	n.probes.Store(0)
+}
+
+// dueForTrial reports, to one caller only, that a shunned instance should get a
+// call. Nothing else could show that it has recovered.
+func (n *node) dueForTrial(now time.Duration) bool {
+	if !n.shunned.Load() {
+		return false
+	}
+	pause := max(trialFactor*min(n.latency(now), maxTrialPause), minTrialPause) << min(n.probes.Load(), 7)
+	last := n.probed.get()
+	if now-max(last, n.heard.get()) < min(pause, maxTrialPause) || !n.probed.CompareAndSwap(int64(last), int64(now)) {
+		return false
+	}
+	n.probes.Add(1)
+	return true
+}

@@ -1,0 +1,71 @@
+package lb
+
+import (
+	"time"
+
+	"github.com/virga/virga/registry"
+)
+
+// An Outcome is what an attempt says about its instance.
+type Outcome uint8
+
+const (
+	// Success means that the instance answered, even if to refuse a bad request.
+	Success Outcome = iota
+	// Failure means that it could not be reached, ran out of its own time or
+	// answered that it is unwell.
+	Failure
+	// Canceled means that the caller stopped waiting. That is no failure, but it
+	// does show the instance to be at least this slow.
+	Canceled
+)
+
+// A Pick is one attempt on one instance. It must be released, and belongs to
+// one goroutine at a time. It may be moved, but only one copy may be reported
+// or released. Reporting or releasing the zero Pick does nothing.
+type Pick struct {
+	balancer           *Balancer
+	member             *member
+	start              time.Duration
+	reported, released bool
+}
+
+// Instance returns the instance that was chosen.
+func (p Pick) Instance() registry.Instance { return p.member.instance }
+
+// Addr returns the instance's host:port without allocating.
+func (p Pick) Addr() string { return p.member.addr }
+
+// Report records the outcome, with the time since the pick as its latency.
+// Call it when the answer begins, so that a long stream does not pass for a
+// slow instance. Only the first report counts, and none after Release.
+func (p *Pick) Report(o Outcome) {
+	if p.member == nil || p.reported {
+		return
+	}
+	p.reported = true
+	b := p.balancer
+	if p.member.record(o, p.start, b.now(), &b.view.Load().settings.Ejection) {
+		b.change(nil)
+	}
+}
+
+// Release ends the attempt, so that it no longer counts as load. Without a
+// Report before it, the attempt says nothing about the instance. Further calls
+// do nothing.
+func (p *Pick) Release() {
+	if p.member == nil || p.released {
+		return
+	}
+	if !p.reported {
+		p.member.waiting.Add(-1)
+	}
+	p.reported, p.released = true, true
+	p.member.active.Add(-1)
+}
+
+// Done is Report followed by Release.
+func (p *Pick) Done(o Outcome) {
+	p.Report(o)
+	p.Release()
+}
