@@ -1,0 +1,22 @@
+package registry
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+)
+
+// backoff is the pause after so many failures in a row: 100 ms doubling to
+// 1.6 s, less up to half, so that a fleet does not return in step.
+func backoff(failures int) time.Duration {
+	limit := 50 * time.Millisecond << min(failures, 5)
+	return limit - rand.N(limit/2)
+}
+
+// sleep waits for d or the end of ctx.
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
