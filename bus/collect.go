@@ -1,0 +1,142 @@
+package bus
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+const (
+	defaultQuiet   = 500 * time.Millisecond
+	collectTimeout = refreshTimeout + 5*time.Second
+)
+
+// A Report is what came back for one refresh event.
+type Report struct {
+	// Acks has one answer for each instance, in order of id.
+	Acks []Ack `json:"acks"`
+	// Pending has the ids of those that received the event but had not
+	// answered when collecting ended.
+	Pending []string `json:"pending,omitempty"`
+}
+
+// Collect is [Bus.Refresh] that also gathers the answers. Instances confirm
+// receipt at once, so it returns when all that did have answered and no new
+// one has appeared for the time quiet (zero is half a second). If ctx ends
+// first, or about a minute passes, the report names those still pending.
+//
+// The bus has no list of members: an instance that is cut off is not in the
+// report, and catches up later.
+func (b *Bus) Collect(ctx context.Context, destination string, quiet time.Duration) (Report, error) {
+	e, err := b.newEvent(refreshType, destination)
+	if err != nil {
+		return Report{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, collectTimeout)
+	defer cancel()
+	defer context.AfterFunc(b.ctx, cancel)()
+
+	c := collector{acks: map[string]Ack{}, pending: map[string]bool{}, changed: make(signal, 1)}
+	sub, err := b.listen(b.subjects.acks(e.ID), c.add)
+	if err != nil {
+		return Report{}, cmp.Or(b.Err(), err)
+	}
+	defer sub.Unsubscribe() //nolint:errcheck // it fails only once the connection is closed
+	if err := b.announce(ctx, e); err != nil {
+		return Report{}, err
+	}
+	c.wait(ctx, cmp.Or(quiet, defaultQuiet))
+	return c.report(), b.Err()
+}
+
+type collector struct {
+	changed signal
+
+	mu       sync.Mutex
+	acks     map[string]Ack
+	pending  map[string]bool
+	newcomer time.Time // when the latest instance appeared
+}
+
+func (c *collector) add(m *nats.Msg) error {
+	var ack Ack
+	if err := json.Unmarshal(m.Data, &ack); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, answered := c.acks[ack.Origin]
+	if !answered && !c.pending[ack.Origin] {
+		c.newcomer = time.Now()
+	}
+	if ack.Type == ackType {
+		c.acks[ack.Origin] = ack
+		delete(c.pending, ack.Origin)
+	} else if !answered {
+		c.pending[ack.Origin] = true
+	}
+	c.changed.raise()
+	return nil
+}
+
+func (c *collector) wait(ctx context.Context, quiet time.Duration) {
+	for start := time.Now(); ctx.Err() == nil; {
+		c.mu.Lock()
+		left := quiet - min(time.Since(start), time.Since(c.newcomer))
+		complete := len(c.pending) == 0
+		c.mu.Unlock()
+
+		var settled <-chan time.Time
+		if complete {
+			if left <= 0 {
+				return
+			}
+			settled = time.After(left)
+		}
+		select {
+		case <-ctx.Done():
+		case <-c.changed:
+		case <-settled:
+		}
+	}
+}
+
+func (c *collector) report() Report {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	acks := slices.AppendSeq([]Ack{}, maps.Values(c.acks))
+	slices.SortFunc(acks, func(a, b Ack) int { return cmp.Compare(a.Origin, b.Origin) })
+	return Report{Acks: acks, Pending: slices.Sorted(maps.Keys(c.pending))}
+}
+
+// WatchAcks calls handle, one at a time, with every instance's answer to
+// every refresh event, until stop is called. It is for the few that observe a
+// fleet; other instances are sent no answers.
+func (b *Bus) WatchAcks(handle func(Ack)) (stop func(), err error) {
+	return b.subscribe(b.subjects.allAcks(), func(m *nats.Msg) error {
+		var ack Ack
+		err := json.Unmarshal(m.Data, &ack)
+		if err == nil && ack.Type == ackType {
+			handle(ack)
+		}
+		return err
+	})
+}
+
+// subscribe returns once a server, if one is connected, knows of the
+// subscription.
+func (b *Bus) subscribe(subject string, handle func(*nats.Msg) error) (stop func(), err error) {
+	sub, err := b.listen(subject, handle)
+	if err != nil {
+		return nil, fmt.Errorf("bus: subscribe: %w", err)
+	}
+	_ = b.flush(b.ctx) // connecting again renews every subscription
+	return func() { _ = sub.Unsubscribe() }, nil
+}

@@ -1,0 +1,164 @@
+package bus
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+const (
+	refreshTimeout = time.Minute
+	refreshPause   = 100 * time.Millisecond // between refreshes, to merge a burst
+	firstRetry     = time.Second
+	longestRetry   = time.Minute
+	maxWaiting     = 1024 // events owed an acknowledgement
+	maxErrorText   = 4096
+)
+
+// Refresh asks the instances that match destination to refresh, this one
+// included, and returns once a server has the event. A destination is "app",
+// "app:port" or any Ant pattern over ids with ":" as the separator; the empty
+// one is everybody.
+//
+// After [ErrDisconnected] the event is kept, and sent when a server is back.
+func (b *Bus) Refresh(ctx context.Context, destination string) error {
+	e, err := b.newEvent(refreshType, destination)
+	if err != nil {
+		return err
+	}
+	return b.announce(ctx, e)
+}
+
+func (b *Bus) announce(ctx context.Context, e Event) error {
+	b.reminders.own(e, time.Now())
+	mine, _ := b.addressed(e) // newEvent has checked the destination
+	b.act(e, mine)
+	if err := b.send(ctx, b.subjects.refresh(), encode(e)); err != nil {
+		return err
+	}
+	b.reminders.sent(e, time.Now())
+	return nil
+}
+
+func (b *Bus) receive(m *nats.Msg) error {
+	e, err := decodeEvent(m.Data)
+	if err != nil || e.Type != refreshType {
+		return err
+	}
+	mine, err := b.addressed(e)
+	if err != nil {
+		return err
+	}
+	if b.reminders.heard(e, m.Subject == b.subjects.refresh(), mine, time.Now()) {
+		b.act(e, mine)
+	}
+	return nil
+}
+
+// act handles an event that is new to this instance.
+func (b *Bus) act(e Event, mine bool) {
+	if b.options.Hooks.Heard != nil {
+		b.options.Hooks.Heard(e)
+	}
+	if mine && b.options.Refresh != nil {
+		// The receipt tells a collector to wait, however slow the refresh.
+		b.answer(receiptType, e, "", "")
+		b.refreshes.add(e)
+	}
+}
+
+func (b *Bus) answer(kind string, e Event, version, problem string) {
+	header, _ := b.newEvent(kind, "")
+	// An answer that is lost shows at the collector as a missing one.
+	_ = b.conn.Publish(b.subjects.acks(e.ID), encode(Ack{
+		Event: header, AckID: e.ID, AckDestination: e.Destination, AckClass: refreshClass,
+		Version: version, Error: problem[:min(len(problem), maxErrorText)],
+	}))
+}
+
+// refreshQueue holds the events that the next refresh will answer.
+type refreshQueue struct {
+	wake signal
+
+	mu      sync.Mutex
+	waiting []Event
+}
+
+// add asks for a refresh that starts after this call.
+func (q *refreshQueue) add(events ...Event) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.waiting = append(q.waiting, events...)
+	q.waiting = q.waiting[max(0, len(q.waiting)-maxWaiting):]
+	q.wake.raise()
+}
+
+func (q *refreshQueue) take() []Event {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	select {
+	case <-q.wake:
+	default:
+	}
+	events := q.waiting
+	q.waiting = nil
+	return events
+}
+
+func (b *Bus) refreshLoop() {
+	var (
+		retry    <-chan time.Time
+		backoff  = firstRetry
+		reported string
+	)
+	for {
+		select {
+		case <-b.ctx.Done():
+			return
+		case <-b.refreshes.wake:
+			backoff = firstRetry
+		case <-retry:
+			backoff = min(2*backoff, longestRetry)
+		}
+		events := b.refreshes.take()
+		version, err := b.refreshOnce()
+		if b.ctx.Err() != nil {
+			return
+		}
+		problem := ""
+		if retry = nil; err != nil {
+			problem = err.Error()
+			retry = time.After(backoff - rand.N(backoff/4))
+			if problem != reported {
+				b.log.Warn("refresh failed; will try again", "version", version, "error", err)
+			}
+		}
+		reported = problem
+		for _, e := range events {
+			b.answer(ackType, e, version, problem)
+		}
+		select {
+		case <-b.ctx.Done():
+		case <-time.After(refreshPause):
+		}
+	}
+}
+
+func (b *Bus) refreshOnce() (version string, err error) {
+	ctx, cancel := context.WithTimeout(b.ctx, refreshTimeout)
+	defer cancel()
+	start := time.Now()
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("refresh panicked: %v", p)
+		}
+		if b.options.Hooks.Refreshed != nil {
+			b.options.Hooks.Refreshed(version, time.Since(start), err)
+		}
+	}()
+	return b.options.Refresh(ctx)
+}

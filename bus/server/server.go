@@ -1,0 +1,209 @@
+// Package server embeds a NATS server for package bus, alone or as one node of
+// a cluster.
+package server
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+
+	nats "github.com/nats-io/nats-server/v2/server"
+)
+
+// Settings describe a server. The zero value is one that listens on a free
+// loopback port and asks for no credentials.
+type Settings struct {
+	Host string // 127.0.0.1 if empty
+	Port int    // a free one if zero
+
+	// Username and Password are required of clients and of other nodes.
+	Username, Password string
+	// Anonymous permits listening beyond loopback with neither credentials
+	// nor client certificates.
+	Anonymous bool
+
+	// CertFile and KeyFile turn TLS on, for clients and between nodes.
+	CertFile, KeyFile string
+	// CAFile holds the authorities that sign the certificates of other nodes
+	// and, with VerifyClients, those that clients must present.
+	CAFile        string
+	VerifyClients bool
+
+	// ClusterPort is where other nodes connect: none if zero, a free one if -1.
+	ClusterPort int
+	// Peers are the host:port cluster addresses of other nodes. The list may
+	// include this node, so that all can share one.
+	Peers []string
+}
+
+// Validate reports the first thing wrong with s. It reads no file.
+func (s Settings) Validate() error {
+	switch {
+	case s.Port < 0 || s.Port > 65535:
+		return fmt.Errorf("port %d is out of range", s.Port)
+	case s.ClusterPort < -1 || s.ClusterPort > 65535:
+		return fmt.Errorf("cluster port %d is out of range", s.ClusterPort)
+	case (s.Username == "") != (s.Password == ""):
+		return errors.New("credentials need both a user name and a password")
+	case (s.CertFile == "") != (s.KeyFile == ""):
+		return errors.New("TLS needs both a certificate file and a key file")
+	case s.CAFile != "" && s.CertFile == "":
+		return errors.New("a CA file needs a certificate file and a key file")
+	case s.VerifyClients && s.CAFile == "":
+		return errors.New("verifying clients needs a CA file")
+	case len(s.Peers) > 0 && s.ClusterPort == 0:
+		return errors.New("peers need a cluster port")
+	case !s.loopback() && s.Username == "" && !s.VerifyClients && !s.Anonymous:
+		return fmt.Errorf("listening on %s needs credentials, or anonymous access turned on", s.Host)
+	}
+	for i, peer := range s.Peers {
+		if _, _, err := net.SplitHostPort(peer); err != nil || strings.ContainsAny(peer, "/@") {
+			return fmt.Errorf("peer %d is not of the form host:port", i+1)
+		}
+	}
+	return nil
+}
+
+func (s Settings) loopback() bool {
+	addr, err := netip.ParseAddr(s.Host)
+	return s.Host == "" || s.Host == "localhost" || err == nil && addr.IsLoopback()
+}
+
+// Options are the collaborators of a [Server].
+type Options struct {
+	Logger *slog.Logger // nil is silent
+}
+
+// Stats is a snapshot of a server's state.
+type Stats struct {
+	Clients int
+	Peers   int // other nodes now connected
+}
+
+// A Server is a running NATS server. It leaves signals to the program.
+type Server struct {
+	nats *nats.Server
+}
+
+// Start returns once the server accepts connections.
+func Start(s Settings, o Options) (*Server, error) {
+	options, err := s.natsOptions()
+	if err != nil {
+		return nil, fmt.Errorf("bus server: %w", err)
+	}
+	ns, err := nats.NewServer(options)
+	if err != nil {
+		return nil, fmt.Errorf("bus server: %w", err)
+	}
+	log := logger{cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), make(chan error, 1)}
+	ns.SetLogger(log, false, false)
+	srv := &Server{ns}
+
+	// Start returns no error: a failure to listen shows only in the log.
+	ns.Start()
+	for timeout := time.After(time.Minute); !ns.ReadyForConnections(time.Millisecond); {
+		select {
+		case err = <-log.fatal:
+		case <-timeout:
+			err = errors.New("not ready after a minute")
+		case <-time.After(time.Millisecond):
+			continue
+		}
+		srv.Close()
+		return nil, fmt.Errorf("bus server: %w", err)
+	}
+	return srv, nil
+}
+
+func (s Settings) natsOptions() (*nats.Options, error) {
+	if err := s.Validate(); err != nil {
+		return nil, err
+	}
+	o := &nats.Options{
+		Host:     cmp.Or(s.Host, "127.0.0.1"),
+		Port:     cmp.Or(s.Port, nats.RANDOM_PORT),
+		Username: s.Username,
+		Password: s.Password,
+		NoSigs:   true,
+	}
+	var err error
+	if o.TLSConfig, err = s.tls(); err != nil || s.ClusterPort == 0 {
+		return o, err
+	}
+	o.Cluster = nats.ClusterOpts{
+		Name: "virga", Host: o.Host, Port: s.ClusterPort,
+		Username: s.Username, Password: s.Password,
+	}
+	// Nodes are clients of each other, and must not be a way round VerifyClients.
+	if o.Cluster.TLSConfig, err = s.tls(); err != nil {
+		return nil, err
+	}
+	if o.Cluster.TLSConfig != nil {
+		o.Cluster.TLSConfig.RootCAs = o.Cluster.TLSConfig.ClientCAs
+	}
+	for _, peer := range s.Peers {
+		route := &url.URL{Scheme: "nats-route", Host: peer}
+		if s.Username != "" {
+			route.User = url.UserPassword(s.Username, s.Password)
+		}
+		o.Routes = append(o.Routes, route)
+	}
+	return o, nil
+}
+
+func (s Settings) tls() (*tls.Config, error) {
+	if s.CertFile == "" {
+		return nil, nil
+	}
+	return nats.GenTLSConfig(&nats.TLSConfigOpts{CertFile: s.CertFile, KeyFile: s.KeyFile, CaFile: s.CAFile, Verify: s.VerifyClients})
+}
+
+// URL returns the address for clients, without credentials.
+func (s *Server) URL() string { return s.nats.ClientURL() }
+
+// ClusterAddr returns the host:port for other nodes' Peers, or "" if the
+// server has no cluster port.
+func (s *Server) ClusterAddr() string {
+	if addr := s.nats.ClusterAddr(); addr != nil {
+		return addr.String()
+	}
+	return ""
+}
+
+// Stats returns the server's state as it stands.
+func (s *Server) Stats() Stats {
+	return Stats{Clients: s.nats.NumClients(), Peers: s.nats.NumRemotes()}
+}
+
+// Close disconnects everybody and waits for the server to stop.
+func (s *Server) Close() {
+	s.nats.Shutdown()
+	s.nats.WaitForShutdown()
+}
+
+// logger passes the NATS server's log on to slog.
+type logger struct {
+	log   *slog.Logger
+	fatal chan error
+}
+
+func (l logger) Noticef(format string, v ...any) { l.log.Debug(fmt.Sprintf(format, v...)) }
+func (l logger) Warnf(format string, v ...any)   { l.log.Warn(fmt.Sprintf(format, v...)) }
+func (l logger) Errorf(format string, v ...any)  { l.log.Error(fmt.Sprintf(format, v...)) }
+func (logger) Debugf(string, ...any)             {}
+func (logger) Tracef(string, ...any)             {}
+
+func (l logger) Fatalf(format string, v ...any) {
+	select {
+	case l.fatal <- fmt.Errorf(format, v...):
+	default:
+		l.Errorf(format, v...)
+	}
+}

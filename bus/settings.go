@@ -1,0 +1,96 @@
+package bus
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/nats-io/nats.go"
+)
+
+// DefaultSubject is the subject of a bus whose settings name none.
+const DefaultSubject = "springCloudBus"
+
+// Settings say which bus to join, and as whom. Only URLs is required.
+type Settings struct {
+	// URLs are servers of one NATS cluster, as host:port or with the scheme
+	// nats, tls, ws or wss. A URL may carry user:password@ or token@.
+	URLs []string
+	// Subject keeps fleets that share a cluster apart. The bus uses it and
+	// the subjects below it.
+	Subject string
+	// ID is what destinations are matched against; see [NewID].
+	ID string
+	// Names are further application names that this instance answers to:
+	// those under which it fetches configuration.
+	Names []string
+
+	Username, Password string
+	Token              string
+	CredentialsFile    string // a NATS .creds file
+
+	// CAFile holds the authorities to trust in place of the system's, and
+	// CertFile and KeyFile a client certificate. Any of them turns TLS on.
+	CAFile, CertFile, KeyFile string
+}
+
+// Validate reports the first thing wrong with s. It reads no file.
+func (s Settings) Validate() error {
+	if len(s.URLs) == 0 {
+		return errors.New("no server URL")
+	}
+	for i, raw := range s.URLs {
+		// The URL is not quoted, since it may hold a password.
+		if u := parseURL(raw); u == nil {
+			return fmt.Errorf("server URL %d is not of the form nats://host:port (or tls, ws, wss)", i+1)
+		}
+	}
+	switch {
+	case s.Subject != "" && (slices.Contains(strings.Split(s.Subject, "."), "") ||
+		strings.ContainsAny(s.Subject, "*>") || strings.ContainsFunc(s.Subject, unicode.IsSpace)):
+		return fmt.Errorf("subject %q has a space, a wildcard or an empty part", s.Subject)
+	case s.Password != "" && s.Username == "":
+		return errors.New("a password needs a user name")
+	case (s.CertFile == "") != (s.KeyFile == ""):
+		return errors.New("a client certificate needs both its file and its key file")
+	}
+	return nil
+}
+
+func parseURL(raw string) *url.URL {
+	if !strings.Contains(raw, "://") {
+		raw = "nats://" + raw
+	}
+	u, err := url.Parse(raw)
+	if err != nil || u.Hostname() == "" || strings.Contains(raw, ",") ||
+		!slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
+		return nil
+	}
+	return u
+}
+
+// hosts names the servers without their credentials.
+func (s Settings) hosts() string {
+	hosts := make([]string, len(s.URLs))
+	for i, raw := range s.URLs {
+		hosts[i] = parseURL(raw).Host
+	}
+	return strings.Join(hosts, ",")
+}
+
+func (s Settings) security() []nats.Option {
+	options := []nats.Option{nats.UserInfo(s.Username, s.Password), nats.Token(s.Token)}
+	if s.CredentialsFile != "" {
+		options = append(options, nats.UserCredentials(s.CredentialsFile))
+	}
+	if s.CAFile != "" {
+		options = append(options, nats.RootCAs(s.CAFile))
+	}
+	if s.CertFile != "" {
+		options = append(options, nats.ClientCert(s.CertFile, s.KeyFile))
+	}
+	return options
+}
