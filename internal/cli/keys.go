@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// withKeys makes cmd take configuration as --key=value beside its own flags.
+// run gets the plain arguments, checked by cmd.Args, and the keys as written.
+func withKeys(cmd *cobra.Command, run func(cmd *cobra.Command, args, keys []string) error) *cobra.Command {
+	check := cmd.Args
+	if check == nil {
+		check = cobra.NoArgs
+	}
+	cmd.Args, cmd.DisableFlagParsing = cobra.ArbitraryArgs, true
+	cmd.RunE = func(cmd *cobra.Command, all []string) error {
+		own, keys := splitKeys(cmd, all)
+		if slices.Contains(own, "--help") || slices.Contains(own, "-h") {
+			return cmd.Help()
+		}
+		if err := cmd.Flags().Parse(own); err != nil {
+			return usageError{err}
+		}
+		if err := check(cmd, cmd.Flags().Args()); err != nil {
+			return usageError{err}
+		}
+		return run(cmd, cmd.Flags().Args(), keys)
+	}
+	return cmd
+}
+
+// splitKeys separates configuration keys from a command's own arguments. A key
+// is --name=value where name is no flag of the command, so a misspelt switch
+// such as --jsno is still refused.
+func splitKeys(cmd *cobra.Command, args []string) (own, keys []string) {
+	for _, arg := range args {
+		flag, long := strings.CutPrefix(arg, "--")
+		name, _, valued := strings.Cut(flag, "=")
+		if long && valued && cmd.Flags().Lookup(name) == nil {
+			keys = append(keys, arg)
+		} else {
+			own = append(own, arg)
+		}
+	}
+	return own, keys
+}
