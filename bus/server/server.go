@@ -9,12 +9,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/netip"
 	"net/url"
 	"strings"
 	"time"
 
 	nats "github.com/nats-io/nats-server/v2/server"
+
+	"github.com/virga/virga/access"
 )
 
 // Settings describe a server. The zero value is one that listens on a free
@@ -60,7 +61,7 @@ func (s Settings) Validate() error {
 		return errors.New("verifying clients needs a CA file")
 	case len(s.Peers) > 0 && s.ClusterPort == 0:
 		return errors.New("peers need a cluster port")
-	case !s.loopback() && s.Username == "" && !s.VerifyClients && !s.Anonymous:
+	case s.Host != "" && !access.IsLoopback(s.Host) && s.Username == "" && !s.VerifyClients && !s.Anonymous:
 		return fmt.Errorf("listening on %s needs credentials, or anonymous access turned on", s.Host)
 	}
 	for i, peer := range s.Peers {
@@ -69,11 +70,6 @@ func (s Settings) Validate() error {
 		}
 	}
 	return nil
-}
-
-func (s Settings) loopback() bool {
-	addr, err := netip.ParseAddr(s.Host)
-	return s.Host == "" || s.Host == "localhost" || err == nil && addr.IsLoopback()
 }
 
 // Options are the collaborators of a [Server].

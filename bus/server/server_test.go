@@ -1,0 +1,52 @@
+package server_test
+
+import (
+	"fmt"
+	"log"
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/virga/virga/bus/server"
+	"github.com/virga/virga/internal/testkit"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
+
+func Example() {
+	srv, err := server.Start(server.Settings{}, server.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer srv.Close()
+	fmt.Println(strings.HasPrefix(srv.URL(), "nats://127.0.0.1:"))
+	// Output: true
+}
+
+func TestPortInUse(t *testing.T) {
+	port := testkit.Listen(t).Addr().(*net.TCPAddr).Port
+	for _, s := range []server.Settings{{Port: port}, {ClusterPort: port}} {
+		if _, err := server.Start(s, server.Options{}); err == nil || !strings.Contains(err.Error(), fmt.Sprint(port)) {
+			t.Errorf("%+v: %v, want an error naming the port", s, err)
+		}
+	}
+}
+
+func TestValidate(t *testing.T) {
+	for want, s := range map[string]server.Settings{
+		"needs credentials": {Host: "0.0.0.0"},
+		"both a user name":  {Password: "x"},
+		"cluster port":      {Peers: []string{"127.0.0.1:6222"}},
+		"peer 1":            {ClusterPort: 6222, Peers: []string{"nats://127.0.0.1:6222"}},
+		"CA file":           {VerifyClients: true},
+	} {
+		if err := s.Validate(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	for _, s := range []server.Settings{{Host: "::1"}, {Host: "0.0.0.0", Anonymous: true}, {Host: "0.0.0.0", Username: "u", Password: "p"}} {
+		if err := s.Validate(); err != nil {
+			t.Errorf("%+v: %v", s, err)
+		}
+	}
+}
