@@ -139,8 +139,7 @@ func (b *Balancer) Pick(r Request) (Pick, error) {
 	default:
 		m = v.choose(p, &v.settings, r.Key, now)
 	}
-	m.begin(now)
-	return Pick{balancer: b, member: m, start: now}, nil
+	return b.begin(m, now), nil
 }
 
 // InstanceStats describe one instance at one moment.

@@ -67,14 +67,6 @@ func (n *node) join(now time.Duration) {
 	n.pardon()
 }
 
-func (n *node) begin(now time.Duration) {
-	n.picks.Add(1)
-	n.active.Add(1)
-	if n.waiting.Add(1) == 1 {
-		n.heard.set(now)
-	}
-}
-
 // latency is the estimate, or how long the instance has kept silent if that is
 // longer. Silence gives away a stalled instance long before any call to it
 // ends. One unanswered call is not enough: it may just be a heavy one.

@@ -69,3 +69,16 @@ func (p *Pick) Done(o Outcome) {
 	p.Report(o)
 	p.Release()
 }
+
+// Again starts a further attempt on the same instance, whatever has become of
+// it since. The two picks are reported and released apart.
+func (p Pick) Again() Pick { return p.balancer.begin(p.member, p.balancer.now()) }
+
+func (b *Balancer) begin(m *member, now time.Duration) Pick {
+	m.picks.Add(1)
+	m.active.Add(1)
+	if m.waiting.Add(1) == 1 {
+		m.heard.set(now)
+	}
+	return Pick{balancer: b, member: m, start: now}
+}
