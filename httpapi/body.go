@@ -1,0 +1,115 @@
+package httpapi
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"reflect"
+	"strings"
+)
+
+// BindBody reads the request's body into dst: a string or []byte as it is, and
+// any other type as JSON. A JSON body is required, and null will not do for a
+// struct or a pointer. Unknown fields are ignored.
+func BindBody[T any](dst *T, p *Params) {
+	buf := takeBuffer()
+	defer buf.release()
+	switch dst := any(dst).(type) {
+	case *string:
+		p.readBody(buf)
+		*dst = buf.String()
+		return
+	case *[]byte:
+		p.readBody(buf)
+		*dst = bytes.Clone(buf.Bytes())
+		return
+	}
+
+	// Browsers send forms and plain text to other sites without asking, so
+	// taking those for JSON would invite request forgery.
+	if t := p.mediaType(); t != "" && t != "application/json" && !strings.HasSuffix(t, "+json") {
+		p.Fail(unsupported("Content-Type must be application/json"))
+	}
+	if !p.readBody(buf) {
+		return
+	}
+	data := bytes.TrimPrefix(buf.Bytes(), []byte("\uFEFF"))
+	if text := bytes.TrimSpace(data); len(text) == 0 || string(text) == "null" && needsValue[T]() {
+		p.Fail(badRequest("missing_body", "a JSON body is required"))
+	} else if err := json.Unmarshal(data, dst); err != nil {
+		p.Fail(jsonError(err))
+	}
+}
+
+func needsValue[T any]() bool {
+	kind := reflect.TypeFor[T]().Kind()
+	return kind == reflect.Pointer || kind == reflect.Struct
+}
+
+// jsonError describes a body in the terms of its sender, without Go's types.
+func jsonError(err error) error {
+	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return badRequest("invalid_body", "the body is not JSON: %v at byte %d", e, e.Offset)
+	}
+	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		if e.Field == "" {
+			return badRequest("invalid_body", "the body cannot be a JSON %s", e.Value)
+		}
+		return badRequest("invalid_body", "field %q of the body cannot be a JSON %s", e.Field, e.Value)
+	}
+	return badRequest("invalid_body", "the body is not valid: %v", err)
+}
+
+func unsupported(message string) *Error {
+	return NewError(http.StatusUnsupportedMediaType, "unsupported_media_type", message)
+}
+
+func (p *Params) mediaType() string {
+	mediaType, _, _ := strings.Cut(p.r.Header.Get("Content-Type"), ";")
+	return strings.ToLower(strings.TrimSpace(mediaType))
+}
+
+// openBody returns the body, cut off at limit, or nil if the request has
+// already failed or fails now.
+func (p *Params) openBody(limit int64) io.Reader {
+	if encoding := p.r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
+		p.Fail(unsupported("a compressed body is not accepted"))
+	}
+	if p.r.ContentLength > limit {
+		p.Fail(tooLarge(limit))
+	}
+	switch {
+	case p.err != nil:
+		return nil
+	case p.r.Body == nil:
+		return http.NoBody
+	}
+	return http.MaxBytesReader(p.w, p.r.Body, limit)
+}
+
+func (p *Params) readBody(buf *buffer) bool {
+	body := p.openBody(p.options.maxBody)
+	if body == nil {
+		return false
+	}
+	// The stated length is trusted only so far: it costs a caller nothing.
+	buf.Grow(int(min(max(p.r.ContentLength, 0), maxPooledBuffer)) + bytes.MinRead)
+	if _, err := buf.ReadFrom(body); err != nil {
+		p.Fail(readError(err))
+	}
+	return p.err == nil
+}
+
+func tooLarge(limit int64) *Error {
+	return NewError(http.StatusRequestEntityTooLarge, "body_too_large", fmt.Sprintf("the body is over the limit of %d bytes", limit))
+}
+
+func readError(err error) error {
+	if e, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return tooLarge(e.Limit)
+	}
+	return badRequest("invalid_body", "the body is incomplete or malformed").Wrap(err)
+}
