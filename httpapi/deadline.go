@@ -1,8 +1,11 @@
 package httpapi
 
 import (
+	"bufio"
 	"context"
+	"io"
 	"math"
+	"net"
 	"net/http"
 	"strconv"
 	"time"
@@ -58,38 +61,80 @@ func Timeout(h http.Header) (left time.Duration, ok bool) {
 // waiting, so that calls made with that context pass on what is left. A
 // request that arrives with no time left is refused as [Expired].
 //
+// What the caller is waiting for is the start of the answer, so the deadline is
+// lifted once the handler writes, flushes or hijacks: a download or an event
+// stream lasts for as long as the caller stays. A time limit for the stream
+// itself should be derived from the context after that point, because
+// context.WithTimeout sets no timer while its parent has an earlier deadline.
+//
 // The header only ever shortens a deadline, so applying Deadline twice is
 // harmless. Handlers made by [Handle] apply it themselves.
 func Deadline(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel, ok := admit(w, r)
-		if !ok {
-			return
+		switch deadline, ok := admit(w, r); {
+		case !ok:
+		case deadline.IsZero():
+			next.ServeHTTP(w, r)
+		default:
+			lw := &liftingWriter{ResponseWriter: w, ctx: callerContext{Context: r.Context(), deadline: deadline}}
+			defer lw.ctx.end()
+			next.ServeHTTP(lw, r.WithContext(&lw.ctx))
 		}
-		if cancel != nil {
-			defer cancel()
-			r = r.WithContext(ctx)
-		}
-		next.ServeHTTP(w, r)
 	})
 }
 
-// admit returns the context in which to serve r, or refuses r and reports
-// false. cancel is nil if the context is r's own.
-func admit(w http.ResponseWriter, r *http.Request) (ctx context.Context, cancel context.CancelFunc, ok bool) {
-	ctx = r.Context()
+// admit returns the deadline to add to r's context, which is zero if it needs
+// none, or refuses r and reports false.
+func admit(w http.ResponseWriter, r *http.Request) (deadline time.Time, ok bool) {
 	left, ok := Timeout(r.Header)
 	if !ok {
-		return ctx, nil, true
+		return time.Time{}, true
 	}
 	if left == 0 {
 		Refuse(w, Expired)
-		return nil, nil, false
+		return time.Time{}, false
 	}
-	deadline := time.Now().Add(left)
-	if current, ok := ctx.Deadline(); ok && !current.After(deadline) {
-		return ctx, nil, true
+	deadline = time.Now().Add(left)
+	if current, ok := r.Context().Deadline(); ok && !current.After(deadline) {
+		return time.Time{}, true
 	}
-	ctx, cancel = context.WithDeadline(ctx, deadline)
-	return ctx, cancel, true
+	return deadline, true
 }
+
+// liftingWriter lifts the deadline of ctx when the answer starts.
+type liftingWriter struct {
+	http.ResponseWriter
+	ctx callerContext
+}
+
+func (w *liftingWriter) WriteHeader(status int) {
+	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
+		w.ctx.lift()
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *liftingWriter) Write(b []byte) (int, error) {
+	w.ctx.lift()
+	return w.ResponseWriter.Write(b)
+}
+
+// ReadFrom keeps sendfile available to io.Copy and http.ServeFile.
+func (w *liftingWriter) ReadFrom(r io.Reader) (int64, error) {
+	w.ctx.lift()
+	return io.Copy(w.ResponseWriter, r)
+}
+
+func (w *liftingWriter) Flush() { _ = w.FlushError() }
+
+func (w *liftingWriter) FlushError() error {
+	w.ctx.lift()
+	return http.NewResponseController(w.ResponseWriter).Flush()
+}
+
+func (w *liftingWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	w.ctx.lift()
+	return http.NewResponseController(w.ResponseWriter).Hijack()
+}
+
+func (w *liftingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -62,12 +62,15 @@ type handler struct {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel, ok := admit(w, r)
+	deadline, ok := admit(w, r)
 	if !ok {
 		return
 	}
-	if cancel != nil {
-		defer cancel()
+	ctx := r.Context()
+	if !deadline.IsZero() {
+		caller := &callerContext{Context: ctx, deadline: deadline}
+		defer caller.end()
+		ctx = caller
 	}
 	if err := h.serve(ctx, w, r); err != nil {
 		WriteError(w, r, err)
