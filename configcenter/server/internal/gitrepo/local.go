@@ -1,0 +1,73 @@
+package gitrepo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/go-git/go-git/v5"
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/storer"
+	"github.com/go-git/go-git/v5/storage/filesystem"
+)
+
+// local reads a repository on this machine in place, and never writes to it.
+// It opens it afresh each time, since git may have repacked it.
+type local struct {
+	path    string
+	hooks   Hooks
+	failure atomic.Pointer[error]
+}
+
+func (l *local) open() (*filesystem.Storage, error) {
+	repo, err := git.PlainOpenWithOptions(l.path, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
+	if err == nil {
+		if l.failure.Swap(nil) != nil {
+			l.hooks.Checked(false, 0, nil)
+		}
+		return repo.Storer.(*filesystem.Storage), nil
+	}
+	if errors.Is(err, git.ErrRepositoryNotExists) {
+		err = ErrNoRepository
+	} else {
+		err = fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	if l.failure.Swap(&err) == nil {
+		l.hooks.Checked(false, 0, err)
+	}
+	return nil, err
+}
+
+func (l *local) references(context.Context) (func(plumbing.ReferenceName) (plumbing.Hash, error), error) {
+	s, err := l.open()
+	if err != nil {
+		return nil, err
+	}
+	return func(name plumbing.ReferenceName) (plumbing.Hash, error) {
+		ref, err := storer.ResolveReference(s, name)
+		switch {
+		case errors.Is(err, plumbing.ErrReferenceNotFound):
+			return plumbing.ZeroHash, nil
+		case err != nil:
+			return plumbing.ZeroHash, err
+		}
+		return ref.Hash(), nil
+	}, nil
+}
+
+func (l *local) read(use func(*filesystem.Storage) error) error {
+	s, err := l.open()
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	return use(s)
+}
+
+func (l *local) err() error {
+	if err := l.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
