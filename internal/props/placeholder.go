@@ -1,0 +1,184 @@
+package props
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// ErrUnresolved is wrapped by the error for a placeholder that has neither a
+// value nor a default.
+var ErrUnresolved = errors.New("has no value and no default")
+
+var (
+	errPlaceholderDepth = fmt.Errorf("placeholders are nested more than %d deep", MaxDepth)
+	errPlaceholderSize  = fmt.Errorf("placeholders expand to more than the limit of %d MiB", maxExpansion>>20)
+)
+
+// A Value is a text in which placeholders are, or have been, filled.
+type Value struct {
+	// Key is the key as written, or empty for a text that is not a property.
+	// Values with one Key are taken to be the same.
+	Key  string
+	Text string
+	// Literal is set for a text in which "${" means nothing.
+	Literal bool
+	// Secret spreads to every value that is built from this one.
+	Secret bool
+}
+
+// A Resolver fills ${name} and ${name:default} placeholders, which may nest;
+// \${ is a literal ${. It remembers its results and has one size budget, so it
+// serves one set of properties, on one goroutine.
+type Resolver struct {
+	// Lookup finds the unresolved value of a name, in any spelling.
+	Lookup func(name string) (Value, bool)
+	// Generate, if set, is asked for names that Lookup does not know. The place
+	// tells one use of the name from another, and is the same on every run.
+	Generate func(name, place string) (string, bool)
+	// Lenient leaves a placeholder without a value as it is written. Cycles and
+	// excess are errors still.
+	Lenient bool
+
+	done     map[string]resolution
+	path     []string // the keys being resolved, outermost first
+	produced int
+}
+
+type resolution struct {
+	value Value
+	err   error
+}
+
+// An expansion is the state of the one value that is being resolved.
+type expansion struct {
+	key       string
+	secret    bool
+	generated int
+}
+
+// Resolve returns v with its placeholders filled. After an error it returns v
+// as it was.
+func (r *Resolver) Resolve(v Value) (Value, error) { return r.resolve(v, 0) }
+
+func (r *Resolver) resolve(v Value, depth int) (Value, error) {
+	if v.Literal || !strings.Contains(v.Text, "${") {
+		return v, nil
+	}
+	if known, ok := r.done[v.Key]; ok {
+		return known.value, known.err
+	}
+	if i := slices.Index(r.path, v.Key); i >= 0 {
+		return v, fmt.Errorf("placeholders form a cycle: %s -> %s", strings.Join(r.path[i:], " -> "), v.Key)
+	}
+	r.path = append(r.path, v.Key)
+	e := expansion{key: v.Key, secret: v.Secret}
+	text, err := r.expand(&e, v.Text, depth)
+	r.path = r.path[:len(r.path)-1]
+	if err == nil {
+		v.Text, v.Secret, v.Literal = text, e.secret, true
+	}
+	if v.Key != "" {
+		if r.done == nil {
+			r.done = map[string]resolution{}
+		}
+		r.done[v.Key] = resolution{v, err}
+	}
+	return v, err
+}
+
+func (r *Resolver) expand(e *expansion, text string, depth int) (string, error) {
+	if depth > MaxDepth {
+		return "", errPlaceholderDepth
+	}
+	var out strings.Builder
+	for {
+		start := strings.Index(text, "${")
+		if start < 0 {
+			break
+		}
+		if start > 0 && text[start-1] == '\\' {
+			out.WriteString(text[:start-1])
+			out.WriteString("${")
+			text = text[start+2:]
+			continue
+		}
+		length := indexOutsideBraces(text[start+2:], '}')
+		if length < 0 {
+			break
+		}
+		filled, err := r.fill(e, text[start+2:start+2+length], depth+1)
+		if err != nil {
+			return "", err
+		}
+		if r.produced += len(filled); r.produced > maxExpansion {
+			return "", errPlaceholderSize
+		}
+		out.WriteString(text[:start])
+		out.WriteString(filled)
+		text = text[start+3+length:]
+	}
+	if out.Len() == 0 {
+		return text, nil
+	}
+	out.WriteString(text)
+	return out.String(), nil
+}
+
+// fill returns the text for the placeholder whose braces enclose body.
+func (r *Resolver) fill(e *expansion, body string, depth int) (string, error) {
+	written, colon := body, indexOutsideBraces(body, ':')
+	if colon >= 0 {
+		written = body[:colon]
+	}
+	name, err := r.expand(e, written, depth)
+	if err != nil {
+		return "", err
+	}
+	name = strings.TrimSpace(name)
+	if v, ok := r.Lookup(name); ok && means(name, v.Key, e.key, colon >= 0) {
+		v, err := r.resolve(v, depth)
+		e.secret = e.secret || v.Secret
+		return v.Text, err
+	}
+	if r.Generate != nil {
+		if text, ok := r.Generate(name, fmt.Sprint(Canonical(e.key), "#", e.generated)); ok {
+			e.generated++
+			return text, nil
+		}
+	}
+	switch {
+	case colon >= 0:
+		return r.expand(e, body[colon+1:], depth)
+	case r.Lenient:
+		return "${" + body + "}", nil
+	}
+	return "", fmt.Errorf("placeholder ${%s} %w", written, ErrUnresolved)
+}
+
+// means reports whether a placeholder's name, used in the value of owner,
+// really refers to the key that relaxed matching found for it.
+func means(name, key, owner string, hasDefault bool) bool {
+	if key == owner {
+		return name == key && !hasDefault // which is then reported as a cycle
+	}
+	// In "timeout: 5" beside "wait: ${TIMEOUT:9}", TIMEOUT is a variable.
+	variable := name == strings.ToUpper(name) && !strings.Contains(name, ".")
+	return !variable || key == strings.ToUpper(key)
+}
+
+func indexOutsideBraces(s string, c byte) int {
+	depth := 0
+	for i := range len(s) {
+		switch {
+		case s[i] == c && depth == 0:
+			return i
+		case s[i] == '{':
+			depth++
+		case s[i] == '}':
+			depth--
+		}
+	}
+	return -1
+}

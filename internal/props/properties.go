@@ -1,0 +1,127 @@
+package props
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/magiconair/properties"
+)
+
+const blanks = " \t\f"
+
+// readProperties finds the entries itself, because the properties library
+// knows neither line numbers nor documents, and breaks a continued line that
+// ends in CRLF. The library reads the escapes.
+func readProperties(data []byte, c *collector) *Error {
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n")
+	for i := 0; i < len(lines); i++ {
+		if separatesDocuments(lines, i) {
+			if err := c.endDocument(); err != nil {
+				return err
+			}
+		}
+		entry, line := strings.TrimLeft(lines[i], blanks), i+1
+		if entry == "" || entry[0] == '#' || entry[0] == '!' {
+			continue
+		}
+		if continues(entry) {
+			entry, i = joinLines(lines, i)
+		}
+		if entry == "" {
+			continue
+		}
+		p, err := readEntry(entry, line)
+		if err != nil {
+			return err
+		}
+		list, ok := strings.CutSuffix(p.Key, "[]")
+		if !ok {
+			c.add(p)
+			continue
+		}
+		if (strings.Count(p.Value, ",")+1)*len(list) > MaxFileSize {
+			return errorAt(line, "the list expands to more than the limit of %d MiB", MaxFileSize>>20)
+		}
+		for n, item := range strings.Split(p.Value, ",") {
+			c.add(Property{Key: list + "[" + strconv.Itoa(n) + "]", Value: strings.TrimLeft(item, blanks), Line: line})
+		}
+	}
+	return c.endDocument()
+}
+
+// separatesDocuments reports whether line i is "#---" or "!---". Straight
+// after a comment of the same sort it is only decoration, unless a selector
+// follows: reading that one as part of the last document would switch it off.
+func separatesDocuments(lines []string, i int) bool {
+	line := strings.TrimRight(lines[i], blanks)
+	if line != "#---" && line != "!---" {
+		return false
+	}
+	if i == 0 || !strings.HasPrefix(lines[i-1], line[:1]) {
+		return true
+	}
+	return i+1 < len(lines) && strings.HasPrefix(lines[i+1], "spring.config.activate.")
+}
+
+func continues(line string) bool {
+	return (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1
+}
+
+// joinLines returns the entry that starts at line i, and its last line.
+func joinLines(lines []string, i int) (string, int) {
+	var entry strings.Builder
+	for ; i < len(lines); i++ {
+		part := strings.TrimLeft(lines[i], blanks)
+		if !continues(part) {
+			entry.WriteString(part)
+			break
+		}
+		entry.WriteString(part[:len(part)-1])
+	}
+	return entry.String(), i
+}
+
+func readEntry(entry string, line int) (Property, *Error) {
+	if !utf8.ValidString(entry) {
+		return Property{}, &Error{Line: line, Err: errNotUTF8}
+	}
+	end := strings.IndexAny(entry, blanks+"=:")
+	switch {
+	case end == 0:
+		return Property{}, errorAt(line, "a value has no key")
+	case strings.Contains(entry, `\`):
+		loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
+		loaded, err := loader.LoadBytes([]byte(joinSurrogates(entry)))
+		if err != nil {
+			return Property{}, errorAt(line, `\u must be followed by four hex digits; write a backslash as \\`)
+		}
+		key := loaded.Keys()[0]
+		value, _ := loaded.Get(key)
+		return Property{Key: key, Value: value, Line: line}, nil
+	case end < 0:
+		return Property{Key: entry, Line: line}, nil
+	}
+	value := strings.TrimLeft(entry[end:], blanks)
+	if value != "" && (value[0] == '=' || value[0] == ':') {
+		value = strings.TrimLeft(value[1:], blanks)
+	}
+	return Property{Key: entry[:end], Value: value, Line: line}, nil
+}
+
+var surrogatePair = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
+
+// joinSurrogates replaces the two escapes with which Java writes an emoji. The
+// library would read them as two broken characters.
+func joinSurrogates(entry string) string {
+	return surrogatePair.ReplaceAllStringFunc(entry, func(pair string) string {
+		if pair == `\\` {
+			return pair
+		}
+		high, _ := strconv.ParseUint(pair[2:6], 16, 16)
+		low, _ := strconv.ParseUint(pair[8:], 16, 16)
+		return string(utf16.DecodeRune(rune(high), rune(low)))
+	})
+}

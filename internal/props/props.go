@@ -1,0 +1,176 @@
+// Package props reads Spring-style configuration files into flat properties,
+// and holds the rules that the config client and server share: how names are
+// compared, which documents are active and how placeholders are filled.
+package props
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	// MaxFileSize is the size in bytes of the largest file that is read.
+	MaxFileSize = 16 << 20
+	// MaxDepth is the number of levels that a key may have.
+	MaxDepth = 100
+	// maxExpansion bounds the text that aliases or placeholders can produce.
+	maxExpansion = 64 << 20
+)
+
+// Extensions returns the file extensions that Parse knows. Where files differ
+// only in extension, the earlier one wins.
+func Extensions() []string { return []string{".properties", ".yml", ".yaml"} }
+
+// A Kind says what a value looked like in its file.
+type Kind uint8
+
+// A Bool or a Number is valid JSON exactly as written. Everything that JSON
+// would have to respell, such as 00417, 0x1F or yes, is a String.
+const (
+	String Kind = iota
+	Bool
+	Number
+	Null // null, ~, nothing at all, or []; the value is empty
+)
+
+// A Property is one key and its value, both as written.
+type Property struct {
+	Key   string // such as "zuul.routes.shop.path" or "hosts[0].name"
+	Value string // unquoted and unescaped, with placeholders left in
+	Line  int    // counted from 1
+	Kind  Kind
+}
+
+// A Document is a part of a file, between "---" lines in YAML or "#---" lines
+// in a properties file.
+type Document struct {
+	// Properties are in the order written, and no two have the same Key.
+	// Selector keys are among them.
+	Properties []Property
+	// Platform is the value of spring.config.activate.on-cloud-platform, which
+	// Active does not consider.
+	Platform string
+
+	selectors []profileTest
+}
+
+// An Error is a fault in a file. It never quotes a value.
+type Error struct {
+	File string
+	Line int // zero if the fault has no one line
+	Err  error
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return e.File + ": " + e.Err.Error()
+	}
+	return e.File + ":" + strconv.Itoa(e.Line) + ": " + e.Err.Error()
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+func errorAt(line int, format string, args ...any) *Error {
+	return &Error{Line: line, Err: fmt.Errorf(format, args...)}
+}
+
+var (
+	errTooLarge = fmt.Errorf("the file is larger than the limit of %d MiB", MaxFileSize>>20)
+	errNotUTF8  = errors.New("the text is not UTF-8; save the file as UTF-8")
+)
+
+// Read reads r to its end, or to one byte past MaxFileSize, which is enough
+// for Parse to refuse it.
+func Read(r io.Reader) ([]byte, error) {
+	return io.ReadAll(io.LimitReader(r, MaxFileSize+1))
+}
+
+// Parse returns the documents of a file, leaving out empty ones. The extension
+// of name chooses the format. Every error is an [*Error].
+func Parse(name string, data []byte) ([]Document, error) {
+	switch strings.ToLower(filepath.Ext(name)) {
+	case ".yml", ".yaml":
+		return ParseYAML(name, data)
+	case ".properties":
+		return ParseProperties(name, data)
+	}
+	return nil, &Error{File: name, Err: errors.New("the name must end in .yml, .yaml or .properties")}
+}
+
+// ParseYAML is Parse for YAML under any name.
+func ParseYAML(name string, data []byte) ([]Document, error) {
+	return parse(name, data, readYAML)
+}
+
+// ParseProperties is Parse for Java properties under any name.
+func ParseProperties(name string, data []byte) ([]Document, error) {
+	return parse(name, data, readProperties)
+}
+
+// Text returns the content of a file as UTF-8 without a byte order mark.
+func Text(data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return text, err
+}
+
+func parse(name string, data []byte, read func([]byte, *collector) *Error) ([]Document, error) {
+	if len(data) > MaxFileSize {
+		return nil, &Error{File: name, Err: errTooLarge}
+	}
+	text, err := Text(data)
+	if err != nil {
+		return nil, &Error{File: name, Err: err}
+	}
+	if i := bytes.IndexByte(text, 0); i >= 0 {
+		return nil, &Error{File: name, Line: lineAt(text, i), Err: errNotUTF8}
+	}
+	var c collector
+	if err := read(text, &c); err != nil {
+		err.File = name
+		return nil, err
+	}
+	return c.documents, nil
+}
+
+func lineAt(text []byte, offset int) int {
+	return 1 + bytes.Count(text[:offset], []byte{'\n'})
+}
+
+// A collector gathers the documents of one file.
+type collector struct {
+	documents []Document
+	current   []Property
+}
+
+func (c *collector) add(p Property) { c.current = append(c.current, p) }
+
+func (c *collector) endDocument() *Error {
+	if len(c.current) == 0 {
+		return nil
+	}
+	// A key given again keeps its first position and takes its last value.
+	position := make(map[string]int, len(c.current))
+	doc := Document{Properties: c.current[:0]}
+	for _, p := range c.current {
+		if i, ok := position[p.Key]; ok {
+			doc.Properties[i] = p
+			continue
+		}
+		position[p.Key] = len(doc.Properties)
+		doc.Properties = append(doc.Properties, p)
+	}
+	c.current = nil
+	if err := doc.readSelectors(); err != nil {
+		return err
+	}
+	c.documents = append(c.documents, doc)
+	return nil
+}

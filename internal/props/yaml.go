@@ -1,0 +1,234 @@
+package props
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// aliasAllowance is how many more values a file may have than it has bytes.
+// Only aliases can get it there.
+const aliasAllowance = 200_000
+
+func readYAML(text []byte, c *collector) *Error {
+	if !utf8.Valid(text) {
+		return &Error{Line: lineAt(text, bytes.IndexRune(text, utf8.RuneError)), Err: errNotUTF8}
+	}
+	f := flattener{out: c, nodesLeft: len(text) + aliasAllowance, bytesLeft: maxExpansion}
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		var doc yaml.Node
+		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return syntaxError(text, err)
+		}
+		root := doc.Content[0]
+		if root.Tag == "!!null" {
+			continue
+		}
+		if target(root).Kind != yaml.MappingNode {
+			return errorAt(root.Line, `expected "key: value" lines, with a space after each colon`)
+		}
+		if err := f.walk(nil, root, root.Line, 0); err != nil {
+			return err
+		}
+		if err := c.endDocument(); err != nil {
+			return err
+		}
+	}
+}
+
+var (
+	yamlMessage   = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
+	bareCipher    = regexp.MustCompile(`(?m)^[^#\n]*[:-] +\{cipher\}`)
+)
+
+// syntaxError takes the line out of the library's message, and explains the
+// slips that are common in Spring files.
+func syntaxError(text []byte, err error) *Error {
+	parts := yamlMessage.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(parts[1])
+	if m := unknownAnchor.FindStringSubmatch(parts[2]); m != nil {
+		// The name is left out: it may be a password that starts with a star.
+		if i := bytes.Index(text, []byte("*"+m[1])); i >= 0 {
+			line = lineAt(text, i)
+		}
+		return errorAt(line, "an alias names no anchor; put a value that starts with * in quotes")
+	}
+	if at := bareCipher.FindIndex(text); at != nil && strings.Contains(parts[2], "did not find expected") {
+		return errorAt(lineAt(text, at[0]), "put a value that starts with {cipher} in quotes")
+	}
+	if strings.Contains(parts[2], "cannot start any token") {
+		parts[2] += "; indent with spaces, and quote a value that starts with @, % or `"
+	}
+	return errorAt(line, "invalid YAML: %s", parts[2])
+}
+
+// A flattener turns YAML trees into properties, within one budget per file.
+type flattener struct {
+	out       *collector
+	nodesLeft int
+	bytesLeft int
+}
+
+func target(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+func (f *flattener) spend(line, depth, size int) *Error {
+	f.nodesLeft--
+	f.bytesLeft -= size
+	switch {
+	case depth > MaxDepth:
+		return errorAt(line, "nested more than %d levels deep, or an alias contains itself", MaxDepth)
+	case f.nodesLeft < 0:
+		return errorAt(line, "aliases expand to more than the limit of %d extra values", aliasAllowance)
+	case f.bytesLeft < 0:
+		return errorAt(line, "keys and aliases expand to more than the limit of %d MiB", maxExpansion>>20)
+	}
+	return nil
+}
+
+// walk emits n under key. Siblings reuse the bytes after key in turn.
+func (f *flattener) walk(key []byte, n *yaml.Node, line, depth int) *Error {
+	n = target(n)
+	if err := f.spend(line, depth, len(key)+len(n.Value)); err != nil {
+		return err
+	}
+	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") {
+		return errorAt(line, "%s: put a value that starts with ! in quotes", key)
+	}
+	switch {
+	case n.Kind == yaml.MappingNode:
+		return f.mapping(key, n, depth)
+	case n.Kind == yaml.SequenceNode && len(n.Content) > 0:
+		for i, item := range n.Content {
+			indexed := append(strconv.AppendInt(append(key, '['), int64(i), 10), ']')
+			if err := f.walk(indexed, item, item.Line, depth+1); err != nil {
+				return err
+			}
+		}
+	case n.Kind == yaml.SequenceNode || n.Tag == "!!null":
+		f.out.add(Property{Key: string(key), Line: line, Kind: Null})
+	default:
+		f.out.add(Property{Key: string(key), Value: n.Value, Line: line, Kind: kindOf(n)})
+	}
+	return nil
+}
+
+func kindOf(n *yaml.Node) Kind {
+	switch n.Tag {
+	case "!!bool":
+		if n.Value == "true" || n.Value == "false" {
+			return Bool
+		}
+	case "!!int", "!!float":
+		if strings.Trim(n.Value, "+-.0123456789eE") == "" && json.Valid([]byte(n.Value)) {
+			return Number
+		}
+	}
+	return String
+}
+
+func (f *flattener) mapping(key []byte, n *yaml.Node, depth int) *Error {
+	pairs, err := f.pairs(n, depth)
+	if err != nil {
+		return err
+	}
+	for i := 0; i < len(pairs); i += 2 {
+		name, child := target(pairs[i]), key
+		switch {
+		case name.Tag == "!!int" || name.Tag == "!!float" || name.Tag == "!!bool":
+			child = append(append(append(child, '['), name.Value...), ']')
+		case len(key) == 0 || strings.HasPrefix(name.Value, "["):
+			child = append(child, name.Value...)
+		default:
+			child = append(append(child, '.'), name.Value...)
+		}
+		if err := f.walk(child, pairs[i+1], pairs[i].Line, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pairs returns the keys and values of a mapping in turn, with merge keys
+// replaced by what they bring. The mapping's own keys win, then earlier merges.
+func (f *flattener) pairs(n *yaml.Node, depth int) ([]*yaml.Node, *Error) {
+	seen := make(map[string]int, len(n.Content)/2)
+	merges := false
+	for i := 0; i < len(n.Content); i += 2 {
+		name, line := target(n.Content[i]), n.Content[i].Line
+		if name.Kind != yaml.ScalarNode {
+			return nil, errorAt(line, "a key must be text; put a key in [brackets] or a value in {{braces}} in quotes")
+		}
+		if name.Tag == "!!merge" {
+			merges = true
+			continue
+		}
+		if first, ok := seen[name.Value]; ok {
+			return nil, errorAt(line, "duplicate key %q, first given on line %d", name.Value, first)
+		}
+		seen[name.Value] = line
+	}
+	if !merges {
+		return n.Content, nil
+	}
+	var all []*yaml.Node
+	for i := 0; i < len(n.Content); i += 2 {
+		name, value := n.Content[i], target(n.Content[i+1])
+		if target(name).Tag != "!!merge" {
+			all = append(all, name, value)
+			continue
+		}
+		merged, err := f.merge(value, seen, name.Line, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, merged...)
+	}
+	return all, nil
+}
+
+// merge returns the pairs of a merge key's value whose keys are not yet seen.
+func (f *flattener) merge(value *yaml.Node, seen map[string]int, line, depth int) ([]*yaml.Node, *Error) {
+	sources := []*yaml.Node{value}
+	if value.Kind == yaml.SequenceNode {
+		sources = value.Content
+	}
+	var merged []*yaml.Node
+	for _, source := range sources {
+		source = target(source)
+		if source.Kind != yaml.MappingNode {
+			return nil, errorAt(line, "<< takes a mapping or a list of mappings")
+		}
+		if err := f.spend(line, depth, 0); err != nil {
+			return nil, err
+		}
+		pairs, err := f.pairs(source, depth)
+		if err != nil {
+			return nil, err
+		}
+		f.nodesLeft -= len(pairs) / 2
+		for i := 0; i < len(pairs); i += 2 {
+			name := target(pairs[i]).Value
+			if _, ok := seen[name]; !ok {
+				seen[name] = line
+				merged = append(merged, pairs[i], pairs[i+1])
+			}
+		}
+	}
+	return merged, nil
+}
