@@ -4,14 +4,16 @@ go 1.26.7
 
 replace github.com/virga/virga => ../
 
-require github.com/virga/virga v0.0.0
+require (
+	github.com/go-kratos/kratos/v2 v2.8.3
+	github.com/virga/virga v0.0.0
+)
 
 require (
 	github.com/cenkalti/backoff/v4 v4.1.1 // indirect
 	github.com/clbanning/mxj v1.8.4 // indirect
 	github.com/failsafe-go/failsafe-go v0.9.8 // indirect
 	github.com/franela/goreq v0.0.0-20171204163338-bcd34c9993f8 // indirect
-	github.com/go-kratos/kratos/v2 v2.8.3 // indirect
 	github.com/go-playground/form/v4 v4.2.0 // indirect
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/hudl/fargo v1.4.0 // indirect
@@ -21,6 +23,8 @@ require (
 	golang.org/x/net v0.65.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/sys v0.51.0 // indirect
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20240814211410-ddb44dafa142 // indirect
+	google.golang.org/grpc v1.67.1 // indirect
 	google.golang.org/protobuf v1.36.4 // indirect
 	gopkg.in/gcfg.v1 v1.2.3 // indirect
 	gopkg.in/warnings.v0 v0.1.2 // indirect

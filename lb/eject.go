@@ -14,11 +14,11 @@ import (
 
 // fail counts a failure and reports whether it trips the node. n.mu is held.
 func (n *node) fail(now time.Duration, e *Ejection) bool {
-	n.streak++
-	if e.Disabled || n.streak < e.Failures || n.tripped.get() > now {
+	streak := int(n.streak.Add(1))
+	if e.Disabled || streak < e.Failures || n.tripped.get() > now {
 		return false
 	}
-	behaved := n.streak == e.Failures && now-n.trippedAt-n.sentence > e.MaxDuration
+	behaved := streak == e.Failures && now-n.trippedAt-n.sentence > e.MaxDuration
 	switch {
 	case n.sentence == 0 || behaved:
 		n.sentence = min(e.Duration, e.MaxDuration)
@@ -35,13 +35,13 @@ func (n *node) fail(now time.Duration, e *Ejection) bool {
 // succeed counts a success and reports whether it ends a trip. n.mu is held.
 func (n *node) succeed(start time.Duration) bool {
 	if n.tripped.get() == 0 {
-		n.streak = 0
+		n.streak.Store(0)
 		return false
 	}
 	if start < n.trippedAt {
 		return false // a straggler says nothing of the instance as it is now
 	}
-	n.streak = 0
+	n.streak.Store(0)
 	n.tripped.set(0)
 	return true
 }

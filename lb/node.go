@@ -24,6 +24,7 @@ type node struct {
 	active   atomic.Int32  // picked and not released
 	waiting  atomic.Int32  // picked and not reported
 	failRate atomic.Int32  // moving average, out of rateScale
+	streak   atomic.Int64  // failures in a row
 	probes   atomic.Int32  // picks made on trial since it was shunned
 	shunned  atomic.Bool   // PeakEWMA found it much worse than another
 	ejected  atomic.Bool   // left out of the current view
@@ -35,12 +36,12 @@ type node struct {
 	failures atomic.Uint64 // total
 	probed   atomicTime    // the last pick made on trial
 
-	mu        sync.Mutex
-	previous  time.Duration // the latency reported last
-	sampled   time.Duration // when that was
-	streak    int           // failures in a row
-	trippedAt time.Duration
-	sentence  time.Duration // the length of the last ejection
+	mu         sync.Mutex
+	previous   time.Duration // the latency reported last
+	sampled    time.Duration // when that was
+	unanswered time.Duration // spent on calls canceled since the last success
+	trippedAt  time.Duration
+	sentence   time.Duration // the length of the last ejection
 }
 
 type atomicTime struct{ atomic.Int64 }
@@ -58,7 +59,8 @@ const (
 func (n *node) join(now time.Duration) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.previous, n.streak, n.sentence = 0, 0, 0
+	n.previous, n.unanswered, n.sentence = 0, 0, 0
+	n.streak.Store(0)
 	n.estimate.set(0)
 	n.failRate.Store(0)
 	n.tripped.set(0)
@@ -81,16 +83,23 @@ func (n *node) latency(now time.Duration) time.Duration {
 func (n *node) record(o Outcome, start, now time.Duration, e *Ejection) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.waiting.Add(-1)
 	took := now - start
+	if o == Canceled {
+		// Waits that end with no answer add up. A hedge cuts each one short, and
+		// would otherwise hide how slow the instance is.
+		n.unanswered += took
+		took = min(n.unanswered, 4*took)
+	}
 	if o == Success || took > n.estimate.get() {
 		// A quick failure or cancellation does not make an instance look fast.
 		n.sample(took, now)
 	}
+	n.waiting.Add(-1)
 	rate := n.failRate.Load()
 	switch o {
 	case Success:
 		n.heard.set(now)
+		n.unanswered = 0
 		if rate > 0 {
 			// A shunned instance gets few calls, so each has to count for more.
 			if n.shunned.Load() {
@@ -108,15 +117,15 @@ func (n *node) record(o Outcome, start, now time.Duration, e *Ejection) bool {
 	}
 }
 
-// sample moves the estimate: up at once when two calls in a row are slow, down
-// by degrees. A lone slow call, such as the one that opens a connection, would
-// otherwise cost a healthy instance its traffic.
+// sample moves the estimate: up at once when two calls are slow, together or in
+// a row, and down by degrees. A lone slow call, such as the one that opens a
+// connection, would otherwise cost a healthy instance its traffic.
 func (n *node) sample(took, now time.Duration) {
 	estimate := n.estimate.get()
 	switch {
 	case took >= estimate:
-		estimate = max(estimate, min(took, n.previous))
-	case now-n.sampled > staleAfter*estimate:
+		estimate = min(took, max(n.previous, n.latency(now)))
+	case n.probes.Load() > 0 || now-n.sampled > staleAfter*estimate:
 		estimate = took
 	default:
 		estimate -= (estimate - took) / 4

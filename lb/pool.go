@@ -87,9 +87,17 @@ func (p *pool) zones() [][]*member {
 func untried(tiers []*pool, tried []string, scratch *pool) *pool {
 	for _, avoid := range [][]string{tried, tried[len(tried)-1:]} {
 		for _, tier := range tiers {
-			left := scratch.members[:0]
+			left, clean := scratch.members[:0], false
 			for _, m := range tier.members {
-				if !slices.Contains(avoid, m.addr) {
+				if slices.Contains(avoid, m.addr) {
+					continue
+				}
+				// A call has few attempts, so it spends none on an instance whose
+				// last call failed while there is one whose last did not.
+				switch ok := m.streak.Load() == 0; {
+				case ok && !clean:
+					left, clean = append(left[:0], m), true
+				case ok == clean:
 					left = append(left, m)
 				}
 			}
