@@ -1,0 +1,57 @@
+package server
+
+import (
+	"time"
+
+	"github.com/virga/virga/registry/eureka/internal/wire"
+)
+
+const (
+	// So many instances may be late without raising a doubt about the network,
+	// which is why a small fleet evicts too.
+	tolerableLoss = 5
+	// preservation is how much longer a lease lasts during that doubt. It is
+	// bounded, or a real mass failure would stay listed for ever.
+	preservation = 15 * time.Minute
+	// A sweep later than this means that the process itself was stopped.
+	stall = time.Second
+)
+
+// sweep evicts lapsed leases and forgets old history. lag is how late it runs.
+func (s *store) sweep(lag time.Duration) (evicted []wire.Key, preserving bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	s.forget(now)
+
+	var late []*record
+	for key, r := range s.records {
+		if lag > stall { // no instance could renew meanwhile
+			r = r.edit()
+			r.renewed = r.renewed.Add(min(lag, now.Sub(r.renewed)))
+			s.records[key] = r
+		}
+		// Counting from the first missed heartbeat sees a mass failure whole
+		// before the first of its leases runs out.
+		if now.Sub(r.renewed) > min(r.Lease.Interval()*3/2, r.Lease.Duration()) {
+			late = append(late, r)
+		}
+	}
+	onTime := float64(len(s.records) - len(late))
+	preserving = !s.settings.DisableSelfPreservation && len(late) > tolerableLoss &&
+		onTime < s.settings.RenewalThreshold*float64(len(s.records))
+	s.counts.Preserving = preserving
+
+	for _, r := range late {
+		lease := r.Lease.Duration()
+		if preserving {
+			lease += preservation
+		}
+		if now.Sub(r.renewed) > lease {
+			s.counts.Evictions++
+			s.put(r, r.edit(), wire.Deleted, now)
+			evicted = append(evicted, r.Key())
+		}
+	}
+	return evicted, preserving
+}
