@@ -1,11 +1,12 @@
 package gitrepo
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"iter"
 	"path"
 	"slices"
 	"strings"
@@ -88,19 +89,39 @@ func (c *Commit) Folders(dir string) []string {
 	return names
 }
 
-// Resident yields the content of the configuration files and the targets of
-// the symbolic links, by base name.
-func (c *Commit) Resident() iter.Seq2[string, []byte] {
-	return func(yield func(string, []byte) bool) { c.root.walk(yield) }
-}
+// Mentions reports whether a file of this base name may be the target of an
+// import or of a symbolic link.
+func (c *Commit) Mentions(base string) bool { return c.root.mentions([]byte(base)) }
 
-func (n *node) walk(yield func(string, []byte) bool) bool {
-	for name, child := range n.children {
-		if child.data != nil && !yield(name, child.data) || child.resident > 0 && !child.walk(yield) {
-			return false
+func (n *node) mentions(base []byte) bool {
+	for _, child := range n.children {
+		if child.resident > 0 && child.mentions(base) {
+			return true
 		}
 	}
-	return true
+	return bytes.Contains(n.data, base) && (n.mode == filemode.Symlink || bytes.Contains(n.data, []byte("import")))
+}
+
+// Diff returns the paths of the files that differ between two commits.
+func (c *Commit) Diff(other *Commit) []string { return diff(nil, "", c.root, other.root) }
+
+func diff(paths []string, name string, a, b *node) []string {
+	absent := &node{mode: filemode.Dir}
+	if a, b = cmp.Or(a, absent), cmp.Or(b, absent); a.hash == b.hash {
+		return paths
+	}
+	if a.mode != filemode.Dir || b.mode != filemode.Dir {
+		paths = append(paths, name)
+	}
+	for child, n := range a.children {
+		paths = diff(paths, path.Join(name, child), n, b.children[child])
+	}
+	for child, n := range b.children {
+		if a.children[child] == nil {
+			paths = diff(paths, path.Join(name, child), nil, n)
+		}
+	}
+	return paths
 }
 
 func (c *Commit) find(name string) (*node, error) {

@@ -135,9 +135,6 @@ func (r *Repo) Close() {
 	}
 }
 
-// Held returns the commits that are in memory.
-func (r *Repo) Held() []*Commit { return r.commits.Values() }
-
 // Commit returns what the first existing label stands for. While the
 // repository cannot be reached, that is what it last stood for.
 func (r *Repo) Commit(ctx context.Context, labels ...string) (*Commit, error) {

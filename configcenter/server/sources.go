@@ -1,0 +1,239 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/virga/virga/internal/props"
+)
+
+const maxImportDepth = 16
+
+// A source is one active document. In a list of them, a later one wins.
+type source struct {
+	name       string
+	properties []props.Property // shared; never changed
+	decrypted  map[string]bool  // the keys whose values were encrypted
+}
+
+// sources returns what applies to q, decrypted.
+func (s *Server) sources(q query, layouts []*layout) ([]source, error) {
+	var all []source
+	for _, l := range layouts {
+		found, err := s.collect(q, l)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	if len(all) == 0 && s.settings.RefuseEmpty {
+		return nil, failf(http.StatusNotFound, "no file applies to %s", strings.Join(q.apps, ","))
+	}
+	if len(s.overrides.properties) > 0 {
+		all = append(all, s.overrides)
+	}
+	for i := range all {
+		all[i] = s.decrypt(all[i])
+	}
+	return all, nil
+}
+
+// collect reads the files again for as long as they activate more profiles.
+func (s *Server) collect(q query, l *layout) ([]source, error) {
+	for profiles := q.profiles; ; {
+		c := collector{
+			server: s, profiles: profiles, names: append([]string{"application"}, q.apps...),
+			seen: map[string]bool{}, groups: map[string][]string{},
+		}
+		for _, suffix := range c.suffixes() {
+			for _, loc := range l.locations {
+				if err := c.addFolder(loc, suffix, 0); err != nil {
+					return nil, err
+				}
+			}
+		}
+		more := c.activated(q.profiles)
+		switch {
+		case len(more) <= len(profiles):
+			return c.sources, nil
+		case len(more) > 2*maxListItems:
+			return nil, fmt.Errorf("the files activate more than %d profiles", 2*maxListItems)
+		}
+		if i := slices.IndexFunc(more, func(p string) bool { return !validProfile(p) }); i >= 0 {
+			return nil, fmt.Errorf("the files activate the invalid profile %q", more[i])
+		}
+		profiles = more
+	}
+}
+
+// A collector gathers sources from the lowest rank to the highest.
+type collector struct {
+	server   *Server
+	names    []string
+	profiles []string
+
+	sources  []source
+	seen     map[string]bool
+	included []string            // by spring.profiles.include
+	groups   map[string][]string // by spring.profiles.group.NAME
+}
+
+func (c *collector) suffixes() []string {
+	suffixes := []string{""}
+	for _, profile := range c.profiles {
+		suffixes = append(suffixes, "-"+profile)
+	}
+	return suffixes
+}
+
+// activated orders profiles as Spring Boot does: included ones rank below the
+// requested ones, and a group's members above the group.
+func (c *collector) activated(requested []string) (all []string) {
+	var add func(profiles []string)
+	add = func(profiles []string) {
+		for _, p := range profiles {
+			if !slices.Contains(all, p) && len(all) <= 2*maxListItems {
+				all = append(all, p)
+				add(c.groups[props.Canonical(p)])
+			}
+		}
+	}
+	add(slices.DeleteFunc(c.included, func(p string) bool { return slices.Contains(requested, p) }))
+	add(requested)
+	return all
+}
+
+func (c *collector) addFolder(loc location, suffix string, depth int) error {
+	for _, name := range c.names {
+		for _, ext := range slices.Backward(props.Extensions()) {
+			if err := c.addFile(loc, path.Join(loc.dir, name+suffix+ext), depth); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *collector) addFile(loc location, file string, depth int) error {
+	name := loc.base + "/" + file
+	if c.seen[name] {
+		return nil
+	}
+	data, err := loc.tree.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return err
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	c.seen[name] = true
+	documents, err := c.server.parsed.parse(name, data)
+	if err != nil {
+		return err
+	}
+	for i, d := range documents {
+		if !d.Active(c.profiles) || d.Platform != "" && !strings.EqualFold(d.Platform, c.server.platform) {
+			continue
+		}
+		src := source{name: name}
+		if len(documents) > 1 {
+			src.name = fmt.Sprintf("%s (document #%d)", name, i)
+		}
+		var imports []props.Property
+		src.properties, imports = c.scan(d)
+		c.sources = append(c.sources, src)
+		for _, p := range imports {
+			for _, target := range props.SplitList(p.Value) {
+				if err := c.addImport(loc, path.Dir(file), target, depth+1); err != nil {
+					// Not wrapped, or a missing import would read as a missing importer.
+					return fmt.Errorf("%s:%d: import %s: %s", name, p.Line, target, err.Error())
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// scan notes the keys of d that steer the server. It leaves out the old
+// selector spring.profiles, which current Java clients refuse.
+func (c *collector) scan(d props.Document) (properties, imports []props.Property) {
+	properties = d.Properties
+	for _, p := range d.Properties {
+		if !strings.HasPrefix(p.Key, "spring") {
+			continue
+		}
+		key := props.Canonical(p.Key)
+		if dot := strings.LastIndexByte(key, '.'); dot >= 0 && props.IsIndex(key[dot+1:]) {
+			key = key[:dot]
+		}
+		switch group, isGroup := strings.CutPrefix(key, "spring.profiles.group."); {
+		case isGroup:
+			if !strings.HasSuffix(p.Key, "]") || strings.HasSuffix(p.Key, "[0]") {
+				c.groups[group] = nil // a list comes whole from one source
+			}
+			c.groups[group] = append(c.groups[group], profileList(p.Value)...)
+		case key == "spring.profiles.include":
+			c.included = append(c.included, profileList(p.Value)...)
+		case key == "spring.config.import":
+			imports = append(imports, p)
+		case key == "spring.profiles":
+			properties = slices.DeleteFunc(slices.Clone(properties), func(o props.Property) bool { return o.Key == p.Key })
+		}
+	}
+	return properties, imports
+}
+
+// profileList leaves a list with placeholders to the client, whose environment
+// they are meant for.
+func profileList(value string) []string {
+	if strings.Contains(value, "${") {
+		return nil
+	}
+	return props.SplitList(value)
+}
+
+// addImport follows an import within the tree. Any other kind, such as
+// consul: or vault:, is for the client.
+func (c *collector) addImport(loc location, dir, target string, depth int) error {
+	target, optional := strings.CutPrefix(target, "optional:")
+	target = strings.TrimPrefix(target, "file:")
+	if rest, ok := strings.CutPrefix(target, "classpath:"); ok {
+		dir, target = ".", strings.TrimPrefix(rest, "/")
+	}
+	if strings.Contains(target, ":") || strings.Contains(target, "${") {
+		return nil
+	}
+	if _, onDisk := loc.tree.(folder); onDisk {
+		c.server.folderImports.Store(true)
+	}
+	file := path.Join(dir, target)
+	switch outside := path.IsAbs(target) || !fs.ValidPath(file); {
+	case outside && optional:
+		return nil
+	case outside:
+		return errors.New("it leads out of the repository or folder")
+	case depth > maxImportDepth:
+		return fmt.Errorf("imports are nested more than %d deep", maxImportDepth)
+	}
+	for _, suffix := range c.suffixes() {
+		var err error
+		if strings.HasSuffix(target, "/") {
+			err = c.addFolder(location{loc.tree, loc.base, file}, suffix, depth)
+		} else {
+			err = c.addFile(loc, withSuffix(file, suffix), depth)
+		}
+		if err != nil && (!errors.Is(err, fs.ErrNotExist) || suffix == "" && !optional) {
+			return err
+		}
+	}
+	return nil
+}
+
+func withSuffix(file, suffix string) string {
+	ext := path.Ext(file)
+	return strings.TrimSuffix(file, ext) + suffix + ext
+}
