@@ -107,8 +107,9 @@ func (m *mirror) apply(delta *wire.Applications) {
 }
 
 // replace takes in a full answer. If that comes from another server, whatever
-// it is behind on is kept until heartbeats have had time to set it right.
-func (m *mirror) replace(full *wire.Applications, moved bool) {
+// it is behind on is kept until heartbeats have had time to set it right. lost
+// counts the instances that are missing with no word of their removal.
+func (m *mirror) replace(full *wire.Applications, moved bool) (lost int) {
 	if moved {
 		remember := func(e *entry, gone bool) {
 			if _, ok := m.ahead[e.key]; !ok {
@@ -122,10 +123,17 @@ func (m *mirror) replace(full *wire.Applications, moved bool) {
 			remember(removal.entry, true)
 		}
 	}
-	for key := range m.entries {
+	before := slices.Collect(maps.Keys(m.entries))
+	for _, key := range before {
 		m.drop(key)
 	}
 	m.apply(full)
+	for _, key := range before {
+		if m.entries[key] == nil && !m.removed[key].gone {
+			lost++
+		}
+	}
+	return lost
 }
 
 // keepOnly drops the instances that go by none of the followed names, since no

@@ -21,6 +21,20 @@ type history struct {
 	appsRevision uint64 // at which an application last came or went
 	changes      []change
 	removed      map[wire.Key]removal
+	cancelled    map[wire.Key]cancellation
+}
+
+// A cancellation ends an instance's registrations up to dirty, including one
+// that a slow peer has yet to deliver.
+type cancellation struct {
+	dirty wire.Stamp
+	at    time.Time
+}
+
+func (h *history) noteCancellation(key wire.Key, dirty wire.Stamp) {
+	if dirty > h.cancelled[key].dirty && len(h.cancelled) < maxChanges {
+		h.cancelled[key] = cancellation{dirty, time.Now()}
+	}
 }
 
 type change struct {

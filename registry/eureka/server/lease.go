@@ -1,6 +1,7 @@
 package server
 
 import (
+	"maps"
 	"time"
 
 	"github.com/virga/virga/registry/eureka/internal/wire"
@@ -17,12 +18,19 @@ const (
 	stall = time.Second
 )
 
+// late reports that a heartbeat has been missed. Counting from there, the store
+// sees a mass failure whole before the first of its leases runs out.
+func (r *record) late(now time.Time) bool {
+	return now.Sub(r.renewed) > min(r.Lease.Interval()*3/2, r.Lease.Duration())
+}
+
 // sweep evicts lapsed leases and forgets old history. lag is how late it runs.
 func (s *store) sweep(lag time.Duration) (evicted []wire.Key, preserving bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
 	s.forget(now)
+	maps.DeleteFunc(s.cancelled, func(_ wire.Key, c cancellation) bool { return now.Sub(c.at) > retention })
 
 	var late []*record
 	for key, r := range s.records {
@@ -31,9 +39,7 @@ func (s *store) sweep(lag time.Duration) (evicted []wire.Key, preserving bool) {
 			r.renewed = r.renewed.Add(min(lag, now.Sub(r.renewed)))
 			s.records[key] = r
 		}
-		// Counting from the first missed heartbeat sees a mass failure whole
-		// before the first of its leases runs out.
-		if now.Sub(r.renewed) > min(r.Lease.Interval()*3/2, r.Lease.Duration()) {
+		if r.late(now) {
 			late = append(late, r)
 		}
 	}

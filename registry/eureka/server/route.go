@@ -64,7 +64,7 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if s.closing.Err() != nil {
-		http.Error(w, "the registry is shutting down", http.StatusServiceUnavailable)
+		refuse(w, errClosing)
 		return
 	}
 	method := r.Method

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -29,8 +28,6 @@ type record struct {
 	names   []string  // under which watchers know it
 	size    int       // of its text
 	renewed time.Time // the start of its lease
-	// cancelled marks the record of an instance that left of its own accord.
-	cancelled bool
 
 	fragments *[wire.Formats]atomic.Pointer[[]byte]
 }
@@ -90,7 +87,7 @@ func newStore(settings Settings) *store {
 		settings: settings, epoch: rand.Text(),
 		records: map[wire.Key]*record{}, byName: index[string, wire.Key]{}, byApp: index[string, wire.Key]{},
 		tally:   wire.Tally{},
-		history: history{removed: map[wire.Key]removal{}},
+		history: history{removed: map[wire.Key]removal{}, cancelled: map[wire.Key]cancellation{}},
 		waiters: waiters{byTopic: index[topic, *waiter]{}, byID: index[string, *waiter]{}},
 	}
 }
@@ -117,17 +114,20 @@ func (s *store) register(r *record, from origin) error {
 	defer s.mu.Unlock()
 	now := time.Now()
 	millis := wire.Number(now.UnixMilli())
-	old, gone := s.records[r.Key()], s.removed[r.Key()].record
+	old, cancelled := s.records[r.Key()], s.cancelled[r.Key()].dirty
 	if r.Dirty <= 0 {
-		r.Dirty = wire.Stamp(millis)
-		if last := cmp.Or(old, gone); last != nil {
-			r.Dirty = max(r.Dirty, last.Dirty)
+		if r.Dirty = wire.Stamp(millis); old != nil {
+			r.Dirty = max(r.Dirty, old.Dirty)
 		}
+	}
+	if r.Dirty <= cancelled {
+		if from != fromClient {
+			return nil // overtaken by the cancellation
+		}
+		r.Dirty = cancelled + 1 // or the peers would think so
 	}
 	switch {
 	case from == fromCopy && old != nil && old.Dirty >= r.Dirty:
-		return nil
-	case from != fromClient && gone != nil && gone.buries(r):
 		return nil
 	case old != nil && old.Dirty > r.Dirty:
 		r = old.edit()
@@ -136,13 +136,8 @@ func (s *store) register(r *record, from origin) error {
 		return err
 	}
 
-	// Peers keep the first server's time, which tells a registration that came
-	// after a cancellation from one that was only delayed.
 	if from == fromClient || r.Lease.Registered <= 0 {
 		r.Lease.Registered = millis
-		if gone != nil {
-			r.Lease.Registered = max(millis, gone.Lease.Registered+1)
-		}
 	}
 	r.Lease.Evicted, r.Lease.ServiceUp = 0, 0
 	if old != nil {
@@ -156,12 +151,6 @@ func (s *store) register(r *record, from origin) error {
 	s.counts.Registrations++
 	s.put(old, r, wire.Added, now)
 	return nil
-}
-
-// buries reports whether r, a removal, had already ended the registration late.
-func (r *record) buries(late *record) bool {
-	return r.cancelled && late.Dirty <= r.Dirty &&
-		late.Lease.Registered > 0 && late.Lease.Registered <= r.Lease.Registered
 }
 
 // effectiveStatus applies Eureka's rules, in its order.
@@ -214,12 +203,17 @@ func (s *store) cancel(key wire.Key, dirty wire.Stamp, from origin) (wire.Stamp,
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.records[key]
+	if old == nil {
+		s.noteCancellation(key, dirty)
+		return dirty, errUnknown
+	}
 	// A peer's news of an earlier run must not remove the one after it.
-	if old == nil || from == fromPeer && dirty != 0 && dirty < old.Dirty {
+	if from == fromPeer && dirty != 0 && dirty < old.Dirty {
 		return dirty, errUnknown
 	}
 	gone := old.edit()
-	gone.cancelled, gone.Dirty = true, max(dirty, old.Dirty)
+	gone.Dirty = max(dirty, old.Dirty)
+	s.noteCancellation(key, gone.Dirty)
 	s.counts.Cancellations++
 	s.put(old, gone, wire.Deleted, time.Now())
 	return gone.Dirty, nil

@@ -187,6 +187,10 @@ func (s *Server) serveWatch(w http.ResponseWriter, r *http.Request, header strin
 		return
 	}
 	v, news, found := s.await(r.Context(), watch)
+	if !found && s.closing.Err() != nil {
+		refuse(w, errClosing)
+		return
+	}
 	news.Set(w.Header())
 	if !found {
 		w.WriteHeader(http.StatusNoContent)

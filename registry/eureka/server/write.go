@@ -24,7 +24,10 @@ const (
 	bodyTimeout = 30 * time.Second
 )
 
-var errStale = errors.New("the instance has changed since it registered")
+var (
+	errStale   = errors.New("the instance has changed since it registered")
+	errClosing = errors.New("the registry is shutting down")
+)
 
 func (s *Server) serveRegister(w http.ResponseWriter, c call) {
 	body, err := readBody(w, c.Request, maxRegistration)
@@ -197,6 +200,8 @@ func statusOf(err error) int {
 		return http.StatusNotFound
 	case errors.Is(err, wire.ErrTooLarge):
 		return http.StatusRequestEntityTooLarge
+	case errors.Is(err, errClosing):
+		return http.StatusServiceUnavailable
 	case errors.Is(err, errFull):
 		return http.StatusInsufficientStorage
 	}
