@@ -1,0 +1,133 @@
+package consul
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/consul/api"
+
+	"github.com/virga/virga/internal/consulapi"
+	"github.com/virga/virga/internal/names"
+	"github.com/virga/virga/registry"
+)
+
+var errHidden = errors.New("the ACL token may see none of its instances; it needs read access to the service and its nodes")
+
+// Watch implements [registry.Watcher]. It also finds the instances that are
+// registered under the service's [Name].
+func (c *Client) Watch(ctx context.Context, service string, since registry.Version) ([]registry.Instance, registry.Version, error) {
+	entries, index, err := c.watch(ctx, service, uint64(since))
+	if err != nil {
+		return nil, 0, err
+	}
+	return instances(entries, c.settings.ZoneKey), registry.Version(index), nil
+}
+
+func (c *Client) watch(ctx context.Context, service string, since uint64) ([]*api.ServiceEntry, uint64, error) {
+	spellings := slices.DeleteFunc(slices.Compact([]string{service, Name(service)}), func(s string) bool { return s == "" })
+	query := c.queries[names.Fold(service)]
+	query.Datacenter = cmp.Or(query.Datacenter, c.settings.Query.Datacenter)
+	if query.Tags == nil {
+		query.Tags = c.settings.Query.Tags
+	}
+	switch {
+	case since == 0 || len(spellings) == 0:
+		return c.read(ctx, spellings, query)
+	case len(spellings) == 1:
+		select {
+		case c.watches <- struct{}{}:
+			defer func() { <-c.watches }()
+			return c.health(ctx, service, query, since)
+		default:
+		}
+	}
+
+	// Joining before the first look leaves no gap for a change to fall in.
+	waiter, err := c.shared.join(ctx, query.Datacenter, service)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer waiter.leave()
+	entries, index, err := c.read(ctx, spellings, query)
+	if err == nil && index == since {
+		if err = waiter.wait(ctx); err == nil {
+			entries, index, err = c.read(ctx, spellings, query)
+		}
+	}
+	if err == nil && index < since {
+		err = c.consul.Wrap("watch "+service, consulapi.ErrReset)
+	}
+	return entries, index, err
+}
+
+// read looks a service up without blocking.
+func (c *Client) read(ctx context.Context, spellings []string, query Query) (all []*api.ServiceEntry, latest uint64, err error) {
+	if len(spellings) == 0 {
+		return nil, 0, errors.New("consul: the service name is empty")
+	}
+	select {
+	case c.reads <- struct{}{}:
+		defer func() { <-c.reads }()
+	case <-ctx.Done():
+		return nil, 0, ctx.Err()
+	}
+	for _, service := range spellings {
+		entries, index, err := c.health(ctx, service, query, 0)
+		if err != nil {
+			return nil, 0, err
+		}
+		all, latest = append(all, entries...), max(latest, index)
+	}
+	return all, latest, nil
+}
+
+func (c *Client) health(ctx context.Context, service string, query Query, since uint64) (entries []*api.ServiceEntry, index uint64, err error) {
+	index, err = c.query(ctx, "watch "+service, query.Datacenter, since, func(q *api.QueryOptions) (meta *api.QueryMeta, err error) {
+		entries, meta, err = c.consul.Health().ServiceMultipleTags(service, query.Tags, false, q)
+		if err == nil && len(entries) == 0 && meta.ResultsFilteredByACLs {
+			err = errHidden
+		}
+		return meta, err
+	})
+	return entries, index, err
+}
+
+// Services implements [registry.Lister]. It leaves out Consul's own service and
+// the ones that spring-cloud-consul adds for management ports, since a gateway
+// would give each a route.
+func (c *Client) Services(ctx context.Context, since registry.Version) ([]string, registry.Version, error) {
+	catalog, index, err := c.catalog(ctx, c.settings.Query.Datacenter, uint64(since))
+	if err != nil {
+		return nil, 0, err
+	}
+	var services []string
+	for name, tags := range catalog {
+		name = strings.ToLower(name)
+		management := strings.HasSuffix(name, "-management") && slices.Contains(tags, "management")
+		if name != "consul" && !management {
+			services = append(services, name)
+		}
+	}
+	slices.Sort(services)
+	return slices.Compact(services), registry.Version(index), nil
+}
+
+func (c *Client) catalog(ctx context.Context, datacenter string, since uint64) (catalog map[string][]string, index uint64, err error) {
+	index, err = c.query(ctx, "list services", datacenter, since, func(q *api.QueryOptions) (meta *api.QueryMeta, err error) {
+		catalog, meta, err = c.consul.Catalog().Services(q)
+		return meta, err
+	})
+	return catalog, index, err
+}
+
+func (c *Client) query(ctx context.Context, what, datacenter string, since uint64, ask func(*api.QueryOptions) (*api.QueryMeta, error)) (uint64, error) {
+	return c.consul.Query(ctx, what, since, func(q *api.QueryOptions) (*api.QueryMeta, error) {
+		q.Datacenter = datacenter
+		q.AllowStale = cmp.Or(c.settings.Consistency, "stale") == "stale"
+		q.RequireConsistent = c.settings.Consistency == "consistent"
+		return ask(q)
+	})
+}
