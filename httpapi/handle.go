@@ -43,7 +43,7 @@ func Handle[Args, Result any](status int, decode func(*Params) Args, serve func(
 	h.endpoint = func(ctx context.Context, request any) (any, error) {
 		args, ok := request.(Args)
 		if !ok && request != nil {
-			return nil, fmt.Errorf("httpapi: middleware passed a %T in place of a %T", request, args)
+			return nil, wrongType(request, args)
 		}
 		return serve(ctx, args)
 	}
@@ -51,6 +51,10 @@ func Handle[Args, Result any](status int, decode func(*Params) Args, serve func(
 		h.endpoint = wrap(h.endpoint)
 	}
 	return h
+}
+
+func wrongType(got, want any) error {
+	return fmt.Errorf("middleware gave a value of type %T in place of %T", got, want)
 }
 
 type handler struct {
@@ -137,11 +141,17 @@ func (h *handler) respond(w http.ResponseWriter, response any) error {
 	case asNothing:
 		w.WriteHeader(h.status)
 	case asText:
-		text, _ := response.(string)
+		text, ok := response.(string)
+		if !ok {
+			return wrongType(response, text)
+		}
 		h.writeHeader(w, "text/plain; charset=utf-8", len(text))
 		_, _ = io.WriteString(w, text)
 	case asBytes:
-		data, _ := response.([]byte)
+		data, ok := response.([]byte)
+		if !ok {
+			return wrongType(response, data)
+		}
 		h.writeHeader(w, "application/octet-stream", len(data))
 		_, _ = w.Write(data)
 	case asJSON:
