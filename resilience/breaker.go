@@ -1,0 +1,317 @@
+package resilience
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// trialLease frees the trial slot of a call that never ends, which would
+	// otherwise hold the circuit half-open for good.
+	trialLease = time.Minute
+	// reportTries bounds the yields to a judge whose queue is full.
+	reportTries = 100
+	// catchUp bounds the wait for a judge that counts in the background, and
+	// catchUpPause spaces such waits out when the judge keeps disagreeing.
+	catchUp      = 100 * time.Millisecond
+	catchUpPause = 5 * time.Second
+)
+
+// Breaker is a circuit breaker on its own, for code that needs no timeout,
+// bulkhead or fallback. It is safe for concurrent use.
+type Breaker struct {
+	name, group string
+	circuitName string // in hystrix-go
+	options     Options
+
+	// pass is the generation while calls may pass without the lock, else 0.
+	pass atomic.Uint64
+
+	mu       sync.Mutex
+	settings BreakerSettings
+	forced   bool // settings, not outcomes, decide what is admitted
+	judge    judge
+	shared   *hystrixJudge // kept once made, so that it can be closed with us
+	tally    tally
+
+	state State
+	// generation changes with state, which makes a late outcome of a call
+	// admitted in an earlier state harmless.
+	generation  uint64
+	openedAt    instant
+	trialEnds   instant // while a trial is running
+	claimed     bool    // the judge has granted this half-open spell a trial
+	arrivals    int     // in this half-open spell
+	nextCatchUp instant
+
+	shown      State // as State reports it and the hook has been told
+	changes    [][2]State
+	announcing bool
+}
+
+// Ticket is a breaker's permission for one call.
+type Ticket struct {
+	generation uint64
+	trial      bool
+}
+
+// NewBreaker returns a closed breaker, of the Native kind by default.
+func NewBreaker(name string, settings BreakerSettings, options Options) (*Breaker, error) {
+	b := newBreaker(name, name, name, options.withLogger())
+	if err := b.Update(settings); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+func newBreaker(name, group, circuitName string, options Options) *Breaker {
+	return &Breaker{name: name, group: group, circuitName: options.CircuitPrefix + circuitName, options: options, generation: 1}
+}
+
+// Update replaces the settings. The state and the counts are kept.
+func (b *Breaker) Update(settings BreakerSettings) error {
+	if err := settings.Validate(); err != nil {
+		return fmt.Errorf("resilience: breaker %s: %w", b.name, err)
+	}
+	s := builtinSettings()
+	s.Breaker = settings.over(s.Breaker)
+	s.Breaker.Kind = s.Breaker.kind(Native)
+	b.configure(s)
+	b.announce()
+	return nil
+}
+
+// configure takes complete settings. The caller announces afterwards.
+func (b *Breaker) configure(s Settings) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.settings = s.Breaker
+	b.forced = !*s.Breaker.Enabled || *s.Breaker.ForceOpen || *s.Breaker.ForceClosed
+	b.tally.configure(s.Breaker)
+	b.judge = nativeJudge{}
+	if s.Breaker.Kind == Hystrix && *s.Breaker.Enabled {
+		b.shared = configureHystrix(b.shared, b.circuitName, s)
+		b.judge = b.shared
+	}
+	b.publish()
+}
+
+// Allow reports whether a call may go ahead. If so, pass the ticket to Record
+// once, when the call has ended.
+func (b *Breaker) Allow() (Ticket, bool) {
+	if generation := b.pass.Load(); generation != 0 {
+		return Ticket{generation: generation}, true
+	}
+	return b.allow(clock())
+}
+
+func (b *Breaker) allow(now instant) (Ticket, bool) {
+	if generation := b.pass.Load(); generation != 0 {
+		return Ticket{generation: generation}, true
+	}
+	b.mu.Lock()
+	defer b.unlock()
+	b.review(now, false)
+	switch {
+	case b.shown == Closed:
+		return Ticket{generation: b.generation}, true
+	case b.shown == HalfOpen && b.admitTrial(now):
+		return Ticket{generation: b.generation, trial: true}, true
+	}
+	return Ticket{}, false
+}
+
+func (b *Breaker) admitTrial(now instant) bool {
+	if n := b.settings.HalfOpenOneIn; n > 0 {
+		b.arrivals++
+		return (b.arrivals-1)%n == 0
+	}
+	if now < b.trialEnds {
+		return false
+	}
+	if b.claimed = b.claimed || b.judge.claimTrial(); b.claimed {
+		b.trialEnds = now + trialLease
+	}
+	return b.claimed
+}
+
+// Record tells the breaker how an admitted call ended.
+func (b *Breaker) Record(t Ticket, o Outcome) { b.record(t, o, clock(), 0) }
+
+func (b *Breaker) record(t Ticket, o Outcome, now instant, took time.Duration) {
+	if t.trial {
+		b.recordTrial(t, o, now, took)
+		return
+	}
+	if o != Success && !o.failed() {
+		return
+	}
+	b.mu.Lock()
+	for try := 1; ; try++ {
+		// Reporting a success would close a circuit that others have opened.
+		b.review(now, false)
+		if t.generation != b.generation {
+			b.unlock()
+			return
+		}
+		if b.state != Closed || b.judge.report(o, now, took) || try == reportTries {
+			break
+		}
+		b.unlock()
+		runtime.Gosched()
+		b.mu.Lock()
+	}
+	if b.tally.add(now, o.failed()) && !b.forced {
+		b.trip(now)
+	}
+	b.unlock()
+}
+
+// trip asks the judge to open a circuit whose own tally says it should. A
+// judge that counts in the background gets a moment to catch up, so that the
+// very next call is refused.
+func (b *Breaker) trip(now instant) {
+	b.review(now, true)
+	if b.state != Closed || now < b.nextCatchUp {
+		return
+	}
+	b.nextCatchUp = now + catchUpPause
+	generation, end := b.generation, clock()+catchUp
+	for pause := time.Microsecond; b.generation == generation && now < end; pause = min(2*pause, time.Millisecond) {
+		b.unlock()
+		time.Sleep(pause)
+		now = clock()
+		b.mu.Lock()
+		b.review(now, b.generation == generation)
+	}
+}
+
+func (b *Breaker) recordTrial(t Ticket, o Outcome, now instant, took time.Duration) {
+	b.mu.Lock()
+	defer b.unlock()
+	if t.generation != b.generation {
+		return
+	}
+	b.trialEnds = 0
+	switch {
+	case o == Success:
+		if b.shared != nil {
+			b.shared.close(now, took)
+		}
+		b.enter(Closed, now)
+	case o.failed():
+		b.tally.add(now, true)
+		b.judge.report(o, now, took)
+		if b.settings.HalfOpenOneIn == 0 {
+			b.enter(Open, now)
+		}
+	}
+}
+
+// State returns the current state. A forced breaker reports the state it is
+// forced into, and a disabled one is Closed.
+func (b *Breaker) State() State {
+	if b.pass.Load() != 0 {
+		return Closed
+	}
+	b.mu.Lock()
+	defer b.unlock()
+	b.review(clock(), false)
+	return b.shown
+}
+
+// review makes the changes of state that the judge or the clock calls for.
+func (b *Breaker) review(now instant, due bool) {
+	if b.forced {
+		return
+	}
+	switch v := b.judge.verdict(now, due); {
+	case v == unhealthy && b.state == Closed:
+		b.enter(Open, clock())
+	case v == recovered && b.state != Closed:
+		b.enter(Closed, now)
+	case b.state == Open && now-b.openedAt >= b.settings.SleepWindow:
+		b.enter(HalfOpen, now)
+	}
+}
+
+func (b *Breaker) enter(s State, now instant) {
+	b.state = s
+	b.generation++
+	b.trialEnds, b.claimed, b.arrivals, b.nextCatchUp = 0, false, 0, 0
+	switch s {
+	case Open:
+		b.openedAt = now
+	case Closed:
+		b.tally.reset()
+	}
+	b.publish()
+}
+
+func (b *Breaker) publish() {
+	shown := b.state
+	if b.forced {
+		shown = Closed
+		if *b.settings.Enabled && *b.settings.ForceOpen {
+			shown = Open
+		}
+	}
+	if shown != b.shown {
+		b.changes = append(b.changes, [2]State{b.shown, shown})
+		b.shown = shown
+	}
+	if shown == Closed && (b.forced || b.settings.Kind == Native) {
+		b.pass.Store(b.generation)
+	} else {
+		b.pass.Store(0)
+	}
+}
+
+func (b *Breaker) unlock() {
+	changed := len(b.changes) > 0
+	b.mu.Unlock()
+	if changed {
+		b.announce()
+	}
+}
+
+// announce passes pending changes to the log and the hook. One goroutine does
+// so at a time, which keeps them in order and lets the hook use the breaker.
+func (b *Breaker) announce() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.announcing {
+		return
+	}
+	b.announcing = true
+	defer func() { b.announcing = false }()
+	for len(b.changes) > 0 {
+		change := b.changes[0]
+		b.changes = b.changes[1:]
+		b.tell(change[0], change[1])
+	}
+}
+
+func (b *Breaker) tell(from, to State) {
+	b.mu.Unlock()
+	defer b.mu.Lock()
+	level := slog.LevelInfo
+	if to == Open {
+		level = slog.LevelWarn
+	}
+	b.options.Logger.Log(context.Background(), level, "circuit "+to.String(), "command", b.name, "group", b.group)
+	if hook := b.options.Hooks.StateChange; hook != nil {
+		hook(b.name, b.group, from, to)
+	}
+}
+
+func (b *Breaker) health(now instant) health {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.tally.total(now)
+}

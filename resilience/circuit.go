@@ -1,0 +1,115 @@
+package resilience
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync/atomic"
+	"time"
+)
+
+// Spec declares a command to a [Set].
+//
+// Each setting is taken from the first of these that sets it: the Config's
+// entry for Name, its entry for Group, Settings, its [Default] entry, Defaults,
+// and the built-in value.
+type Spec struct {
+	// Name identifies the command, such as "Users#Get". Use a fixed set of
+	// names: never one made from a URL or other input.
+	Name string
+	// Group is usually the service called. The default is Name.
+	Group string
+	// Settings are the values set in code.
+	Settings Settings
+	// Defaults apply only where nothing else does.
+	Defaults Settings
+	// Pool holds the values set in code for the command's pool. They rank
+	// below the Config's entry for that pool and above its Default entry.
+	Pool PoolSettings
+}
+
+// Circuit is the state that all calls of one named command share: its
+// settings, breaker, concurrency limits and statistics.
+type Circuit struct {
+	name, group string
+	set         *Set
+	spec        Spec // guarded by set.mu
+	breaker     *Breaker
+	plan        atomic.Pointer[plan]
+	running     atomic.Int64
+	fallbacks   atomic.Int64
+	meter       meter
+}
+
+// plan is a command's complete settings. A call keeps the one it began with.
+type plan struct {
+	Settings
+	timeout  time.Duration // 0 if disabled
+	detached bool          // the work outlives its caller
+	pool     *pool         // nil under Semaphore isolation
+}
+
+// Name returns the command's name.
+func (c *Circuit) Name() string { return c.name }
+
+// Group returns the command's group.
+func (c *Circuit) Group() string { return c.group }
+
+// State returns the state of the command's breaker.
+func (c *Circuit) State() State { return c.breaker.State() }
+
+// Settings returns the settings in force, with every default filled in.
+func (c *Circuit) Settings() Settings { return c.plan.Load().over(Settings{}) }
+
+func (c *Circuit) apply(s Settings, pool *pool) {
+	p := &plan{Settings: s, pool: pool, detached: pool != nil && !*s.InterruptOnTimeout}
+	if *s.TimeoutEnabled {
+		p.timeout = s.Timeout
+	}
+	c.breaker.configure(s)
+	c.meter.configure(s)
+	c.plan.Store(p)
+}
+
+// result is what statistics and hooks learn of a call.
+type result struct {
+	outcome     Outcome
+	fallback    FallbackOutcome
+	cause       error
+	thrown      bool
+	ran, total  time.Duration
+	concurrency int64 // 0 if the work never began
+}
+
+func (c *Circuit) begin(ctx context.Context) context.Context {
+	if start := c.set.options.Hooks.Start; start != nil {
+		return start(ctx, c.name, c.group)
+	}
+	return ctx
+}
+
+func (c *Circuit) finish(ctx context.Context, now instant, r *result) {
+	c.meter.add(now, r)
+	if done := c.set.options.Hooks.Done; done != nil {
+		done(ctx, Event{Name: c.name, Group: c.group, Outcome: r.outcome, Fallback: r.fallback, Cause: r.cause, Duration: r.total})
+	}
+}
+
+// protect runs a user's function and stores its error, or a PanicError if it
+// panics or exits the goroutine. The panic is logged because a fallback, or a
+// caller who has left, would hide it.
+func (c *Circuit) protect(err *error, f func() error) {
+	returned := false
+	defer func() {
+		if returned {
+			return
+		}
+		p := newPanicError(recover())
+		*err = p
+		if !errors.Is(p, http.ErrAbortHandler) {
+			c.set.options.Logger.Error("command panicked", "command", c.name, "error", p, "stack", string(p.Stack))
+		}
+	}()
+	*err = f()
+	returned = true
+}

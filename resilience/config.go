@@ -1,0 +1,89 @@
+package resilience
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/virga/virga/internal/names"
+)
+
+// Default is the name, in each map of a [Config], of the settings that apply
+// to everything.
+const Default = "default"
+
+// Config is the outside configuration of a [Set]. The zero Config is valid.
+//
+// Names match ignoring case, '-', '_', '.' and '#', and a Java parameter list
+// is ignored, so "UserApi#get(String)" configures the command "UserApi#Get".
+type Config struct {
+	// Commands is keyed by a command's name, a group's name or [Default].
+	Commands map[string]Settings
+	// Pools is keyed by a pool's name or [Default].
+	Pools map[string]PoolSettings
+	// Collapsers is keyed by a collapser's name or [Default].
+	Collapsers map[string]CollapserSettings
+	// Stream shapes [Set.StreamHandler].
+	Stream StreamSettings
+}
+
+// Validate reports every value that is out of range.
+func (c Config) Validate() error {
+	return errors.Join(
+		validateAll("command", c.Commands),
+		validateAll("pool", c.Pools),
+		validateAll("collapser", c.Collapsers),
+		within("Stream.Interval", c.Stream.Interval, MaxDuration),
+		within("Stream.MaxConnections", c.Stream.MaxConnections, MaxCount),
+	)
+}
+
+type layer[S any] interface {
+	over(lower S) S
+	Validate() error
+}
+
+func validateAll[S layer[S]](kind string, byName map[string]S) error {
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		if err := byName[name].Validate(); err != nil {
+			errs = append(errs, fmt.Errorf("resilience: %s %s: %w", kind, name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// layers holds one map of a Config under folded names.
+type layers[S layer[S]] map[string]S
+
+func newLayers[S layer[S]](byName map[string]S) layers[S] {
+	l := make(layers[S], len(byName))
+	// Sorting settles which of two spellings of one name wins.
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		key := foldName(name)
+		l[key] = l[key].over(byName[name])
+		if bare := withoutParameters(key); bare != key {
+			l[bare] = l[bare].over(byName[name])
+		}
+	}
+	return l
+}
+
+func (l layers[S]) named(name string) S {
+	key := foldName(name)
+	if s, ok := l[key]; ok {
+		return s
+	}
+	return l[withoutParameters(key)]
+}
+
+func foldName(name string) string {
+	return strings.ReplaceAll(names.Fold(name), "#", "")
+}
+
+func withoutParameters(name string) string {
+	bare, _, _ := strings.Cut(name, "(")
+	return bare
+}

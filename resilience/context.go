@@ -1,0 +1,135 @@
+package resilience
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// workContext is the context of a command's work. Unlike context.WithTimeout
+// it is part of the call's one allocation, has no timer of its own, costs
+// nothing more until someone waits on it, and can outlive its deadline.
+type workContext struct {
+	parent context.Context
+
+	mu       sync.Mutex
+	deadline instant // 0 if there is none
+	err      error
+	done     chan struct{}
+	// watched means that the caller is waiting on parent and will pass its end
+	// on, so there is no need to register with it.
+	watched   bool
+	unlink    func() bool
+	followers []func()
+	inline    [2]func()
+}
+
+func (c *workContext) Value(key any) any { return c.parent.Value(key) }
+
+func (c *workContext) Deadline() (time.Time, bool) {
+	c.mu.Lock()
+	deadline := c.deadline
+	c.mu.Unlock()
+	theirs, ok := c.parent.Deadline()
+	if deadline == 0 {
+		return theirs, ok
+	}
+	// Counting from now, not from the epoch, follows changes to the wall clock.
+	now := time.Now()
+	if ours := now.Add(deadline - now.Sub(epoch)); !ok || ours.Before(theirs) {
+		return ours, true
+	}
+	return theirs, true
+}
+
+func (c *workContext) Err() error {
+	if err := c.parent.Err(); err != nil {
+		c.cancel(err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
+}
+
+func (c *workContext) Done() <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.done == nil {
+		c.done = make(chan struct{})
+		if c.err == nil {
+			c.err = c.parent.Err()
+		}
+		if c.err != nil {
+			close(c.done)
+		}
+		c.link()
+	}
+	return c.done
+}
+
+func (c *workContext) link() {
+	if c.done != nil && c.err == nil && !c.watched && c.unlink == nil && c.parent.Done() != nil {
+		c.unlink = context.AfterFunc(c.parent, func() { c.cancel(c.parent.Err()) })
+	}
+}
+
+// AfterFunc lets the context package derive contexts from this one without a
+// goroutine each. It has called Done first.
+func (c *workContext) AfterFunc(f func()) (stop func() bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err != nil {
+		go f()
+		return func() bool { return false }
+	}
+	if c.followers == nil {
+		c.followers = c.inline[:0]
+	}
+	i, stopped := len(c.followers), false
+	c.followers = append(c.followers, f)
+	return func() bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.err != nil || stopped {
+			return false
+		}
+		stopped, c.followers[i] = true, nil
+		for n := len(c.followers); n > 0 && c.followers[n-1] == nil; n-- {
+			c.followers = c.followers[:n-1]
+		}
+		return true
+	}
+}
+
+func (c *workContext) cancel(err error) {
+	c.mu.Lock()
+	if c.err != nil {
+		c.mu.Unlock()
+		return
+	}
+	c.err = err
+	if c.done != nil {
+		close(c.done)
+	}
+	followers, unlink := c.followers, c.unlink
+	c.mu.Unlock()
+
+	if unlink != nil {
+		unlink()
+	}
+	for _, f := range followers {
+		if f != nil {
+			f()
+		}
+	}
+}
+
+func (c *workContext) release() { c.cancel(context.Canceled) }
+
+// hold drops the deadline, leaving the context to its parent and to release.
+func (c *workContext) hold() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.deadline, c.watched = 0, false
+	c.link()
+}

@@ -1,0 +1,218 @@
+package resilience
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// maxCommands bounds a Set, since neither it nor hystrix-go forgets a name.
+const maxCommands = 10_000
+
+// Set owns named commands, their pools and collapsers, and one configuration
+// for them all. It is safe for concurrent use.
+type Set struct {
+	options  Options
+	reuse    bool // keep goroutines and timers between calls
+	alarms   sync.Pool
+	lifetime context.Context
+	stop     context.CancelFunc
+	viewers  atomic.Int64
+
+	mu              sync.Mutex
+	commandConfig   layers[Settings]
+	poolConfig      layers[PoolSettings]
+	collapserConfig layers[CollapserSettings]
+	streamConfig    StreamSettings
+	circuits        map[circuitKey]*Circuit
+	names           map[string]bool
+	pools           map[string]*pool
+	collapsers      map[string]*collapserState
+}
+
+type circuitKey struct{ group, name string }
+
+// NewSet returns an empty Set. Close it when done.
+func NewSet(config Config, options Options) (*Set, error) {
+	s := newSet(options, true)
+	if err := s.Update(config); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func newSet(options Options, reuse bool) *Set {
+	s := &Set{
+		options:    options.withLogger(),
+		reuse:      reuse,
+		circuits:   map[circuitKey]*Circuit{},
+		names:      map[string]bool{},
+		pools:      map[string]*pool{},
+		collapsers: map[string]*collapserState{},
+	}
+	s.lifetime, s.stop = context.WithCancel(context.Background())
+	return s
+}
+
+// Define returns the Circuit of spec's group and name, making it if need be.
+// For one that exists, spec replaces the earlier one, live and with its state
+// kept. Define is not meant for the path of every call: keep the Circuit.
+func (s *Set) Define(spec Spec) (*Circuit, error) {
+	if spec.Name == "" {
+		return nil, errors.New("resilience: a command needs a name")
+	}
+	if err := errors.Join(spec.Settings.Validate(), spec.Defaults.Validate(), spec.Pool.Validate()); err != nil {
+		return nil, fmt.Errorf("resilience: command %s: %w", spec.Name, err)
+	}
+	spec.Group = cmp.Or(spec.Group, spec.Name)
+	spec.Settings, spec.Defaults = spec.Settings.over(Settings{}), spec.Defaults.over(Settings{})
+	spec.Pool = spec.Pool.over(PoolSettings{})
+	c, err := s.define(spec)
+	if err != nil {
+		return nil, err
+	}
+	c.breaker.announce()
+	return c, nil
+}
+
+func (s *Set) define(spec Spec) (*Circuit, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := circuitKey{spec.Group, spec.Name}
+	c := s.circuits[key]
+	if c == nil {
+		if len(s.circuits) == maxCommands {
+			return nil, fmt.Errorf("resilience: command %s: a Set holds at most %d commands", spec.Name, maxCommands)
+		}
+		// One interface may be used for two services, which fail separately.
+		circuitName := spec.Name
+		if s.names[spec.Name] {
+			circuitName = spec.Group + "::" + spec.Name
+		}
+		c = &Circuit{name: spec.Name, group: spec.Group, set: s, breaker: newBreaker(spec.Name, spec.Group, circuitName, s.options)}
+		s.circuits[key], s.names[spec.Name] = c, true
+	}
+	c.spec = spec
+	s.configure(c)
+	return c, nil
+}
+
+func (s *Set) configure(c *Circuit) {
+	builtin := builtinSettings()
+	builtin.Pool = c.group
+	settings := s.commandConfig.named(c.name).
+		over(s.commandConfig.named(c.group)).
+		over(c.spec.Settings).
+		over(s.commandConfig[Default]).
+		over(c.spec.Defaults).
+		over(builtin)
+	if settings.Isolation == Semaphore {
+		settings.Breaker.Kind = settings.Breaker.kind(Native)
+		c.apply(settings, nil)
+		return
+	}
+	settings.Breaker.Kind = settings.Breaker.kind(Hystrix)
+	key := foldName(settings.Pool)
+	p := s.pools[key]
+	if p == nil {
+		p = &pool{name: settings.Pool, reuse: s.reuse && s.lifetime.Err() == nil}
+		s.pools[key] = p
+	}
+	p.code = c.spec.Pool.over(p.code)
+	s.configurePool(p)
+	c.apply(settings, p)
+}
+
+func (s *Set) configurePool(p *pool) {
+	p.configure(s.poolConfig.named(p.name).over(p.code).over(s.poolConfig[Default]))
+}
+
+// Update replaces the whole configuration, or changes nothing if it is not
+// valid. Breakers keep their state and counts, and calls under way finish
+// under the settings they began with.
+func (s *Set) Update(config Config) error {
+	if err := config.Validate(); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	s.commandConfig = newLayers(config.Commands)
+	s.poolConfig = newLayers(config.Pools)
+	s.collapserConfig = newLayers(config.Collapsers)
+	s.streamConfig = config.Stream
+	for _, p := range s.pools {
+		s.configurePool(p)
+	}
+	circuits := s.sortedCircuits()
+	for _, c := range circuits {
+		s.configure(c)
+	}
+	for _, c := range s.collapsers {
+		c.configure(s.collapserConfig)
+	}
+	s.mu.Unlock()
+
+	for _, c := range circuits {
+		c.breaker.announce()
+	}
+	return nil
+}
+
+// Circuits returns every command, ordered by group and name.
+func (s *Set) Circuits() []*Circuit {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.sortedCircuits()
+}
+
+func (s *Set) sortedCircuits() []*Circuit {
+	return slices.SortedFunc(maps.Values(s.circuits), func(a, b *Circuit) int {
+		return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.name, b.name))
+	})
+}
+
+// Health is the "hystrix" component of a health report, and marshals as
+// Spring's does. Circuits are named "group::name".
+type Health struct {
+	// Status is "UP", or "CIRCUIT_OPEN" if Open is not empty.
+	Status string `json:"status"`
+	// Open lists every circuit that is not closed.
+	Open []string `json:"openCircuitBreakers,omitempty"`
+	// HalfOpen lists those of Open that are admitting trial calls.
+	HalfOpen []string `json:"halfOpenCircuitBreakers,omitempty"`
+}
+
+// Health names the circuits that are not closed.
+func (s *Set) Health() Health {
+	h := Health{Status: "UP"}
+	for _, c := range s.Circuits() {
+		state := c.State()
+		if state == Closed {
+			continue
+		}
+		name := c.group + "::" + c.name
+		h.Status, h.Open = "CIRCUIT_OPEN", append(h.Open, name)
+		if state == HalfOpen {
+			h.HalfOpen = append(h.HalfOpen, name)
+		}
+	}
+	return h
+}
+
+// Close stops the pools' idle goroutines and waits for them, ends the streams
+// being served, and cancels work that InterruptOnTimeout has let run on. It
+// does not wait for work, which may ignore its context: each busy goroutine
+// exits when its work returns. Commands still run afterwards.
+func (s *Set) Close() {
+	s.mu.Lock()
+	s.stop()
+	pools := slices.Collect(maps.Values(s.pools))
+	s.mu.Unlock()
+	for _, p := range pools {
+		p.close()
+	}
+}

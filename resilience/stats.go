@@ -1,0 +1,204 @@
+package resilience
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Stats is a snapshot of a [Set].
+type Stats struct {
+	Commands   []CommandStats
+	Pools      []PoolStats
+	Collapsers []CollapserStats
+}
+
+// CommandStats is a snapshot of a command. Counts cover its rolling window.
+type CommandStats struct {
+	Name, Group string
+	Settings    Settings
+	State       State
+	// Requests and Errors are the calls that the breaker has counted since it
+	// last closed.
+	Requests, Errors int64
+	ErrorPercent     int
+	// Outcomes and Fallbacks leave out what has not happened.
+	Outcomes  map[Outcome]int64
+	Fallbacks map[FallbackOutcome]int64
+	// Thrown counts calls that returned an error to their caller.
+	Thrown int64
+	// Emits and FallbackEmits count the results of streams.
+	Emits, FallbackEmits int64
+	// Collapsed counts the keys that collapsers sent through the command.
+	Collapsed int64
+	// Running includes work whose caller has left.
+	Running, MaxRunning int
+	// Execution is the time from admission to the outcome, and Total adds the
+	// fallback. Both cover calls whose work began, over the latency window.
+	Execution, Total Distribution[time.Duration]
+}
+
+// PoolStats is a snapshot of a pool.
+type PoolStats struct {
+	Name     string
+	Settings PoolSettings
+	// Limit is how many calls may run at once.
+	Limit                int
+	Active, Idle, Queued int
+	// Largest, Started and Completed cover the pool's whole life.
+	Largest            int
+	Started, Completed int64
+	// Executed, Rejected and MaxActive cover its rolling window.
+	Executed, Rejected int64
+	MaxActive          int
+}
+
+// CollapserStats is a snapshot of a collapser over its rolling window.
+type CollapserStats struct {
+	Name                        string
+	Settings                    CollapserSettings
+	Batched, Batches, FromCache int64
+	BatchSize                   Distribution[int]
+}
+
+// Stats returns a snapshot of every command, pool and collapser, in order.
+func (s *Set) Stats() Stats {
+	s.mu.Lock()
+	circuits := s.sortedCircuits()
+	pools := slices.SortedFunc(maps.Values(s.pools), func(a, b *pool) int { return cmp.Compare(a.name, b.name) })
+	collapsers := slices.SortedFunc(maps.Values(s.collapsers), func(a, b *collapserState) int { return cmp.Compare(a.name, b.name) })
+	s.mu.Unlock()
+
+	var stats Stats
+	for _, c := range circuits {
+		stats.Commands = append(stats.Commands, c.Stats())
+	}
+	for _, p := range pools {
+		stats.Pools = append(stats.Pools, p.stats())
+	}
+	for _, c := range collapsers {
+		stats.Collapsers = append(stats.Collapsers, c.stats())
+	}
+	return stats
+}
+
+// Stats returns a snapshot of the command.
+func (c *Circuit) Stats() CommandStats {
+	var (
+		n   counts
+		l   latencies
+		now = clock()
+	)
+	c.meter.mu.Lock()
+	c.meter.counts.sum(now, &n)
+	if c.meter.timed {
+		c.meter.latencies.sum(now, &l)
+	}
+	c.meter.mu.Unlock()
+
+	state, h, running := c.State(), c.breaker.health(now), c.running.Load()
+	n.fallbacks[FallbackUnused] = 0
+	return CommandStats{
+		Name: c.name, Group: c.group, Settings: c.Settings(), State: state,
+		Requests: h.requests, Errors: h.errors, ErrorPercent: h.errorPercent(),
+		Outcomes: nonZero[Outcome](n.outcomes[:]), Fallbacks: nonZero[FallbackOutcome](n.fallbacks[:]),
+		Thrown: n.thrown, Emits: n.emits, FallbackEmits: n.fallbackEmits, Collapsed: n.collapsed,
+		Running: int(running), MaxRunning: int(max(n.maxRunning, running)),
+		Execution: distribution(&l.execution, time.Microsecond), Total: distribution(&l.total, time.Microsecond),
+	}
+}
+
+func nonZero[K ~uint8](counts []int64) map[K]int64 {
+	m := map[K]int64{}
+	for k, n := range counts {
+		if n != 0 {
+			m[K(k)] = n
+		}
+	}
+	return m
+}
+
+func (p *pool) stats() PoolStats {
+	var n poolCounts
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.counts.sum(clock(), &n)
+	return PoolStats{
+		Name: p.name, Settings: p.settings.over(PoolSettings{}), Limit: p.limit,
+		Active: p.active, Idle: len(p.idle), Queued: p.queue.Len(),
+		Largest: p.largest, Started: p.started, Completed: p.completed,
+		Executed: n.executed, Rejected: n.rejected, MaxActive: max(n.maxActive, p.active),
+	}
+}
+
+// meter keeps a command's statistics.
+type meter struct {
+	mu        sync.Mutex
+	counts    window[counts, *counts]
+	timed     bool
+	latencies window[latencies, *latencies]
+}
+
+type counts struct {
+	outcomes                                            [outcomes]int64
+	fallbacks                                           [fallbackOutcomes]int64
+	thrown, emits, fallbackEmits, collapsed, maxRunning int64
+}
+
+func (c *counts) add(other *counts) {
+	for i, n := range other.outcomes {
+		c.outcomes[i] += n
+	}
+	for i, n := range other.fallbacks {
+		c.fallbacks[i] += n
+	}
+	c.thrown += other.thrown
+	c.emits += other.emits
+	c.fallbackEmits += other.fallbackEmits
+	c.collapsed += other.collapsed
+	c.maxRunning = max(c.maxRunning, other.maxRunning)
+}
+
+// latencies are in microseconds.
+type latencies struct{ execution, total histogram }
+
+func (l *latencies) add(other *latencies) {
+	l.execution.add(&other.execution)
+	l.total.add(&other.total)
+}
+
+func (m *meter) configure(s Settings) {
+	now := clock()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.counts.resize(now, s.Breaker.Window, s.Breaker.Buckets)
+	if m.timed = *s.LatencyEnabled; m.timed {
+		m.latencies.resize(now, s.LatencyWindow, s.LatencyBuckets)
+	}
+}
+
+func (m *meter) add(now instant, r *result) {
+	m.mu.Lock()
+	c := m.counts.at(now)
+	c.outcomes[r.outcome]++
+	c.fallbacks[r.fallback]++
+	c.maxRunning = max(c.maxRunning, r.concurrency)
+	if r.thrown {
+		c.thrown++
+	}
+	if m.timed && r.concurrency > 0 {
+		l := m.latencies.at(now)
+		l.execution.observe(r.ran.Microseconds())
+		l.total.observe(r.total.Microseconds())
+	}
+	m.mu.Unlock()
+}
+
+func (m *meter) count(more counts) {
+	now := clock()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.counts.at(now).add(&more)
+}
