@@ -13,7 +13,8 @@ import (
 
 const (
 	maxHookSize     = 25 << 20 // GitHub's own limit
-	maxHooksAtOnce  = 8
+	largeHook       = 256 << 10
+	maxLargeHooks   = 8 // being read at once
 	hookReadTimeout = 10 * time.Second
 
 	// Past these, one event for everybody is cheaper than an event for each.
@@ -54,11 +55,13 @@ func (s *Server) readHook(w http.ResponseWriter, r *http.Request, verify bool) (
 		return nil, refused
 	}
 	// A signature can be checked only after reading, so anyone can get this far.
-	select {
-	case s.hookLoad <- struct{}{}:
-		defer func() { <-s.hookLoad }()
-	case <-r.Context().Done():
-		return nil, unavailable(r.Context().Err())
+	if r.ContentLength < 0 || r.ContentLength > largeHook {
+		select {
+		case s.hookLoad <- struct{}{}:
+			defer func() { <-s.hookLoad }()
+		case <-r.Context().Done():
+			return nil, unavailable(r.Context().Err())
+		}
 	}
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(hookReadTimeout)) // not every writer has deadlines

@@ -62,7 +62,7 @@ type Server struct {
 
 	parsed   *parseCache
 	answers  answerCache
-	hookLoad chan struct{} // one token for each hook whose body is being read
+	hookLoad chan struct{} // one token for each large hook that is being read
 	// folderImports is set once a file on disk has imported another.
 	folderImports atomic.Bool
 }
@@ -76,7 +76,7 @@ func New(ctx context.Context, s Settings, o Options) (*Server, error) {
 	srv := &Server{
 		settings: s, options: o, log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		overrides: source{name: "overrides"}, platform: "none",
-		parsed: newParseCache(), hookLoad: make(chan struct{}, maxHooksAtOnce),
+		parsed: newParseCache(), hookLoad: make(chan struct{}, maxLargeHooks),
 	}
 	srv.cipher, _ = s.cipher() // Validate has tried it
 	srv.protected = s.Access.Protect(http.HandlerFunc(srv.route))

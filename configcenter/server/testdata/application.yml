@@ -1,0 +1,3 @@
+shop:
+  fee: 2
+  banner: Delivery costs ${shop.fee}
