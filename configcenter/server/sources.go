@@ -216,6 +216,8 @@ func (c *collector) addImport(loc location, dir, target string, depth int) error
 		return nil
 	case outside:
 		return errors.New("it leads out of the repository or folder")
+	case c.seen[loc.base+"/"+file]:
+		return nil
 	case depth > maxImportDepth:
 		return fmt.Errorf("imports are nested more than %d deep", maxImportDepth)
 	}

@@ -67,6 +67,9 @@ func (c *Commit) ReadFile(name string) (data []byte, err error) {
 		data, err = readBlob(s, n.hash, MaxFileSize)
 		return err
 	})
+	if errors.Is(err, fs.ErrNotExist) {
+		err = ErrUnavailable // a missing pack is not a missing file
+	}
 	return data, err
 }
 

@@ -56,13 +56,21 @@ func (l *local) references(context.Context) (func(plumbing.ReferenceName) (plumb
 	}, nil
 }
 
-func (l *local) read(use func(*filesystem.Storage) error) error {
-	s, err := l.open()
-	if err != nil {
-		return err
+// read tries again if an object vanishes, as it does when git moves it to
+// another pack.
+func (l *local) read(use func(*filesystem.Storage) error) (err error) {
+	for range 3 {
+		var s *filesystem.Storage
+		if s, err = l.open(); err != nil {
+			break
+		}
+		err = use(s)
+		s.Close()
+		if err == nil || errors.Is(err, ErrTooLarge) || errors.Is(err, ErrNoLabel) {
+			break
+		}
 	}
-	defer s.Close()
-	return use(s)
+	return err
 }
 
 func (l *local) err() error {
