@@ -5,6 +5,7 @@ import "github.com/spf13/cobra"
 // commands returns the top-level commands.
 func commands() []*cobra.Command {
 	return []*cobra.Command{
+		genCommand(),
 		versionCommand(),
 	}
 }

@@ -1,0 +1,109 @@
+package gen
+
+import (
+	"go/ast"
+	"go/token"
+	"slices"
+	"strings"
+)
+
+// A directive is a comment such as "//virga:route GET /get/{id}".
+type directive struct {
+	pos  token.Pos
+	name string
+	args []string
+}
+
+var directiveNames = []string{"client", "route", "query", "header", "form", "file", "body"}
+
+func parseDirective(c *ast.Comment) (directive, bool) {
+	text, ok := strings.CutPrefix(c.Text, "//virga:")
+	if !ok {
+		return directive{}, false
+	}
+	text, _, _ = strings.Cut(text, " // ") // a remark
+	d := directive{pos: c.Pos()}
+	if words := strings.Fields(text); len(words) > 0 {
+		d.name, d.args = words[0], words[1:]
+	}
+	return d, true
+}
+
+func directivesIn(groups ...*ast.CommentGroup) []directive {
+	var found []directive
+	for _, group := range groups {
+		if group == nil {
+			continue
+		}
+		for _, c := range group.List {
+			if d, ok := parseDirective(c); ok {
+				found = append(found, d)
+			}
+		}
+	}
+	return found
+}
+
+// An annotated is a type declaration with a //virga:client directive.
+type annotated struct {
+	file   *ast.File
+	spec   *ast.TypeSpec
+	client directive
+}
+
+// findAnnotated also reports the directives of file that would have no effect.
+func (g *generator) findAnnotated(file *ast.File, methods declarations) []annotated {
+	var found []annotated
+	placed := map[token.Pos]bool{}
+	for _, decl := range file.Decls {
+		decl, ok := decl.(*ast.GenDecl)
+		if !ok || decl.Tok != token.TYPE {
+			continue
+		}
+		for _, spec := range decl.Specs {
+			spec := spec.(*ast.TypeSpec)
+			doc := spec.Doc
+			if doc == nil && len(decl.Specs) == 1 {
+				doc = decl.Doc
+			}
+			clients := slices.DeleteFunc(directivesIn(doc), func(d directive) bool { return d.name != "client" })
+			for i, d := range clients {
+				placed[d.pos] = true
+				if i == 0 {
+					found = append(found, annotated{file, spec, d})
+				} else {
+					g.mistake(d.pos, "%s has a second //virga:client directive", spec.Name)
+				}
+			}
+		}
+	}
+	for _, field := range methods {
+		for _, d := range directivesIn(field.Doc, field.Comment) {
+			placed[d.pos] = d.name != "client"
+		}
+	}
+	for _, group := range file.Comments {
+		for _, c := range group.List {
+			g.checkComment(c, placed[c.Pos()])
+		}
+	}
+	return found
+}
+
+func (g *generator) checkComment(c *ast.Comment, placed bool) {
+	d, ok := parseDirective(c)
+	switch {
+	case !ok:
+		text, spaced := strings.CutPrefix(c.Text, "// virga:")
+		if name, _, _ := strings.Cut(text, " "); spaced && slices.Contains(directiveNames, name) {
+			g.mistake(c.Pos(), "a directive has no space after the slashes: write //virga:%s", name)
+		}
+	case !slices.Contains(directiveNames, d.name):
+		g.mistake(d.pos, "unknown directive //virga:%s; the directives are %s", d.name, strings.Join(directiveNames, ", "))
+	case placed:
+	case d.name == "client":
+		g.mistake(d.pos, "//virga:client must be directly above a top-level interface type")
+	default:
+		g.mistake(d.pos, "//virga:%s must be directly above a method of an interface", d.name)
+	}
+}

@@ -1,0 +1,48 @@
+package gen
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// initialisms are the words that Go writes in one case.
+var initialisms = []string{
+	"ACL", "API", "ASCII", "CPU", "CSS", "DNS", "GUID", "HTML", "HTTP", "HTTPS", "ID", "IP", "JSON", "QPS", "RAM",
+	"RPC", "SKU", "SQL", "SSH", "TCP", "TLS", "TTL", "UDP", "UI", "UID", "URI", "URL", "UUID", "VM", "XML",
+}
+
+var wordPattern = regexp.MustCompile(`\p{Lu}+[^\p{Lu}_]*|[^\p{Lu}_]+`)
+
+// exported turns id into ID, ids into IDs and page_size into PageSize.
+func exported(name string) string {
+	var b strings.Builder
+	for _, word := range wordPattern.FindAllString(name, -1) {
+		stem, plural := strings.CutSuffix(word, "s")
+		switch {
+		case slices.Contains(initialisms, strings.ToUpper(word)):
+			b.WriteString(strings.ToUpper(word))
+		case plural && slices.Contains(initialisms, strings.ToUpper(stem)):
+			b.WriteString(strings.ToUpper(stem) + "s")
+		default:
+			runes := []rune(word)
+			runes[0] = unicode.ToUpper(runes[0])
+			b.WriteString(string(runes))
+		}
+	}
+	return b.String()
+}
+
+// unexported turns ID into id, IDs into ids and URLPath into urlPath.
+func unexported(name string) string {
+	runes := []rune(name)
+	n := 0
+	for n < len(runes) && unicode.IsUpper(runes[n]) {
+		n++
+	}
+	if n > 1 && n < len(runes) && unicode.IsLower(runes[n]) && string(runes[n:]) != "s" {
+		n-- // the last capital starts the next word
+	}
+	return strings.ToLower(string(runes[:n])) + string(runes[n:])
+}

@@ -1,0 +1,124 @@
+package gen
+
+import (
+	"errors"
+	"fmt"
+	"go/token"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A route is what a //virga:route directive says.
+type route struct {
+	verb      string
+	path      string
+	variables []string
+	status    int // 0 if not stated
+}
+
+var verbs = []string{
+	http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut,
+	http.MethodPatch, http.MethodDelete, http.MethodOptions,
+}
+
+func parseRoute(prefix string, args []string) (route, error) {
+	if len(args) < 2 || len(args) > 3 {
+		return route{}, errors.New("want //virga:route METHOD /PATH [STATUS]")
+	}
+	r := route{verb: args[0], path: prefix + args[1]}
+	switch {
+	case !slices.Contains(verbs, r.verb):
+		return r, fmt.Errorf("unknown HTTP method %q; want one of %s", r.verb, strings.Join(verbs, ", "))
+	case !strings.HasPrefix(args[1], "/"):
+		return r, fmt.Errorf("the path %q must start with a slash", args[1])
+	case strings.ContainsAny(r.path, "?#"):
+		return r, errors.New("a path has no query or fragment; query parameters come from the method's parameters")
+	}
+	if prefix != "" && args[1] == "/" {
+		r.path = prefix
+	}
+	if len(args) == 3 {
+		if r.status, _ = strconv.Atoi(args[2]); r.status/100 != 2 {
+			return r, fmt.Errorf("the status of a success must be from 200 to 299, not %s", args[2])
+		}
+	}
+	segments := strings.Split(r.path, "/")[1:]
+	for i, segment := range segments {
+		if err := r.addSegment(segment, i == len(segments)-1); err != nil {
+			return r, err
+		}
+	}
+	return r, nil
+}
+
+func (r *route) addSegment(segment string, last bool) error {
+	if !strings.ContainsAny(segment, "{}") {
+		switch text, err := url.PathUnescape(segment); {
+		case err != nil:
+			return fmt.Errorf("in the path: %w", err)
+		case text == "." || text == ".." || text == "/" || text == "" && !last:
+			return errors.New("the path has an empty or dot segment")
+		case strings.Contains(segment, "*"):
+			return errors.New("* is not a wildcard here; write {name} for one segment or {name...} for the rest of the path")
+		}
+		return nil
+	}
+	inner, opened := strings.CutPrefix(segment, "{")
+	inner, closed := strings.CutSuffix(inner, "}")
+	name, rest := strings.CutSuffix(inner, "...")
+	switch {
+	case !opened || !closed || !token.IsIdentifier(name):
+		return fmt.Errorf("%s is not a path variable, which is a parameter's name in braces and fills a whole segment", segment)
+	case rest && !last:
+		return fmt.Errorf("%s must end the path", segment)
+	case slices.Contains(r.variables, name):
+		return fmt.Errorf("the path has {%s} twice", name)
+	}
+	r.variables = append(r.variables, name)
+	return nil
+}
+
+// Route is the route as a client is given it.
+func (r route) Route() string { return r.verb + " " + r.path }
+
+// Pattern is the route as http.ServeMux is given it, for which a bare final
+// slash would match everything below.
+func (r route) Pattern() string {
+	if strings.HasSuffix(r.path, "/") {
+		return r.Route() + "{$}"
+	}
+	return r.Route()
+}
+
+// takesBody reports whether parameters go in the body unless told otherwise.
+func (r route) takesBody() bool {
+	return r.verb == http.MethodPost || r.verb == http.MethodPut || r.verb == http.MethodPatch
+}
+
+// checkConflicts asks http.ServeMux itself, which would otherwise panic when
+// the server starts.
+func (g *generator) checkConflicts(a *api) {
+	mux := http.NewServeMux()
+	for i, m := range a.Methods {
+		if mount(mux, m) {
+			continue
+		}
+		message := "http.ServeMux does not accept the route " + m.Route()
+		for _, other := range a.Methods[:i] {
+			if pair := http.NewServeMux(); mount(pair, other) && !mount(pair, m) {
+				message = fmt.Sprintf("%s conflicts with %s of %s: some request matches both, and neither is more specific", m.Route(), other.Route(), other.Name)
+				break
+			}
+		}
+		g.mistake(m.routePos, "%s", message)
+	}
+}
+
+func mount(mux *http.ServeMux, m *method) (ok bool) {
+	defer func() { ok = recover() == nil }()
+	mux.Handle(m.Pattern(), http.NotFoundHandler())
+	return true
+}
