@@ -11,9 +11,12 @@ import (
 // value nor a default.
 var ErrUnresolved = errors.New("has no value and no default")
 
+// ErrRunaway is wrapped by the errors for a cycle and for passing a limit.
+var ErrRunaway = errors.New("placeholders cannot be filled")
+
 var (
-	errPlaceholderDepth = fmt.Errorf("placeholders are nested more than %d deep", MaxDepth)
-	errPlaceholderSize  = fmt.Errorf("placeholders expand to more than the limit of %d MiB", maxExpansion>>20)
+	errPlaceholderDepth = fmt.Errorf("%w: they are nested more than %d deep", ErrRunaway, MaxDepth)
+	errPlaceholderSize  = fmt.Errorf("%w: they expand to more than the limit of %d MiB", ErrRunaway, maxExpansion>>20)
 )
 
 // A Value is a text in which placeholders are, or have been, filled.
@@ -26,6 +29,8 @@ type Value struct {
 	Literal bool
 	// Secret spreads to every value that is built from this one.
 	Secret bool
+	// Err marks a value that is known to be unusable, and spreads likewise.
+	Err error
 }
 
 // A Resolver fills ${name} and ${name:default} placeholders, which may nest;
@@ -63,14 +68,14 @@ type expansion struct {
 func (r *Resolver) Resolve(v Value) (Value, error) { return r.resolve(v, 0) }
 
 func (r *Resolver) resolve(v Value, depth int) (Value, error) {
-	if v.Literal || !strings.Contains(v.Text, "${") {
-		return v, nil
+	if v.Err != nil || v.Literal || !strings.Contains(v.Text, "${") {
+		return v, v.Err
 	}
 	if known, ok := r.done[v.Key]; ok {
 		return known.value, known.err
 	}
 	if i := slices.Index(r.path, v.Key); i >= 0 {
-		return v, fmt.Errorf("placeholders form a cycle: %s -> %s", strings.Join(r.path[i:], " -> "), v.Key)
+		return v, fmt.Errorf("%w: they form a cycle, %s -> %s", ErrRunaway, strings.Join(r.path[i:], " -> "), v.Key)
 	}
 	r.path = append(r.path, v.Key)
 	e := expansion{key: v.Key, secret: v.Secret}

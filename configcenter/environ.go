@@ -1,0 +1,138 @@
+package configcenter
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/virga/virga/internal/names"
+	"github.com/virga/virga/internal/props"
+)
+
+// A variable is one environment variable. Its name does not say which
+// underscores stand for dots, so it is matched against keys, not parsed.
+type variable struct {
+	entry
+	name string
+	// words is the name in lower case, with one dot for each run of separators.
+	words string
+	// ambient marks what shells and platforms set for their own ends. Only a
+	// placeholder can reach it, so that PATH does not replace a key "path".
+	ambient bool
+	// applied marks a variable that replaced an entry, which now stands for it.
+	applied bool
+}
+
+type environment struct {
+	all    []*variable // sorted by name
+	byName map[string]*variable
+	byFold map[string][]*variable
+}
+
+var (
+	shellVariable = regexp.MustCompile(`^(?i:HOME|PATH|USER|USERNAME|LOGNAME|SHELL|PWD|OLDPWD|LANG|LANGUAGE|TERM|HOSTNAME|MAIL|EDITOR|PAGER|DISPLAY|TMP|TEMP|TMPDIR|OS)$`)
+	// Kubernetes and Docker describe every nearby service in these.
+	linkVariable = regexp.MustCompile(`_PORT=(tcp|udp)://|^[^=]*_PORT_\d+_(TCP|UDP)`)
+)
+
+func readEnvironment(environ []string) environment {
+	env := environment{byName: map[string]*variable{}, byFold: map[string][]*variable{}}
+	for _, pair := range slices.Backward(environ) {
+		name, value, ok := strings.Cut(pair, "=")
+		words := strings.Join(strings.FieldsFunc(strings.ToLower(name), func(r rune) bool {
+			return strings.ContainsRune("_.-[]", r)
+		}), ".")
+		if !ok || words == "" || env.byName[name] != nil {
+			continue
+		}
+		v := &variable{name: name, words: words}
+		v.ambient = name[0] == '_' || name == jsonVariable || shellVariable.MatchString(name) ||
+			strings.Contains(name, "_PORT") && linkVariable.MatchString(pair)
+		v.Property = Property{
+			Key:    keyFor(words),
+			Value:  value,
+			Source: "environment variable " + name,
+			Secret: secretKey(props.Canonical(name)) || secretKey(words),
+		}
+		env.byName[name] = v
+		env.all = append(env.all, v)
+	}
+	slices.SortFunc(env.all, func(a, b *variable) int { return strings.Compare(a.name, b.name) })
+	for _, v := range env.all {
+		fold := names.Fold(v.words)
+		env.byFold[fold] = append(env.byFold[fold], v)
+	}
+	return env
+}
+
+// keyFor guesses the key that a variable's words spell.
+func keyFor(words string) string {
+	var key strings.Builder
+	for word := range strings.SplitSeq(words, ".") {
+		switch {
+		case props.IsIndex(word):
+			key.WriteString("[" + word + "]")
+		case key.Len() > 0:
+			key.WriteString("." + word)
+		default:
+			key.WriteString(word)
+		}
+	}
+	return key.String()
+}
+
+// cutWords returns the words after those that spell a canonical key. Each dot
+// of the key must fall between two words, but an element may take several:
+// "my.firstname" matches MY_FIRSTNAME and MY_FIRST_NAME, and not MYFIRSTNAME.
+func cutWords(words, key string) (rest string, ok bool) {
+	if key == "" {
+		return words, true
+	}
+	for i := range len(key) {
+		if key[i] != '.' {
+			words = strings.TrimPrefix(words, ".")
+		}
+		if words == "" || words[0] != key[i] {
+			return "", false
+		}
+		words = words[1:]
+	}
+	if words == "" {
+		return "", true
+	}
+	return strings.CutPrefix(words, ".")
+}
+
+// find returns the variable that spells a canonical key, or nil.
+func (env *environment) find(key string, ambient bool) *variable {
+	if len(env.all) == 0 {
+		return nil
+	}
+	var buf [128]byte
+	fold := buf[:0]
+	for i := range len(key) {
+		if key[i] != '.' {
+			fold = append(fold, key[i])
+		}
+	}
+	for _, v := range env.byFold[string(fold)] {
+		if _, ok := cutWords(v.words, key); ok && (ambient || !v.ambient) {
+			return v
+		}
+	}
+	return nil
+}
+
+// related reports whether a variable that replaced no entry is evidently
+// meant as configuration.
+func (s *Snapshot) related(v *variable) bool {
+	root, rest, _ := strings.Cut(v.words, ".")
+	if v.ambient || v.applied || rest == "" || rest == "service.host" || strings.HasPrefix(rest, "service.port") {
+		return false
+	}
+	switch root {
+	case "spring", "server", "management", "logging", "eureka", "hystrix", "ribbon", "feign", "zuul", "encrypt", "virga":
+		return true
+	}
+	return s.nodes[root] != nil || strings.Contains(v.words, ".ribbon.")
+}

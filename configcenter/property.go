@@ -1,0 +1,203 @@
+package configcenter
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A Property is one key, its value and where they came from. Printing or
+// logging it shows no secret.
+type Property struct {
+	// Key is spelt as in its source.
+	Key string
+	// Value has its placeholders filled and is decrypted, unless Err is set.
+	Value string
+	// Source names a file, a layer of a remote source, "command line" or
+	// "environment variable NAME".
+	Source string
+	// Line is the line in Source, or zero.
+	Line int
+	// Secret is set if the key looks like a secret's, the value was decrypted,
+	// or a placeholder brought in another secret.
+	Secret bool
+	// Err says why the value cannot be used, such as a placeholder that has no
+	// value. Text and the other conversions return it.
+	Err error
+}
+
+// Origin returns "source:line", or the source alone.
+func (p Property) Origin() string {
+	if p.Line == 0 {
+		return p.Source
+	}
+	return p.Source + ":" + strconv.Itoa(p.Line)
+}
+
+// String returns "key=value", with the value masked.
+func (p Property) String() string { return p.Key + "=" + p.Masked() }
+
+// LogValue implements [slog.LogValuer].
+func (p Property) LogValue() slog.Value { return slog.StringValue(p.String()) }
+
+// A KeyError is a fault in one property.
+type KeyError struct {
+	Key    string
+	Origin string
+	Err    error
+}
+
+func (e *KeyError) Error() string { return e.Origin + ": " + e.Key + ": " + e.Err.Error() }
+
+func (e *KeyError) Unwrap() error { return e.Err }
+
+// Errorf returns a [*KeyError] for the property. To quote the value, pass
+// Masked.
+func (p Property) Errorf(format string, args ...any) error {
+	return &KeyError{Key: p.Key, Origin: p.Origin(), Err: fmt.Errorf(format, args...)}
+}
+
+// Text returns the value, or an error if it cannot be used.
+func (p Property) Text() (string, error) {
+	if p.Err != nil {
+		return "", p.Errorf("%w", p.Err)
+	}
+	return p.Value, nil
+}
+
+// blank reports whether the key was given no value, as in "timeout:".
+func (p Property) blank() bool { return p.Err == nil && strings.TrimSpace(p.Value) == "" }
+
+func convert[T any](p Property, want string, parse func(string) (T, error)) (T, error) {
+	var zero T
+	text, err := p.Text()
+	if err != nil {
+		return zero, err
+	}
+	v, err := parse(strings.TrimSpace(text))
+	if errors.Is(err, strconv.ErrRange) {
+		return zero, p.Errorf("%.80q is out of range", p.Masked())
+	} else if err != nil {
+		return zero, p.Errorf("%.80q is not %s", p.Masked(), want)
+	}
+	return v, nil
+}
+
+// Bool reads true, yes, on or 1, and false, no, off or 0, in any case.
+func (p Property) Bool() (bool, error) {
+	return convert(p, "true or false", func(s string) (bool, error) {
+		switch strings.ToLower(s) {
+		case "true", "yes", "on", "1":
+			return true, nil
+		case "false", "no", "off", "0":
+			return false, nil
+		}
+		return false, strconv.ErrSyntax
+	})
+}
+
+// Int reads a whole number, in decimal or after 0x. Leading zeros do not make
+// it octal, and underscores may group its digits.
+func (p Property) Int() (int64, error) { return p.signed(64) }
+
+func (p Property) signed(bits int) (int64, error) {
+	return convert(p, "a whole number", func(s string) (int64, error) {
+		digits, base := integerBase(s)
+		return strconv.ParseInt(digits, base, bits)
+	})
+}
+
+func (p Property) unsigned(bits int) (uint64, error) {
+	return convert(p, "a whole number of zero or more", func(s string) (uint64, error) {
+		digits, base := integerBase(strings.TrimPrefix(s, "+"))
+		return strconv.ParseUint(digits, base, bits)
+	})
+}
+
+func integerBase(s string) (digits string, base int) {
+	if strings.ContainsAny(s, "xX") {
+		return s, 0
+	}
+	return strings.ReplaceAll(s, "_", ""), 10
+}
+
+// Float reads a finite number.
+func (p Property) Float() (float64, error) { return p.float(64) }
+
+func (p Property) float(bits int) (float64, error) {
+	return convert(p, "a number", func(s string) (float64, error) {
+		f, err := strconv.ParseFloat(strings.ReplaceAll(s, "_", ""), bits)
+		if err == nil && (math.IsNaN(f) || math.IsInf(f, 0)) {
+			err = strconv.ErrSyntax
+		}
+		return f, err
+	})
+}
+
+var (
+	quantity    = regexp.MustCompile(`^([-+]?\d[\d_]{0,40}(?:\.\d{1,20})?) *([a-zµ]*)$`)
+	isoDuration = regexp.MustCompile(`^([-+]?)p(?:(\d+)d)?(?:t([\d.hms]+))?$`)
+)
+
+// Duration reads Spring's forms (500ms, 2d, PT10S) and Go's (1m30s). A bare
+// number counts in the given unit.
+func (p Property) Duration(unit time.Duration) (time.Duration, error) {
+	return convert(p, "a duration such as 500ms or 10s", func(s string) (time.Duration, error) {
+		const day = 24 * time.Hour
+		s = strings.ToLower(s)
+		if m := quantity.FindStringSubmatch(s); m != nil {
+			switch m[2] {
+			case "":
+				return scale(m[1], unit)
+			case "d":
+				return scale(m[1], day)
+			}
+			return time.ParseDuration(strings.ReplaceAll(m[1], "_", "") + m[2])
+		}
+		if m := isoDuration.FindStringSubmatch(s); m != nil && m[2]+m[3] != "" {
+			days, err := scale("0"+m[2], day)
+			if err != nil {
+				return 0, err
+			}
+			s = m[1] + days.String() + m[3]
+		}
+		return time.ParseDuration(s)
+	})
+}
+
+// DataSize reads a number of bytes, such as 512, 64KB or 1.5GB. As in Spring,
+// a KB is 1024 bytes.
+func (p Property) DataSize() (int64, error) {
+	return convert(p, "a size such as 512KB or 10MB", func(s string) (int64, error) {
+		if m := quantity.FindStringSubmatch(strings.ToLower(s)); m != nil {
+			for i, prefix := range []string{"", "k", "m", "g", "t"} {
+				if m[2] == prefix || m[2] == prefix+"b" || i > 0 && m[2] == prefix+"ib" {
+					return scale(m[1], int64(1)<<(10*i))
+				}
+			}
+		}
+		return 0, strconv.ErrSyntax
+	})
+}
+
+// scale multiplies a decimal number by unit exactly, and drops the fraction.
+func scale[T ~int64](number string, unit T) (T, error) {
+	r, ok := new(big.Rat).SetString(strings.ReplaceAll(number, "_", ""))
+	if !ok {
+		return 0, strconv.ErrSyntax
+	}
+	n := new(big.Int).Mul(r.Num(), big.NewInt(int64(unit)))
+	if !n.Quo(n, r.Denom()).IsInt64() {
+		return 0, strconv.ErrRange
+	}
+	return T(n.Int64()), nil
+}
+
+// A DataSize is a number of bytes that is decoded as by [Property.DataSize].
+type DataSize int64

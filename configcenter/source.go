@@ -1,0 +1,49 @@
+package configcenter
+
+import "context"
+
+// A Source is a remote store of configuration, such as Consul's KV store. The
+// Spring Cloud Config server is built in and needs none.
+//
+// If a source cannot be read at start, Load fails, unless there is a last-good
+// copy or the source has a method Optional() bool that returns true.
+type Source interface {
+	// Fetch makes one try at reading everything for the request, and sets its
+	// own time limit. Its errors name the source and hold no secrets. Calls do
+	// not overlap, and the result is not modified.
+	Fetch(ctx context.Context, req Request) (Content, error)
+}
+
+// A WatchedSource is a Source that can tell when to fetch again.
+type WatchedSource interface {
+	Source
+	// Wait blocks until the content may differ from the given version, which is
+	// the last one fetched. It may return nil when nothing has changed. It runs
+	// beside Fetch, and is called again after a pause if it fails.
+	Wait(ctx context.Context, req Request, version string) error
+}
+
+// A Request says whose configuration is wanted.
+type Request struct {
+	// Name is spring.application.name, or "application".
+	Name string
+	// Profiles are the active profiles, of which later ones win. There is at
+	// least one: "default" when none is active.
+	Profiles []string
+}
+
+// Content is all that a source holds for a request.
+type Content struct {
+	// Version identifies this content, and may be empty.
+	Version string
+	// Layers are in order of precedence, highest first.
+	Layers []Layer
+}
+
+// A Layer is the properties of one file, document or folder, in declared
+// order, with placeholders and {cipher} values left as they are.
+type Layer struct {
+	// Name is the Source of each property that has none of its own.
+	Name       string
+	Properties []Property
+}
