@@ -64,7 +64,7 @@ func TestEjectionsDoubleAndAreForgiven(t *testing.T) {
 			fail(t, b, 1, 1)
 			time.Sleep(seconds*time.Second - 1)
 			wantEjected(t, b, "just before the end", 1)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 		}
 		pickOf(t, b, 1).Done(lb.Success)
 		time.Sleep(time.Minute)

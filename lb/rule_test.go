@@ -15,7 +15,7 @@ import (
 func TestParseRule(t *testing.T) {
 	for name, want := range map[string]lb.Rule{
 		"com.netflix.loadbalancer.RoundRobinRule":                            lb.RoundRobin,
-		"com.netflix.loadbalancer.RandomRule ":                               lb.Random,
+		"com.netflix.loadbalancer.RandomRule":                                lb.Random,
 		"com.netflix.loadbalancer.RetryRule":                                 lb.RoundRobin,
 		"com.netflix.loadbalancer.AvailabilityFilteringRule":                 lb.AvailabilityFiltering,
 		"com.netflix.loadbalancer.BestAvailableRule":                         lb.BestAvailable,
