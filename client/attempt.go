@@ -1,0 +1,155 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/lb"
+)
+
+// An attempt is one try on one instance. It is also the body of its response,
+// and counts as load on the instance until that ends.
+type attempt struct {
+	Attempt
+	run      *run
+	ctx      context.Context
+	stop     context.CancelCauseFunc // set only in a race
+	unhold   func()                  // lets go of the command's context
+	pick     lb.Pick
+	req      http.Request
+	url      url.URL
+	exchange exchange
+	upload   *upload
+	told     time.Duration // in the deadline header
+
+	response *http.Response
+	body     io.ReadCloser // the transport's
+	content  []byte        // the whole of it, for the typed front
+	released atomic.Bool
+	sent     bool
+	err      error // what the call fails with if this attempt is its last
+	final    bool  // no other attempt could do better
+}
+
+// prepare makes an attempt ready to send.
+func (r *run) prepare(ctx context.Context, pick lb.Pick, hedge bool) *attempt {
+	a := &attempt{run: r, ctx: ctx, pick: pick, req: r.request, url: r.url}
+	a.Attempt = Attempt{Service: r.Service, Instance: pick.Addr(), Hedge: hedge, Start: time.Now()}
+	r.choice.Tried = append(r.choice.Tried, a.Instance)
+	a.Number = r.attemptStarted(a.Attempt)
+
+	secure := pick.Instance().Secure || *r.config.Secure || r.front == rawFront && a.url.Scheme == "https"
+	a.url.Scheme, a.url.Host, a.url.User = "http", a.Instance, nil
+	if secure {
+		a.url.Scheme = "https"
+	}
+	if base := r.config.base; base != nil && a.req.Host == "" {
+		a.req.Host = base.Host // as written, without a default port
+	}
+	a.req.URL, a.req.RequestURI = &a.url, ""
+	if a.Number > 1 {
+		// A transport may still be reading the header of an earlier attempt.
+		a.req.Header = maps.Clone(a.req.Header)
+	}
+	if a.told = r.grant(ctx, a.Start); a.told > 0 {
+		httpapi.SetTimeout(a.req.Header, a.told)
+	} else {
+		delete(a.req.Header, httpapi.TimeoutHeader)
+	}
+
+	x := &a.exchange
+	*x = exchange{
+		request: &a.req, start: a.Start,
+		connect: r.config.ConnectTimeout, read: r.config.ReadTimeout,
+		patience: [...]patience{rawFront: waitForStreams, forwardFront: waitForAnyBody, typedFront: waitForNoBody}[r.front],
+	}
+	if x.streamed, a.err = r.takeBody(&a.req); x.streamed {
+		a.upload = &upload{body: a.req.Body, length: a.req.ContentLength, given: a.req.GetBody != nil}
+		a.req.Body, a.req.GetBody = a.upload, nil
+	}
+	if start := r.service.client.hooks.AttemptStart; start != nil {
+		a.ctx = start(ctx, a.Attempt, a.req.Header)
+	}
+	return a
+}
+
+// send makes the attempt and reports how it went.
+func (a *attempt) send() {
+	r := a.run
+	if a.err == nil && hasControl(&a.url) {
+		a.err = fmt.Errorf("%w: the URL holds a control character", errInvalidRequest)
+		if a.req.Body != nil {
+			_ = a.req.Body.Close()
+		}
+	}
+	if a.err == nil {
+		a.response, a.sent, a.err = r.config.transport.roundTrip(a.ctx, &a.exchange)
+	}
+	if a.err == nil {
+		a.Status, a.body = a.response.StatusCode, a.response.Body
+		if r.front == typedFront {
+			a.content, a.err = readAll(a.response, r.config.MaxResponseBytes)
+		}
+	}
+
+	now := time.Now()
+	a.Duration = now.Sub(a.Start)
+	a.pick.Report(a.judge(now))
+	switch {
+	case a.err != nil || r.front == typedFront || a.body == http.NoBody:
+		_ = a.Close()
+		if a.err != nil {
+			a.response = nil
+		} else {
+			a.response.Body = http.NoBody
+		}
+	case a.Status == http.StatusSwitchingProtocols:
+		a.response.Body = upgraded{a}
+	default:
+		a.response.Body = a
+	}
+	if a.response != nil {
+		a.response.Request = &a.req
+	}
+	if a.Outcome == Answered && a.Status < http.StatusInternalServerError && r.config.Hedge.Enabled {
+		r.service.latencies.add(a.Duration, r.config.Hedge)
+	}
+	r.attemptEnded(a.Attempt)
+	if end := r.service.client.hooks.AttemptEnd; end != nil {
+		end(a.ctx, a.Attempt)
+	}
+}
+
+func hasControl(u *url.URL) bool {
+	control := func(r rune) bool { return r < ' ' || r == 0x7f }
+	return strings.ContainsFunc(u.RawQuery, control) || strings.ContainsFunc(u.Opaque, control)
+}
+
+// readAll reads a body of up to limit bytes. That of a failure is cut short
+// instead, since its status is what matters.
+func readAll(resp *http.Response, limit int64) ([]byte, error) {
+	if resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
+		return nil, nil
+	}
+	failure := resp.StatusCode >= http.StatusBadRequest
+	size := resp.ContentLength
+	if size <= limit || failure {
+		// The stated length is believed only so far, in case nothing follows it.
+		content := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), limit, 16<<20)+bytes.MinRead))
+		_, err := content.ReadFrom(io.LimitReader(resp.Body, min(limit, math.MaxInt64-1)+1))
+		if size = int64(content.Len()); size <= limit || failure {
+			return content.Bytes()[:min(size, limit)], err
+		}
+	}
+	return nil, fmt.Errorf("%w: the limit is %d bytes", ErrResponseTooLarge, limit)
+}

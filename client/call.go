@@ -1,0 +1,195 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/virga/virga/resilience"
+)
+
+// A call is the record of one call. The caller may read it while its work goes
+// on, since a command that times out does not wait.
+type call struct {
+	Call
+	client  *Client
+	method  *method
+	service *service
+	config  *config
+	circuit *resilience.Circuit
+	caller  context.Context
+	cause   *Error // what the fallback was given
+
+	mu       sync.Mutex
+	deadline time.Time
+	attempts []Attempt
+	inline   [1]Attempt
+	status   int    // of the response that the retry loop ended with
+	note     string // why there was no further attempt
+}
+
+// begin starts a call to m. If it fails, the call must still be ended.
+func (c *call) begin(ctx context.Context, m *method, httpMethod, path string, limit int) (_ context.Context, err error) {
+	s := m.service
+	c.method, c.service, c.config = m, s, s.config.Load()
+	c.Service, c.Command = s.name, m.name
+	s.calls.Add(1)
+	ctx = c.announce(ctx, s.client, httpMethod, path)
+	if s.client.closed.Load() {
+		return ctx, ErrClosed
+	}
+	c.circuit, err = m.bind(c.config, limit)
+	return ctx, err
+}
+
+func (c *call) announce(ctx context.Context, client *Client, httpMethod, path string) context.Context {
+	if httpMethod == "" {
+		httpMethod = http.MethodGet
+	}
+	c.client, c.Method, c.Path, c.Start, c.attempts = client, httpMethod, path, time.Now(), c.inline[:0]
+	if start := client.hooks.CallStart; start != nil {
+		ctx = start(ctx, c.Call)
+	}
+	c.caller = ctx
+	return ctx
+}
+
+// callerGone reports whether the caller has left or run out of time.
+func (c *call) callerGone() bool {
+	deadline, ok := c.caller.Deadline()
+	return c.caller.Err() != nil || ok && time.Until(deadline) <= 0
+}
+
+// noteDeadline records and returns the deadline of the command's context.
+func (c *call) noteDeadline(ctx context.Context) time.Time {
+	deadline, _ := ctx.Deadline()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.deadline = deadline
+	return deadline
+}
+
+// attemptStarted returns the attempt's number.
+func (c *call) attemptStarted(a Attempt) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	a.Number = len(c.attempts) + 1
+	c.attempts = append(c.attempts, a)
+	return a.Number
+}
+
+func (c *call) attemptEnded(a Attempt) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.attempts[a.Number-1] = a
+}
+
+func (c *call) gaveUp(why string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.note = why
+}
+
+func (c *call) answered(status int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.status = status
+}
+
+// snapshot returns the attempts so far. One that the end of the call has
+// cancelled may not have noticed yet, and is shown as it will turn out.
+func (c *call) snapshot() (attempts []Attempt, deadline time.Time, note string) {
+	c.mu.Lock()
+	attempts, deadline, note = slices.Clone(c.attempts), c.deadline, c.note
+	c.mu.Unlock()
+	for i := range attempts {
+		a := &attempts[i]
+		if a.Outcome != Running {
+			continue
+		}
+		a.Duration = time.Since(a.Start)
+		switch {
+		case deadline.IsZero() && c.method.outlivesCaller():
+		case c.callerGone():
+			a.Outcome = Canceled
+		default:
+			a.Outcome = TimedOut
+		}
+	}
+	return attempts, deadline, note
+}
+
+// explain returns the story of a call that failed for the given cause.
+func (c *call) explain(cause error) *Error {
+	e := &Error{Service: c.Service, Command: c.Command, Method: c.Method, Elapsed: time.Since(c.Start), Err: cause}
+	var deadline time.Time
+	if e.Attempts, deadline, e.note = c.snapshot(); !deadline.IsZero() {
+		e.Left, e.bounded = max(time.Until(deadline), 0), true
+	}
+	if c.circuit != nil {
+		e.Breaker, e.guarded = c.circuit.State(), true
+	}
+	return e
+}
+
+// end closes the record, given the command's error, and returns the caller's.
+func (c *call) end(ctx context.Context, err error) error {
+	failure := c.cause
+	if err != nil {
+		var fallbackErr error
+		if failed, ok := err.(*resilience.Error); ok { //nolint:errorlint // one further in is another command's
+			err, fallbackErr = failed.Cause, failed.Fallback
+		}
+		if failure == nil {
+			failure = c.explain(err)
+		}
+		if fallbackErr != nil && fallbackErr != error(failure) { //nolint:errorlint // a fallback may hand its cause back
+			// The fallback may have kept its cause, so that is left as it was.
+			failure = new(*failure)
+			failure.Fallback = fallbackErr
+		}
+		err = failure
+	}
+	c.report(ctx, failure)
+	return err
+}
+
+// report tells the counters, the log and the hook how the call ended.
+func (c *call) report(ctx context.Context, failure *Error) {
+	c.mu.Lock()
+	status := c.status
+	c.mu.Unlock()
+	logged := c.config != nil && *c.config.Log
+	failed := status >= http.StatusInternalServerError ||
+		failure != nil && !rejected(failure.Err) && !errors.Is(failure.Err, context.Canceled)
+	if failed && c.service != nil {
+		c.service.failures.Add(1)
+	}
+	if !logged && c.client.hooks.CallEnd == nil {
+		return
+	}
+
+	ended := c.Call
+	ended.Duration, ended.Status, ended.Fallback = time.Since(c.Start), status, c.cause != nil
+	ended.Attempts, ended.Deadline, _ = c.snapshot()
+	if failure != nil {
+		ended.Err = failure
+	}
+	if logged {
+		attrs := []slog.Attr{
+			slog.String("service", ended.Service), slog.String("method", ended.Method), slog.String("path", ended.Path),
+			slog.Int("status", status), slog.Duration("took", ended.Duration), slog.Int("attempts", len(ended.Attempts)),
+		}
+		if failure != nil {
+			attrs = append(attrs, slog.String("error", failure.Error()))
+		}
+		c.client.logger.LogAttrs(ctx, slog.LevelInfo, "call", attrs...)
+	}
+	if end := c.client.hooks.CallEnd; end != nil {
+		end(ctx, ended)
+	}
+}

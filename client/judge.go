@@ -1,0 +1,106 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/lb"
+)
+
+// judge settles the attempt's Outcome and errors, and returns what they say
+// about the instance.
+func (a *attempt) judge(now time.Time) lb.Outcome {
+	if a.upload != nil && a.err != nil && a.ctx.Err() == nil {
+		if err := a.upload.failure(); err != nil {
+			a.err = fmt.Errorf("%w: %w", ErrRequestBody, err)
+		}
+	}
+	a.Err = a.err
+
+	// An instance that was told of a deadline fails when that comes, and word of
+	// it can beat our own timer. It is the same timeout all the same.
+	var margin time.Duration
+	failed := a.err != nil || a.Status >= http.StatusInternalServerError
+	if failed {
+		margin = min(a.told/50, 10*time.Millisecond)
+	}
+	deadline, bounded := a.ctx.Deadline()
+	switch {
+	case a.err != nil && callersFault(a.err):
+		a.Outcome, a.final = Canceled, true
+		return lb.Canceled
+	case errors.Is(a.err, ErrResponseTooLarge):
+		a.Outcome, a.final = Answered, true
+		return lb.Success
+	case bounded && deadline.Sub(now) <= margin, a.err != nil && a.ctx.Err() != nil:
+		return a.judgeEnd(deadline)
+	case failed && a.err == nil && a.told > 0 && a.Duration >= a.told-margin:
+		a.Err, a.err = errReadTimeout, errReadTimeout
+	case a.err == nil:
+		return a.judgeAnswer()
+	}
+	switch {
+	case !a.sent:
+		a.Outcome = NotSent
+	case errors.Is(a.err, ErrTimeout):
+		a.Outcome, a.Status = TimedOut, 0
+	default:
+		a.Outcome = Broken
+	}
+	return lb.Failure
+}
+
+func (a *attempt) judgeAnswer() lb.Outcome {
+	a.Outcome = Answered
+	if reason, ok := httpapi.Refused(a.response); ok {
+		if a.Outcome = Refused; reason == httpapi.Expired {
+			return lb.Canceled
+		}
+		return lb.Failure
+	}
+	if a.Status >= http.StatusInternalServerError {
+		return lb.Failure
+	}
+	return lb.Success
+}
+
+// judgeEnd judges an attempt that ended because the whole call did.
+func (a *attempt) judgeEnd(deadline time.Time) lb.Outcome {
+	if a.ctx.Err() == nil {
+		// The context is about to end, and the command must see that first.
+		overdue := time.NewTimer(time.Until(deadline) + time.Second)
+		defer overdue.Stop()
+		select {
+		case <-a.ctx.Done():
+		case <-overdue.C:
+		}
+	}
+	if a.err, a.Err = a.ctx.Err(), context.Cause(a.ctx); a.err == nil {
+		a.err, a.Err = context.DeadlineExceeded, context.DeadlineExceeded
+	}
+	a.final, a.Status, a.Outcome = true, 0, Canceled
+	if !errors.Is(a.err, context.DeadlineExceeded) || a.run.callerGone() {
+		return lb.Canceled
+	}
+	if a.Outcome, a.Err = TimedOut, nil; a.Number > 1 {
+		return lb.Canceled // it had only the time that others left
+	}
+	return lb.Failure
+}
+
+// callersFault reports whether err says nothing about the service.
+func callersFault(err error) bool {
+	return errors.Is(err, ErrRequestBody) || errors.Is(err, errInvalidRequest)
+}
+
+// harmless reports whether the attempt failed without reaching anything, as
+// when a connection is refused.
+func (a *attempt) harmless() bool {
+	op, ok := errors.AsType[*net.OpError](a.err)
+	return ok && a.Outcome == NotSent && op.Op == "dial"
+}

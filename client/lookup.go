@@ -1,0 +1,177 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/virga/virga/internal/names"
+	"github.com/virga/virga/registry"
+)
+
+const (
+	maxServices = 10_000
+	// An empty service that nothing has called for this long is forgotten.
+	serviceIdle = 10 * time.Minute
+
+	// For this long after the registry denied a name, it is not asked again.
+	absentFor = 250 * time.Millisecond
+	maxAbsent = 1024
+	// maxName is the longest that a host name can be.
+	maxName = 253
+)
+
+// A target is where a typed client or a route sends its calls.
+type target struct {
+	// service names the settings and the circuits. Without a url, it also says
+	// where the instances are.
+	service string
+	url     string
+}
+
+// A serviceKey tells apart the services that cannot share a balancer or a pool.
+type serviceKey struct {
+	name          string // in lower case
+	url           string
+	connect, read time.Duration // a route's own
+}
+
+func (c *Client) find(key serviceKey) *service {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.services[key]
+}
+
+// lookup returns the service that a URL's host names. Anyone may have chosen
+// the host, so nothing is kept for it unless the settings or the registry know
+// of it.
+func (c *Client) lookup(ctx context.Context, host string) (*service, error) {
+	key := serviceKey{name: strings.ToLower(host)}
+	if s := c.find(key); s != nil {
+		return s, nil
+	}
+	if key.name == "" || len(key.name) > maxName {
+		return nil, errUnknown
+	}
+	profile, own := c.plan.Load().profile(key.name)
+	switch {
+	case profile.listed || own && c.discovery == nil:
+		// Settings match many spellings of a name, which must not each add one.
+		return c.obtain(key, true)
+	case c.discovery != nil:
+		return c.discover(ctx, key, profile.ConnectTimeout+profile.ReadTimeout)
+	case len(profile.instances) > 0:
+		return c.obtain(serviceKey{name: "default"}, false)
+	}
+	return nil, errNoSource
+}
+
+// discover adds a service if the registry has it.
+func (c *Client) discover(ctx context.Context, key serviceKey, patience time.Duration) (*service, error) {
+	c.mu.RLock()
+	denied, ok := c.absent[key.name]
+	c.mu.RUnlock()
+	if ok && time.Since(denied) < absentFor {
+		return nil, errUnknown
+	}
+
+	var exists atomic.Bool
+	probe := c.discovery.Subscribe(key.name, func(instances []registry.Instance) { exists.Store(len(instances) > 0) })
+	defer probe.Close() // only now, so that the service takes over its watch
+	if err := awaitRegistry(ctx, probe, patience); err != nil {
+		return nil, err
+	}
+	if exists.Load() {
+		return c.obtain(key, false)
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.absent) >= maxAbsent {
+		clear(c.absent)
+	}
+	c.absent[strings.Clone(key.name)] = time.Now()
+	return nil, errUnknown
+}
+
+// awaitRegistry waits for a subscription's first answer.
+func awaitRegistry(ctx context.Context, sub *registry.Subscription, patience time.Duration) error {
+	bounded, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	switch err := sub.Wait(bounded); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case bounded.Err() != nil:
+		return fmt.Errorf("%w: the registry has not answered yet", ErrNoInstance)
+	default:
+		return fmt.Errorf("%w: the registry failed: %v", ErrNoInstance, err) //nolint:errorlint // its timeouts are not the call's
+	}
+}
+
+// obtain returns the service under key, adding it if need be. With loose set,
+// another spelling of the name will do.
+func (c *Client) obtain(key serviceKey, loose bool) (*service, error) {
+	if s := c.find(key); s != nil {
+		return s, nil
+	}
+	c.changing.Lock()
+	defer c.changing.Unlock()
+	return c.add(key, loose)
+}
+
+// add is obtain with c.changing held.
+func (c *Client) add(key serviceKey, loose bool) (*service, error) {
+	if c.closed.Load() {
+		return nil, ErrClosed
+	}
+	// Only holders of c.changing write the map, so reading it needs no more.
+	if s := c.services[key]; s != nil {
+		return s, nil
+	}
+	if s := c.spelt[names.Fold(key.name)]; s != nil && loose {
+		return s, nil
+	}
+	c.forgetUnused()
+	if len(c.services) >= maxServices {
+		return nil, errors.New("a client holds at most 10,000 services")
+	}
+	key.name = strings.Clone(key.name)
+	s, err := newService(c, key)
+	if err != nil {
+		return nil, err
+	}
+	if loose {
+		c.spelt[names.Fold(key.name)] = s
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.services[key] = s
+	return s, nil
+}
+
+// forgetUnused drops the services that have left the registry, and the fixed
+// addresses of routes that are gone. c.changing is held.
+func (c *Client) forgetUnused() {
+	now := time.Now()
+	if now.Sub(c.swept) < time.Minute {
+		return
+	}
+	c.swept = now
+	for key, s := range c.services {
+		gone := key.url != "" || len(s.balancer.Stats()) == 0
+		if gone && len(s.methods) == 0 && s.budget.idle(now) > serviceIdle {
+			if folded := names.Fold(key.name); c.spelt[folded] == s {
+				delete(c.spelt, folded)
+			}
+			c.mu.Lock()
+			delete(c.services, key)
+			c.mu.Unlock()
+			s.close()
+		}
+	}
+}

@@ -1,0 +1,195 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+
+	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/resilience"
+)
+
+// A method is a named command on a service.
+type method struct {
+	service     *service
+	name, group string
+	binding     atomic.Pointer[binding]
+}
+
+// A binding is a method's circuit, as defined for one config.
+type binding struct {
+	config  *config
+	limit   int
+	circuit *resilience.Circuit
+}
+
+// method returns the command of a typed client's method. Its service is kept
+// for as long as the Client.
+func (c *Client) method(t target, name string) (*method, error) {
+	key := serviceKey{name: strings.ToLower(t.service), url: t.url}
+	if t.url != "" && key.name == "" {
+		base, _, err := parseBase(t.url)
+		if err != nil {
+			return nil, fmt.Errorf("client: %s: %w", name, err)
+		}
+		key.name = strings.ToLower(base.Host)
+	}
+	if key.name == "" {
+		return nil, fmt.Errorf("client: %s has neither a service nor a URL", name)
+	}
+	c.changing.Lock()
+	defer c.changing.Unlock()
+	s, err := c.add(key, false)
+	if err != nil {
+		return nil, fmt.Errorf("client: %s: %w", name, err)
+	}
+	m := s.methods[name]
+	if m == nil {
+		m = &method{service: s, name: name, group: s.name}
+	}
+	if _, err := m.bind(s.config.Load(), 0); err != nil {
+		return nil, err
+	}
+	s.methods[name] = m
+	return m, nil
+}
+
+// bind returns the method's circuit, having told it of any change in the
+// service's settings or in a route's concurrency limit.
+func (m *method) bind(config *config, limit int) (*resilience.Circuit, error) {
+	b := m.binding.Load()
+	if b != nil && (b.config == config && b.limit == limit || config != m.service.config.Load()) {
+		return b.circuit, nil
+	}
+	spec := resilience.Spec{Name: m.name, Group: m.group}
+	spec.Defaults.Timeout = min(config.CallTimeout(), resilience.MaxDuration)
+	spec.Defaults.Breaker.Enabled = config.Breaker
+	if m == &m.service.forward {
+		spec.Settings.Isolation, spec.Settings.MaxConcurrent = resilience.Semaphore, limit
+	}
+	circuit, err := m.service.client.commands.Define(spec)
+	if err != nil {
+		return nil, err
+	}
+	// Two definitions can pass each other. Forgetting both makes the next call
+	// define the command again.
+	if !m.binding.CompareAndSwap(b, &binding{config, limit, circuit}) {
+		m.binding.Store(&binding{circuit: circuit})
+	}
+	return circuit, nil
+}
+
+// outlivesCaller reports whether the command lets its work run on after a
+// timeout. It allocates, so ask only when the work has no deadline.
+func (m *method) outlivesCaller() bool {
+	s := m.binding.Load().circuit.Settings()
+	return s.Isolation == resilience.Thread && !*s.InterruptOnTimeout
+}
+
+// invoke is the typed front: it runs work, which calls [call.fetch], inside the
+// method's command. The fallback may be nil. Its cause, and the error returned,
+// is an *Error.
+//
+// An *httpapi.Error with a 4xx status, and whatever work marks as a
+// [resilience.BadRequest], neither counts for the breaker nor runs the fallback.
+func invoke[T any](ctx context.Context, m *method, httpMethod, path string,
+	work func(context.Context, *call) (T, error), fallback resilience.Fallback[T],
+) (value T, err error) {
+	c := &call{}
+	ctx, err = c.begin(ctx, m, httpMethod, path, 0)
+	if err != nil {
+		return value, c.end(ctx, err)
+	}
+	var guarded resilience.Fallback[T]
+	if fallback != nil {
+		guarded = func(ctx context.Context, cause error) (T, error) {
+			c.cause = c.explain(cause)
+			return fallback(ctx, c.cause)
+		}
+	}
+	value, err = resilience.For[T](c.circuit).Do(ctx, func(ctx context.Context) (T, error) {
+		value, err := work(ctx, c)
+		if err != nil && (callersFault(err) || rejected(err)) {
+			err = resilience.BadRequest(err)
+		}
+		return value, err
+	}, guarded)
+	return value, c.end(ctx, err)
+}
+
+// rejected reports whether err is a service's answer that the request is wrong.
+func rejected(err error) bool {
+	answer, ok := errors.AsType[*httpapi.Error](err)
+	return ok && answer.Status >= http.StatusBadRequest && answer.Status < http.StatusInternalServerError
+}
+
+// settings returns the service's, with every default filled in.
+func (c *call) settings() *Service { return &c.config.Service }
+
+// fetch sends req, which it takes over, and reads the whole response. Of the
+// URL it uses the path and the query. The response's own Body is empty.
+func (c *call) fetch(ctx context.Context, req *http.Request) (*http.Response, []byte, error) {
+	if req.Header == nil {
+		req.Header = http.Header{}
+	}
+	c.config.addHeaders(req.Header)
+	r := &run{call: c}
+	r.adopt(req, typedFront)
+	a, err := r.execute(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	return a.response, a.content, nil
+}
+
+// adopt makes req the pattern of the run's attempts. The run modifies
+// req.Header, but nothing else of req.
+func (r *run) adopt(req *http.Request, f front) {
+	r.request, r.url, r.front = *req, *req.URL, f
+	r.request.URL = &r.url
+	if r.request.Method == "" {
+		r.request.Method = http.MethodGet
+	}
+	if f == forwardFront {
+		return
+	}
+	if req.Host == req.URL.Host {
+		r.request.Host = "" // the service's name means nothing to an instance
+	}
+	if base := r.config.base; base != nil && base.Path != "" {
+		r.url.RawPath = strings.TrimSuffix(base.EscapedPath(), "/") + r.url.EscapedPath()
+		r.url.Path = strings.TrimSuffix(base.Path, "/") + r.url.Path
+	}
+	if len(r.config.Query) > 0 {
+		r.url.RawQuery = withDefaults(r.url.RawQuery, r.config.Query)
+	}
+}
+
+// addHeaders adds those of the service's default headers that h lacks.
+func (c *config) addHeaders(h http.Header) {
+	for name, values := range c.Header {
+		if _, ok := h[name]; !ok {
+			h[name] = values
+		}
+	}
+}
+
+// withDefaults adds missing parameters to a query, whose own bytes it keeps.
+func withDefaults(query string, defaults url.Values) string {
+	present, _ := url.ParseQuery(query)
+	missing := url.Values{}
+	for name, values := range defaults {
+		if !present.Has(name) {
+			missing[name] = values
+		}
+	}
+	added := missing.Encode()
+	if query == "" || added == "" {
+		return query + added
+	}
+	return query + "&" + added
+}

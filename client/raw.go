@@ -1,0 +1,199 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/virga/virga/resilience"
+)
+
+// RoundTrip implements [http.RoundTripper]. The host of the URL names the
+// service, and its port is ignored; https insists on TLS. An error is an [*Error].
+//
+// The call runs in a command named after the service, until it has the
+// response's headers. A status from 500 counts against the breaker and one from
+// 400 does not count, but either is a response, not an error. From then on the
+// request's context governs the body, which must be closed. One of a stated
+// length also fails if it stalls for the read timeout.
+func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.URL == nil {
+		return nil, c.turnAway(req, "", errors.New("the request has no URL"))
+	}
+	if req.URL.Scheme != "http" && req.URL.Scheme != "https" {
+		return nil, c.turnAway(req, req.URL.Hostname(), errors.New("the URL's scheme must be http or https"))
+	}
+	s, err := c.lookup(req.Context(), req.URL.Hostname())
+	if err != nil {
+		return nil, c.turnAway(req, req.URL.Hostname(), err)
+	}
+	return s.raw.roundTrip(req)
+}
+
+// roundTrip is RoundTrip in the method's command.
+func (m *method) roundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := m.stream(req, rawFront, Route{})
+	if err == nil {
+		resp.Request = req
+	}
+	return resp, err
+}
+
+// A Route says where and how [Client.Forward] sends a request. The Client keeps
+// state for each distinct Service and URL, so they must come from configuration
+// or from the registry, not from a request.
+type Route struct {
+	// Service names the service, its settings and its command.
+	Service string
+	// URL, if set, gives the scheme and host to use in place of the service's
+	// instances. Service then defaults to that host.
+	URL *url.URL
+	// ConnectTimeout and ReadTimeout, if set, replace the service's for a URL.
+	ConnectTimeout, ReadTimeout time.Duration
+	// NoRetry limits retries to requests that no instance has started on.
+	NoRetry bool
+	// MaxConcurrent, if set, bounds the calls that wait for the service's
+	// response, unless the command's own settings do. All routes to a service
+	// must agree on it.
+	MaxConcurrent int
+}
+
+// Forward sends a request on a proxy's behalf. It takes req over, and may
+// modify its Header. An error is an [*Error].
+//
+// It differs from [Client.RoundTrip] in that the URL gives only the path and the
+// query, which are sent as they are; Host is kept if set; no header is added
+// but the deadline; the command runs on the calling goroutine; of the statuses
+// only 502, 503 and 504 count against the breaker; and no timeout applies to
+// the response's body. A request body of up to 64 KiB and of known length is held
+// in memory, so that it can be sent again. The response's Request has the URL
+// that was used, with the instance as its host.
+func (c *Client) Forward(req *http.Request, route Route) (*http.Response, error) {
+	key := serviceKey{name: strings.ToLower(route.Service)}
+	if route.URL != nil {
+		key.url, key.connect, key.read = route.URL.Scheme+"://"+route.URL.Host, route.ConnectTimeout, route.ReadTimeout
+		if key.name == "" {
+			key.name = strings.ToLower(route.URL.Host)
+		}
+	}
+	if key.name == "" || req.URL == nil {
+		return nil, c.turnAway(req, key.name, errors.New("forwarding needs a route with a service or a URL, and a request with a URL"))
+	}
+	s, err := c.obtain(key, false)
+	if err != nil {
+		return nil, c.turnAway(req, key.name, err)
+	}
+	if req.Header == nil {
+		req.Header = http.Header{}
+	}
+	if _, ok := req.Header["User-Agent"]; !ok {
+		req.Header["User-Agent"] = nil
+	}
+	return s.forward.stream(req, forwardFront, route)
+}
+
+// turnAway fails a request for which there is no service.
+func (c *Client) turnAway(req *http.Request, host string, cause error) error {
+	closeBody(req)
+	if cause == context.DeadlineExceeded { //nolint:errorlint // the caller's own
+		cause = ErrTimeout
+	}
+	var path string
+	if req.URL != nil {
+		path = pathOf(req.URL)
+	}
+	call := &call{}
+	ctx := call.announce(req.Context(), c, req.Method, path)
+	failure := call.explain(cause)
+	failure.Service = host
+	call.report(ctx, failure)
+	return failure
+}
+
+func closeBody(req *http.Request) {
+	if req.Body != nil {
+		_ = req.Body.Close()
+	}
+}
+
+func pathOf(u *url.URL) string {
+	if u.Opaque != "" {
+		return u.Opaque
+	}
+	return u.Path
+}
+
+// A streamedCall is a call whose response body outlives its command.
+type streamedCall struct {
+	call call
+	run  run
+	// claimed is set by whoever takes on the closing of the request's body: the
+	// work if it starts, or else the caller.
+	claimed atomic.Bool
+}
+
+// How the work tells the breaker of a status, without it becoming an error.
+var (
+	errNeutralStatus = resilience.BadRequest(errors.New("the service rejected the request"))
+	errFailingStatus = resilience.Tolerate(errors.New("the service answered with a server error"))
+)
+
+// stream runs the command of a request until it has the response's headers.
+func (m *method) stream(req *http.Request, f front, route Route) (*http.Response, error) {
+	sc := &streamedCall{}
+	c, r := &sc.call, &sc.run
+	var unreadable error
+	if f == forwardFront {
+		// Before the call begins: a slow sender must not use up its time or a slot.
+		unreadable = holdBody(req)
+	}
+	ctx, err := c.begin(req.Context(), m, req.Method, pathOf(req.URL), route.MaxConcurrent)
+	if err = cmp.Or(unreadable, err); err != nil {
+		closeBody(req)
+		return nil, c.end(ctx, err)
+	}
+	r.call, r.unsentOnly = c, route.NoRetry
+	r.adopt(req, f)
+	if f == rawFront {
+		r.request.Header = make(http.Header, len(req.Header)+1)
+		maps.Copy(r.request.Header, req.Header)
+		c.config.addHeaders(r.request.Header)
+	}
+
+	a, release, err := resilience.For[*attempt](c.circuit).Hold(ctx, sc.work, nil, (*attempt).discard)
+	if sc.claimed.CompareAndSwap(false, true) {
+		closeBody(req)
+	}
+	if a == nil {
+		release()
+		return nil, c.end(ctx, err)
+	}
+	if a.unhold = release; a.released.Load() {
+		release()
+	}
+	return a.response, c.end(ctx, nil)
+}
+
+func (sc *streamedCall) work(ctx context.Context) (*attempt, error) {
+	if !sc.claimed.CompareAndSwap(false, true) {
+		return nil, context.Canceled
+	}
+	a, err := sc.run.execute(ctx)
+	switch {
+	case err != nil && callersFault(err):
+		return nil, resilience.BadRequest(err)
+	case err != nil:
+		return nil, err
+	case unavailable(a.Status), a.Status >= http.StatusInternalServerError && sc.run.front != forwardFront:
+		return a, errFailingStatus
+	case a.Status >= http.StatusBadRequest && a.Status < http.StatusInternalServerError:
+		return a, errNeutralStatus
+	}
+	return a, nil
+}

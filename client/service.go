@@ -1,0 +1,122 @@
+package client
+
+import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/virga/virga/lb"
+	"github.com/virga/virga/registry"
+)
+
+// A service is what all calls to one service share.
+type service struct {
+	client    *Client
+	name      string
+	key       serviceKey
+	fixed     *profile // holds the parsed key.url, if there is one
+	config    atomic.Pointer[config]
+	balancer  *lb.Balancer
+	budget    budget
+	latencies latencies
+
+	raw, forward method
+	methods      map[string]*method // typed; guarded by client.changing
+
+	calls, failures, retries, hedges, denied atomic.Uint64
+}
+
+// A config is a service's settings at one time, and what follows from them. A
+// call keeps the one it began with.
+type config struct {
+	profile
+	pool         poolSettings
+	transport    transport
+	subscription *registry.Subscription // nil unless the instances are discovered
+}
+
+// newService is called with c.changing held.
+func newService(c *Client, key serviceKey) (s *service, err error) {
+	s = &service{client: c, name: key.name, key: key, methods: map[string]*method{}}
+	s.budget.epoch = time.Now()
+	s.raw.service, s.raw.name, s.raw.group = s, s.name, s.name
+	// Zuul's group, so that its pool settings apply.
+	s.forward.service, s.forward.name, s.forward.group = s, s.name, "RibbonCommand"
+	if key.url != "" {
+		s.forward.group, s.fixed = "HostCommand", &profile{}
+		if s.fixed.base, s.fixed.instances, err = parseBase(key.url); err != nil {
+			return nil, err
+		}
+	}
+	if err := cmp.Or(checkDuration("connect timeout", key.connect), checkDuration("read timeout", key.read)); err != nil {
+		return nil, err
+	}
+	if s.balancer, err = lb.New(lb.Settings{}, lb.Options{Logger: c.logger, Hooks: c.hooks.Balancer}); err != nil {
+		return nil, err
+	}
+	s.configure(c.plan.Load())
+	return s, nil
+}
+
+// configure puts a plan into effect. client.changing is held.
+func (s *service) configure(p *plan) {
+	shared, _ := p.profile(s.name)
+	old, next := s.config.Load(), &config{profile: *shared}
+	if s.fixed != nil {
+		next.listed, next.base, next.instances = true, s.fixed.base, s.fixed.instances
+	}
+	if next.base != nil {
+		// A URL says all there is to say about where calls go.
+		next.Balancer, next.Secure = &lb.Settings{}, new(false)
+	}
+	next.ConnectTimeout = cmp.Or(s.key.connect, next.ConnectTimeout)
+	next.ReadTimeout = cmp.Or(s.key.read, next.ReadTimeout)
+
+	next.pool = poolSettings{next.ConnectTimeout, next.IdleTimeout, next.MaxConnections, next.tls}
+	if old != nil && old.pool.equal(next.pool) {
+		next.transport = old.transport
+	} else {
+		next.transport = newStdTransport(next.pool)
+	}
+	_ = s.balancer.Update(*next.Balancer) // validated with the plan
+	s.follow(old, next)
+
+	s.config.Store(next)
+	if old != nil && old.transport != next.transport {
+		old.transport.closeIdle()
+	}
+	for _, m := range s.methods {
+		_, _ = m.bind(next, 0) // fails only for a new name or invalid settings
+	}
+}
+
+// follow connects the balancer to the source of instances that next calls for.
+func (s *service) follow(old, next *config) {
+	if old != nil {
+		next.subscription = old.subscription
+	}
+	if discovery := s.client.discovery; discovery != nil && !next.listed {
+		if next.subscription == nil {
+			next.subscription = discovery.Subscribe(s.name, s.balancer.SetInstances)
+		}
+		return
+	}
+	if next.subscription != nil {
+		next.subscription.Close()
+		next.subscription = nil
+	}
+	instances := slices.Clone(next.instances)
+	for i := range instances {
+		instances[i].Service = s.name
+	}
+	s.balancer.SetInstances(instances)
+}
+
+func (s *service) close() {
+	config := s.config.Load()
+	if config.subscription != nil {
+		config.subscription.Close()
+	}
+	config.transport.closeIdle()
+}

@@ -1,0 +1,270 @@
+package client
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// stdTransport is the transport on net/http.
+type stdTransport struct{ http *http.Transport }
+
+func newStdTransport(p poolSettings) transport {
+	// net/http lets a dial outlive its request, so these need limits of their own.
+	dialer := &net.Dialer{Timeout: p.connect}
+	return stdTransport{&http.Transport{
+		DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := dialer.DialContext(ctx, network, addr)
+			if tcp, ok := conn.(*net.TCPConn); ok {
+				return &countingConn{TCPConn: tcp}, nil
+			}
+			return conn, err
+		},
+		TLSHandshakeTimeout: p.connect,
+		TLSClientConfig:     p.tls.config.Clone(),
+		ForceAttemptHTTP2:   true,
+		// Without pings, one dead HTTP/2 connection would swallow every call.
+		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: 5 * time.Second},
+		DisableCompression:     true,
+		IdleConnTimeout:        p.idle,
+		MaxConnsPerHost:        p.maxConnections,
+		MaxIdleConnsPerHost:    1024,
+		MaxResponseHeaderBytes: 1 << 20,
+		ExpectContinueTimeout:  time.Second,
+	}}
+}
+
+func (t stdTransport) closeIdle() { t.http.CloseIdleConnections() }
+
+func (t stdTransport) roundTrip(ctx context.Context, x *exchange) (*http.Response, bool, error) {
+	w := &watch{exchange: x}
+	ctx, w.cancel = context.WithCancelCause(ctx)
+	w.trace.GetConn, w.trace.GotConn = w.getConn, w.gotConn
+	w.req = *x.request.WithContext(httptrace.WithClientTrace(ctx, &w.trace))
+	forbidReplay(&w.req)
+	if x.streamed {
+		body := w.req.Body
+		w.req.Body = watchedUpload{body, w}
+		context.AfterFunc(ctx, func() { _ = body.Close() })
+	}
+	w.mu.Lock()
+	w.due = x.start.Add(x.connect)
+	w.timer = time.AfterFunc(time.Until(w.due), w.expire)
+	w.mu.Unlock()
+
+	resp, err := t.http.RoundTrip(&w.req)
+	sent, err := w.answered(err)
+	switch {
+	case err != nil:
+		w.cancel(err)
+		if resp != nil {
+			_ = resp.Body.Close()
+		}
+		return nil, sent, err
+	case resp.StatusCode == http.StatusSwitchingProtocols || resp.Body == http.NoBody && !x.streamed:
+		w.cancel(nil)
+	default:
+		w.bounded = x.patience == waitForNoBody || x.patience == waitForStreams && resp.ContentLength >= 0
+		w.body, resp.Body = resp.Body, w
+	}
+	return resp, true, nil
+}
+
+// forbidReplay keeps net/http from sending an unsafe request twice, which it
+// does on its own if it finds one of two headers under its canonical name.
+func forbidReplay(req *http.Request) {
+	for _, name := range [...]string{"Idempotency-Key", "X-Idempotency-Key"} {
+		values, ok := req.Header[name]
+		if !ok {
+			continue
+		}
+		if req.GetBody = nil; !hasBody(req) {
+			req.Header = maps.Clone(req.Header)
+			delete(req.Header, name)
+			req.Header[strings.ToLower(name)] = values
+		}
+	}
+}
+
+// A countingConn shows whether a failed request had begun to leave.
+type countingConn struct {
+	*net.TCPConn
+	written atomic.Int64
+}
+
+func (c *countingConn) Write(p []byte) (int, error) {
+	// Counted first, so that a write in progress is never missed.
+	c.written.Add(int64(len(p)))
+	n, err := c.TCPConn.Write(p)
+	if n < len(p) {
+		c.written.Add(int64(n - len(p)))
+	}
+	return n, err
+}
+
+// A watch holds one exchange to its limits with a single timer. It is also the
+// body of the response.
+type watch struct {
+	*exchange
+	req     http.Request
+	trace   httptrace.ClientTrace
+	cancel  context.CancelCauseFunc
+	body    io.ReadCloser
+	bounded bool // each read of body is
+
+	mu      sync.Mutex
+	timer   *time.Timer
+	due     time.Time // zero while the clock is stopped
+	stage   stage
+	expired error
+	conn    *countingConn
+	before  int64 // what conn had written when it was taken
+	sent    bool
+}
+
+type stage uint8
+
+const (
+	checking stage = iota
+	connecting
+	waiting
+	reading
+)
+
+func (w *watch) getConn(string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.stage = max(w.stage, connecting)
+}
+
+// gotConn is called again if net/http replaces a stale connection.
+func (w *watch) gotConn(info httptrace.GotConnInfo) {
+	conn, multiplexed := info.Conn, false
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn, multiplexed = secure.NetConn(), secure.ConnectionState().NegotiatedProtocol == "h2"
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.sent = w.maybeSent()
+	if counted, ok := conn.(*countingConn); ok && !multiplexed {
+		w.conn, w.before = counted, counted.written.Load()
+	} else {
+		w.sent = true
+	}
+	if w.stage < waiting {
+		w.stage = waiting
+		w.setDue(time.Now().Add(w.read))
+	}
+}
+
+func (w *watch) maybeSent() bool {
+	return w.sent || w.conn != nil && w.conn.written.Load() != w.before
+}
+
+// setDue sets the clock, or with a zero time stops it. w.mu is held.
+func (w *watch) setDue(due time.Time) {
+	if w.due = due; due.IsZero() {
+		w.timer.Stop()
+	} else {
+		w.timer.Reset(time.Until(due))
+	}
+}
+
+// check returns the timeout that has passed, if any. w.mu is held.
+func (w *watch) check() error {
+	if w.expired == nil && !w.due.IsZero() && time.Until(w.due) <= 0 {
+		if w.expired = errReadTimeout; w.stage < waiting {
+			w.expired = errConnectTimeout
+		}
+	}
+	return w.expired
+}
+
+func (w *watch) expire() {
+	w.mu.Lock()
+	err := w.check()
+	w.mu.Unlock()
+	if err != nil {
+		w.cancel(err)
+	}
+}
+
+// answered stops the clock, and gives the verdict on net/http's result.
+func (w *watch) answered(err error) (sent bool, verdict error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.check() != nil:
+		err = w.expired
+	case err != nil && w.stage == checking && w.req.Context().Err() == nil:
+		err = fmt.Errorf("%w: %w", errInvalidRequest, err)
+	case err != nil && w.stage < waiting:
+		if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
+			err = errConnectTimeout
+		}
+	}
+	w.stage = reading
+	w.setDue(time.Time{})
+	return w.maybeSent(), err
+}
+
+// clock starts the read limit afresh or stops it, if the exchange is still at
+// the given stage. It returns the timeout that has passed, if any.
+func (w *watch) clock(at stage, running bool) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.stage == at {
+		var due time.Time
+		if running {
+			due = time.Now().Add(w.read)
+		}
+		w.setDue(due)
+	}
+	return w.expired
+}
+
+func (w *watch) Read(p []byte) (int, error) {
+	if w.bounded {
+		_ = w.clock(reading, true)
+	}
+	n, err := w.body.Read(p)
+	if w.bounded {
+		if expired := w.clock(reading, false); expired != nil && err != nil && err != io.EOF {
+			err = expired
+		}
+	}
+	// A streamed request may still be on its way when its response has ended.
+	if err != nil && !w.streamed {
+		w.cancel(nil)
+	}
+	return n, err
+}
+
+func (w *watch) Close() error {
+	err := w.body.Close()
+	w.cancel(nil)
+	return err
+}
+
+// A watchedUpload keeps the time that a request's body takes to produce from
+// counting against the instance.
+type watchedUpload struct {
+	io.ReadCloser
+	watch *watch
+}
+
+func (u watchedUpload) Read(p []byte) (int, error) {
+	_ = u.watch.clock(waiting, false)
+	defer u.watch.clock(waiting, true) //nolint:errcheck // roundTrip reports the timeout
+	return u.ReadCloser.Read(p)
+}

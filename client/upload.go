@@ -1,0 +1,117 @@
+package client
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+)
+
+// smallBody is the size up to which a request's body leaves in one go, for all
+// that timeouts care, and is worth holding in memory to send again.
+const smallBody = 64 << 10
+
+func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
+
+// openEnded reports whether there is no telling how long req takes to send.
+func openEnded(req *http.Request) bool {
+	return hasBody(req) && (req.ContentLength <= 0 || req.ContentLength > smallBody)
+}
+
+// holdBody makes a small body replayable by reading it into memory. A sender
+// that waits for 100 Continue is left to wait for the instance's.
+func holdBody(req *http.Request) error {
+	if !hasBody(req) || req.GetBody != nil || openEnded(req) || len(req.Header["Expect"]) > 0 {
+		return nil
+	}
+	held := make([]byte, req.ContentLength)
+	_, err := io.ReadFull(req.Body, held)
+	_ = req.Body.Close()
+	req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(held)), nil }
+	req.Body, _ = req.GetBody()
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrRequestBody, err)
+	}
+	return nil
+}
+
+var errReclaimed = errors.New("the request body went to another attempt")
+
+// An upload lends a streamed request body to one attempt. Until the attempt has
+// read from it, the body can be taken back for the next.
+type upload struct {
+	length int64 // if positive
+
+	mu       sync.Mutex
+	body     io.ReadCloser // nil once closed or taken back
+	touched  bool
+	returned bool // the transport has closed it
+	given    bool // it will not be taken back
+	read     int64
+	err      error
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	u.mu.Lock()
+	body := u.body
+	if body == nil || u.returned {
+		u.mu.Unlock()
+		return 0, errReclaimed
+	}
+	u.touched = true
+	u.mu.Unlock()
+
+	n, err := body.Read(p)
+
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.read += int64(n)
+	if u.length > 0 && (u.read > u.length || err == io.EOF && u.read < u.length) {
+		n, err = 0, fmt.Errorf("it is not of the stated length, %d bytes", u.length)
+	}
+	if err != nil && err != io.EOF && !u.returned {
+		u.err = err
+	}
+	return n, err
+}
+
+func (u *upload) Close() error {
+	u.settle(&u.returned)
+	return nil
+}
+
+// give lets the attempt keep the body.
+func (u *upload) give() { u.settle(&u.given) }
+
+// settle sets a flag, and closes the body if nobody can want it any more.
+func (u *upload) settle(flag *bool) {
+	u.mu.Lock()
+	*flag = true
+	var body io.ReadCloser
+	if u.returned && (u.touched || u.given) {
+		body, u.body = u.body, nil
+	}
+	u.mu.Unlock()
+	if body != nil {
+		_ = body.Close()
+	}
+}
+
+// reclaim takes the body back, or returns nil if it has been read from.
+func (u *upload) reclaim() (body io.ReadCloser) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if !u.touched {
+		body, u.body = u.body, nil
+	}
+	return body
+}
+
+// failure returns the error, if any, that reading the body gave.
+func (u *upload) failure() error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.err
+}
