@@ -14,6 +14,7 @@ type workContext struct {
 
 	mu       sync.Mutex
 	deadline instant // 0 if there is none
+	timeout  stopwatch
 	err      error
 	done     chan struct{}
 	// watched means that the caller is waiting on parent and will pass its end
@@ -24,19 +25,26 @@ type workContext struct {
 	inline    [2]func()
 }
 
-func (c *workContext) Value(key any) any { return c.parent.Value(key) }
+type workKey struct{}
+
+func (c *workContext) Value(key any) any {
+	if key == (workKey{}) {
+		return c
+	}
+	return c.parent.Value(key)
+}
 
 func (c *workContext) Deadline() (time.Time, bool) {
 	c.mu.Lock()
-	deadline := c.deadline
+	deadline, timeout := c.deadline, c.timeout
 	c.mu.Unlock()
 	theirs, ok := c.parent.Deadline()
-	if deadline == 0 {
+	if deadline == 0 || timeout.pauses > 0 {
 		return theirs, ok
 	}
 	// Counting from now, not from the epoch, follows changes to the wall clock.
 	now := time.Now()
-	if ours := now.Add(deadline - now.Sub(epoch)); !ok || ours.Before(theirs) {
+	if ours := now.Add(deadline + timeout.paused - now.Sub(epoch)); !ok || ours.Before(theirs) {
 		return ours, true
 	}
 	return theirs, true

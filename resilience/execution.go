@@ -189,16 +189,18 @@ func (e *execution) arm() {
 	a.execution, e.alarm = e, a
 	switch {
 	case e.plan.timeout == 0:
+		return
 	case a.timer == nil:
 		a.timer = time.AfterFunc(e.plan.timeout, a.ring)
 	default:
 		a.timer.Reset(e.plan.timeout)
 	}
+	e.ctx.timeout.timer, e.ctx.timeout.due = a.timer, e.start+e.plan.timeout
 }
 
 func (e *execution) disarm() {
 	// An alarm whose timer has fired may still be about to look at this call.
-	if a, set := e.alarm, e.circuit.set; (e.plan.timeout == 0 || a.timer.Stop()) && set.reuse {
+	if a, set := e.alarm, e.circuit.set; (e.plan.timeout == 0 || e.ctx.stopTimer()) && set.reuse {
 		a.execution = nil
 		set.alarms.Put(a)
 	}
@@ -241,7 +243,7 @@ func (e *execution) conclude() {
 		e.outcome, e.cause = Invalid, err
 	case e.caller.Err() != nil || e.callerDeadlineNear():
 		e.blameCaller(err)
-	case e.plan.timeout > 0 && e.end-e.start >= e.plan.timeout:
+	case e.plan.timeout > 0 && e.elapsed() >= e.plan.timeout:
 		// The work saw the deadline pass before the timer fired.
 		e.outcome, e.cause = Timeout, withDetail(ErrTimeout, err)
 	default:
@@ -249,6 +251,9 @@ func (e *execution) conclude() {
 	}
 	e.record()
 }
+
+// elapsed is how much of its timeout an ended call has used.
+func (e *execution) elapsed() time.Duration { return e.end - e.start - e.ctx.pausedUntil(e.end) }
 
 func (e *execution) callerDeadlineNear() bool {
 	deadline, ok := e.caller.Deadline()
@@ -264,7 +269,7 @@ func (e *execution) blameCaller(workErr error) {
 	switch err := e.caller.Err(); {
 	case errors.Is(err, context.Canceled):
 		e.outcome, e.cause = Canceled, err
-	case e.plan.timeout > 0 && e.end-e.start >= e.plan.timeout/2:
+	case e.plan.timeout > 0 && e.elapsed() >= e.plan.timeout/2:
 		e.outcome, e.cause = Timeout, withDetail(ErrTimeout, workErr)
 	default:
 		e.outcome, e.cause = Expired, withDetail(ErrTimeout, workErr)
