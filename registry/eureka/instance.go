@@ -11,13 +11,14 @@ import (
 	"github.com/virga/virga/registry/eureka/internal/wire"
 )
 
-// Metadata keys that carry what Eureka has no field for. The first two are
+// Metadata keys that carry what Eureka has no field for. The first three are
 // Spring Cloud's.
 const (
-	zoneKey   = "zone"
-	weightKey = "weight"
-	tagsKey   = "virga-tags"
-	statusKey = "virga-status"
+	zoneKey       = "zone"
+	weightKey     = "weight"
+	managementKey = "management.port"
+	tagsKey       = "virga-tags"
+	statusKey     = "virga-status"
 )
 
 // InstanceSettings are the parts of a registration that a [registry.Instance]
@@ -39,7 +40,8 @@ type InstanceSettings struct {
 	// rounded up to seconds. Zero means 90 s, or three intervals if longer.
 	LeaseDuration time.Duration
 	// Each page is a URL, or a path on the instance. Empty means /,
-	// /actuator/info and /actuator/health.
+	// /actuator/info and /actuator/health. The last two are on the port in the
+	// metadata "management.port", if there is one.
 	HomePage, StatusPage, HealthCheck string
 }
 
@@ -50,11 +52,15 @@ func (s InstanceSettings) lease() (renew, duration time.Duration) {
 
 // describe returns inst as Eureka has it.
 func (s InstanceSettings) describe(inst registry.Instance) *wire.Instance {
-	page := func(page string) string {
+	management := inst
+	if port, err := strconv.Atoi(inst.Metadata[managementKey]); err == nil {
+		management.Port = port
+	}
+	page := func(at registry.Instance, page string) string {
 		if strings.Contains(page, "://") {
 			return page
 		}
-		return inst.URL() + "/" + strings.TrimPrefix(page, "/")
+		return at.URL() + "/" + strings.TrimPrefix(page, "/")
 	}
 	seconds := func(d time.Duration) wire.Number { return wire.Number((d + time.Second - 1) / time.Second) }
 	renew, duration := s.lease()
@@ -68,9 +74,9 @@ func (s InstanceSettings) describe(inst registry.Instance) *wire.Instance {
 		CountryID:  1, DataCenter: wire.DataCenter{Name: "MyOwn"},
 		Lease:          wire.Lease{RenewalSecs: seconds(renew), DurationSecs: seconds(duration)},
 		Metadata:       wire.Metadata{},
-		HomePageURL:    page(s.HomePage),
-		StatusPageURL:  page(cmp.Or(s.StatusPage, "/actuator/info")),
-		HealthCheckURL: page(cmp.Or(s.HealthCheck, "/actuator/health")),
+		HomePageURL:    page(inst, s.HomePage),
+		StatusPageURL:  page(management, cmp.Or(s.StatusPage, "/actuator/info")),
+		HealthCheckURL: page(management, cmp.Or(s.HealthCheck, "/actuator/health")),
 	}
 	if inst.Secure {
 		in.SecurePort, in.SecureHealthCheckURL = in.Port, in.HealthCheckURL

@@ -50,6 +50,10 @@ func (s *store) sweep(lag time.Duration) (evicted []wire.Key, preserving bool) {
 
 	for _, r := range late {
 		lease := r.Lease.Duration()
+		// People set the two alike, which a stock Eureka's doubled leases forgive.
+		if lease == r.Lease.Interval() {
+			lease += time.Second
+		}
 		if preserving {
 			lease += preservation
 		}

@@ -14,14 +14,14 @@ import (
 
 // Applications is a registry, a delta or a part of either.
 type Applications struct {
-	Hash string            `json:"apps__hashcode" xml:"apps__hashcode"`
-	Apps List[Application] `json:"application" xml:"application"`
+	Hash string        `xml:"apps__hashcode"`
+	Apps []Application `xml:"application"`
 }
 
 // An Application is a name and its instances.
 type Application struct {
-	Name      string         `json:"name" xml:"name"`
-	Instances List[Instance] `json:"instance" xml:"instance"`
+	Name      string     `xml:"name"`
+	Instances []Instance `xml:"instance"`
 }
 
 // plain is an Instance without its methods.
@@ -29,8 +29,12 @@ type plain Instance
 
 // UnmarshalJSON implements [json.Unmarshaler]. The result is normalized.
 func (in *Instance) UnmarshalJSON(data []byte) error {
+	return in.readJSON(func(v any) error { return json.Unmarshal(data, v) })
+}
+
+func (in *Instance) readJSON(decode func(any) error) error {
 	*in = blank()
-	if err := json.Unmarshal(data, (*plain)(in)); err != nil {
+	if err := decode((*plain)(in)); err != nil {
 		return err
 	}
 	// The first Spring Cloud clients kept their id in the metadata.
@@ -56,29 +60,27 @@ func DecodeInstance(data []byte) (*Instance, error) {
 	var doc struct {
 		Root *Instance `json:"instance"`
 	}
-	err := decode(data, "instance", &doc, &doc.Root)
+	err := decode(data, "instance", &doc.Root, func() error { return json.Unmarshal(data, &doc) })
 	return doc.Root, err
 }
 
 // DecodeApplications reads an "applications" document in either format.
 func DecodeApplications(data []byte) (*Applications, error) {
-	var doc struct {
-		Root *Applications `json:"applications"`
-	}
-	if err := decode(data, "applications", &doc, &doc.Root); err != nil {
+	var root *Applications
+	if err := decode(data, "applications", &root, func() error { return newWalker(data).document(&root) }); err != nil {
 		return nil, err
 	}
-	for _, app := range doc.Root.Apps {
+	for _, app := range root.Apps {
 		for i := range app.Instances {
 			app.Instances[i].App = cmp.Or(app.Instances[i].App, strings.ToUpper(app.Name))
 		}
 	}
-	return doc.Root, nil
+	return root, nil
 }
 
-// decode fills root, which is the only field of doc. It insists on the root's
+// decode fills root, by itself or through fromJSON. It insists on the root's
 // name, so that a proxy's page is never taken for an empty registry.
-func decode[T any](data []byte, name string, doc any, root **T) error {
+func decode[T any](data []byte, name string, root **T, fromJSON func() error) error {
 	switch text := bytes.TrimSpace(data); {
 	case len(text) == 0:
 		return errors.New("the document is empty")
@@ -87,9 +89,9 @@ func decode[T any](data []byte, name string, doc any, root **T) error {
 	case text[0] == '<':
 		return decodeXML(data, name, root)
 	}
-	err := json.Unmarshal(data, doc)
+	err := fromJSON()
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fmt.Errorf("JSON syntax error on line %d: %w", 1+bytes.Count(data[:syntax.Offset], []byte("\n")), err)
+		return fmt.Errorf("JSON syntax error on line %d: %w", 1+bytes.Count(data[:min(int(syntax.Offset), len(data))], []byte("\n")), err)
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("%s cannot be %s", cmp.Or(mismatch.Field, "the document"), mismatch.Value)

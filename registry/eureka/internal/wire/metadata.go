@@ -58,10 +58,12 @@ func (m *Metadata) UnmarshalJSON(data []byte) error {
 	delete(raw, classKey)
 	for key, value := range raw {
 		var text string
-		switch value[0] {
-		case '{', '[':
+		switch first := value[0]; {
+		case first == '{' || first == '[':
 			return fmt.Errorf("the value of metadata key %.40q is not text", key)
-		case '"', 'n':
+		case first == '"' && !slices.Contains(value, '\\'):
+			text = string(value[1 : len(value)-1])
+		case first == '"' || first == 'n':
 			if err := json.Unmarshal(value, &text); err != nil {
 				return err
 			}

@@ -51,15 +51,3 @@ func unmarshalScalar[T any](data []byte, into *T, parse func(string) (T, error))
 	*into = value
 	return nil
 }
-
-// A List is an array in JSON. Old servers write a lone element bare.
-type List[T any] []T
-
-// UnmarshalJSON implements [json.Unmarshaler].
-func (l *List[T]) UnmarshalJSON(data []byte) error {
-	if data[0] != '{' {
-		return json.Unmarshal(data, (*[]T)(l))
-	}
-	*l = make(List[T], 1)
-	return json.Unmarshal(data, &(*l)[0])
-}
