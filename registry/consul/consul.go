@@ -17,6 +17,7 @@ import (
 
 	"github.com/virga/virga/internal/consulapi"
 	"github.com/virga/virga/internal/names"
+	"github.com/virga/virga/registry"
 )
 
 // An Agent says how to reach Consul: its Address (host:port or a URL), an ACL
@@ -100,6 +101,13 @@ func (s Settings) Validate() error {
 		return errors.New("consul: the health check URL is not an http or https URL")
 	}
 	return s.Agent.Validate()
+}
+
+// ValidateInstance reports, without asking Consul, what in the instance's
+// metadata would make every Register fail.
+func (s Settings) ValidateInstance(inst registry.Instance) error {
+	_, err := writeMetadata(inst, cmp.Or(s.ZoneKey, "zone"))
+	return err
 }
 
 // RenewInterval is how often to call Renew under these settings. It leaves room
