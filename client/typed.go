@@ -1,0 +1,241 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/go-kit/kit/endpoint"
+
+	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/resilience"
+)
+
+// An API is what the methods of one typed client share. "virga gen" writes the
+// code that makes one, which can as well be written by hand.
+type API struct {
+	client       *Client
+	name         string
+	target       target
+	middleware   []endpoint.Middleware
+	interceptors []Interceptor
+	decode404    bool
+}
+
+// NewAPI returns an API whose commands are named name#Method. service is the
+// name of a service, or a fixed http or https URL.
+func NewAPI(c *Client, name, service string, opts ...Option) *API {
+	api := &API{client: c, name: name, target: target{service: service}}
+	if strings.Contains(service, "://") {
+		api.target = target{url: service}
+	}
+	for _, opt := range opts {
+		opt(api)
+	}
+	return api
+}
+
+// An Option adjusts a typed client.
+type Option func(*API)
+
+// WithURL sends calls to a fixed URL, whose path goes before that of each
+// route. The service's name still selects the settings. An empty URL changes
+// nothing, so it can come straight from an optional setting.
+func WithURL(url string) Option {
+	return func(api *API) {
+		if url != "" {
+			api.target.url = url
+		}
+	}
+}
+
+// WithMiddleware wraps each method's go-kit endpoint, outside its command and
+// its fallback. The first middleware is the outermost. Its request is the
+// method's Args and its response the Result.
+func WithMiddleware(middleware ...endpoint.Middleware) Option {
+	return func(api *API) { api.middleware = append(api.middleware, middleware...) }
+}
+
+// An Interceptor adjusts the header or the URL of a request, which has a path
+// and a query but no host yet. It runs once for each call, not for each attempt,
+// and inside the command, whose context the request has. An error fails the call
+// as the service's own failure would, unless it is a [resilience.BadRequest].
+type Interceptor func(req *http.Request) error
+
+// WithInterceptors adds interceptors, which run in the order given.
+func WithInterceptors(interceptors ...Interceptor) Option {
+	return func(api *API) { api.interceptors = append(api.interceptors, interceptors...) }
+}
+
+// WithDecode404 does for one typed client what [Service.Decode404] does for a
+// service: a method with a result answers 404 with its zero value and no error.
+func WithDecode404() Option {
+	return func(api *API) { api.decode404 = true }
+}
+
+// A Method is one typed call. It is safe for concurrent use.
+//
+// A Result of string or []byte is the response's body as it is, struct{} ignores
+// the body, and any other is decoded from JSON. An empty body, which is how
+// Spring sends null, gives the zero Result.
+type Method[Args, Result any] struct {
+	// Fallback, if set before the first call, answers in place of a call that
+	// has failed. Its cause is an [*Error]. It does not run for a 4xx, for
+	// [ErrArgument], or when the caller has cancelled.
+	Fallback func(ctx context.Context, args Args, cause error) (Result, error)
+
+	api        *API
+	command    *method
+	verb, path string
+	template   *pathTemplate
+	encode     func(*Request, Args)
+	wrapped    endpoint.Endpoint // nil without middleware
+	err        error             // why no call can be made
+}
+
+// NewMethod returns the method of api with the given name and a route such as
+// "GET /get/{id}". encode puts the arguments in the request, and may be nil if
+// there are none. If the route or the API's URL is malformed, every call returns
+// an error that says so.
+func NewMethod[Args, Result any](api *API, name, route string, encode func(*Request, Args)) *Method[Args, Result] {
+	m := &Method[Args, Result]{api: api, encode: encode}
+	m.verb, m.path, _ = strings.Cut(route, " ")
+	if m.template, m.err = parsePathTemplate(m.path); m.err != nil {
+		m.err = fmt.Errorf("client: route %q of %s#%s: %w", route, api.name, name, m.err)
+	} else {
+		m.command, m.err = api.client.method(api.target, api.name+"#"+name)
+	}
+	if len(api.middleware) > 0 {
+		wrapped := m.Endpoint()
+		for _, wrap := range slices.Backward(api.middleware) {
+			wrapped = wrap(wrapped)
+		}
+		m.wrapped = wrapped
+	}
+	return m
+}
+
+// Endpoint returns the method as a go-kit endpoint, with its middleware.
+func (m *Method[Args, Result]) Endpoint() endpoint.Endpoint {
+	if m.wrapped != nil {
+		return m.wrapped
+	}
+	return func(ctx context.Context, request any) (any, error) {
+		args, err := unbox[Args](request)
+		if err != nil {
+			return nil, err
+		}
+		return m.call(ctx, args)
+	}
+}
+
+func unbox[T any](v any) (T, error) {
+	typed, ok := v.(T)
+	if !ok && v != nil {
+		return typed, fmt.Errorf("client: an endpoint got a value of type %T in place of %T", v, typed)
+	}
+	return typed, nil
+}
+
+// Call makes the call, unless [ErrArgument] prevents it. If the call fails the
+// error is an [*Error], and any status but a 2xx puts an [*httpapi.Error] inside
+// that.
+func (m *Method[Args, Result]) Call(ctx context.Context, args Args) (Result, error) {
+	if m.wrapped == nil {
+		return m.call(ctx, args)
+	}
+	response, err := m.wrapped(ctx, args)
+	result, mismatch := unbox[Result](response)
+	if err == nil {
+		err = mismatch
+	}
+	return result, err
+}
+
+func (m *Method[Args, Result]) call(ctx context.Context, args Args) (result Result, err error) {
+	if m.err != nil {
+		return result, m.err
+	}
+	// The arguments are encoded before the command starts. Its work can outlive
+	// the call, and by then the caller is free to change them.
+	req, err := m.request(args)
+	if err != nil {
+		return result, fmt.Errorf("%s: %w", m.command.name, err)
+	}
+	var fallback resilience.Fallback[Result]
+	if m.Fallback != nil {
+		fallback = func(ctx context.Context, cause error) (Result, error) { return m.Fallback(ctx, args, cause) }
+	}
+	return invoke(ctx, m.command, m.verb, m.path, func(ctx context.Context, c *call) (Result, error) {
+		return m.exchange(ctx, c, req)
+	}, fallback)
+}
+
+func (m *Method[Args, Result]) request(args Args) (*http.Request, error) {
+	r := &Request{route: m.template, header: http.Header{}}
+	r.variables = slices.Grow(r.fewVariables[:0], len(m.template.names))[:len(m.template.names)]
+	if m.encode != nil {
+		m.encode(r, args)
+	}
+	return r.build(m.verb)
+}
+
+func (m *Method[Args, Result]) exchange(ctx context.Context, c *call, req *http.Request) (result Result, err error) {
+	settings := c.settings()
+	hasResult := true
+	switch any((*Result)(nil)).(type) {
+	case *struct{}:
+		hasResult = false
+	case *string, *[]byte:
+	default:
+		// Left to itself, a Spring service may answer in XML.
+		if req.Header["Accept"] == nil && settings.Header["Accept"] == nil {
+			req.Header["Accept"] = []string{"application/json"}
+		}
+	}
+	if len(m.api.interceptors) > 0 {
+		req = req.WithContext(ctx)
+	}
+	for _, intercept := range m.api.interceptors {
+		if err := intercept(req); err != nil {
+			return result, fmt.Errorf("interceptor: %w", err)
+		}
+	}
+
+	resp, body, err := c.fetch(ctx, req)
+	switch {
+	case err != nil:
+		return result, err
+	case resp.StatusCode/100 == 2:
+		return decodeResult[Result](resp, body)
+	case resp.StatusCode == http.StatusNotFound && hasResult && (m.api.decode404 || *settings.Decode404):
+		return result, nil
+	}
+	return result, httpapi.ReadError(&http.Response{
+		StatusCode: resp.StatusCode, Header: resp.Header, Body: io.NopCloser(bytes.NewReader(body)),
+	})
+}
+
+func decodeResult[Result any](resp *http.Response, body []byte) (result Result, err error) {
+	switch dst := any(&result).(type) {
+	case *struct{}:
+	case *string:
+		*dst = string(body)
+	case *[]byte:
+		*dst = body
+	default:
+		if len(body) == 0 {
+			break
+		}
+		if err := json.Unmarshal(bytes.TrimPrefix(body, []byte("\uFEFF")), dst); err != nil {
+			var none Result
+			return none, fmt.Errorf("decoding the %d answer, of type %q: %w", resp.StatusCode, resp.Header.Get("Content-Type"), err)
+		}
+	}
+	return result, nil
+}

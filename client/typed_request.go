@@ -1,0 +1,227 @@
+package client
+
+import (
+	"bytes"
+	"encoding"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// ErrArgument is in the error of a typed call that was not sent, because an
+// argument would not have arrived as it was given. Like a 4xx, it runs no
+// fallback and does not count against the breaker, and a handler that returns
+// it answers 400.
+var ErrArgument error = argumentError{}
+
+type argumentError struct{}
+
+func (argumentError) Error() string   { return "bad argument" }
+func (argumentError) StatusCode() int { return http.StatusBadRequest }
+
+// A Request collects the arguments of one typed call, in the encode function of
+// a [Method]. Its methods take plain text and do the escaping. The first value
+// that cannot be sent fails the call with [ErrArgument].
+type Request struct {
+	route     *pathTemplate
+	variables []string // escaped, in the order of route's
+	query     []byte
+	header    http.Header
+	fields    []formField
+	files     []formFile
+	body      []byte
+	bodyType  string // "" if there is no body
+	err       error
+
+	fewVariables [2]string // spares most calls an allocation
+}
+
+// fail names the parameter but never shows the value, which may be a secret.
+func (r *Request) fail(format string, args ...any) {
+	if r.err == nil {
+		r.err = fmt.Errorf("%w: %w", ErrArgument, fmt.Errorf(format, args...))
+	}
+}
+
+// Path sets a variable of the route. The value of {name} is one segment, with
+// its slashes escaped, and that of {name...} keeps them. A segment that is
+// empty, ".", ".." or "/" is refused, since a server would take the path for
+// another route's.
+func (r *Request) Path(name, value string) {
+	i := slices.Index(r.route.names, name)
+	if i < 0 {
+		r.fail("the route has no path variable %q", name)
+		return
+	}
+	segments := []string{value}
+	rest := r.route.endsInRest && i == len(r.route.names)-1
+	if rest {
+		segments = strings.Split(value, "/")
+	}
+	for j, segment := range segments {
+		if segment == "." || segment == ".." || segment == "/" || segment == "" && (!rest || j < len(segments)-1) {
+			r.fail("path variable %q cannot have %q as a segment", name, segment)
+		}
+		segments[j] = url.PathEscape(segment)
+	}
+	r.variables[i] = strings.Join(segments, "/")
+}
+
+// Query adds a query parameter.
+func (r *Request) Query(name, value string) { r.query = appendPair(r.query, name, value) }
+
+// QueryValues adds query parameters, sorted by name.
+func (r *Request) QueryValues(values url.Values) {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		for _, value := range values[name] {
+			r.Query(name, value)
+		}
+	}
+}
+
+// appendPair writes a space as %20, which no server mistakes for a plus sign.
+func appendPair(encoded []byte, name, value string) []byte {
+	if len(encoded) > 0 {
+		encoded = append(encoded, '&')
+	}
+	encoded = append(encoded, strings.ReplaceAll(url.QueryEscape(name), "+", "%20")...)
+	encoded = append(encoded, '=')
+	return append(encoded, strings.ReplaceAll(url.QueryEscape(value), "+", "%20")...)
+}
+
+// Header adds a header. HTTP has no way to escape one, so a value with a control
+// character, or with white space at either end, is refused.
+func (r *Request) Header(name, value string) {
+	if !httpguts.ValidHeaderFieldValue(value) || strings.Trim(value, " \t") != value {
+		r.fail("header %q cannot hold a control character, or start or end with white space", name)
+	}
+	r.header.Add(name, value)
+}
+
+// JSON makes v the body.
+func (r *Request) JSON(v any) {
+	data, err := json.Marshal(v)
+	if err != nil {
+		r.fail("encoding the body: %w", err)
+	}
+	r.setBody("application/json", data)
+}
+
+// Text makes text the body.
+func (r *Request) Text(text string) { r.setBody("text/plain; charset=utf-8", []byte(text)) }
+
+// Bytes makes a copy of data the body.
+func (r *Request) Bytes(data []byte) { r.setBody("application/octet-stream", bytes.Clone(data)) }
+
+func (r *Request) setBody(contentType string, data []byte) {
+	if r.bodyType != "" {
+		r.fail("the request has two bodies")
+	}
+	r.bodyType, r.body = contentType, data
+}
+
+// Format returns the text of v, for one of the other methods.
+func (r *Request) Format(v encoding.TextMarshaler) string {
+	text, err := v.MarshalText()
+	if err != nil {
+		r.fail("formatting a %T: %w", v, err)
+	}
+	return string(text)
+}
+
+// build returns the request, with only a path and query in its URL.
+func (r *Request) build(method string) (*http.Request, error) {
+	req := &http.Request{Method: method, URL: &url.URL{RawQuery: string(r.query)}, Header: r.header}
+	r.writePath(req.URL)
+	switch {
+	case len(r.files) > 0:
+		r.writeMultipart(req)
+	case len(r.fields) > 0:
+		var encoded []byte
+		for _, field := range r.fields {
+			encoded = appendPair(encoded, field.name, field.value)
+		}
+		r.setBody("application/x-www-form-urlencoded", encoded)
+	}
+	if r.err != nil {
+		return nil, r.err
+	}
+	// A Content-Type parameter may say more exactly what a body is.
+	if r.bodyType != "" && (req.Body != nil || req.Header["Content-Type"] == nil) {
+		req.Header["Content-Type"] = []string{r.bodyType}
+	}
+	if body := r.body; len(body) > 0 {
+		req.ContentLength = int64(len(body))
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+		req.Body, _ = req.GetBody()
+	}
+	return req, nil
+}
+
+func (r *Request) writePath(u *url.URL) {
+	t := r.route
+	var path strings.Builder
+	path.Grow(t.size)
+	for i, value := range r.variables {
+		if value == "" && (!t.endsInRest || i < len(r.variables)-1) {
+			r.fail("path variable %q is not set", t.names[i])
+		}
+		path.WriteString(t.literals[i])
+		path.WriteString(value)
+	}
+	path.WriteString(t.literals[len(r.variables)])
+	// Every piece has been escaped, so this cannot fail.
+	if u.Path, _ = url.PathUnescape(path.String()); u.Path != path.String() {
+		u.RawPath = path.String()
+	}
+}
+
+// A pathTemplate is a path with variables: literals[0], names[0], literals[1]
+// and so on.
+type pathTemplate struct {
+	literals   []string // escaped
+	names      []string
+	endsInRest bool // the last variable is {name...}
+	size       int  // a guess at the length of a path
+}
+
+func parsePathTemplate(path string) (*pathTemplate, error) {
+	if !strings.HasPrefix(path, "/") || strings.ContainsAny(path, "?#") {
+		return nil, errors.New("want a path that starts with a slash and has no query")
+	}
+	t := &pathTemplate{size: len(path) + 32}
+	for rest, more := path, true; more; {
+		var literal, name string
+		literal, rest, more = strings.Cut(rest, "{")
+		// Escapes in the route are kept, and whatever else needs one gets it.
+		segments := strings.Split(literal, "/")
+		for i, segment := range segments {
+			text, err := url.PathUnescape(segment)
+			if err != nil {
+				return nil, err
+			}
+			if u := (url.URL{Path: text, RawPath: segment}); u.EscapedPath() != segment {
+				segments[i] = url.PathEscape(text)
+			}
+		}
+		t.literals = append(t.literals, strings.Join(segments, "/"))
+		if more {
+			var closed bool
+			name, rest, closed = strings.Cut(rest, "}")
+			name, t.endsInRest = strings.CutSuffix(name, "...")
+			if !closed || name == "" || t.endsInRest && rest != "" {
+				return nil, errors.New("want variables of the form {name}, or {name...} at the end")
+			}
+			t.names = append(t.names, name)
+		}
+	}
+	return t, nil
+}
