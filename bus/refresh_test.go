@@ -196,10 +196,11 @@ func TestReportHasRefusalsAndStragglers(t *testing.T) {
 	defer cancel()
 	report, err := connect(t, url, "cli", bus.Options{}).Collect(ctx, "", 0)
 	must(t, err)
-	got := fmt.Sprint(report.Pending)
+	lines := []string{fmt.Sprint(report.Pending)}
 	for _, a := range report.Acks {
-		got += fmt.Sprintf(" %s=%s(%s)", a.Origin, a.Version, a.Error)
+		lines = append(lines, fmt.Sprintf("%s=%s(%s)", a.Origin, a.Version, a.Error))
 	}
+	got := strings.Join(lines, " ")
 	if want := "[d:1:x] a:1:x=v2() b:1:x=v1(fee: banana) c:1:x=(refresh panicked: oops)"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

@@ -91,12 +91,10 @@ func readText(r *http.Request, body io.Reader) (string, error) {
 	}
 	name, isForm := strings.CutSuffix(text, "=")
 	decoded, err := url.QueryUnescape(name)
-	switch {
-	case err != nil || strings.Contains(name, "="):
-		return text, nil
-	case isForm:
+	switch encoded := err == nil && !strings.Contains(name, "="); {
+	case encoded && isForm:
 		return decoded, nil
-	case strings.Contains(text, "%") && strings.HasPrefix(kind, "application/x-www-form-urlencoded"):
+	case encoded && strings.Contains(text, "%") && strings.HasPrefix(kind, "application/x-www-form-urlencoded"):
 		return "", errors.New("the text may or may not be URL-encoded; send it as it is, with Content-Type: text/plain")
 	}
 	return text, nil

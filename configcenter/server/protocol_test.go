@@ -147,12 +147,12 @@ func TestPlainFiles(t *testing.T) {
 
 func TestBadRequestsAndBadFiles(t *testing.T) {
 	t.Parallel()
-	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
+	bomb := []byte("a0: &a0 [x, x, x, x, x, x, x, x, x]\n")
 	for i := 1; i < 12; i++ {
-		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
+		bomb = fmt.Appendf(bomb, "a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
 	}
 	s := fromFolder(t, server.Settings{}, files{
-		"twice.yml": "a: 1\na: 2", "bomb.yml": bomb, "cycle.yml": "a: ${b}\nb: ${a}", "big.yml": strings.Repeat("#", 17<<20),
+		"twice.yml": "a: 1\na: 2", "bomb.yml": string(bomb), "cycle.yml": "a: ${b}\nb: ${a}", "big.yml": strings.Repeat("#", 17<<20),
 	})
 	for _, target := range []string{
 		"/..%2Fa/dev", "/..(_)a/dev", "/(_)a/dev", "/a/dev/..", "/a/dev/a%23b", "/a/de%2Fv", "/a/-dev", "/a/dev,", "/*/dev", "/a%00/dev",

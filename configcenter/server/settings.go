@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -100,10 +101,8 @@ func (s Settings) Validate() error {
 	case usesGit && len(s.Folders) > 0:
 		return errors.New("both git and folders are set")
 	}
-	for _, folder := range s.Folders {
-		if folder == "" {
-			return errors.New("a folder's name is empty")
-		}
+	if slices.Contains(s.Folders, "") {
+		return errors.New("a folder's name is empty")
 	}
 	for i, r := range s.Repos {
 		if len(r.Patterns) == 0 {
