@@ -13,11 +13,13 @@ import (
 )
 
 // local reads a repository on this machine in place, and never writes to it.
-// It opens it afresh each time, since git may have repacked it.
+// It opens it afresh for objects, since git may have repacked it.
 type local struct {
 	path    string
 	hooks   Hooks
 	failure atomic.Pointer[error]
+	// refs is shared, since reading a reference changes nothing in it.
+	refs atomic.Pointer[filesystem.Storage]
 }
 
 func (l *local) open() (*filesystem.Storage, error) {
@@ -40,9 +42,13 @@ func (l *local) open() (*filesystem.Storage, error) {
 }
 
 func (l *local) references(context.Context) (func(plumbing.ReferenceName) (plumbing.Hash, error), error) {
-	s, err := l.open()
-	if err != nil {
-		return nil, err
+	s := l.refs.Load()
+	if s == nil || l.err() != nil || !present(s) {
+		var err error
+		if s, err = l.open(); err != nil {
+			return nil, err
+		}
+		l.refs.Store(s)
 	}
 	return func(name plumbing.ReferenceName) (plumbing.Hash, error) {
 		ref, err := storer.ResolveReference(s, name)
@@ -54,6 +60,11 @@ func (l *local) references(context.Context) (func(plumbing.ReferenceName) (plumb
 		}
 		return ref.Hash(), nil
 	}, nil
+}
+
+func present(s *filesystem.Storage) bool {
+	_, err := s.Filesystem().Stat("HEAD")
+	return err == nil
 }
 
 // read tries again if an object vanishes, as it does when git moves it to
