@@ -41,6 +41,7 @@ func (f Flag) MarshalJSON() ([]byte, error) { return fmt.Appendf(nil, `"%t"`, bo
 func unmarshalScalar[T any](data []byte, into *T, parse func(string) (T, error)) error {
 	text := string(bytes.Trim(data, `" `))
 	if text == "" || text == "null" {
+		*into = *new(T) // not the default: a port of null is not port 7001
 		return nil
 	}
 	value, err := parse(text)

@@ -1,0 +1,37 @@
+package serverkeys
+
+import (
+	"math"
+	"time"
+
+	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/registry/eureka/server"
+)
+
+// RegistryConfig is what the keys ask of the registry server.
+type RegistryConfig struct {
+	Server server.Settings
+	// Hostname, if set, is a name by which peers and clients address the server.
+	Hostname string
+}
+
+// Registry reads the registry server's keys. As in Spring, its peers are the
+// service URLs of its own client.
+func Registry(r *springkeys.Reader) RegistryConfig {
+	const prefix = "eureka.server."
+	s := server.Settings{
+		Peers:            springkeys.EurekaURLs(r),
+		EvictionInterval: springkeys.Or(r, 0, springkeys.Duration(time.Millisecond, time.Millisecond), prefix+"eviction-interval-timer-in-ms"),
+		MaxInstances:     springkeys.Or(r, 0, springkeys.Int(1, math.MaxInt32/4), "virga.registry.max-instances"),
+	}
+	preserve := springkeys.Or(r, true, springkeys.Bool, prefix+"enable-self-preservation")
+	if springkeys.Set(r, &s.RenewalThreshold, springkeys.Float(0, 1), prefix+"renewal-percent-threshold") && s.RenewalThreshold == 0 {
+		preserve = false // no share of heartbeats is below none
+	}
+	s.DisableSelfPreservation = !preserve
+	// These shorten delays that this server does not have.
+	r.Accept(prefix+"response-cache-update-interval-ms", prefix+"response-cache-auto-expiration-in-seconds",
+		prefix+"use-read-only-response-cache", prefix+"wait-time-in-ms-when-sync-empty",
+		prefix+"expected-client-renewal-interval-seconds")
+	return RegistryConfig{Server: s, Hostname: springkeys.Or(r, "", springkeys.Text, "eureka.instance.hostname")}
+}
