@@ -42,13 +42,10 @@ func (s Settings) Validate() error {
 	if len(s.URLs) == 0 {
 		return errors.New("no server URL")
 	}
-	for i, raw := range s.URLs {
-		// The URL is not quoted, since it may hold a password.
-		if u := parseURL(raw); u == nil {
-			return fmt.Errorf("server URL %d is not of the form nats://host:port (or tls, ws, wss)", i+1)
-		}
-	}
 	switch {
+	case slices.ContainsFunc(s.URLs, func(raw string) bool { return parseURL(raw) == nil }):
+		// The URL is not quoted, since it may hold a password.
+		return errors.New("a server URL is not of the form nats://host:port (or tls, ws, wss)")
 	case s.Subject != "" && (slices.Contains(strings.Split(s.Subject, "."), "") ||
 		strings.ContainsAny(s.Subject, "*>") || strings.ContainsFunc(s.Subject, unicode.IsSpace)):
 		return fmt.Errorf("subject %q has a space, a wildcard or an empty part", s.Subject)

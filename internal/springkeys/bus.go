@@ -1,0 +1,61 @@
+package springkeys
+
+import (
+	"strings"
+
+	"github.com/virga/virga/bus"
+	"github.com/virga/virga/configcenter"
+)
+
+// BusConfig is how a program takes part in the bus.
+type BusConfig struct {
+	Enabled bool
+	// Refresh is false if the program is to ignore refresh events.
+	Refresh bool
+	// Client has a new random id at each reading, unless a key sets one.
+	Client bus.Settings
+}
+
+// Bus reads the bus keys of the application that listens on port.
+func Bus(r *Reader, app string, port int) BusConfig {
+	var profiles []string
+	for _, profile := range r.Snapshot().Profiles() {
+		if profile != "default" {
+			profiles = append(profiles, profile)
+		}
+	}
+	s := bus.Settings{
+		ID:              Or(r, bus.NewID(app, port, profiles...), Text, "spring.cloud.bus.id"),
+		Subject:         Or(r, "", Text, "spring.cloud.bus.destination"),
+		Username:        Or(r, "", Text, "virga.bus.username"),
+		Password:        Or(r, "", Text, "virga.bus.password"),
+		Token:           Or(r, "", Text, "virga.bus.token"),
+		CredentialsFile: Or(r, "", Text, "virga.bus.credentials-file"),
+		CAFile:          Or(r, "", Text, "virga.bus.tls.ca-file"),
+		CertFile:        Or(r, "", Text, "virga.bus.tls.cert-file"),
+		KeyFile:         Or(r, "", Text, "virga.bus.tls.key-file"),
+	}
+	s.URLs, _ = List(r, busURL, "virga.bus.url")
+	s.Names, _ = List(r, Text, "spring.cloud.config.name")
+	c := BusConfig{
+		Enabled: Or(r, true, Bool, "spring.cloud.bus.enabled") && len(s.URLs) > 0,
+		Refresh: Or(r, true, Bool, "spring.cloud.bus.refresh.enabled"),
+		Client:  s,
+	}
+	if !c.Enabled {
+		return c
+	}
+	if err := (bus.Settings{URLs: s.URLs, Subject: s.Subject}).Validate(); err != nil {
+		r.Failf("spring.cloud.bus.destination", "%w", err)
+	} else if err := s.Validate(); err != nil {
+		r.Failf("virga.bus", "%w", err)
+	}
+	return c
+}
+
+func busURL(p configcenter.Property) (string, error) {
+	return From(func(text string) (string, error) {
+		text = strings.TrimSpace(text)
+		return text, bus.Settings{URLs: []string{text}}.Validate()
+	})(p)
+}
