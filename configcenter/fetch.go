@@ -1,0 +1,181 @@
+package configcenter
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A plan is the local sources, and what they say to ask of the remote ones. It
+// does not change.
+type plan struct {
+	files    local
+	snapshot *Snapshot // of the local sources alone
+	request  Request
+	server   *serverSettings // nil if there is none
+}
+
+// fetched is the newest content of one remote source.
+type fetched struct {
+	Content
+	held     bool // the source has been read, now or by an earlier run
+	fromCopy bool
+	err      error // of the latest try
+}
+
+func (c *Config) newPlan(files local) (*plan, error) {
+	in := c.base
+	in.files, in.profiles = files.layers, files.profiles
+	p := &plan{files: files, snapshot: in.build()}
+	// The name may be waiting for a placeholder that only a remote source fills.
+	k := keyReader{s: p.snapshot}
+	p.request = Request{Name: k.text("spring.application.name", "application"), Profiles: orDefault(files.profiles)}
+	if c.opts.Offline {
+		return p, nil
+	}
+	var err error
+	if p.server, err = readServerSettings(p.snapshot, files.imports, p.request); err != nil {
+		return nil, err
+	}
+	if p.server == nil {
+		return p, nil
+	}
+	if p.server.service != "" && c.opts.Discover == nil {
+		key, _ := p.snapshot.Lookup("spring.cloud.config.discovery.enabled")
+		return nil, key.Errorf("there is no registry in which to find the config server; set spring.cloud.config.uri")
+	}
+	if p.server.name == "" {
+		return nil, k.err
+	}
+	return p, nil
+}
+
+// asksTheSame reports whether content fetched for p is right for q too.
+func (p *plan) asksTheSame(q *plan) bool {
+	return reflect.DeepEqual(p.request, q.request) && reflect.DeepEqual(p.server, q.server)
+}
+
+// source returns remote source i, or nil for a config server not in use.
+func (c *Config) source(p *plan, i int) Source {
+	switch {
+	case i > 0:
+		return c.sources[i-1]
+	case p.server == nil:
+		return nil
+	}
+	return serverClient{p.server, c.opts.Transport, func(ctx context.Context, service string) ([]string, error) {
+		return c.opts.Discover(ctx, p.snapshot, service)
+	}}
+}
+
+// fetch tries every source once. One that fails keeps its earlier content.
+func (c *Config) fetch(ctx context.Context, p *plan, earlier []fetched) ([]fetched, error) {
+	all := slices.Clone(earlier)
+	for i := range all {
+		c.fetchOne(ctx, p, i, &all[i])
+	}
+	return all, fetchErrors(all)
+}
+
+func (c *Config) fetchOne(ctx context.Context, p *plan, i int, f *fetched) {
+	source := c.source(p, i)
+	if source == nil {
+		*f = fetched{}
+		return
+	}
+	start := time.Now()
+	content, err := source.Fetch(ctx, p.request)
+	if c.opts.Hooks.Fetched != nil {
+		c.opts.Hooks.Fetched(ctx, time.Since(start), err)
+	}
+	if f.err = err; err == nil {
+		*f = fetched{Content: content, held: true}
+	}
+}
+
+func fetchErrors(all []fetched) error {
+	var errs []error
+	for _, f := range all {
+		errs = append(errs, f.err)
+	}
+	return errors.Join(errs...)
+}
+
+func (c *Config) fetchAtStart(ctx context.Context) error {
+	c.fetched, _ = c.fetch(ctx, c.plan, c.fetched)
+	if server := c.plan.server; server != nil {
+		pause := server.retry.pause
+		for try := int64(1); c.fetched[0].err != nil && try < server.retry.attempts; try++ {
+			c.log.WarnContext(ctx, "config server is not ready; trying again", "error", c.fetched[0].err, "pause", pause)
+			if !sleep(ctx, pause) {
+				break
+			}
+			c.fetchOne(ctx, c.plan, 0, &c.fetched[0])
+			pause = time.Duration(min(float64(pause)*server.retry.multiplier, float64(server.retry.atMost)))
+		}
+	}
+	if ctx.Err() != nil {
+		return errors.Join(ctx.Err(), fetchErrors(c.fetched))
+	}
+	c.lastGood.restore(c.plan, c.fetched)
+	for i, f := range c.fetched {
+		source, ok := c.source(c.plan, i).(interface{ Optional() bool })
+		if !f.held && f.err != nil && (!ok || !source.Optional()) {
+			return f.err
+		}
+	}
+	c.noteFetch()
+	return nil
+}
+
+// noteFetch brings the status up to date with c.fetched, and logs the start
+// and the end of an outage.
+func (c *Config) noteFetch() {
+	err := fetchErrors(c.fetched)
+	copied := slices.ContainsFunc(c.fetched, func(f fetched) bool { return f.fromCopy })
+	c.mu.Lock()
+	before := c.status.Unreachable
+	c.status.Unreachable, c.status.LastGood = err, c.status.LastGood || copied
+	c.mu.Unlock()
+	switch {
+	case err != nil && before == nil:
+		c.log.Warn("cannot read remote configuration; will keep trying", "error", err, "last_good_copy", copied)
+	case err == nil && before != nil:
+		c.log.Info("remote configuration can be read again")
+	}
+}
+
+// build returns the snapshot of the newest inputs.
+func (c *Config) build() *Snapshot {
+	in := c.base
+	in.files, in.profiles = c.plan.files.layers, c.plan.files.profiles
+	in.overrides = layerFromMap("running service", c.overrides)
+	var versions []string
+	for _, f := range c.fetched {
+		in.remote = append(in.remote, f.Layers...)
+		if f.Version != "" {
+			versions = append(versions, f.Version)
+		}
+	}
+	if len(in.remote)+len(versions)+len(c.overrides) == 0 {
+		return c.plan.snapshot
+	}
+	slices.Reverse(in.remote)
+	in.version = strings.Join(versions, "+")
+	return in.build()
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,114 @@
+package configcenter
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/virga/virga/internal/props"
+)
+
+const importKey = "spring.config.import"
+
+// documentImports returns a snapshot in which the import key is that of the
+// last layer. Imports add up, so one from a flag or a variable must not hide it.
+func (r *fileReader) documentImports() *Snapshot {
+	last := r.layers[len(r.layers)-1]
+	own := Layer{Name: last.Name}
+	for _, p := range last.Properties {
+		if strings.HasPrefix(props.Canonical(p.Key), importKey) {
+			own.Properties = append(own.Properties, p)
+		}
+	}
+	reader := fileReader{base: r.base}
+	reader.base.flags = append(slices.Clip(r.base.flags), own)
+	return reader.preview(r.layers)
+}
+
+var importScheme = regexp.MustCompile(`^([a-z][a-z0-9-]+):`)
+
+// addImports lays what s imports over the layers so far. Relative paths start
+// at dir, or at the service's folder after "file:".
+func (r *fileReader) addImports(s *Snapshot, dir string) error {
+	items, _ := s.List(importKey)
+	for i, p := range items {
+		text, err := p.Text()
+		text, optional := strings.CutPrefix(strings.TrimSpace(text), "optional:")
+		switch scheme := importScheme.FindString(text); {
+		case text == "" || scheme == "consul:": // the Consul source has keys of its own
+		case scheme == "configserver:":
+			r.imports = append(r.imports, p)
+		case (scheme == "http:" || scheme == "https:") && i > 0 && len(r.imports) > 0:
+			r.imports[len(r.imports)-1].Value += "," + text
+		case scheme == "configtree:":
+			err = r.addTree(p, fileLocation(r.dir, strings.TrimPrefix(text, scheme)).path(), optional)
+		case scheme == "":
+			err = r.importFile(p, fileLocation(dir, text), optional)
+		case scheme == "file:" || scheme == "classpath:":
+			err = r.importFile(p, fileLocation(r.dir, text), optional)
+		case !optional:
+			err = p.Errorf("cannot import from %s (only file:, configtree:, configserver: and consul: are known)", scheme)
+		}
+		// Until the profiles are known, a placeholder may be lacking its value.
+		if err != nil && r.settled {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *fileReader) importFile(p Property, l location, optional bool) error {
+	switch info := r.stamps.take(l.path()); {
+	case info == nil && !optional:
+		return p.Errorf("%s does not exist", l.path())
+	case info != nil && info.IsDir():
+		l = location{stem: filepath.Join(l.path(), "application"), extensions: props.Extensions()}
+	}
+	return r.addLocations([]location{l})
+}
+
+// addTree reads a folder with one file for each key, as Docker and Kubernetes
+// mount secrets.
+func (r *fileReader) addTree(p Property, dir string, optional bool) error {
+	if r.stamps.take(dir) == nil {
+		if optional {
+			return nil
+		}
+		return p.Errorf("%s does not exist", dir)
+	}
+	var layer Layer
+	if err := r.walkTree(&layer, dir, nil); err != nil {
+		return p.Errorf("%w", err)
+	}
+	r.layers = append(r.layers, layer)
+	return nil
+}
+
+func (r *fileReader) walkTree(layer *Layer, path string, key []string) error {
+	info := r.stamps.take(path)
+	if info == nil {
+		return nil
+	}
+	if !info.IsDir() {
+		data, err := r.readFile(path)
+		if err == nil && len(data) > props.MaxFileSize {
+			err = fmt.Errorf("%s is larger than the limit of %d MiB", path, props.MaxFileSize>>20)
+		}
+		value := string(data)
+		if strings.Count(value, "\n") == 1 {
+			value = strings.TrimSuffix(strings.TrimSuffix(value, "\n"), "\r")
+		}
+		layer.Properties = append(layer.Properties, Property{Key: strings.Join(key, "."), Value: value, Source: path, Secret: true})
+		return err
+	}
+	entries, err := os.ReadDir(path)
+	for _, e := range entries {
+		if err == nil && !strings.HasPrefix(e.Name(), ".") {
+			err = r.walkTree(layer, filepath.Join(path, e.Name()), append(key, e.Name()))
+		}
+	}
+	return err
+}

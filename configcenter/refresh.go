@@ -1,0 +1,241 @@
+package configcenter
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+// The pause before a source that failed is tried again doubles between these.
+const (
+	firstRetry = 500 * time.Millisecond
+	lastRetry  = 8 * time.Second
+)
+
+// A round is one refresh, shared by all who asked for it before it began.
+type round struct {
+	done     chan struct{}
+	explicit bool // someone called Refresh
+	changed  []string
+	err      error
+}
+
+// Refresh reads every source again and applies the result. It returns the keys
+// that were added, changed or removed, sorted, among them
+// "config.client.version" if the version moved. Listeners have run by then.
+//
+// If the result is refused, nothing changes. If a remote source cannot be
+// read, its earlier content stays while the others' changes are applied, and
+// the error says so.
+//
+// The reading begins after the call, and calls that wait together share it.
+// Ending ctx ends only the wait.
+func (c *Config) Refresh(ctx context.Context) ([]string, error) {
+	return c.await(ctx, c.request(true))
+}
+
+func (c *Config) await(ctx context.Context, r *round) ([]string, error) {
+	select {
+	case <-r.done:
+		return slices.Clone(r.changed), r.err
+	case <-c.closed:
+		return nil, ErrClosed
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// request returns the round that has yet to begin.
+func (c *Config) request(explicit bool) *round {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.next == nil {
+		c.next = &round{done: make(chan struct{})}
+		c.wake <- struct{}{} // never full: next stays set until this is received
+	}
+	c.next.explicit = c.next.explicit || explicit
+	return c.next
+}
+
+// serveRefreshes runs the rounds, and asks for one itself while a source is
+// unreachable or when interval, if not zero, has passed.
+func (c *Config) serveRefreshes(ctx context.Context, interval time.Duration) {
+	retry := firstRetry
+	for {
+		var due <-chan time.Time
+		if c.Status().Unreachable != nil {
+			due, retry = time.After(jitter(retry)), min(2*retry, lastRetry)
+		} else if retry = firstRetry; interval > 0 {
+			due = time.After(jitter(interval))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-due:
+			c.request(false)
+			<-c.wake
+		case <-c.wake:
+		}
+		c.mu.Lock()
+		r := c.next
+		c.next = nil
+		c.mu.Unlock()
+		r.changed, r.err = c.refresh(ctx, r.explicit)
+		close(r.done)
+	}
+}
+
+// jitter keeps a fleet that lost its server together from returning together.
+func jitter(d time.Duration) time.Duration { return d - rand.N(d/4+1) }
+
+func (c *Config) refresh(ctx context.Context, explicit bool) ([]string, error) {
+	c.work.Lock()
+	if explicit {
+		c.readFiles(ctx, true)
+	}
+	p, earlier := c.plan, c.fetched
+	c.work.Unlock()
+
+	all, fetchErr := c.fetch(ctx, p, earlier)
+	if ctx.Err() != nil {
+		return nil, ErrClosed
+	}
+
+	c.work.Lock()
+	defer c.work.Unlock()
+	c.fetched = all
+	c.noteFetch()
+	changed, err := c.apply()
+	return changed, errors.Join(err, fetchErr)
+}
+
+// Override sets keys above every source for the rest of the Config's life, and
+// applies the result as Refresh does. It is for facts that a program learns
+// after loading, such as the port it was given. Refused values are forgotten.
+func (c *Config) Override(values map[string]string) error {
+	c.work.Lock()
+	defer c.work.Unlock()
+	before, refused := c.overrides, c.Status().Refused
+	c.overrides = map[string]string{}
+	maps.Copy(c.overrides, before)
+	maps.Copy(c.overrides, values)
+	_, err := c.apply()
+	if err != nil {
+		c.overrides = before
+		c.mu.Lock()
+		c.status.Refused = refused
+		c.mu.Unlock()
+	}
+	return err
+}
+
+// apply puts the newest inputs to use, or records why not. The caller holds
+// c.work.
+func (c *Config) apply() ([]string, error) {
+	before := c.state.Load()
+	var changed []string
+	err := c.filesErr
+	if err == nil {
+		s := c.build()
+		changed = changedKeys(before.snapshot, s)
+		if err = s.fault; err == nil {
+			before, err = c.commit(s, len(changed) > 0 || !slices.Equal(s.profiles, before.snapshot.profiles))
+		}
+	}
+	if err != nil {
+		c.refuse(err)
+		return nil, err
+	}
+	after := c.state.Load()
+	if after.snapshot.version != before.snapshot.version {
+		changed = append(changed, "config.client.version")
+		slices.Sort(changed)
+	}
+	if len(changed) > 0 {
+		c.log.Info("configuration changed", "version", after.snapshot.version, "count", len(changed), "keys", changed[:min(len(changed), 20)])
+		c.notify(before, after, changed)
+	}
+	c.lastGood.save(c.plan, c.fetched, false)
+	if c.opts.Hooks.Applied != nil {
+		c.opts.Hooks.Applied(changed, nil)
+	}
+	return changed, nil
+}
+
+func (c *Config) refuse(err error) {
+	c.mu.Lock()
+	repeated := c.status.Refused != nil && c.status.Refused.Error() == err.Error()
+	c.status.Refused = err
+	c.mu.Unlock()
+	if !repeated {
+		c.log.Error("configuration refused; the last good one stays in use", "error", err)
+	}
+	if c.opts.Hooks.Applied != nil {
+		c.opts.Hooks.Applied(nil, err)
+	}
+}
+
+// commit swaps in s, with every live value derived anew if it differs, and
+// returns the state that it replaced.
+func (c *Config) commit(s *Snapshot, differs bool) (*state, error) {
+	var values []any
+	for {
+		c.mu.Lock()
+		before, pending := c.state.Load(), c.derivations[len(values):]
+		if !differs {
+			values, pending = before.values, nil
+		}
+		if len(pending) == 0 {
+			if differs || s.version != before.snapshot.version {
+				c.status.Changed = time.Now()
+			}
+			c.state.Store(&state{s, values})
+			c.status.Version, c.status.Refused = s.version, nil
+			c.status.LastGood = slices.ContainsFunc(c.fetched, func(f fetched) bool { return f.fromCopy })
+			c.mu.Unlock()
+			return before, nil
+		}
+		c.mu.Unlock()
+		// More may be added meanwhile, hence the loop.
+		var errs []error
+		for _, derive := range pending {
+			v, err := derive.run(s)
+			values = append(values, v)
+			if err != nil && !slices.ContainsFunc(errs, func(e error) bool { return e.Error() == err.Error() }) {
+				errs = append(errs, err)
+			}
+		}
+		if len(errs) > 0 {
+			return nil, errors.Join(errs...)
+		}
+	}
+}
+
+// watchSource refreshes whenever remote source i reports a change.
+func (c *Config) watchSource(ctx context.Context, source WatchedSource, i int) {
+	const floor = 50 * time.Millisecond // paces a source whose Wait never blocks
+	for pause := floor; ; {
+		c.work.Lock()
+		req, version := c.plan.request, c.fetched[i].Version
+		c.work.Unlock()
+		err := source.Wait(ctx, req, version)
+		if ctx.Err() != nil {
+			return
+		}
+		// A failed wait may have missed a change, and the fetch reports the outage.
+		_, _ = c.await(ctx, c.request(false))
+		c.work.Lock()
+		if err == nil && c.fetched[i].err == nil {
+			pause = floor
+		} else {
+			pause = min(max(2*pause, firstRetry), lastRetry)
+		}
+		c.work.Unlock()
+		if !sleep(ctx, jitter(pause)) {
+			return
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package configcenter
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+)
+
+const (
+	// filePoll is how often files are looked at. Polling, unlike change events,
+	// also works through swapped symlinks, bind mounts and network file systems,
+	// and draws on no per-user quota.
+	filePoll = 500 * time.Millisecond
+	// A changed file must then rest this long, in case it is half written.
+	settleTime = 200 * time.Millisecond
+	// A file that is gone must stay so this long, as editors and deployments
+	// remove one before writing the next.
+	absenceTime = 2 * time.Second
+	// Files that never rest are taken as they are after this many readings.
+	maxReadings = 10
+)
+
+// stamps is how paths looked when they were read, with nil for those absent.
+type stamps map[string]fs.FileInfo
+
+func stat(path string) fs.FileInfo {
+	info, _ := os.Stat(path) // any real fault shows when the file is opened
+	return info
+}
+
+// take records a path's first look, before it is read, and returns that.
+func (s stamps) take(path string) fs.FileInfo {
+	info, ok := s[path]
+	if !ok {
+		info = stat(path)
+		s[path] = info
+	}
+	return info
+}
+
+func (s stamps) stale() bool {
+	for path, was := range s {
+		now := stat(path)
+		if now == nil || was == nil {
+			if now != was {
+				return true
+			}
+		} else if !os.SameFile(was, now) || was.Size() != now.Size() || was.Mode() != now.Mode() || !was.ModTime().Equal(now.ModTime()) {
+			return true
+		}
+	}
+	return false
+}
+
+// lost reports which file that had content is now absent, and which is empty.
+func (s stamps) lost(now stamps) (absent, empty string) {
+	for path, was := range s {
+		switch info, ok := now[path]; {
+		case !ok || was == nil || !was.Mode().IsRegular() || was.Size() == 0:
+		case info == nil:
+			absent = path
+		case info.Size() == 0:
+			empty = path
+		}
+	}
+	return absent, empty
+}
+
+func (c *Config) watchFiles(ctx context.Context) {
+	for sleep(ctx, filePoll) {
+		if c.filesStale() {
+			c.reloadFiles(ctx)
+		}
+	}
+}
+
+func (c *Config) filesStale() bool {
+	c.mu.Lock()
+	s := c.stamps
+	c.mu.Unlock()
+	return s.stale()
+}
+
+func (c *Config) reloadFiles(ctx context.Context) {
+	c.work.Lock()
+	defer c.work.Unlock()
+	before := c.plan
+	switch c.readFiles(ctx, false); {
+	case ctx.Err() != nil:
+	case c.plan.asksTheSame(before):
+		_, _ = c.apply() // logged, and kept in the status
+	default:
+		c.request(false)
+	}
+}
+
+// readFiles replaces c.plan, or sets c.filesErr. The caller holds c.work.
+func (c *Config) readFiles(ctx context.Context, explicit bool) {
+	moving := c.filesStale()
+	files, err := c.readLocal()
+	for range maxReadings {
+		if !moving && !files.stamps.stale() {
+			break
+		}
+		rest := settleTime
+		if absent, empty := c.plan.files.stamps.lost(files.stamps); absent+empty != "" {
+			rest = absenceTime
+		}
+		// Whatever is written meanwhile ends the wait, and is read in its turn.
+		for ; rest > 0 && !files.stamps.stale(); rest -= settleTime {
+			if !sleep(ctx, settleTime) {
+				return
+			}
+		}
+		if moving = files.stamps.stale(); moving {
+			files, err = c.readLocal()
+		}
+	}
+	c.mu.Lock()
+	c.stamps = files.stamps
+	c.mu.Unlock()
+	// A full disk or a failed script leaves a file empty. Nobody asked for this
+	// reading, so that is not taken to mean "remove every key".
+	if _, empty := c.plan.files.stamps.lost(files.stamps); err == nil && empty != "" && !explicit {
+		err = fmt.Errorf("%s has become empty; if that is meant, put a comment in it or delete it", empty)
+	}
+	var p *plan
+	if err == nil {
+		p, err = c.newPlan(files)
+	}
+	if c.filesErr = err; err == nil {
+		c.plan = p
+	}
+}
