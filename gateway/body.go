@@ -1,0 +1,167 @@
+package gateway
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+)
+
+// timePerByte sets the slowest pace at which a body may come: 250 bytes a
+// second. Without one, a byte now and then would hold a backend for ever.
+const timePerByte = 4 * time.Millisecond
+
+// A requestBody is a client's body with limits on its size and pace. The
+// transport may read it on another goroutine, and after the response has begun.
+type requestBody struct {
+	x       *Exchange
+	source  io.Reader
+	timeout time.Duration
+
+	// These belong to whoever is reading.
+	size int64
+	// patience is how much longer the client may keep us waiting. Waiting uses
+	// it up and bytes restore it; time spent on the backend does not count.
+	patience time.Duration
+	trailer  http.Header
+
+	reading sync.WaitGroup
+	mu      sync.Mutex
+	started bool
+	busy    bool
+	sealed  bool
+	err     error // what ended the body; io.EOF if all was well
+}
+
+func newRequestBody(x *Exchange) *requestBody {
+	return &requestBody{x: x, source: x.Request.Body, timeout: x.table.ClientTimeout, patience: x.table.ClientTimeout}
+}
+
+func (b *requestBody) Read(p []byte) (int, error) {
+	start := time.Now()
+	if err := b.enter(start.Add(b.patience)); err != nil {
+		return 0, err
+	}
+	n, err := b.source.Read(p)
+	b.size += int64(n)
+	b.patience = min(b.timeout, b.patience-time.Since(start)+time.Duration(n)*timePerByte)
+	switch limit := b.x.route.maxBodyBytes; {
+	case limit > 0 && b.size > limit:
+		n, err = 0, errLargeBody
+	case err == io.EOF:
+		b.fillTrailer()
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		err = errSlowBody
+	case err != nil:
+		err = errBadBody.Wrap(err)
+	}
+	b.leave(err)
+	return n, err
+}
+
+func (b *requestBody) enter(deadline time.Time) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.err != nil {
+		return b.err
+	}
+	if b.sealed {
+		return http.ErrBodyReadAfterClose
+	}
+	b.started, b.busy = true, true
+	b.reading.Add(1)
+	_ = b.x.control.SetReadDeadline(deadline) // a writer without deadlines just has no limit
+	return nil
+}
+
+func (b *requestBody) leave(err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	// In HTTP/2 a deadline ends the body even when nobody is waiting for it.
+	if !b.sealed {
+		_ = b.x.control.SetReadDeadline(time.Time{})
+	}
+	b.busy, b.err = false, err
+	b.reading.Done()
+}
+
+// Close leaves the client's body open, so that an attempt which was never sent
+// can be made again.
+func (*requestBody) Close() error { return nil }
+
+// announceTrailer returns the trailer for the outbound request, whose values
+// arrive with the end of the body.
+func (b *requestBody) announceTrailer() http.Header {
+	for name := range b.x.Request.Trailer {
+		if b.x.route.headers.passesRequest(name, false) {
+			if b.trailer == nil {
+				b.trailer = http.Header{}
+			}
+			b.trailer[name] = nil
+		}
+	}
+	return b.trailer
+}
+
+func (b *requestBody) fillTrailer() {
+	for name := range b.trailer {
+		b.trailer[name] = b.x.Request.Trailer[name]
+	}
+}
+
+// failure returns what the client did wrong, if anything.
+func (b *requestBody) failure() error {
+	if b == nil {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.err == io.EOF {
+		return nil
+	}
+	return b.err
+}
+
+// beginResponse must precede the response's headers. Over HTTP/1, net/http
+// would then throw away what is left of the request's body, from under a backend
+// that is still reading it, unless the connection is not to be used again.
+func (x *Exchange) beginResponse() {
+	b := x.body
+	if b == nil || x.Request.ProtoMajor != 1 {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case b.err == io.EOF:
+	case b.started || x.result.Backend != "":
+		x.w.Header().Set("Connection", "close")
+	default:
+		b.sealed = true
+		_ = x.control.SetReadDeadline(b.lingerUntil())
+	}
+}
+
+// finish ends all reading, as the handler must before it returns, and bounds
+// the time that net/http will spend on what is left.
+func (b *requestBody) finish() {
+	b.mu.Lock()
+	whole := b.err == io.EOF
+	b.sealed = true
+	interrupted := b.busy && b.x.control.SetReadDeadline(time.Unix(1, 0)) == nil
+	b.mu.Unlock()
+	if interrupted {
+		b.reading.Wait()
+	}
+	if !whole {
+		_ = b.x.control.SetReadDeadline(b.lingerUntil())
+	}
+}
+
+// lingerUntil is when net/http must stop discarding an unwanted body, and close
+// the connection instead. It leaves time to write the answer afterwards.
+func (b *requestBody) lingerUntil() time.Time {
+	return time.Now().Add(min(time.Second, b.timeout/4))
+}

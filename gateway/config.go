@@ -1,0 +1,174 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rs/cors"
+
+	"github.com/virga/virga/internal/ant"
+	"github.com/virga/virga/internal/names"
+)
+
+// A config is Settings checked and made ready for use. It is immutable.
+type config struct {
+	Settings // with defaults applied
+
+	prefixSegments   int
+	declared         []*route
+	legacy           *route
+	ignored, exposed *index
+	// commonHeaders hold on every route; headers add the default sensitive ones.
+	commonHeaders, headers headerRules
+	maxConcurrent          map[string]int
+	fallbacks              map[string]*Reply
+	auth                   *authenticator // nil when off
+	cors                   *cors.Cors     // nil when off
+}
+
+func settingError(field string, err error) error {
+	return &SettingError{Field: field, Err: err}
+}
+
+func compile(s Settings) (*config, error) {
+	c := &config{Settings: s}
+	for _, step := range []func() error{
+		c.compileLimits, c.compilePaths, c.compileAuth, c.compileHeaders,
+		c.compileRoutes, c.compileFallbacks, c.compileCORS,
+	} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (c *config) compileLimits() error {
+	negative := errors.New("must not be negative")
+	switch {
+	case c.ClientTimeout < 0:
+		return settingError("ClientTimeout", negative)
+	case c.ConnectTimeout < 0:
+		return settingError("ConnectTimeout", negative)
+	case c.ReadTimeout < 0:
+		return settingError("ReadTimeout", negative)
+	}
+	if err := c.RateLimit.validate(); err != nil {
+		return settingError("RateLimit", err)
+	}
+	c.maxConcurrent = make(map[string]int, len(c.MaxConcurrent))
+	for service, limit := range c.MaxConcurrent {
+		if limit < 0 {
+			return settingError("MaxConcurrent["+service+"]", negative)
+		}
+		c.maxConcurrent[names.Fold(service)] = limit
+	}
+	c.ClientTimeout = cmp.Or(c.ClientTimeout, defaultClientTimeout)
+	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, defaultConnectTimeout)
+	c.ReadTimeout = cmp.Or(c.ReadTimeout, defaultReadTimeout)
+	c.MaxBodyBytes = cmp.Or(c.MaxBodyBytes, defaultMaxBodyBytes)
+	return nil
+}
+
+func (c *config) compilePaths() (err error) {
+	if trimmed := strings.Trim(c.Prefix, "/"); trimmed == "" {
+		c.Prefix = ""
+	} else {
+		c.Prefix = "/" + trimmed
+		p, err := compilePattern(c.Prefix)
+		if err != nil {
+			return settingError("Prefix", err)
+		}
+		if strings.ContainsAny(c.Prefix, "*?{") {
+			return settingError("Prefix", fmt.Errorf("%q must have no wildcard", c.Prefix))
+		}
+		c.prefixSegments = len(p.Segments())
+	}
+	if c.ignored, err = newIndex(c.IgnoredPatterns); err != nil {
+		return settingError("IgnoredPatterns", err)
+	}
+	if c.exposed, err = newIndex(c.ExposedPaths); err != nil {
+		return settingError("ExposedPaths", err)
+	}
+	c.IgnoredServices = slices.Clone(c.IgnoredServices)
+	return nil
+}
+
+func (c *config) compileRoutes() error {
+	ids := make(map[string]bool, len(c.Routes))
+	places := make(map[string]int, len(c.Routes))
+	for i, r := range c.Routes {
+		if r.ID == "" {
+			return settingError(fmt.Sprintf("Routes[%d]", i), errors.New("a route needs an ID"))
+		}
+		if ids[r.ID] {
+			return &SettingError{Route: r.ID, Field: "ID", Err: errors.New("another route has the same")}
+		}
+		ids[r.ID] = true
+		rt, err := c.compileRoute(r)
+		if err != nil {
+			return err
+		}
+		if place, taken := places[rt.FullPath]; taken {
+			c.declared[place] = rt
+		} else if rt.FullPath == c.Prefix+"/**" {
+			c.legacy = rt
+		} else {
+			places[rt.FullPath] = len(c.declared)
+			c.declared = append(c.declared, rt)
+		}
+	}
+	return nil
+}
+
+// A table is a config joined with the services of the moment. It is immutable.
+type table struct {
+	*config
+	routes []*route
+	index  index
+}
+
+func newTable(c *config, services []string) *table {
+	t := &table{config: c, routes: slices.Clone(c.declared)}
+	taken := make(map[string]bool, len(c.declared))
+	for _, rt := range c.declared {
+		taken[rt.FullPath] = true
+	}
+	for _, service := range services {
+		if c.ignoresService(service) {
+			continue
+		}
+		// A name that cannot be a route is not the operator's error.
+		if rt, err := c.compileRoute(Route{ID: service}); err == nil && !taken[rt.FullPath] {
+			rt.Automatic = true
+			t.routes = append(t.routes, rt)
+		}
+	}
+	if c.legacy != nil {
+		t.routes = append(t.routes, c.legacy)
+	}
+	for _, rt := range t.routes {
+		t.index.add(rt.pattern)
+	}
+	return t
+}
+
+func (c *config) ignoresService(service string) bool {
+	return slices.ContainsFunc(c.IgnoredServices, func(glob string) bool {
+		return ant.Glob(strings.ToLower(glob), service)
+	})
+}
+
+// inherit keeps the issuer's keys over a change of settings, which would
+// otherwise shut everyone out if it came while the issuer was down.
+func (c *config) inherit(old *config) {
+	was, now := old.Auth.JWT, c.Auth.JWT
+	if c.auth != nil && c.auth.tokens != nil && c.auth.tokens.keys != nil &&
+		old.auth != nil && old.auth.tokens != nil && old.auth.tokens.keys != nil &&
+		was.JWKSURL == now.JWKSURL && was.Issuer == now.Issuer {
+		c.auth.tokens.keys = old.auth.tokens.keys
+	}
+}

@@ -1,0 +1,77 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rs/cors"
+)
+
+// A wildcard has to be a whole label: https://*shop.example would admit
+// https://evilshop.example.
+var originForm = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+.-]*://((\*\.)?[^/*?#@\s]+|[^/*?#@\s]+:\*)$`)
+
+func (c *config) compileCORS() error {
+	s := c.CORS
+	if len(s.Origins) == 0 {
+		return nil
+	}
+	origins := make([]string, len(s.Origins))
+	for i, origin := range s.Origins {
+		origins[i] = strings.TrimSuffix(origin, "/")
+		if origin == "*" && s.Credentials {
+			return settingError("CORS.Origins", errors.New("with credentials, * would let any site act as the user; list the sites"))
+		}
+		if origin != "*" && !originForm.MatchString(origins[i]) {
+			return settingError("CORS.Origins", fmt.Errorf("%q is not an origin such as https://shop.example or https://*.shop.example", origin))
+		}
+	}
+	methods := upperAll(s.Methods)
+	if len(methods) == 0 || slices.Contains(methods, "*") {
+		methods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}
+	}
+	if len(s.Headers) == 0 {
+		s.Headers = []string{"*"}
+	}
+	c.cors = cors.New(cors.Options{
+		AllowedOrigins: origins, AllowedMethods: methods, AllowedHeaders: s.Headers,
+		ExposedHeaders: s.ExposedHeaders, AllowCredentials: s.Credentials,
+		MaxAge: int(cmp.Or(s.MaxAge, 30*time.Minute) / time.Second),
+	})
+	return nil
+}
+
+func upperAll(words []string) []string {
+	upper := make([]string, len(words))
+	for i, w := range words {
+		upper[i] = strings.ToUpper(w)
+	}
+	return upper
+}
+
+// applyCORS adds the CORS headers, which every answer needs if a page is to
+// read it, and reports whether that has answered the request.
+func (x *Exchange) applyCORS() (answered bool) {
+	x.table.cors.HandlerFunc(x.w, x.Request)
+	if x.Request.Method == http.MethodOptions && x.Request.Header.Get("Access-Control-Request-Method") != "" {
+		x.result.Status = http.StatusNoContent
+		return true
+	}
+	return false
+}
+
+// dropCORS removes a backend's CORS headers. Browsers refuse a doubled one, and
+// a backend's * would undo the gateway's list.
+func dropCORS(h http.Header) {
+	for name := range h {
+		if strings.HasPrefix(name, "Access-Control-") {
+			delete(h, name)
+		}
+	}
+}

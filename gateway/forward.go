@@ -1,0 +1,109 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/virga/virga/client"
+)
+
+// prepare sets Outbound.
+func (x *Exchange) prepare() {
+	r, t := x.Request, x.table
+	h := make(http.Header, len(r.Header)+len(x.forwarded)+1)
+	x.route.headers.copyRequest(h, r.Header, x.trusted)
+	if !t.NoProxyHeaders {
+		x.addForwarded(h)
+	}
+	if x.Identity != nil {
+		for name, values := range x.Identity.header {
+			h[name] = slices.Clone(values)
+		}
+	}
+	if httpguts.HeaderValuesContainsToken(r.Header["Te"], "trailers") {
+		h["Te"] = []string{"trailers"}
+	}
+	if protocol := requestedUpgrade(r); protocol != "" {
+		h["Connection"], h["Upgrade"] = []string{"Upgrade"}, []string{protocol}
+	}
+
+	x.url = url.URL{RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery}
+	setRawPath(&x.url, x.mapping.path)
+	out := http.Request{Method: r.Method, URL: &x.url, Header: h, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1}
+	if t.PreserveHost {
+		out.Host = r.Host
+	}
+	if x.body != nil {
+		x.body.source = r.Body // a filter may have replaced it
+		out.Body, out.ContentLength = x.body, r.ContentLength
+		if out.Trailer = x.body.announceTrailer(); out.Trailer != nil {
+			out.ContentLength = -1 // HTTP/1 has trailers only after chunks
+		}
+	}
+	x.outbound = *out.WithContext(r.Context())
+	x.Outbound = &x.outbound
+}
+
+// forward calls the backend and sets Response.
+func (g *Gateway) forward(x *Exchange) error {
+	rt := x.route
+	target := client.Route{Service: rt.service, NoRetry: !rt.Retryable, MaxConcurrent: rt.maxConcurrent}
+	if rt.url != nil {
+		target.Service, target.URL = rt.ID, rt.url
+		target.ConnectTimeout, target.ReadTimeout = x.table.ConnectTimeout, x.table.ReadTimeout
+	}
+	resp, err := g.client.Forward(x.Outbound, target)
+	if err != nil {
+		return g.degrade(x, err)
+	}
+
+	x.result.Backend = resp.Request.URL.Host
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		if err := checkUpgrade(x.Request, resp); err != nil {
+			_ = resp.Body.Close()
+			return errBadGateway.Wrap(err)
+		}
+	}
+	rt.headers.trimResponse(resp.Header)
+	if x.table.cors != nil {
+		dropCORS(resp.Header)
+	}
+	if location := resp.Header["Location"]; rt.rewriteLocations && len(location) == 1 {
+		location[0] = x.relocate(location[0], x.result.Backend)
+	}
+	x.Response = resp
+	return nil
+}
+
+// degrade gives a failed call a fallback's response, or returns the error with
+// which to answer it. What the client brought about gets no fallback.
+func (g *Gateway) degrade(x *Exchange, cause error) error {
+	// A read that timed out also ends the context, so the body is asked first.
+	switch failure, ctx := x.body.failure(), x.Request.Context(); {
+	case failure != nil:
+		return failure
+	case clientLeft(ctx):
+		return errClientLeft
+	case ctx.Err() != nil:
+		return errTimeout.Wrap(context.Cause(ctx))
+	}
+	if reply := g.fallback(x, cause); reply != nil {
+		x.Respond(*reply)
+		x.result.Fallback, x.result.Err = true, cause
+		return nil
+	}
+	if e, ok := errors.AsType[*client.Error](cause); ok {
+		switch e.StatusCode() {
+		case http.StatusGatewayTimeout:
+			return errTimeout.Wrap(cause)
+		case http.StatusServiceUnavailable:
+			return errUnavailable.Wrap(cause)
+		}
+	}
+	return errBadGateway.Wrap(cause)
+}

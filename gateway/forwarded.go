@@ -1,0 +1,142 @@
+package gateway
+
+import (
+	"cmp"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+func (c *config) trusts(addr netip.Addr) bool {
+	return slices.ContainsFunc(c.TrustedProxies, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
+// parseAddr accepts an address with or without a port.
+func parseAddr(text string) netip.Addr {
+	if withPort, err := netip.ParseAddrPort(text); err == nil {
+		return withPort.Addr().Unmap().WithZone("")
+	}
+	addr, _ := netip.ParseAddr(text)
+	return addr.Unmap().WithZone("")
+}
+
+// findClient sets who sent the request. X-Forwarded-For is read from the right
+// for as long as trusted proxies wrote it; the rest is the client's invention.
+func (x *Exchange) findClient() {
+	x.peer = parseAddr(x.Request.RemoteAddr)
+	x.Client = x.peer
+	if x.trusted = x.table.trusts(x.peer); !x.trusted {
+		return
+	}
+	hops := strings.Split(strings.Join(x.Request.Header["X-Forwarded-For"], ","), ",")
+	for _, hop := range slices.Backward(hops) {
+		addr := parseAddr(strings.TrimSpace(hop))
+		if !addr.IsValid() {
+			return
+		}
+		if x.Client = addr; !x.table.trusts(addr) {
+			return
+		}
+	}
+}
+
+func schemeOf(r *http.Request) string {
+	if r.TLS != nil {
+		return "https"
+	}
+	return "http"
+}
+
+func defaultPort(scheme string) string {
+	if scheme == "https" {
+		return "443"
+	}
+	return "80"
+}
+
+// addForwarded adds this hop to the X-Forwarded-* headers of h, which has any
+// only if a trusted proxy sent them.
+func (x *Exchange) addForwarded(h http.Header) {
+	scheme := schemeOf(x.Request)
+	host := x.Request.Host
+	port := cmp.Or((&url.URL{Host: host}).Port(), defaultPort(scheme))
+	if port == defaultPort(scheme) {
+		host = strings.TrimSuffix(host, ":"+port)
+	}
+	prefix := x.route.forwardedPrefix
+	if x.route.varies {
+		prefix = "/" + strings.TrimLeft(withoutParams(x.mapping.public), "/")
+	}
+	peer, _, _ := strings.Cut(x.Request.RemoteAddr, ":")
+	if !x.peer.Is4() || strings.HasPrefix(peer, "[") {
+		peer = "unknown"
+		if x.peer.IsValid() {
+			peer = x.peer.String()
+		}
+	}
+
+	if x.trusted {
+		after := func(name, separator, value string) string {
+			return strings.Join(append(h[name], value), separator)
+		}
+		if h["X-Forwarded-Port"] == nil && h["X-Forwarded-Proto"] != nil {
+			for proto := range strings.SplitSeq(strings.Join(h["X-Forwarded-Proto"], ","), ",") {
+				h.Add("X-Forwarded-Port", defaultPort(strings.TrimSpace(proto)))
+			}
+		}
+		peer = after("X-Forwarded-For", ", ", peer)
+		host = after("X-Forwarded-Host", ",", host)
+		scheme = after("X-Forwarded-Proto", ",", scheme)
+		port = after("X-Forwarded-Port", ",", port)
+		prefix = strings.TrimSuffix(h.Get("X-Forwarded-Prefix"), "/") + prefix
+	}
+	v := &x.forwarded
+	*v = [...]string{peer, host, scheme, port, prefix}
+	h["X-Forwarded-For"] = v[0:1:1]
+	h["X-Forwarded-Host"] = v[1:2:2]
+	h["X-Forwarded-Proto"] = v[2:3:3]
+	h["X-Forwarded-Port"] = v[3:4:4]
+	if prefix != "" {
+		h["X-Forwarded-Prefix"] = v[4:5:5]
+	}
+}
+
+// relocate returns where a client should go when the backend at the given host
+// and port redirects it to location: through the gateway if that is on the
+// backend and within the route's reach, and otherwise to location itself.
+func (x *Exchange) relocate(location, backend string) string {
+	u, err := url.Parse(location)
+	if err != nil || u.Opaque != "" {
+		return location
+	}
+	origin, path := "", location
+	if u.Host != "" {
+		if !strings.EqualFold(u.Host, backend) && !strings.EqualFold(u.Host+":"+defaultPort(u.Scheme), backend) {
+			return location
+		}
+		_, authority, _ := strings.Cut(location, "//")
+		path = "/"
+		if i := strings.IndexAny(authority, "/?#"); i >= 0 {
+			path += strings.TrimPrefix(authority[i:], "/")
+		}
+		origin = x.believed("X-Forwarded-Proto", schemeOf(x.Request)) + "://" + x.believed("X-Forwarded-Host", x.Request.Host)
+	}
+	rest, ok := strings.CutPrefix(path, x.mapping.backend)
+	if !ok || !strings.HasPrefix(path, "/") || rest != "" && !strings.Contains("/?#", rest[:1]) {
+		return location
+	}
+	path = strings.TrimSuffix(x.believed("X-Forwarded-Prefix", ""), "/") + withoutParams(x.mapping.public) + rest
+	// A client that asked for //shop must not be sent to the host "shop".
+	return origin + "/" + strings.TrimLeft(path, `/\`)
+}
+
+// believed returns what the first proxy put in a header, if it is trusted.
+func (x *Exchange) believed(name, otherwise string) string {
+	if !x.trusted {
+		return otherwise
+	}
+	first, _, _ := strings.Cut(x.Request.Header.Get(name), ",")
+	return cmp.Or(strings.TrimSpace(first), otherwise)
+}

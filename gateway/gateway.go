@@ -1,0 +1,146 @@
+// Package gateway is an edge proxy that routes as Netflix Zuul does.
+//
+// A [Gateway] is an http.Handler. It chooses a route, does the edge's duties
+// (authentication, rate limits, CORS, limits on slow and large requests) and
+// forwards through a [client.Client], which balances, retries and breaks
+// circuits. Paths, queries and bodies reach backends byte for byte, and bodies
+// are streamed in both directions.
+//
+// Serve a Gateway directly. An http.ServeMux in front of it would redirect
+// paths that it should forward, and a server's ReadTimeout or WriteTimeout
+// would cut streams short.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/virga/virga/client"
+	"github.com/virga/virga/internal/names"
+	"github.com/virga/virga/registry"
+)
+
+// Options are a Gateway's optional collaborators.
+type Options struct {
+	// Services gives each discovered service an automatic route. Nil gives none.
+	Services *registry.Cache
+	// Name is the gateway's own service name, which gets no automatic route.
+	Name    string
+	Filters Filters
+	// Fallbacks are keyed like Settings.Fallbacks. Those for the service come
+	// before those for "*", and within each the one in Settings comes first.
+	Fallbacks map[string]Fallback
+	// Logger takes the access log and failures. Nil is silent.
+	Logger *slog.Logger
+	Hooks  Hooks
+}
+
+// Hooks observe a Gateway. Each may be nil, and none may block.
+type Hooks struct {
+	// Done is called on a request's goroutine when its answer has ended.
+	Done func(*Exchange, Result)
+}
+
+// A Gateway forwards requests. It is safe for concurrent use.
+type Gateway struct {
+	client    *client.Client
+	filters   Filters
+	fallbacks map[string]Fallback
+	logger    *slog.Logger
+	hooks     Hooks
+	limiter   *limiter
+	failures  rate.Sometimes
+
+	table atomic.Pointer[table]
+	// mu is held to replace the table.
+	mu       sync.Mutex
+	services []string
+
+	discovery *discovery // nil without Options.Services
+	closing   context.Context
+	close     context.CancelFunc
+	wg        sync.WaitGroup
+}
+
+// New returns a gateway that forwards through c. The caller must Close it, and
+// still owns c and Options.Services.
+func New(c *client.Client, s Settings, opts Options) (*Gateway, error) {
+	if c == nil {
+		return nil, errors.New("gateway: a client is required")
+	}
+	cfg, err := compile(s)
+	if err != nil {
+		return nil, err
+	}
+	g := &Gateway{
+		client:    c,
+		filters:   opts.Filters,
+		fallbacks: make(map[string]Fallback, len(opts.Fallbacks)),
+		logger:    cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		hooks:     opts.Hooks,
+		limiter:   newLimiter(),
+		failures:  rate.Sometimes{First: 10, Interval: time.Second},
+	}
+	for service, fallback := range opts.Fallbacks {
+		g.fallbacks[names.Fold(service)] = fallback
+	}
+	g.closing, g.close = context.WithCancel(context.Background())
+	g.table.Store(newTable(cfg, nil))
+	if opts.Services != nil {
+		g.discovery = newDiscovery(g.closing, opts.Services, opts.Name)
+		g.wg.Go(func() { g.discovery.run(g) })
+	}
+	return g, nil
+}
+
+// Update replaces the settings, or refuses them whole and keeps the old ones.
+// Requests under way finish as they began.
+func (g *Gateway) Update(s Settings) error {
+	cfg, err := compile(s)
+	if err != nil {
+		return err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	cfg.inherit(g.table.Load().config)
+	g.table.Store(newTable(cfg, g.services))
+	if g.discovery != nil {
+		g.discovery.wake()
+	}
+	return nil
+}
+
+func (g *Gateway) setServices(services []string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !slices.Equal(g.services, services) {
+		g.services = services
+		g.table.Store(newTable(g.table.Load().config, services))
+	}
+}
+
+// Routes returns the routes in force, in the order in which they are tried.
+func (g *Gateway) Routes() []RouteInfo {
+	routes := g.table.Load().routes
+	infos := make([]RouteInfo, len(routes))
+	for i, rt := range routes {
+		infos[i] = rt.RouteInfo
+		infos[i].SensitiveHeaders = slices.Clone(rt.SensitiveHeaders)
+	}
+	return infos
+}
+
+// Close stops following the registry and ends upgraded connections, which an
+// http.Server's Shutdown leaves open. Other requests are left to finish.
+func (g *Gateway) Close() {
+	g.close()
+	g.wg.Wait()
+}

@@ -1,0 +1,147 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/virga/virga/internal/ant"
+)
+
+// An index finds the first of many patterns that matches a path, without trying
+// those whose segments before any ** already rule them out.
+type index struct {
+	patterns []*ant.Pattern
+	root     node
+}
+
+type node struct {
+	literal  map[string]*node
+	wildcard *node
+	// here holds, in order, the patterns that end at this node or go on with **.
+	here []int
+}
+
+const noMatch = math.MaxInt
+
+// compilePattern accepts a pattern that some request could match.
+func compilePattern(pattern string) (*ant.Pattern, error) {
+	if pattern == "" {
+		return nil, errors.New("the pattern is empty")
+	}
+	if !strings.HasPrefix(pattern, "/") {
+		pattern = "/" + pattern
+	}
+	p, err := ant.Compile(pattern, '/')
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range p.Segments() {
+		if s.Text == "." || s.Text == ".." {
+			return nil, fmt.Errorf("%q has a dot segment, which no request may have", pattern)
+		}
+		if s.Kind == ant.Literal && unescape(s.Text) != s.Text && !strings.Contains(s.Text, "%2F") {
+			return nil, fmt.Errorf("%q is percent-encoded; write it decoded", pattern)
+		}
+	}
+	return p, nil
+}
+
+func newIndex(patterns []string) (*index, error) {
+	x := new(index)
+	for _, pattern := range patterns {
+		p, err := compilePattern(pattern)
+		if err != nil {
+			return nil, err
+		}
+		x.add(p)
+	}
+	return x, nil
+}
+
+func (x *index) add(p *ant.Pattern) {
+	n := &x.root
+	for _, s := range p.Segments() {
+		if s.Kind == ant.Many {
+			break
+		}
+		n = n.child(s)
+	}
+	n.here = append(n.here, len(x.patterns))
+	x.patterns = append(x.patterns, p)
+}
+
+func (n *node) child(s ant.Segment) *node {
+	if s.Kind != ant.Literal {
+		if n.wildcard == nil {
+			n.wildcard = new(node)
+		}
+		return n.wildcard
+	}
+	if n.literal == nil {
+		n.literal = map[string]*node{}
+	}
+	if n.literal[s.Text] == nil {
+		n.literal[s.Text] = new(node)
+	}
+	return n.literal[s.Text]
+}
+
+// first returns the position of the first pattern, at or after from, that
+// matches path, or noMatch.
+func (x *index) first(path string, from int) int {
+	return x.search(&x.root, path, path, from, noMatch)
+}
+
+func (x *index) search(n *node, path, rest string, from, best int) int {
+	if segment, rest := ant.Next(rest, '/'); n.literal != nil || n.wildcard != nil {
+		if next := n.literal[segment]; next != nil {
+			best = x.search(next, path, rest, from, best)
+		}
+		// Even with no segment left, since /a/* matches /a/.
+		if n.wildcard != nil {
+			best = x.search(n.wildcard, path, rest, from, best)
+		}
+	}
+	for _, i := range n.here {
+		if i >= best {
+			break
+		}
+		if i >= from && x.patterns[i].Match(path) {
+			return i
+		}
+	}
+	return best
+}
+
+// firstLoosely is first for patterns that guard something: many servers take
+// /admin/ for /admin.
+func (x *index) firstLoosely(path string, from int) int {
+	i := x.first(path, from)
+	if trimmed, ok := strings.CutSuffix(path, "/"); ok && trimmed != "" {
+		i = min(i, x.first(trimmed, from))
+	}
+	return i
+}
+
+func (x *index) matchesAny(readings []string) bool {
+	if len(x.patterns) == 0 {
+		return false
+	}
+	for _, path := range readings {
+		if x.firstLoosely(path, 0) != noMatch {
+			return true
+		}
+	}
+	return false
+}
+
+func (x *index) matchesAll(readings []string) bool {
+	for _, path := range readings {
+		if x.firstLoosely(path, 0) == noMatch {
+			return false
+		}
+	}
+	return true
+}

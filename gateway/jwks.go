@@ -1,0 +1,142 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/MicahParks/jwkset"
+	"github.com/MicahParks/keyfunc/v3"
+	"github.com/golang-jwt/jwt/v5"
+)
+
+const (
+	// keysLife is how long a key that the issuer has withdrawn is still used.
+	keysLife = 5 * time.Minute
+	// fetchPause keeps tokens with made-up key ids from flooding the issuer.
+	fetchPause     = time.Second
+	fetchTimeout   = 5 * time.Second
+	maxKeySetBytes = 1 << 20
+)
+
+var errNoKeys = errors.New("the issuer's keys could not be fetched")
+
+// A keySet holds an issuer's published keys. They are fetched by the request
+// that needs them, so that neither starting nor changing settings waits on the
+// issuer, and the last good set serves for as long as the issuer is down.
+type keySet struct {
+	url, issuer string
+	current     atomic.Pointer[fetchedKeys]
+	fetching    sync.Mutex
+}
+
+type fetchedKeys struct {
+	keys         keyfunc.Keyfunc // nil until a fetch succeeds
+	tried, stale time.Time
+	err          error
+}
+
+func newKeySet(url, issuer string) *keySet {
+	s := &keySet{url: url, issuer: issuer}
+	s.current.Store(new(fetchedKeys))
+	return s
+}
+
+func (s *keySet) keyFor(ctx context.Context, t *jwt.Token) (any, error) {
+	f := s.current.Load()
+	if f.keys != nil && time.Now().After(f.stale) && s.fetching.TryLock() {
+		f = s.refresh(ctx)
+		s.fetching.Unlock()
+	}
+	if f.keys != nil {
+		if key, err := f.keys.Keyfunc(t); !errors.Is(err, jwkset.ErrKeyNotFound) {
+			return key, err
+		}
+	}
+	s.fetching.Lock()
+	f = s.refresh(ctx)
+	s.fetching.Unlock()
+	if f.keys == nil {
+		return nil, fmt.Errorf("%w: %w", errNoKeys, f.err)
+	}
+	return f.keys.Keyfunc(t)
+}
+
+// refresh fetches the keys unless that was just tried. The caller holds fetching.
+func (s *keySet) refresh(ctx context.Context) *fetchedKeys {
+	old := s.current.Load()
+	if time.Since(old.tried) < fetchPause {
+		return old
+	}
+	// Other requests wait for this fetch, so one client's leaving must not end it.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
+	defer cancel()
+	keys, err := s.fetch(ctx)
+	now := time.Now()
+	f := &fetchedKeys{keys: keys, tried: now, stale: now.Add(keysLife), err: err}
+	if err != nil {
+		f.keys, f.stale = old.keys, now.Add(keysLife/10)
+	}
+	s.current.Store(f)
+	return f
+}
+
+func (s *keySet) fetch(ctx context.Context) (keyfunc.Keyfunc, error) {
+	url := s.url
+	if url == "" {
+		var provider struct {
+			Issuer string `json:"issuer"`
+			Keys   string `json:"jwks_uri"`
+		}
+		if err := getJSON(ctx, strings.TrimSuffix(s.issuer, "/")+"/.well-known/openid-configuration", &provider); err != nil {
+			return nil, err
+		}
+		if provider.Issuer != s.issuer {
+			return nil, fmt.Errorf("%s calls itself %q", s.issuer, provider.Issuer)
+		}
+		url = provider.Keys
+	}
+	var set jwkset.JWKSMarshal
+	if err := getJSON(ctx, url, &set); err != nil {
+		return nil, err
+	}
+	store, usable := jwkset.NewMemoryStorage(), false
+	for _, published := range set.Keys {
+		// A set may also hold keys for encryption, or of kinds yet to come.
+		key, err := jwkset.NewJWKFromMarshal(published, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true})
+		if err == nil && published.USE != jwkset.UseEnc && store.KeyWrite(ctx, key) == nil {
+			usable = true
+		}
+	}
+	if !usable {
+		return nil, errors.New("the key set has no public key for signatures")
+	}
+	return keyfunc.New(keyfunc.Options{Storage: store})
+}
+
+func getJSON(ctx context.Context, url string, into any) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	req.Close = true // fetches are minutes apart
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s%s answered %s", req.URL.Host, req.URL.Path, resp.Status)
+	}
+	if err := json.NewDecoder(io.LimitReader(resp.Body, maxKeySetBytes)).Decode(into); err != nil {
+		return fmt.Errorf("%s%s: %w", req.URL.Host, req.URL.Path, err)
+	}
+	return nil
+}

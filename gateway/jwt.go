@@ -1,0 +1,203 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	lru "github.com/hashicorp/golang-lru/v2"
+)
+
+const (
+	// clockSkew is how far the issuer's clock may be from ours.
+	clockSkew     = 5 * time.Second
+	maxTokenBytes = 16 << 10
+	// Checking a signature costs more than forwarding a request, so the verdict
+	// on a good token is kept for a short while.
+	maxKnownTokens = 4096
+	verdictLife    = time.Minute
+)
+
+var (
+	hmacAlgorithms    = []string{"HS256", "HS384", "HS512"}
+	rsaAlgorithms     = []string{"RS256", "RS384", "RS512", "PS256", "PS384", "PS512"}
+	ecdsaAlgorithms   = []string{"ES256", "ES384", "ES512"}
+	ed25519Algorithms = []string{"EdDSA"}
+)
+
+type tokenVerifier struct {
+	parser       *jwt.Parser
+	key          any     // a fixed key, or
+	keys         *keySet // the issuer's
+	claimHeaders map[string]string
+	known        *lru.Cache[[sha256.Size]byte, verdict]
+}
+
+type verdict struct {
+	identity *Identity
+	until    time.Time
+}
+
+// newTokenVerifier returns nil if s is empty.
+func newTokenVerifier(s JWT) (*tokenVerifier, error) {
+	if s.Secret+s.PublicKey+s.JWKSURL+s.Issuer == "" {
+		if len(s.Audiences)+len(s.Algorithms)+len(s.ClaimHeaders) > 0 {
+			return nil, settingError("Auth.JWT", errors.New("tokens are described, but there is no key or issuer to verify them by"))
+		}
+		return nil, nil
+	}
+	v := &tokenVerifier{claimHeaders: maps.Clone(s.ClaimHeaders)}
+	algorithms, err := v.findKey(s)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range s.Algorithms {
+		if !slices.Contains(algorithms, name) {
+			return nil, settingError("Auth.JWT.Algorithms", fmt.Errorf("%q does not fit the key, which takes %s", name, strings.Join(algorithms, ", ")))
+		}
+	}
+	if len(s.Algorithms) > 0 {
+		algorithms = slices.Clone(s.Algorithms)
+	}
+	options := []jwt.ParserOption{
+		jwt.WithValidMethods(algorithms), jwt.WithExpirationRequired(), jwt.WithLeeway(clockSkew),
+		jwt.WithIssuer(s.Issuer), jwt.WithJSONNumber(),
+	}
+	if len(s.Audiences) > 0 {
+		options = append(options, jwt.WithAudience(slices.Clone(s.Audiences)...))
+	}
+	v.parser = jwt.NewParser(options...)
+	v.known, err = lru.New[[sha256.Size]byte, verdict](maxKnownTokens)
+	return v, err
+}
+
+// findKey sets the key and returns the algorithms that fit it. Leaving that to
+// the token would let a public key be used as an HMAC secret.
+func (v *tokenVerifier) findKey(s JWT) (algorithms []string, err error) {
+	switch {
+	case s.Secret+s.PublicKey+s.JWKSURL != cmp.Or(s.Secret, s.PublicKey, s.JWKSURL):
+		return nil, settingError("Auth.JWT", errors.New("give only one of a secret, a public key and a key set's URL"))
+	case strings.Contains(s.Secret, "-----BEGIN"):
+		return nil, settingError("Auth.JWT.Secret", errors.New("this is a PEM key, not a secret"))
+	case s.Secret != "" && len(s.Secret) < sha256.Size:
+		return nil, settingError("Auth.JWT.Secret", errors.New("a secret of under 32 bytes can be guessed from any token"))
+	case s.Secret != "":
+		v.key = []byte(s.Secret)
+		return hmacAlgorithms, nil
+	case s.PublicKey != "":
+		pem := []byte(s.PublicKey)
+		if v.key, err = jwt.ParseRSAPublicKeyFromPEM(pem); err == nil {
+			return rsaAlgorithms, nil
+		}
+		if v.key, err = jwt.ParseECPublicKeyFromPEM(pem); err == nil {
+			return ecdsaAlgorithms, nil
+		}
+		if v.key, err = jwt.ParseEdPublicKeyFromPEM(pem); err == nil {
+			return ed25519Algorithms, nil
+		}
+		return nil, settingError("Auth.JWT.PublicKey", errors.New("want an RSA, ECDSA or Ed25519 public key in PEM"))
+	}
+	if _, err := parseURL(cmp.Or(s.JWKSURL, s.Issuer)); err != nil {
+		if s.JWKSURL != "" {
+			return nil, settingError("Auth.JWT.JWKSURL", err)
+		}
+		return nil, settingError("Auth.JWT.Issuer", err)
+	}
+	v.keys = newKeySet(s.JWKSURL, s.Issuer)
+	return slices.Concat(rsaAlgorithms, ecdsaAlgorithms, ed25519Algorithms), nil
+}
+
+func (v *tokenVerifier) verify(ctx context.Context, text string) (*Identity, error) {
+	if len(text) > maxTokenBytes {
+		return nil, jwt.ErrTokenMalformed
+	}
+	digest, now := sha256.Sum256([]byte(text)), time.Now()
+	if known, ok := v.known.Get(digest); ok && now.Before(known.until) {
+		return known.identity, nil
+	}
+	claims := jwt.MapClaims{}
+	var keyErr error
+	_, err := v.parser.ParseWithClaims(text, claims, func(t *jwt.Token) (key any, _ error) {
+		if _, ok := t.Header["crit"]; ok {
+			return nil, errors.ErrUnsupported
+		}
+		if key = v.key; v.keys != nil {
+			key, keyErr = v.keys.keyFor(ctx, t)
+		}
+		return key, keyErr
+	})
+	if errors.Is(keyErr, errNoKeys) {
+		return nil, keyErr
+	}
+	if err != nil {
+		return nil, withoutToken(err)
+	}
+	id, err := v.identityOf(claims)
+	if err != nil {
+		return nil, err
+	}
+	until := now.Add(verdictLife)
+	if expiry, _ := claims.GetExpirationTime(); expiry.Before(until) {
+		until = expiry.Time
+	}
+	v.known.Add(digest, verdict{id, until})
+	return id, nil
+}
+
+// withoutToken reduces an error to its kind. Its text may quote the token.
+func withoutToken(err error) error {
+	for _, kind := range []error{
+		jwt.ErrTokenExpired, jwt.ErrTokenNotValidYet, jwt.ErrTokenInvalidIssuer, jwt.ErrTokenInvalidAudience,
+		jwt.ErrTokenRequiredClaimMissing, jwt.ErrTokenSignatureInvalid, jwt.ErrTokenUnverifiable,
+	} {
+		if errors.Is(err, kind) {
+			return kind
+		}
+	}
+	return jwt.ErrTokenMalformed
+}
+
+func (v *tokenVerifier) identityOf(claims jwt.MapClaims) (*Identity, error) {
+	var scopes []string
+	for _, name := range [...]string{"scope", "scp", "authorities"} {
+		switch claim := claims[name].(type) {
+		case string:
+			scopes = append(scopes, strings.Fields(claim)...)
+		case []any:
+			for _, item := range claim {
+				scopes = append(scopes, claimText(item))
+			}
+		}
+	}
+	id, err := newIdentity(
+		cmp.Or(claimText(claims["sub"]), claimText(claims["user_name"]), claimText(claims["client_id"])),
+		slices.DeleteFunc(scopes, func(s string) bool { return !isScope(s) }),
+	)
+	if err != nil {
+		return nil, err
+	}
+	id.Claims = claims
+	for name, header := range v.claimHeaders {
+		if text := claimText(claims[name]); text != "" && survivesAsHeader(text) {
+			id.header.Set(header, text)
+		}
+	}
+	return id, nil
+}
+
+// claimText returns a string as it is, and any other claim as JSON.
+func claimText(claim any) string {
+	if text, ok := claim.(string); ok || claim == nil {
+		return text
+	}
+	text, _ := json.Marshal(claim) // it was decoded from JSON
+	return string(text)
+}

@@ -1,0 +1,59 @@
+package gateway
+
+import (
+	"strings"
+
+	"github.com/virga/virga/internal/ant"
+)
+
+// isManagement reports whether a reading of the path that a backend would get
+// is one of its management endpoints. A backend's own routes should still work,
+// so only names that can mean little else are recognised below the root.
+func isManagement(path string) bool {
+	path = strings.ToLower(path)
+	first, rest := ant.Next(path, '/')
+	second, _ := ant.Next(rest, '/')
+	switch stem(first) {
+	case "actuator", "jolokia":
+		return true
+	case "health", "refresh", "hystrix", "heapdump", "configprops":
+		return second == "" && first != "hystrix"
+	case "env":
+		return true
+	case "bus":
+		if name := stem(second); name == "refresh" || name == "env" {
+			return true
+		}
+	}
+	// Under a context path, which the gateway has no way to know.
+	for {
+		var found bool
+		if _, rest, found = strings.Cut(path, "/actuator/"); !found {
+			return false
+		}
+		if name, _ := ant.Next(rest, '/'); isEndpoint(stem(name)) {
+			return true
+		}
+		path = path[len(path)-len(rest)-1:]
+	}
+}
+
+// stem drops an extension, which older Spring versions accept on any path.
+func stem(segment string) string {
+	name, _, _ := strings.Cut(segment, ".")
+	return name
+}
+
+// isEndpoint knows the endpoints of virga, Spring Boot and Spring Cloud.
+func isEndpoint(name string) bool {
+	switch strings.ReplaceAll(name, "-", "") {
+	case "archaius", "auditevents", "beans", "bindings", "busenv", "busrefresh", "busshutdown", "caches",
+		"channels", "conditions", "configprops", "consul", "env", "features", "filters", "flyway",
+		"gateway", "health", "heapdump", "httpexchanges", "httptrace", "hystrix", "info",
+		"integrationgraph", "jolokia", "liquibase", "logfile", "loggers", "mappings", "metrics", "pause",
+		"prometheus", "quartz", "refresh", "restart", "resume", "routes", "sbom", "scheduledtasks",
+		"serviceregistry", "sessions", "shutdown", "startup", "threaddump", "virga":
+		return true
+	}
+	return false
+}

@@ -1,0 +1,114 @@
+package gateway
+
+import (
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+)
+
+const bufferBytes = 32 << 10
+
+var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
+
+// send writes the exchange's Response to the client.
+func (x *Exchange) send() {
+	resp, h := x.Response, x.w.Header()
+	addHeaders(h, resp.Header)
+	if _, ok := h["Content-Type"]; !ok {
+		h["Content-Type"] = nil // or net/http would guess one
+	}
+	if len(resp.Trailer) > 0 {
+		announced := maps.Clone(resp.Trailer)
+		x.route.headers.trimResponse(announced)
+		h["Trailer"] = slices.Sorted(maps.Keys(announced))
+		delete(h, "Content-Length") // HTTP/1 has trailers only after chunks
+	}
+	x.beginResponse()
+	x.result.Status = resp.StatusCode
+	x.w.WriteHeader(resp.StatusCode)
+
+	if err := x.copyBody(resp); err != nil {
+		if x.result.Err = err; clientLeft(x.Request.Context()) {
+			x.result.Err = errClientLeft
+		}
+		// Outside a server there is no connection to break, and nobody to recover.
+		if x.Request.Context().Value(http.ServerContextKey) != nil {
+			panic(http.ErrAbortHandler)
+		}
+	}
+	if len(resp.Trailer) > 0 {
+		x.route.headers.trimResponse(resp.Trailer)
+		for name, values := range resp.Trailer {
+			delete(h, name) // or a header of that name would be sent again
+			h[http.TrailerPrefix+name] = values
+		}
+	}
+}
+
+func addHeaders(dst, src http.Header) {
+	if len(dst) == 0 {
+		maps.Copy(dst, src)
+		return
+	}
+	for name, values := range src {
+		dst[name] = append(slices.Clip(dst[name]), values...)
+	}
+}
+
+// copyBody passes each piece on as it comes. The last is left for net/http to
+// flush, so that a small response takes one write.
+func (x *Exchange) copyBody(resp *http.Response) error {
+	if x.Request.Method == http.MethodHead || resp.Body == http.NoBody {
+		x.expectReader()
+		return nil
+	}
+	if resp.ContentLength < 0 {
+		// A stream's first event may be a long time coming.
+		x.expectReader()
+		if err := x.flush(); err != nil {
+			return err
+		}
+	}
+	buffer := buffers.Get().(*[bufferBytes]byte)
+	defer buffers.Put(buffer)
+	for {
+		n, readErr := resp.Body.Read(buffer[:])
+		x.expectReader()
+		if n > 0 {
+			if _, err := x.w.Write(buffer[:n]); err != nil {
+				return err
+			}
+			x.result.Bytes += int64(n)
+		}
+		if readErr == io.EOF {
+			return nil
+		}
+		if err := x.flush(); err != nil {
+			return err
+		}
+		if readErr != nil {
+			return readErr
+		}
+	}
+}
+
+// expectReader gives the client its time to take what is written next.
+func (x *Exchange) expectReader() {
+	_ = x.control.SetWriteDeadline(time.Now().Add(x.table.ClientTimeout)) // a writer without deadlines just has no limit
+}
+
+// flush sends what has been written, and lifts the deadline: waiting for the
+// backend is not the client's fault.
+func (x *Exchange) flush() error {
+	if err := x.control.Flush(); err != nil && !errors.Is(err, http.ErrNotSupported) {
+		return err
+	}
+	if x.Request.ProtoMajor > 1 { // in HTTP/1 it binds only a write
+		_ = x.control.SetWriteDeadline(time.Time{})
+	}
+	return nil
+}

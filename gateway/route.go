@@ -1,0 +1,231 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/virga/virga/internal/ant"
+	"github.com/virga/virga/internal/names"
+)
+
+// RouteInfo describes a route in force. Its JSON is that of Zuul's
+// /actuator/routes/details.
+type RouteInfo struct {
+	ID string `json:"id"`
+	// FullPath is the pattern that requests are matched against.
+	FullPath string `json:"fullPath"`
+	// Location is the name of the service, or the URL.
+	Location string `json:"location"`
+	// Path is FullPath less Prefix.
+	Path string `json:"path"`
+	// Prefix is the gateway's prefix and the segments that the route strips.
+	Prefix    string `json:"prefix,omitempty"`
+	Retryable bool   `json:"retryable"`
+	// SensitiveHeaders is the route's own list, if CustomSensitiveHeaders.
+	SensitiveHeaders       []string `json:"sensitiveHeaders,omitempty"`
+	CustomSensitiveHeaders bool     `json:"customSensitiveHeaders"`
+	PrefixStripped         bool     `json:"prefixStripped"`
+	// Automatic marks the route of a discovered service.
+	Automatic bool `json:"-"`
+}
+
+// A route is a Route with every default applied. It is immutable.
+type route struct {
+	RouteInfo
+	pattern *ant.Pattern
+
+	service string   // empty for a route with a URL
+	url     *url.URL // scheme and host
+	base    string   // the URL's raw path, with no final slash
+	key     string   // in the settings that go by service
+
+	// own counts the segments of the route's own prefix, stripped or not.
+	own int
+	// forwardedPrefix is Prefix, encoded, unless it varies with the request.
+	forwardedPrefix string
+	varies          bool
+	rewrite         *regexp.Regexp
+	replacement     string
+
+	headers          headerRules
+	rewriteLocations bool
+	maxBodyBytes     int64
+	maxConcurrent    int
+	limit            RateLimit
+}
+
+func (c *config) compileRoute(r Route) (*route, error) {
+	fail := func(field string, err error) (*route, error) {
+		return nil, &SettingError{Route: r.ID, Field: field, Err: err}
+	}
+	path := "/" + strings.TrimPrefix(cmp.Or(r.Path, r.ID+"/**"), "/")
+	rt := &route{
+		RouteInfo: RouteInfo{
+			ID: r.ID, FullPath: c.Prefix + path, Path: path, Prefix: c.Prefix,
+			Retryable:              orElse(r.Retry, !c.NoRetry),
+			CustomSensitiveHeaders: r.SensitiveHeaders != nil,
+			SensitiveHeaders:       slices.Clone(r.SensitiveHeaders),
+			PrefixStripped:         !r.KeepPrefix,
+		},
+		headers:          c.headers,
+		rewriteLocations: orElse(r.RewriteLocations, c.RewriteLocations),
+		maxBodyBytes:     cmp.Or(r.MaxBodyBytes, c.MaxBodyBytes),
+		limit:            orElse(r.RateLimit, c.RateLimit),
+		replacement:      r.Rewrite.Replacement,
+	}
+	var err error
+	if rt.pattern, err = compilePattern(rt.FullPath); err != nil {
+		return fail("Path", err)
+	}
+	rt.findPrefix(c.prefixSegments)
+	if r.URL != "" {
+		if rt.url, err = parseURL(r.URL); err != nil {
+			return fail("URL", err)
+		}
+		rt.base = strings.TrimRight(rawPath(rt.url), "/")
+		if _, ok := readPath(nil, rt.base+"/"); !ok || rt.url.RawQuery != "" || rt.url.Fragment != "" {
+			return fail("URL", errors.New("it must have no query, fragment or dot segment"))
+		}
+		rt.Location, rt.key = r.URL, names.Fold(r.ID)
+	} else {
+		if rt.service = cmp.Or(r.Service, r.ID); !isServiceName(rt.service) {
+			return fail("Service", errors.New("a service's name has only letters, digits, dots, dashes and underscores"))
+		}
+		rt.Location, rt.key = rt.service, names.Fold(rt.service)
+	}
+	rt.maxConcurrent = cmp.Or(c.maxConcurrent[rt.key], c.maxConcurrent["*"])
+	if r.Rewrite != (Rewrite{}) {
+		if rt.rewrite, err = compileRewrite(r.Rewrite); err != nil {
+			return fail("Rewrite", err)
+		}
+	}
+	if r.SensitiveHeaders != nil {
+		if rt.headers, err = c.commonHeaders.with(dropBoth, r.SensitiveHeaders...); err != nil {
+			return fail("SensitiveHeaders", err)
+		}
+	}
+	if err := rt.limit.validate(); err != nil {
+		return fail("RateLimit", err)
+	}
+	return rt, nil
+}
+
+// findPrefix works out the route's own prefix: the segments before the first
+// that has a *, if one has.
+func (rt *route) findPrefix(skip int) {
+	segments := rt.pattern.Segments()[skip:]
+	rt.own = max(0, slices.IndexFunc(segments, func(s ant.Segment) bool { return strings.Contains(s.Text, "*") }))
+	if rt.PrefixStripped && rt.own > 0 {
+		head, rest := cutSegments(rt.Path, rt.own)
+		rt.Prefix, rt.Path = rt.Prefix+head, rest
+		rt.varies = slices.ContainsFunc(segments[:rt.own], func(s ant.Segment) bool { return s.Kind != ant.Literal })
+	}
+	rt.forwardedPrefix = (&url.URL{Path: rt.Prefix}).EscapedPath()
+}
+
+// parseURL keeps the URL out of its errors, since it may hold a password.
+func parseURL(text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	switch {
+	case strings.HasPrefix(text, "forward:"):
+		return nil, errors.New("forward: is not supported; serve local paths from a handler in front of the gateway")
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+		return nil, errors.New("want a URL such as http://host:8080/path")
+	case u.User != nil:
+		return nil, errors.New("the URL must not hold a user name or password")
+	}
+	if port, _ := strconv.Atoi(cmp.Or(u.Port(), "80")); port < 1 || port > 65535 {
+		return nil, fmt.Errorf("%s is not a port", u.Port())
+	}
+	return u, nil
+}
+
+var groupReference = regexp.MustCompile(`\$(?:\$|\{(\w+)\}|(\w+))`)
+
+func compileRewrite(r Rewrite) (*regexp.Regexp, error) {
+	if r.Pattern == "" {
+		return nil, errors.New("a replacement needs a pattern")
+	}
+	re, err := regexp.Compile(r.Pattern)
+	if err != nil {
+		return nil, err
+	}
+	// Left to itself, regexp puts nothing in place of an unknown group.
+	for _, m := range groupReference.FindAllStringSubmatch(r.Replacement, -1) {
+		name := m[1] + m[2]
+		if n, err := strconv.Atoi(name); name != "" && re.SubexpIndex(name) < 0 && (err != nil || n > re.NumSubexp()) {
+			return nil, fmt.Errorf("the replacement has %s, but the pattern has no such group", m[0])
+		}
+	}
+	if _, err := url.PathUnescape(r.Replacement); err != nil || strings.ContainsAny(r.Replacement, "?#"+whiteSpace) {
+		return nil, fmt.Errorf("the replacement %q is not part of an encoded path", r.Replacement)
+	}
+	return re, nil
+}
+
+// isServiceName keeps whoever can register a service from choosing a name that
+// is a pattern, such as **, and so taking other services' requests.
+func isServiceName(name string) bool {
+	return strings.Trim(name, ".") != "" && !strings.ContainsAny(name, `/\*?{}%;:#@`+whiteSpace)
+}
+
+func orElse[T any](p *T, otherwise T) T {
+	if p != nil {
+		return *p
+	}
+	return otherwise
+}
+
+// A mapping is how one request's path becomes the backend's. All are raw.
+type mapping struct {
+	public  string // the head of the client's path that was taken off
+	backend string // what took its place
+	path    string // all that the backend gets
+}
+
+func (c *config) mapPath(rt *route, raw string) mapping {
+	prefix, rest := cutSegments(raw, c.prefixSegments)
+	if rt.PrefixStripped {
+		_, rest = cutSegments(rest, rt.own)
+	}
+	m := mapping{public: raw[:len(raw)-len(rest)], backend: rt.base}
+	if c.KeepPrefix {
+		m.backend += prefix
+	}
+	if rt.rewrite != nil {
+		rest = rt.rewrite.ReplaceAllString(cmp.Or(rest, "/"), rt.replacement)
+		if rest != "" && rest[0] != '/' {
+			rest = "/" + rest
+		}
+	}
+	m.path = cmp.Or(m.backend+rest, "/")
+	return m
+}
+
+// vet checks the path that the backend would get, which a rewrite may have made
+// unsafe. It also looks for /actuator just below the route's prefix or URL,
+// which is where a backend with a context path has it.
+func (m mapping) vet(rt *route) (management, ok bool) {
+	var space [2]string
+	readings, ok := readPath(space[:0], m.path)
+	if !ok {
+		return false, false
+	}
+	root := strings.Count(m.backend, "/")
+	if !rt.PrefixStripped {
+		root += rt.own
+	}
+	for _, path := range readings {
+		_, below := cutSegments(path, root)
+		if name, _ := ant.Next(below, '/'); strings.EqualFold(name, "actuator") || isManagement(path) {
+			return true, true
+		}
+	}
+	return false, true
+}

@@ -1,0 +1,182 @@
+package gateway
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/virga/virga/httpapi"
+)
+
+// The gateway's own answers. Their codes are part of its interface.
+var (
+	errBadPath         = httpapi.NewError(http.StatusBadRequest, "bad_path", "the path has a dot segment or a forbidden character")
+	errBadBody         = httpapi.NewError(http.StatusBadRequest, "bad_body", "the request's body could not be read")
+	errUnauthorized    = httpapi.NewError(http.StatusUnauthorized, "unauthorized", "valid credentials are required")
+	errForbidden       = httpapi.NewError(http.StatusForbidden, "forbidden", "the credentials do not allow this request")
+	errNoRoute         = httpapi.NewError(http.StatusNotFound, "no_route", "no route serves this path")
+	errManagement      = httpapi.NewError(http.StatusNotFound, "management_path", "a backend's management paths are forwarded only if listed as exposed paths")
+	errConnect         = httpapi.NewError(http.StatusMethodNotAllowed, "bad_method", "CONNECT is not supported")
+	errSlowBody        = httpapi.NewError(http.StatusRequestTimeout, "slow_body", "the request's body came too slowly")
+	errLargeBody       = httpapi.NewError(http.StatusRequestEntityTooLarge, "large_body", "the request's body is too large")
+	errLongPath        = httpapi.NewError(http.StatusRequestURITooLong, "long_path", "the path is too long")
+	errTooMany         = httpapi.NewError(http.StatusTooManyRequests, "rate_limited", "too many requests")
+	errClientLeft      = httpapi.NewError(499, "client_left", "the client closed the request")
+	errBadGateway      = httpapi.NewError(http.StatusBadGateway, "bad_upstream", "the backend gave no valid response")
+	errUnavailable     = httpapi.NewError(http.StatusServiceUnavailable, "unavailable", "the service is unavailable")
+	errAuthUnavailable = httpapi.NewError(http.StatusServiceUnavailable, "auth_unavailable", "credentials cannot be verified now")
+	errTimeout         = httpapi.NewError(http.StatusGatewayTimeout, "timeout", "the backend did not answer in time")
+)
+
+// ServeHTTP forwards a request. If a response breaks off after it has begun,
+// ServeHTTP panics with http.ErrAbortHandler, so that the client does not take
+// the part for the whole.
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := &Exchange{Request: r, w: w, control: http.NewResponseController(w), table: g.table.Load()}
+	defer g.finish(x, time.Now())
+	x.findClient()
+	if r.ContentLength != 0 && r.Body != nil {
+		x.body = newRequestBody(x)
+		defer x.body.finish()
+	}
+	if x.table.cors != nil && x.applyCORS() {
+		return
+	}
+	switch left, ok := httpapi.Timeout(r.Header); {
+	case !ok:
+		g.serve(x)
+	case left == 0:
+		x.fail(errTimeout)
+	default:
+		// As the context's deadline, the client's can only shorten a call, and
+		// its passing is not held against the backend.
+		httpapi.Deadline(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			x.Request, x.w, x.control = r, w, http.NewResponseController(w)
+			g.serve(x)
+		})).ServeHTTP(w, r)
+	}
+}
+
+func (g *Gateway) serve(x *Exchange) {
+	err := x.runUntilAnswered(g.filters.BeforeRouting)
+	if err == nil && x.Response == nil {
+		if err = g.admit(x); err == nil {
+			x.prepare()
+			err = x.runUntilAnswered(g.filters.AfterRouting)
+		}
+	}
+	if err == nil && x.Response == nil {
+		err = g.forward(x)
+	}
+	if err = g.answer(x, err); err != nil {
+		x.fail(err)
+	}
+}
+
+// admit chooses the route, and returns why the request may not take it.
+func (g *Gateway) admit(x *Exchange) error {
+	r := x.Request
+	if r.Method == http.MethodConnect {
+		return errConnect
+	}
+	raw := rawPath(r.URL)
+	if len(raw) > maxPathBytes {
+		return errLongPath
+	}
+	var space [2]string
+	readings, ok := readPath(space[:0], raw)
+	if !ok {
+		return errBadPath
+	}
+	i := x.table.index.first(readings[0], 0)
+	if i >= len(x.table.declared) && g.discovery != nil {
+		g.discovery.await(r.Context())
+		x.table = g.table.Load()
+		i = x.table.index.first(readings[0], 0)
+	}
+	t := x.table
+	if i == noMatch || t.ignored.matchesAny(readings) {
+		return errNoRoute
+	}
+	x.route, x.Route = t.routes[i], &t.routes[i].RouteInfo
+
+	x.mapping = t.mapPath(x.route, raw)
+	switch management, ok := x.mapping.vet(x.route); {
+	case !ok:
+		return errBadPath
+	case management && !t.exposed.matchesAll(readings):
+		return errManagement
+	}
+	if t.auth != nil {
+		if err := g.authenticate(x, readings); err != nil {
+			return err
+		}
+	}
+	if limit := x.route.limit; limit.PerClient > 0 || limit.Total > 0 {
+		if wait := g.limiter.take(x.bucket(clientBucket), x.bucket(totalBucket)); wait > 0 {
+			return x.tooMany(wait)
+		}
+	}
+	if limit := x.route.maxBodyBytes; limit > 0 && r.ContentLength > limit {
+		return errLargeBody
+	}
+	return nil
+}
+
+func (x *Exchange) tooMany(wait time.Duration) error {
+	x.w.Header().Set("Retry-After", strconv.FormatInt(int64((wait+time.Second-1)/time.Second), 10))
+	return errTooMany
+}
+
+// answer passes the exchange's Response through the last filters and sends it,
+// unless err or a filter fails the request. It returns an error only if nothing
+// has been sent.
+func (g *Gateway) answer(x *Exchange, err error) error {
+	first := x.Response
+	if first == nil {
+		return err
+	}
+	body, length := first.Body, first.ContentLength
+	defer body.Close()
+	for _, filter := range g.filters.BeforeResponse {
+		if err == nil {
+			err = filter(x)
+		}
+	}
+	resp := x.Response
+	if resp.Body != body {
+		defer resp.Body.Close()
+		// A filter that changes the body may well forget its length.
+		if resp == first && resp.ContentLength == length {
+			resp.ContentLength = -1
+		}
+		if resp.Header.Del("Content-Length"); resp.ContentLength >= 0 {
+			resp.Header.Set("Content-Length", strconv.FormatInt(resp.ContentLength, 10))
+		}
+	}
+	switch {
+	case err != nil:
+		return err
+	case resp.StatusCode == http.StatusSwitchingProtocols:
+		return x.tunnel(g.closing)
+	}
+	x.send()
+	return nil
+}
+
+// fail answers with an error.
+func (x *Exchange) fail(err error) {
+	x.beginResponse()
+	// The failure is reported with the rest of the result.
+	ctx := httpapi.WithErrorHook(x.Request.Context(), func(_ *http.Request, status int, _ error) {
+		x.result.Status, x.result.Err, x.result.Fallback = status, err, false
+	})
+	x.expectReader()
+	httpapi.WriteError(x.w, x.Request.WithContext(ctx), err)
+}
+
+// clientLeft reports whether ctx, a request's, was ended by the client.
+func clientLeft(ctx context.Context) bool {
+	return ctx.Err() == context.Canceled
+}

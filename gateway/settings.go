@@ -1,0 +1,237 @@
+package gateway
+
+import (
+	"net/http"
+	"net/netip"
+	"time"
+)
+
+// What a zero setting stands for.
+const (
+	defaultMaxBodyBytes   = 2 << 30
+	defaultClientTimeout  = time.Minute
+	defaultConnectTimeout = 2 * time.Second
+	defaultReadTimeout    = 10 * time.Second
+)
+
+// Settings are everything about a Gateway that configuration can change. The
+// zero value routes /NAME/** to each discovered service, as Zuul does.
+//
+// Paths are Ant patterns: ? is one character, * any run of characters within a
+// segment, and ** any number of segments. They are written decoded.
+type Settings struct {
+	// Prefix goes before the path of every route, such as "/api".
+	Prefix string
+	// KeepPrefix leaves Prefix in the path that backends get.
+	KeepPrefix bool
+	// Routes are tried in order, then the automatic routes, then the route
+	// whose path is "/**". Of two routes with one path, the later has the
+	// earlier's place.
+	Routes []Route
+	// IgnoredServices get no automatic route. A * matches any characters.
+	IgnoredServices []string
+	// IgnoredPatterns are paths, Prefix included, that no route serves.
+	IgnoredPatterns []string
+	// ExposedPaths are paths, Prefix included, that are forwarded even though
+	// the backend would get what looks like a management path: for a service
+	// with a /refresh or /health of its own.
+	ExposedPaths []string
+
+	// SensitiveHeaders are dropped from requests and responses, unless the
+	// route has a list of its own. Nil means Cookie, Set-Cookie and
+	// Authorization; an empty list means none.
+	SensitiveHeaders []string
+	// IgnoredHeaders are dropped from requests and responses on every route.
+	IgnoredHeaders []string
+	// NoProxyHeaders stops the gateway from adding X-Forwarded-* headers.
+	NoProxyHeaders bool
+	// PreserveHost sends the client's Host header to backends.
+	PreserveHost bool
+	// TrustedProxies are the peers whose forwarding headers are believed.
+	// Those of any other peer are dropped.
+	TrustedProxies []netip.Prefix
+	// RewriteLocations turns a backend's redirect to itself into one to the
+	// gateway.
+	RewriteLocations bool
+
+	// NoRetry allows only one attempt to reach a backend, on routes that do not
+	// say otherwise.
+	NoRetry bool
+	// ConnectTimeout and ReadTimeout apply to routes with a URL; services have
+	// theirs from the client. Zero means 2 and 10 seconds.
+	ConnectTimeout, ReadTimeout time.Duration
+	// MaxConcurrent bounds the calls that are waiting for one service's answer.
+	// It is keyed like Fallbacks. A command's own limit comes before it, and
+	// without either the limit is that of every command.
+	MaxConcurrent map[string]int
+	// Fallbacks answer for a service that cannot. The key is a service's name,
+	// the ID of a route with a URL, or "*" for every other service.
+	Fallbacks map[string]Reply
+
+	// MaxBodyBytes limits a request's body. Zero means 2 GiB, and a negative
+	// number no limit.
+	MaxBodyBytes int64
+	// ClientTimeout is how long a client may stall while it sends a body or
+	// takes a response. Zero means a minute.
+	ClientTimeout time.Duration
+	// RateLimit applies, separately, to each route without one of its own.
+	RateLimit RateLimit
+	Auth      Auth
+	CORS      CORS
+	// AccessLog writes a line for each request to the logger.
+	AccessLog bool
+}
+
+// Validate reports why New or Update would refuse s, as a *SettingError.
+func (s Settings) Validate() error {
+	_, err := compile(s)
+	return err
+}
+
+// A Route sends the requests for some paths to a service or a URL.
+type Route struct {
+	// ID names the route in errors, logs and hooks. It is required and unique.
+	ID string
+	// Path is the pattern, less Settings.Prefix. Empty means /ID/**.
+	Path string
+	// Service is the service to call. Empty means ID.
+	Service string
+	// URL, if set, is called in place of a service. Its path goes before the
+	// request's.
+	URL string
+	// KeepPrefix leaves in the path the segments of Path that come before its
+	// first *. By default they are stripped.
+	KeepPrefix bool
+	// Rewrite changes the path after stripping.
+	Rewrite Rewrite
+
+	// SensitiveHeaders, unless nil, replace those of the Settings.
+	SensitiveHeaders []string
+	// Retry, unless nil, overrides Settings.NoRetry.
+	Retry *bool
+	// RewriteLocations, unless nil, overrides that of the Settings.
+	RewriteLocations *bool
+	// MaxBodyBytes, unless zero, overrides that of the Settings.
+	MaxBodyBytes int64
+	// RateLimit, unless nil, replaces that of the Settings.
+	RateLimit *RateLimit
+}
+
+// A Rewrite replaces each match of a regular expression in a path. It sees the
+// path as the client encoded it. The zero value changes nothing.
+type Rewrite struct {
+	Pattern string
+	// Replacement may name groups of Pattern as $1 or ${name}.
+	Replacement string
+}
+
+// A RateLimit bounds the requests on a route. A whole period's allowance may be
+// spent at once, and comes back evenly over the period. Zero means no limit.
+type RateLimit struct {
+	// PerClient is the allowance of each authenticated subject, or else of
+	// each IPv4 address or IPv6 /64 network.
+	PerClient int
+	// Total is the allowance of all clients together.
+	Total int
+	// Period is a second if zero.
+	Period time.Duration
+}
+
+// A Reply is a response that the gateway gives itself.
+type Reply struct {
+	// Status is 200 if zero.
+	Status int
+	// Header without a Content-Type gets one for JSON or plain text, whichever
+	// Body is.
+	Header http.Header
+	Body   string
+}
+
+// Auth says who may pass. It is on once it has a way to verify anyone; every
+// path then needs credentials unless a rule makes it public.
+type Auth struct {
+	JWT JWT
+	// Users may pass with basic authentication.
+	Users []User
+	// Rules are tried in order, and the first that matches decides.
+	Rules []Rule
+}
+
+// JWT says which bearer tokens are good. At most one of Secret, PublicKey and
+// JWKSURL may be set. With none, but an Issuer, the keys are found by OpenID
+// discovery. A token must have an expiry.
+type JWT struct {
+	// Secret is a key of at least 32 bytes for HMAC.
+	Secret string
+	// PublicKey is an RSA, ECDSA or Ed25519 key, or a certificate, in PEM.
+	PublicKey string
+	// JWKSURL is where the issuer publishes its keys.
+	JWKSURL string
+	// Issuer, if set, must equal the token's.
+	Issuer string
+	// Audiences, if set, must include one of the token's.
+	Audiences []string
+	// Algorithms narrows the algorithms accepted, which are otherwise all that
+	// fit the kind of key.
+	Algorithms []string
+	// ClaimHeaders maps a claim to the request header that takes it to
+	// backends. Clients cannot set these headers.
+	ClaimHeaders map[string]string
+}
+
+// A User is an account for basic authentication.
+type User struct {
+	Name string
+	// Password is plain text, or a hash written {bcrypt}$2a$...
+	Password string
+	Scopes   []string
+}
+
+// A Rule says what a request needs. With neither Public nor Scopes, any
+// verified identity will do.
+type Rule struct {
+	// Path is a pattern, Settings.Prefix included.
+	Path string
+	// Methods limits the rule to these; GET includes HEAD. Empty means all.
+	Methods []string
+	// Public admits anyone. Good credentials are still passed on.
+	Public bool
+	// Scopes admits only an identity that has one of them.
+	Scopes []string
+}
+
+// CORS says which sites' pages may call the gateway. With no Origins, CORS is
+// left to backends; with any, the gateway alone answers for it.
+type CORS struct {
+	// Origins are such as https://shop.example, https://*.shop.example or *.
+	Origins []string
+	// Methods are GET, HEAD, POST, PUT, PATCH and DELETE if empty.
+	Methods []string
+	// Headers are those that pages may send. Empty means any.
+	Headers []string
+	// ExposedHeaders are those that pages may read.
+	ExposedHeaders []string
+	// Credentials lets pages send cookies. It cannot go with the origin *.
+	Credentials bool
+	// MaxAge is how long browsers may keep an answer. Zero means 30 minutes.
+	MaxAge time.Duration
+}
+
+// A SettingError says which setting is wrong.
+type SettingError struct {
+	// Route is the ID of the route at fault, if any.
+	Route string
+	// Field is a field of that Route or else of Settings, such as "Path" or
+	// "Auth.Rules[2]".
+	Field string
+	Err   error
+}
+
+func (e *SettingError) Error() string {
+	if e.Route != "" {
+		return "gateway route " + e.Route + ": " + e.Field + ": " + e.Err.Error()
+	}
+	return "gateway: " + e.Field + ": " + e.Err.Error()
+}
+
+func (e *SettingError) Unwrap() error { return e.Err }
