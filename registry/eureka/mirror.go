@@ -213,12 +213,12 @@ func (m *mirror) applications() []string {
 	return sortedNames(apps)
 }
 
-// listed returns the sorted names of the applications that an answer lists,
-// but for those it mentions only to remove their instances.
+// listed returns the sorted names of the applications that an answer lists by
+// name alone.
 func listed(answer *wire.Applications) []string {
 	apps := map[string]bool{}
 	for _, app := range answer.Apps {
-		if len(app.Instances) == 0 || slices.ContainsFunc(app.Instances, func(in wire.Instance) bool { return in.Action != wire.Deleted }) {
+		if len(app.Instances) == 0 {
 			apps[app.Name] = true
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/virga/virga/registry/eureka/internal/wire"
@@ -18,6 +19,8 @@ const (
 	peerHeader = "X-Virga-Peer"
 
 	maxBatchBody = 16 << 20
+	// maxBatchRead is eight times what a peer sends.
+	maxBatchRead = 8 * maxBatchItems
 )
 
 // The actions of Eureka's batch protocol.
@@ -54,17 +57,13 @@ type batchResult struct {
 }
 
 func (s *Server) serveBatch(w http.ResponseWriter, c call) {
-	var b batch
-	body, err := readBody(w, c.Request, maxBatchBody)
-	if err == nil {
-		err = json.Unmarshal(body, &b)
-	}
+	items, err := readBatch(w, c.Request)
 	if err != nil {
 		refuse(w, err)
 		return
 	}
-	reply := batchReply{Results: make([]batchResult, len(b.Items))}
-	for i, item := range b.Items {
+	reply := batchReply{Results: make([]batchResult, len(items))}
+	for i, item := range items {
 		newer, err := s.apply(item)
 		reply.Results[i].Status = statusOf(err)
 		if newer != nil {
@@ -75,8 +74,27 @@ func (s *Server) serveBatch(w http.ResponseWriter, c call) {
 	_ = json.NewEncoder(w).Encode(reply)
 }
 
+func readBatch(w http.ResponseWriter, r *http.Request) ([]*batchItem, error) {
+	body, err := readBody(w, r, maxBatchBody)
+	if err != nil {
+		return nil, err
+	}
+	// The decoder skips what an array has no room for.
+	var b struct {
+		Items [maxBatchRead + 1]*batchItem `json:"replicationList"`
+	}
+	if err := json.Unmarshal(body, &b); err != nil {
+		return nil, err
+	}
+	end := slices.Index(b.Items[:], nil)
+	if end < 0 {
+		return nil, fmt.Errorf("the batch is %w: the limit is %d items", wire.ErrTooLarge, maxBatchRead)
+	}
+	return b.Items[:end], nil
+}
+
 // apply carries out one item. Its results are those of heartbeat.
-func (s *Server) apply(item batchItem) (newer *record, err error) {
+func (s *Server) apply(item *batchItem) (newer *record, err error) {
 	key := wire.Key{App: strings.ToUpper(item.App), ID: item.ID}
 	switch item.Action {
 	case actionRegister:

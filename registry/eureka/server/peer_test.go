@@ -129,6 +129,7 @@ func TestBatchProtocol(t *testing.T) {
 	if !strings.HasPrefix(reply, want+`{"statusCode":409,"responseEntity":{"instanceId":"a"`) {
 		t.Error(reply)
 	}
+	n.want(413, "POST peerreplication/batch/", `{"replicationList":[`+strings.Repeat("{},", 2000)+"{}]}")
 	n.lists("apps", "UP_1_ a:ADDED")
 }
 

@@ -284,7 +284,9 @@ func (s *store) put(old, r *record, action string, now time.Time) {
 	}
 	if action == wire.Deleted {
 		r.Lease.Evicted = wire.Number(r.Updated)
-		r.Metadata, r.DataCenter.Metadata = nil, nil // kept for minutes, outside the limit on text
+		// It is kept for minutes, outside the limit on text.
+		r.Metadata, r.DataCenter.Metadata = nil, nil
+		r.HomePageURL, r.StatusPageURL, r.HealthCheckURL, r.SecureHealthCheckURL = "", "", "", ""
 	} else {
 		if r.Status == wire.Up && r.Lease.ServiceUp == 0 {
 			r.Lease.ServiceUp = wire.Number(r.Updated)

@@ -12,7 +12,7 @@ import (
 // A view is some records, as they stood at one moment.
 type view struct {
 	records []*record // in no order, and perhaps repeated
-	apps    []string  // to be listed even if they have no record here
+	apps    []string  // to be listed again, with no instances
 	version int64
 	hash    string
 }
@@ -25,19 +25,15 @@ func (v view) sorted() []*record {
 
 func (v view) groups(f wire.Format) []wire.Group {
 	var groups []wire.Group
-	listed := map[string]bool{}
 	for _, r := range v.sorted() {
-		if !listed[r.App] {
-			listed[r.App] = true
+		if len(groups) == 0 || groups[len(groups)-1].Name != r.App {
 			groups = append(groups, wire.Group{Name: r.App})
 		}
 		last := &groups[len(groups)-1]
 		last.Instances = append(last.Instances, r.encoded(f))
 	}
 	for _, app := range v.apps {
-		if !listed[app] {
-			groups = append(groups, wire.Group{Name: app})
-		}
+		groups = append(groups, wire.Group{Name: app})
 	}
 	return groups
 }

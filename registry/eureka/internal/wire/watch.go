@@ -105,7 +105,7 @@ type News struct {
 	// Full means that the server could not follow on from Since, and sends all
 	// that was asked for, with its recent removals.
 	Full bool
-	// Names means that every application is listed, if only by name.
+	// Names means that every application is listed once with no instances.
 	Names bool
 }
 
