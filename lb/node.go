@@ -26,6 +26,7 @@ type node struct {
 	failRate atomic.Int32  // moving average, out of rateScale
 	streak   atomic.Int64  // failures in a row
 	probes   atomic.Int32  // picks made on trial since it was shunned
+	proven   atomic.Bool   // it has had a success, so its estimate is more than a lower bound
 	shunned  atomic.Bool   // PeakEWMA found it much worse than another
 	ejected  atomic.Bool   // left out of the current view
 	estimate atomicTime    // peak-weighted moving average of the latency
@@ -65,6 +66,7 @@ func (n *node) join(now time.Duration) {
 	n.failRate.Store(0)
 	n.tripped.set(0)
 	n.ejected.Store(false)
+	n.proven.Store(false)
 	n.warming.set(now)
 	n.pardon()
 }
@@ -100,6 +102,9 @@ func (n *node) record(o Outcome, start, now time.Duration, e *Ejection) bool {
 	case Success:
 		n.heard.set(now)
 		n.unanswered = 0
+		if !n.proven.Load() {
+			n.proven.Store(true)
+		}
 		if rate > 0 {
 			// A shunned instance gets few calls, so each has to count for more.
 			if n.shunned.Load() {

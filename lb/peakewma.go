@@ -33,6 +33,9 @@ func choosePeakEWMA(p *pool, s *Settings, _ string, now time.Duration) *member {
 		// Both may be bad, which with two sick of three is one draw in three.
 		best = better(best, p.randomBut(first, second), s.SlowStart, now)
 	}
+	if best.shunned.Load() {
+		best.pardon() // with none better, it is what the others are measured against
+	}
 	return best
 }
 
@@ -47,9 +50,9 @@ func better(a, b *member, slowStart, now time.Duration) *member {
 	case b.failsMoreThan(a):
 		b.shun()
 		return a
-	case muchSlower(latencyA, latencyB):
+	case muchSlower(latencyA, latencyB) && b.proven.Load():
 		a.shun()
-	case muchSlower(latencyB, latencyA):
+	case muchSlower(latencyB, latencyA) && a.proven.Load():
 		b.shun()
 	default:
 		if a.shunned.Load() != b.shunned.Load() {

@@ -243,3 +243,10 @@ func TestHedgingDoesNotHideASlowInstance(t *testing.T) {
 		within(t, "calls that needed a hedge", res.retries, 1, 20)
 	})
 }
+
+func TestInstanceThatOnlyEverFailsFastDoesNotAttractCalls(t *testing.T) {
+	simulate(t, 3, 20, 9, func(t *testing.T, s *simulation) {
+		s.sicken(1, 0, time.Hour, ms/10, lb.Failure)
+		within(t, "of the first twelve calls", s.run(t, 600*ms).first[0], 4, 4)
+	})
+}
