@@ -95,6 +95,8 @@ type Source struct {
 	consul   *consulapi.Client
 	// fetched is the version that Fetch last saw, even if it could not be parsed.
 	fetched atomic.Pointer[string]
+	// written is the index of the latest write among the keys last fetched.
+	written atomic.Uint64
 }
 
 // New returns a Source without contacting Consul. The caller must Close it.
@@ -134,18 +136,17 @@ func (s *Source) Fetch(ctx context.Context, req configcenter.Request) (configcen
 	if err != nil {
 		return configcenter.Content{}, err
 	}
+	s.fetched.Store(&version)
 	if len(pairs) == 0 {
-		// Consul leaves out what a token may not read, and refuses only a single key.
-		own := s.settings.placesOf(s.settings.stems(req)[0])[0]
-		err := s.consul.Do(ctx, "read "+own, func(q *api.QueryOptions) error {
-			_, _, err := s.consul.KV().Get(own, q)
-			return err
-		})
-		if err != nil {
+		if err := s.confirmEmpty(ctx, req); err != nil {
 			return configcenter.Content{}, err
 		}
 	}
-	s.fetched.Store(&version)
+	var written uint64
+	for _, p := range pairs {
+		written = max(written, p.ModifyIndex)
+	}
+	s.written.Store(written)
 	content := configcenter.Content{Version: version}
 	for _, place := range places {
 		layers, err := s.settings.layers(place, pairs, req.Profiles)
@@ -155,6 +156,21 @@ func (s *Source) Fetch(ctx context.Context, req configcenter.Request) (configcen
 		content.Layers = append(content.Layers, layers...)
 	}
 	return content, nil
+}
+
+// confirmEmpty tells keys that were deleted, or never there, from two faults that
+// look the same and must not strip an application of its configuration: a token
+// that may not read them, and a Consul that has lost its data.
+func (s *Source) confirmEmpty(ctx context.Context, req configcenter.Request) error {
+	own := s.settings.placesOf(s.settings.stems(req)[0])[0]
+	return s.consul.Do(ctx, "read "+own, func(q *api.QueryOptions) error {
+		// Only a read of a single key is refused rather than filtered.
+		_, meta, err := s.consul.KV().Get(own, q)
+		if err == nil && meta.LastIndex < s.written.Load() {
+			return fmt.Errorf("all keys are gone, and %w", consulapi.ErrReset)
+		}
+		return err
+	})
 }
 
 // maxContexts is the most operations that every version of Consul takes in one
