@@ -71,19 +71,22 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	ctx := r.Context()
+	// One allocation serves for both.
+	state := &struct {
+		params Params
+		caller callerContext
+	}{Params{w: w, r: r, options: &h.options}, callerContext{Context: ctx, deadline: deadline}}
 	if !deadline.IsZero() {
-		caller := &callerContext{Context: ctx, deadline: deadline}
-		defer caller.end()
-		ctx = caller
+		ctx = &state.caller
+		defer state.caller.end()
 	}
-	if err := h.serve(ctx, w, r); err != nil {
+	if err := h.serve(ctx, &state.params); err != nil {
 		WriteError(w, r, err)
 	}
 }
 
-// serve answers r, or returns an error having written nothing.
-func (h *handler) serve(ctx context.Context, w http.ResponseWriter, r *http.Request) (err error) {
-	p := &Params{w: w, r: r, options: &h.options}
+// serve answers the request, or returns an error having written nothing.
+func (h *handler) serve(ctx context.Context, p *Params) (err error) {
 	defer func() {
 		p.removeUploads()
 		switch v := recover(); v {
@@ -96,21 +99,21 @@ func (h *handler) serve(ctx context.Context, w http.ResponseWriter, r *http.Requ
 	}()
 
 	for _, before := range h.before {
-		ctx = before(ctx, r)
+		ctx = before(ctx, p.r)
 	}
 	request := h.decode(p)
 	if p.err != nil {
 		return p.err
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) { // the body took all the time there was
-		Refuse(w, Expired)
+		Refuse(p.w, Expired)
 		return nil
 	}
 	response, err := h.endpoint(ctx, request)
 	if err != nil {
 		return err
 	}
-	return h.respond(w, response)
+	return h.respond(p.w, response)
 }
 
 // A format is how a result is sent. It follows from the declared type, not

@@ -41,7 +41,7 @@ func (p *Params) StreamFile(name string) File {
 	for parts := p.openParts(); p.err == nil; {
 		part, err := parts.NextPart()
 		switch {
-		case err == io.EOF: //nolint:errorlint // a wrapped EOF is a body that broke off
+		case err == io.EOF: // a wrapped EOF is a body that broke off
 			Param{p, inFile, name}.missing()
 		case err != nil:
 			p.Fail(readError(err))
@@ -58,7 +58,7 @@ type upload struct{ part io.Reader }
 
 func (u upload) Read(b []byte) (int, error) {
 	n, err := u.part.Read(b)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = readError(err)
 	}
 	return n, err

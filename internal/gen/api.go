@@ -35,9 +35,6 @@ func (a *api) verb(verb string) string {
 	return verb + exported(a.Name)
 }
 
-// Shown is the target as a comment gives it.
-func (a *api) Shown() string { return strings.TrimSuffix(a.Target, "/") }
-
 func (g *generator) readAPIs(src *source) []*api {
 	if len(src.files) == 0 {
 		return nil

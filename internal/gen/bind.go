@@ -130,10 +130,8 @@ func (pl place) accepts() string {
 func (p *param) bindFields(fields *types.Struct, selector string, local *types.Package) error {
 	for i := range fields.NumFields() {
 		field, tags := fields.Field(i), reflect.StructTag(fields.Tag(i))
-		tag, ok := tags.Lookup(string(p.place))
-		if !ok {
-			tag = tags.Get("json")
-		}
+		// Gin and go-zero use the form tag for queries too.
+		tag := cmp.Or(tags.Get(string(p.place)), tags.Get("form"), tags.Get("json"))
 		s, shape, isScalar := scalarOf(field.Type())
 		_, isStruct := pointee(field.Type()).Underlying().(*types.Struct)
 		inner, isInline := field.Type().Underlying().(*types.Struct)

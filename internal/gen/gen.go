@@ -130,7 +130,7 @@ func (g *generator) plan(src *source) (*File, error) {
 
 	apis := g.readAPIs(src)
 	if len(apis) == 0 {
-		if generated {
+		if generated && !src.elsewhere {
 			return &File{Path: path}, nil
 		}
 		return nil, nil

@@ -27,6 +27,10 @@ type source struct {
 	files  []*ast.File // none if the package has no directives
 	types  *types.Package
 	errors []types.Error
+
+	// elsewhere means that the generated file belongs to another build, as the
+	// interfaces behind it may.
+	elsewhere bool
 }
 
 // load reads the packages that pattern names.
@@ -55,6 +59,7 @@ func (g *generator) load(pattern string) ([]*source, error) {
 			continue
 		}
 		src := &source{dir: filepath.Dir(pkg.GoFiles[0]), path: pkg.PkgPath}
+		src.elsewhere = slices.Contains(pkg.IgnoredFiles, filepath.Join(src.dir, FileName))
 		if src.files, err = g.parse(pkg.GoFiles); err != nil {
 			return nil, err
 		}
