@@ -1,0 +1,165 @@
+package handler
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/go-kratos/kratos/v2/middleware/recovery"
+	khttp "github.com/go-kratos/kratos/v2/transport/http"
+	"github.com/zeromicro/go-zero/core/conf"
+	"github.com/zeromicro/go-zero/core/logx"
+	"github.com/zeromicro/go-zero/rest"
+	"github.com/zeromicro/go-zero/rest/httpx"
+
+	"github.com/virga/virga/httpapi"
+)
+
+type users struct{}
+
+func (users) Get(_ context.Context, id int64, lang string) (User, error) { return User{id, lang}, nil }
+func (users) Create(_ context.Context, u User) (User, error)             { return u, nil }
+
+// Each server routes, binds, sets a deadline, recovers from panics and encodes,
+// and does nothing else: no logs, metrics, traces or shedding.
+
+func virgaServer(*testing.B) http.Handler {
+	mux := http.NewServeMux()
+	MountUsers(mux, users{})
+	return mux
+}
+
+// kratosServer has the shape of Kratos's generated code, with plain structs in
+// place of protobuf messages.
+func kratosServer(*testing.B) http.Handler {
+	srv := khttp.NewServer(khttp.Middleware(recovery.Recovery()))
+	type getRequest struct {
+		ID   int64  `json:"id"`
+		Lang string `json:"lang"`
+	}
+	finish := func(ctx khttp.Context, operation string, in any, serve func(context.Context, any) (any, error)) error {
+		khttp.SetOperation(ctx, operation)
+		out, err := ctx.Middleware(serve)(ctx, in)
+		if err != nil {
+			return err
+		}
+		return ctx.Result(http.StatusOK, out)
+	}
+	r := srv.Route("/")
+	r.GET("/get/{id}", func(ctx khttp.Context) error {
+		var in getRequest
+		if err := ctx.BindQuery(&in); err != nil {
+			return err
+		}
+		if err := ctx.BindVars(&in); err != nil {
+			return err
+		}
+		return finish(ctx, "/Users/Get", &in, func(ctx context.Context, req any) (any, error) {
+			return users{}.Get(ctx, req.(*getRequest).ID, req.(*getRequest).Lang)
+		})
+	})
+	r.POST("/users", func(ctx khttp.Context) error {
+		var in User
+		if err := ctx.Bind(&in); err != nil {
+			return err
+		}
+		return finish(ctx, "/Users/Create", &in, func(ctx context.Context, req any) (any, error) {
+			return users{}.Create(ctx, *req.(*User))
+		})
+	})
+	return srv
+}
+
+func goZeroServer(b *testing.B) http.Handler {
+	logx.Disable()
+	var c rest.RestConf
+	if err := conf.LoadFromYamlBytes([]byte("Name: users\nHost: 127.0.0.1\nPort: 0\nCpuThreshold: 0"), &c); err != nil {
+		b.Fatal(err)
+	}
+	c.Middlewares = rest.MiddlewaresConf{Timeout: true, Recover: true, MaxBytes: true}
+	srv := rest.MustNewServer(c)
+	answer := func(w http.ResponseWriter, r *http.Request, in any, serve func() (User, error)) {
+		err := httpx.Parse(r, in)
+		var out User
+		if err == nil {
+			out, err = serve()
+		}
+		if err != nil {
+			httpx.ErrorCtx(r.Context(), w, err)
+			return
+		}
+		httpx.OkJsonCtx(r.Context(), w, out)
+	}
+	srv.AddRoute(rest.Route{Method: http.MethodGet, Path: "/get/:id", Handler: func(w http.ResponseWriter, r *http.Request) {
+		var in struct {
+			ID   int64  `path:"id"`
+			Lang string `form:"lang"`
+		}
+		answer(w, r, &in, func() (User, error) { return users{}.Get(r.Context(), in.ID, in.Lang) })
+	}})
+	srv.AddRoute(rest.Route{Method: http.MethodPost, Path: "/users", Handler: func(w http.ResponseWriter, r *http.Request) {
+		var in User
+		answer(w, r, &in, func() (User, error) { return users{}.Create(r.Context(), in) })
+	}})
+	serverless, err := rest.NewServerless(srv)
+	if err != nil {
+		b.Fatal(err)
+	}
+	return http.HandlerFunc(serverless.Serve)
+}
+
+// sink is a ResponseWriter that costs next to nothing.
+type sink struct {
+	bytes.Buffer
+	header http.Header
+}
+
+func (s *sink) Header() http.Header { return s.header }
+func (s *sink) WriteHeader(int)     {}
+
+// BenchmarkHandler times what a framework adds to net/http's server, which all
+// three share and which is left out.
+func BenchmarkHandler(b *testing.B) {
+	long := strings.Repeat("x", 100<<10)
+	for _, call := range []struct {
+		name, method, target, body string
+		want                       User
+	}{
+		{"get", http.MethodGet, "/get/11?lang=en", "", User{11, "en"}},
+		{"post", http.MethodPost, "/users", `{"id":11,"name":"Ada"}`, User{11, "Ada"}},
+		{"post100KB", http.MethodPost, "/users", `{"id":11,"name":"` + long + `"}`, User{11, long}},
+	} {
+		for _, server := range []struct {
+			name string
+			make func(*testing.B) http.Handler
+		}{{"virga", virgaServer}, {"kratos", kratosServer}, {"go-zero", goZeroServer}} {
+			b.Run(call.name+"/"+server.name, func(b *testing.B) {
+				h, w := server.make(b), &sink{header: http.Header{}}
+				body := strings.NewReader(call.body)
+				model := httptest.NewRequestWithContext(b.Context(), call.method, call.target, body)
+				model.Header.Set(httpapi.TimeoutHeader, "5000")
+				if call.body != "" {
+					model.Header.Set("Content-Type", "application/json")
+				}
+				b.ReportAllocs()
+				for b.Loop() {
+					r := *model
+					body.Reset(call.body)
+					r.Body = io.NopCloser(body)
+					w.Reset()
+					clear(w.header)
+					h.ServeHTTP(w, &r)
+				}
+				var got User
+				if err := json.Unmarshal(w.Bytes(), &got); err != nil || got != call.want {
+					b.Fatalf("got %.80s: %v", w.Bytes(), err)
+				}
+			})
+		}
+	}
+}
