@@ -27,14 +27,22 @@ type Report struct {
 	Pending []string `json:"pending,omitempty"`
 }
 
+// Expect tells [Bus.Collect] when it has heard from everybody.
+type Expect struct {
+	// Instances is the least number of answers to wait for.
+	Instances int
+	// Quiet is how long to listen for one more instance after the latest. It
+	// is half a second if zero.
+	Quiet time.Duration
+}
+
 // Collect is [Bus.Refresh] that also gathers the answers. Instances confirm
-// receipt at once, so it returns when all that did have answered and no new
-// one has appeared for the time quiet (zero is half a second). If ctx ends
-// first, or about a minute passes, the report names those still pending.
+// receipt at once, so it returns when all that did have answered and expect is
+// met. If ctx ends first, or about a minute passes, it returns what it has.
 //
 // The bus has no list of members: an instance that is cut off is not in the
 // report, and catches up later.
-func (b *Bus) Collect(ctx context.Context, destination string, quiet time.Duration) (Report, error) {
+func (b *Bus) Collect(ctx context.Context, destination string, expect Expect) (Report, error) {
 	e, err := b.newEvent(refreshType, destination)
 	if err != nil {
 		return Report{}, err
@@ -52,7 +60,7 @@ func (b *Bus) Collect(ctx context.Context, destination string, quiet time.Durati
 	if err := b.announce(ctx, e); err != nil {
 		return Report{}, err
 	}
-	c.wait(ctx, cmp.Or(quiet, defaultQuiet))
+	c.wait(ctx, expect.Instances, cmp.Or(expect.Quiet, defaultQuiet))
 	return c.report(), b.Err()
 }
 
@@ -86,11 +94,11 @@ func (c *collector) add(m *nats.Msg) error {
 	return nil
 }
 
-func (c *collector) wait(ctx context.Context, quiet time.Duration) {
+func (c *collector) wait(ctx context.Context, instances int, quiet time.Duration) {
 	for start := time.Now(); ctx.Err() == nil; {
 		c.mu.Lock()
 		left := quiet - min(time.Since(start), time.Since(c.newcomer))
-		complete := len(c.pending) == 0
+		complete := len(c.pending) == 0 && len(c.acks) >= instances
 		c.mu.Unlock()
 
 		var settled <-chan time.Time

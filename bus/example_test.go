@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"time"
 
 	"github.com/virga/virga/bus"
 	"github.com/virga/virga/bus/server"
@@ -25,7 +24,7 @@ func Example() {
 	}
 	defer b.Close()
 
-	report, err := b.Collect(context.Background(), "ledger", time.Second)
+	report, err := b.Collect(context.Background(), "ledger", bus.Expect{Instances: 1})
 	if err != nil {
 		panic(err)
 	}

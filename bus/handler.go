@@ -36,7 +36,7 @@ func (b *Bus) RefreshHandler() http.Handler {
 		)
 		wait := r.Form.Has("wait") && r.Form.Get("wait") != "false"
 		if wait {
-			report, err = b.Collect(r.Context(), destination, 0)
+			report, err = b.Collect(r.Context(), destination, Expect{})
 		} else {
 			err = b.Refresh(r.Context(), destination)
 		}

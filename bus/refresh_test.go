@@ -19,9 +19,6 @@ import (
 	"github.com/virga/virga/internal/testkit"
 )
 
-// patient is a quiet time that a busy machine does not exceed.
-const patient = 2 * time.Second
-
 func (o *origin) fleet(t testing.TB, url string, n int) (fleet []*replica) {
 	for i := range n {
 		fleet = append(fleet, o.start(t, url, fmt.Sprintf("ledger:8080:%s-%d", url[len(url)-5:], i)))
@@ -75,7 +72,7 @@ func TestCutOffAndSlowReplicasReachTheNewestVersion(t *testing.T) {
 	release()
 	holds(t, "v5", all...)
 
-	report, err := near[0].Collect(t.Context(), "", patient)
+	report, err := near[0].Collect(t.Context(), "", bus.Expect{Instances: 5})
 	must(t, err)
 	if len(report.Acks) != 5 || slices.ContainsFunc(report.Acks, func(a bus.Ack) bool { return a.Version != "v5" }) {
 		t.Errorf("report: %+v", report)
@@ -192,9 +189,9 @@ func TestReportHasRefusalsAndStragglers(t *testing.T) {
 	o.join(t, url, "d:1:x").block()
 
 	o.Store("v2")
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patient)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 	defer cancel()
-	report, err := connect(t, url, "cli", bus.Options{}).Collect(ctx, "", 0)
+	report, err := connect(t, url, "cli", bus.Options{}).Collect(ctx, "", bus.Expect{Instances: 3})
 	must(t, err)
 	lines := []string{fmt.Sprint(report.Pending)}
 	for _, a := range report.Acks {
@@ -223,7 +220,7 @@ func TestAnswersGoOnlyToThoseWhoAsk(t *testing.T) {
 	t.Parallel()
 	url := serve(t, server.Settings{}).URL()
 	fleet := newOrigin().fleet(t, url, 40)
-	report, err := connect(t, url, "cli", bus.Options{}).Collect(t.Context(), "", patient)
+	report, err := connect(t, url, "cli", bus.Options{}).Collect(t.Context(), "", bus.Expect{Instances: len(fleet)})
 	must(t, err)
 	if len(report.Acks) != len(fleet) {
 		t.Errorf("%d answers from %d instances", len(report.Acks), len(fleet))

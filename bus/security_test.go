@@ -76,8 +76,8 @@ func TestInvalidSettings(t *testing.T) {
 	urls := []string{"127.0.0.1:4222"}
 	for want, s := range map[string]bus.Settings{
 		"no server":   {},
-		"server URL":       {URLs: []string{"amqp://user:s3cret@127.0.0.1"}},
-		"of the form":       {URLs: append(urls, "nats://user:s3cret%@127.0.0.1")},
+		"server URL":  {URLs: []string{"amqp://user:s3cret@127.0.0.1"}},
+		"of the form": {URLs: append(urls, "nats://user:s3cret%@127.0.0.1")},
 		"wildcard":    {URLs: urls, Subject: "bus.>"},
 		"user name":   {URLs: urls, Password: "s3cret"},
 		"certificate": {URLs: urls, CertFile: "a.pem"},

@@ -15,9 +15,13 @@ func TestEnvironment(t *testing.T) {
 	s, repo := fromGit(t, server.Settings{}, files{
 		"a.yml": "branch: 00417\nrelease: 2.10\nserial: 9007199254740993\nok: true\nnone:\nlist: [x]\nurl: ${host}",
 	})
-	same(t, "environment", s.get("/a/dev,db", "Accept: application/vnd.spring-cloud.config-server.v2+json"),
+	same(t, "environment", s.get("/a/dev,db"),
 		`{"name":"a","profiles":["dev,db"],"label":null,"version":"`+repo.Head()+`","state":"","propertySources":[{"name":"`+repo.Dir+`/a.yml",`+
 			`"source":{"branch":"00417","release":2.10,"serial":9007199254740993,"ok":true,"none":"","list[0]":"x","url":"${host}"}}]}`)
+	v2 := s.get("/a/dev", "Accept: application/vnd.spring-cloud.config-server.v2+json")
+	if !strings.Contains(v2, `,"release":{"value":2.10,"origin":"a.yml:2"},`) {
+		t.Errorf("no origin in %s", v2)
+	}
 	same(t, "unknown application", fromFolder(t, server.Settings{}, nil).get("/b/default/x/"),
 		`{"name":"b","profiles":["default"],"label":"x","version":null,"state":null,"propertySources":[]}`)
 	fromFolder(t, server.Settings{RefuseEmpty: true}, nil).refuses("/b/default", 404, "no file")

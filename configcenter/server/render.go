@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -25,11 +26,19 @@ func renderEnvironment(req request, version string, sources []source) []byte {
 		appendString(nil, req.app), appendString(nil, req.profile), orNull(req.label), orNull(version), state)
 	for i, src := range slices.Backward(sources) {
 		b = append(appendString(append(b, `{"name":`...), src.name), `,"source":{`...)
+		origin := appendString(nil, path.Base(src.name)+":")
+		origin = origin[:len(origin)-1] // left open for the line
 		for j, p := range src.properties {
 			if j > 0 {
 				b = append(b, ',')
 			}
-			b = appendValue(append(appendString(b, p.Key), ':'), p)
+			b = append(appendString(b, p.Key), ':')
+			if !req.origins || p.Line == 0 {
+				b = appendValue(b, p)
+				continue
+			}
+			b = append(append(appendValue(append(b, `{"value":`...), p), `,"origin":`...), origin...)
+			b = append(strconv.AppendInt(b, int64(p.Line), 10), `"}`...)
 		}
 		if b = append(b, "}}"...); i > 0 {
 			b = append(b, ',')

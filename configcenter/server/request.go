@@ -43,6 +43,7 @@ type request struct {
 	view    string // the extension of a merged view
 	file    string // the path of a plain file
 	resolve bool   // placeholders in a view or file
+	origins bool   // beside the values of an environment
 	raw     bool   // the file's bytes, untouched
 }
 

@@ -27,9 +27,10 @@ import (
 )
 
 const (
-	jsonType   = "application/json"
-	textType   = "text/plain;charset=UTF-8"
-	binaryType = "application/octet-stream"
+	jsonType    = "application/json"
+	textType    = "text/plain;charset=UTF-8"
+	originsType = "application/vnd.spring-cloud.config-server.v2+json"
+	binaryType  = "application/octet-stream"
 )
 
 // Options are the collaborators of a [Server]. All are optional.
@@ -184,6 +185,7 @@ func (s *Server) get(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	req.raw = req.file != "" && strings.Contains(r.Header.Get("Accept"), binaryType)
+	req.origins = strings.Contains(r.Header.Get("Accept"), originsType)
 	var (
 		layouts  []*layout
 		versions string
