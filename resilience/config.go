@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/virga/virga/internal/names"
 )
@@ -62,28 +61,10 @@ func newLayers[S layer[S]](byName map[string]S) layers[S] {
 	l := make(layers[S], len(byName))
 	// Sorting settles which of two spellings of one name wins.
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		key := foldName(name)
+		key := names.FoldCommand(name)
 		l[key] = l[key].over(byName[name])
-		if bare := withoutParameters(key); bare != key {
-			l[bare] = l[bare].over(byName[name])
-		}
 	}
 	return l
 }
 
-func (l layers[S]) named(name string) S {
-	key := foldName(name)
-	if s, ok := l[key]; ok {
-		return s
-	}
-	return l[withoutParameters(key)]
-}
-
-func foldName(name string) string {
-	return strings.ReplaceAll(names.Fold(name), "#", "")
-}
-
-func withoutParameters(name string) string {
-	bare, _, _ := strings.Cut(name, "(")
-	return bare
-}
+func (l layers[S]) named(name string) S { return l[names.FoldCommand(name)] }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/virga/virga/internal/names"
 )
 
 // maxCommands bounds a Set, since neither it nor hystrix-go forgets a name.
@@ -30,7 +32,7 @@ type Set struct {
 	collapserConfig layers[CollapserSettings]
 	streamConfig    StreamSettings
 	circuits        map[circuitKey]*Circuit
-	names           map[string]bool
+	taken           map[string]bool // names of commands
 	pools           map[string]*pool
 	collapsers      map[string]*collapserState
 }
@@ -51,7 +53,7 @@ func newSet(options Options, reuse bool) *Set {
 		options:    options.withLogger(),
 		reuse:      reuse,
 		circuits:   map[circuitKey]*Circuit{},
-		names:      map[string]bool{},
+		taken:      map[string]bool{},
 		pools:      map[string]*pool{},
 		collapsers: map[string]*collapserState{},
 	}
@@ -91,11 +93,11 @@ func (s *Set) define(spec Spec) (*Circuit, error) {
 		}
 		// One interface may be used for two services, which fail separately.
 		circuitName := spec.Name
-		if s.names[spec.Name] {
+		if s.taken[spec.Name] {
 			circuitName = spec.Group + "::" + spec.Name
 		}
 		c = &Circuit{name: spec.Name, group: spec.Group, set: s, breaker: newBreaker(spec.Name, spec.Group, circuitName, s.options)}
-		s.circuits[key], s.names[spec.Name] = c, true
+		s.circuits[key], s.taken[spec.Name] = c, true
 	}
 	c.spec = spec
 	s.configure(c)
@@ -117,7 +119,7 @@ func (s *Set) configure(c *Circuit) {
 		return
 	}
 	settings.Breaker.Kind = settings.Breaker.kind(Hystrix)
-	key := foldName(settings.Pool)
+	key := names.FoldCommand(settings.Pool)
 	p := s.pools[key]
 	if p == nil {
 		p = &pool{name: settings.Pool, reuse: s.reuse && s.lifetime.Err() == nil}
