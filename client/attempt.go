@@ -76,6 +76,13 @@ func (r *run) prepare(ctx context.Context, pick lb.Pick, hedge bool) *attempt {
 	if x.streamed, a.err = r.takeBody(&a.req); x.streamed {
 		a.upload = &upload{body: a.req.Body, length: a.req.ContentLength, given: a.req.GetBody != nil}
 		a.req.Body, a.req.GetBody = a.upload, nil
+		if r.openEnded {
+			a.upload.command = ctx
+			if deadline, ok := ctx.Deadline(); ok {
+				// With the command's clock stopped, this is what ends a stalled upload.
+				x.read = min(x.read, deadline.Sub(a.Start)+deadlineMargin)
+			}
+		}
 	}
 	if start := r.service.client.hooks.AttemptStart; start != nil {
 		a.ctx = start(ctx, a.Attempt, a.req.Header)

@@ -48,7 +48,9 @@ const (
 // execute makes attempts until one gives an answer worth having or no more are
 // allowed, and returns the last. Its response, if any, is the caller's to close.
 func (r *run) execute(ctx context.Context) (*attempt, error) {
-	r.hasBody, r.openEnded = hasBody(&r.request), openEnded(&r.request)
+	r.hasBody = hasBody(&r.request)
+	// A forwarded body that is not in memory comes at its sender's pace.
+	r.openEnded = openEnded(&r.request) || r.hasBody && r.front == forwardFront && r.request.GetBody == nil
 	defer func() {
 		if r.request.Body != nil {
 			_ = r.request.Body.Close()

@@ -12,13 +12,18 @@ import (
 	"github.com/virga/virga/lb"
 )
 
+// deadlineMargin is the most by which two clocks set to one deadline are taken
+// to differ.
+const deadlineMargin = 10 * time.Millisecond
+
 // judge settles the attempt's Outcome and errors, and returns what they say
 // about the instance.
 func (a *attempt) judge(now time.Time) lb.Outcome {
-	if a.upload != nil && a.err != nil && a.ctx.Err() == nil {
-		if err := a.upload.failure(); err != nil {
+	if a.upload != nil {
+		if err := a.upload.end(); err != nil && a.err != nil && a.ctx.Err() == nil {
 			a.err = fmt.Errorf("%w: %w", ErrRequestBody, err)
 		}
+		a.run.noteDeadline(a.ctx)
 	}
 	a.Err = a.err
 
@@ -27,7 +32,7 @@ func (a *attempt) judge(now time.Time) lb.Outcome {
 	var margin time.Duration
 	failed := a.err != nil || a.Status >= http.StatusInternalServerError
 	if failed {
-		margin = min(a.told/50, 10*time.Millisecond)
+		margin = min(a.told/50, deadlineMargin)
 	}
 	deadline, bounded := a.ctx.Deadline()
 	switch {
@@ -63,10 +68,23 @@ func (a *attempt) judgeAnswer() lb.Outcome {
 		}
 		return lb.Failure
 	}
-	if a.Status >= http.StatusInternalServerError {
+	switch {
+	case a.hurried():
+		return lb.Canceled
+	case a.Status >= http.StatusInternalServerError:
 		return lb.Failure
 	}
 	return lb.Success
+}
+
+// hurried reports whether an instance answered 504 to a deadline that a proxy's
+// client chose. That must not count against it, or anyone could open a circuit.
+func (a *attempt) hurried() bool {
+	if a.Status != http.StatusGatewayTimeout || a.run.front != forwardFront || a.told == 0 {
+		return false
+	}
+	deadline, ok := a.run.caller.Deadline()
+	return ok && deadline.Sub(a.Start) <= a.told
 }
 
 // judgeEnd judges an attempt that ended because the whole call did.

@@ -70,8 +70,10 @@ type Route struct {
 // It differs from [Client.RoundTrip] in that the URL gives only the path and the
 // query, which are sent as they are; Host is kept if set; no header is added
 // but the deadline; the command runs on the calling goroutine; of the statuses
-// only 502, 503 and 504 count against the breaker; and no timeout applies to
-// the response's body. A request body of up to 64 KiB and of known length is held
+// only 502, 503 and 504 count against the breaker, and the deadline of req's
+// context never does; and no timeout applies to the response's body.
+//
+// A request body of up to 64 KiB and of known length is held
 // in memory, so that it can be sent again. The response's Request has the URL
 // that was used, with the instance as its host.
 func (c *Client) Forward(req *http.Request, route Route) (*http.Response, error) {
@@ -188,8 +190,13 @@ func (sc *streamedCall) work(ctx context.Context) (*attempt, error) {
 	switch {
 	case err != nil && callersFault(err):
 		return nil, resilience.BadRequest(err)
+	case sc.run.front == forwardFront && errors.Is(err, context.DeadlineExceeded) && sc.call.callerGone():
+		// A proxy's client is a stranger, whose haste must not open the circuit.
+		return nil, resilience.BadRequest(ErrTimeout)
 	case err != nil:
 		return nil, err
+	case a.hurried():
+		return a, errNeutralStatus
 	case unavailable(a.Status), a.Status >= http.StatusInternalServerError && sc.run.front != forwardFront:
 		return a, errFailingStatus
 	case a.Status >= http.StatusBadRequest && a.Status < http.StatusInternalServerError:

@@ -2,11 +2,14 @@ package client
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"sync"
+
+	"github.com/virga/virga/resilience"
 )
 
 // smallBody is the size up to which a request's body leaves in one go, for all
@@ -40,9 +43,11 @@ func holdBody(req *http.Request) error {
 var errReclaimed = errors.New("the request body went to another attempt")
 
 // An upload lends a streamed request body to one attempt. Until the attempt has
-// read from it, the body can be taken back for the next.
+// read from it, the body can be taken back for the next. From then until it has
+// all been read, the command's clock stands still.
 type upload struct {
-	length int64 // if positive
+	command context.Context // nil if the clock is to keep running
+	length  int64           // if positive
 
 	mu       sync.Mutex
 	body     io.ReadCloser // nil once closed or taken back
@@ -50,6 +55,7 @@ type upload struct {
 	returned bool // the transport has closed it
 	given    bool // it will not be taken back
 	read     int64
+	resume   func() // set while the clock is stopped
 	err      error
 }
 
@@ -59,6 +65,9 @@ func (u *upload) Read(p []byte) (int, error) {
 	if body == nil || u.returned {
 		u.mu.Unlock()
 		return 0, errReclaimed
+	}
+	if !u.touched && u.command != nil {
+		u.resume = resilience.Pause(u.command)
 	}
 	u.touched = true
 	u.mu.Unlock()
@@ -73,6 +82,9 @@ func (u *upload) Read(p []byte) (int, error) {
 	}
 	if err != nil && err != io.EOF && !u.returned {
 		u.err = err
+	}
+	if err != nil {
+		u.restartClock()
 	}
 	return n, err
 }
@@ -109,9 +121,19 @@ func (u *upload) reclaim() (body io.ReadCloser) {
 	return body
 }
 
-// failure returns the error, if any, that reading the body gave.
-func (u *upload) failure() error {
+// end is called when the attempt has ended. It returns the error, if any, that
+// reading the body gave.
+func (u *upload) end() error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	u.restartClock()
 	return u.err
+}
+
+// restartClock is called with u.mu held.
+func (u *upload) restartClock() {
+	if u.resume != nil {
+		u.resume()
+	}
+	u.command, u.resume = nil, nil
 }
