@@ -1,0 +1,154 @@
+// Package sick measures what callers suffer when one instance of three falls
+// sick. Each benchmark is one run of 3000 calls over six seconds:
+//
+//	go test ./sick -bench . -benchtime 1x
+//
+// It reports the calls that failed, those that took over 100 ms, the 99th
+// percentile, and the requests that instances got beyond one a call.
+package sick
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+const (
+	calls    = 3000
+	interval = 2 * time.Millisecond
+	onset    = time.Second
+	healthy  = 5 * time.Millisecond
+	slowed   = 300 * time.Millisecond
+	tooSlow  = 100 * time.Millisecond
+)
+
+type instance struct {
+	*httptest.Server
+	requests    atomic.Int64
+	slow, fails atomic.Bool
+}
+
+func (i *instance) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	i.requests.Add(1)
+	if i.fails.Load() {
+		w.WriteHeader(http.StatusServiceUnavailable)
+		return
+	}
+	delay := healthy
+	if i.slow.Load() {
+		delay = slowed
+	}
+	select {
+	case <-time.After(delay):
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write([]byte(`{"id":11}`))
+	case <-r.Context().Done():
+	}
+}
+
+func (i *instance) kill() {
+	_ = i.Config.Close()
+}
+
+// A contender returns a function that makes one GET to any of the addresses.
+type contender struct {
+	name string
+	open func(b *testing.B, addrs []string) func(context.Context) error
+}
+
+func BenchmarkKilled(b *testing.B) {
+	compare(b, contenders, onset, func(fleet []*instance) { fleet[0].kill() })
+}
+
+func BenchmarkAnswering503(b *testing.B) {
+	compare(b, contenders, onset, func(fleet []*instance) { fleet[0].fails.Store(true) })
+}
+
+func BenchmarkSlowed(b *testing.B) {
+	compare(b, slices.Concat(contenders, []contender{{"virga-hedging", virgaHedging}}), onset,
+		func(fleet []*instance) { fleet[0].slow.Store(true) })
+}
+
+// BenchmarkAllFailing shows the load that retries add to a service that is down.
+// With the breaker off, only the retry budget holds them back.
+func BenchmarkAllFailing(b *testing.B) {
+	compare(b, slices.Concat(contenders, []contender{{"virga-no-breaker", virgaWithoutBreaker}}), 0,
+		func(fleet []*instance) {
+			for _, i := range fleet {
+				i.fails.Store(true)
+			}
+		})
+}
+
+func compare(b *testing.B, contenders []contender, after time.Duration, sicken func([]*instance)) {
+	for _, c := range contenders {
+		b.Run(c.name, func(b *testing.B) {
+			var total result
+			for b.Loop() {
+				r := run(b, c, after, sicken)
+				total.failed += r.failed
+				total.slow += r.slow
+				total.requests += r.requests
+				total.p99 += r.p99
+			}
+			runs := float64(b.N)
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(total.failed)/runs, "failed")
+			b.ReportMetric(float64(total.slow)/runs, "slow")
+			b.ReportMetric(total.p99.Seconds()*1000/runs, "p99-ms")
+			b.ReportMetric(100*(float64(total.requests)/runs/calls-1), "%extra-load")
+		})
+	}
+}
+
+type result struct {
+	failed, slow, requests int64
+	p99                    time.Duration
+}
+
+// run starts calls on a schedule, whether or not the earlier ones have ended.
+func run(b *testing.B, c contender, after time.Duration, sicken func([]*instance)) (r result) {
+	fleet, addrs := make([]*instance, 3), make([]string, 3)
+	for n := range fleet {
+		i := &instance{}
+		i.Server = httptest.NewServer(i)
+		defer i.Close()
+		fleet[n], addrs[n] = i, i.Listener.Addr().String()
+	}
+	call := c.open(b, addrs)
+
+	var (
+		running sync.WaitGroup
+		failed  atomic.Int64
+		took    = make([]time.Duration, calls)
+		start   = time.Now()
+	)
+	for n := range calls {
+		due := time.Duration(n) * interval
+		time.Sleep(due - time.Since(start))
+		if due == after {
+			sicken(fleet)
+		}
+		running.Go(func() {
+			began := time.Now()
+			if call(b.Context()) != nil {
+				failed.Add(1)
+			}
+			took[n] = time.Since(began)
+		})
+	}
+	running.Wait()
+
+	slices.Sort(took)
+	fast, _ := slices.BinarySearch(took, tooSlow)
+	r = result{failed: failed.Load(), slow: int64(calls - fast), p99: took[calls*99/100]}
+	for _, i := range fleet {
+		r.requests += i.requests.Load()
+	}
+	return r
+}
