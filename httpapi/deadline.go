@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -62,10 +63,11 @@ func Timeout(h http.Header) (left time.Duration, ok bool) {
 // request that arrives with no time left is refused as [Expired].
 //
 // What the caller is waiting for is the start of the answer, so the deadline is
-// lifted once the handler writes, flushes or hijacks: a download or an event
-// stream lasts for as long as the caller stays. A time limit for the stream
-// itself should be derived from the context after that point, because
-// context.WithTimeout sets no timer while its parent has an earlier deadline.
+// lifted once the handler writes, flushes or hijacks: a download lasts for as
+// long as the caller stays. A time limit for the download itself should be
+// derived from the context after that point, because context.WithTimeout sets
+// no timer while its parent has an earlier deadline. For that reason a request
+// for an event stream or an upgrade gets no deadline to begin with.
 //
 // The header only ever shortens a deadline, so applying Deadline twice is
 // harmless. Handlers made by [Handle] apply it themselves.
@@ -73,7 +75,7 @@ func Deadline(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch deadline, ok := admit(w, r); {
 		case !ok:
-		case deadline.IsZero():
+		case deadline.IsZero() || asksForStream(r.Header):
 			next.ServeHTTP(w, r)
 		default:
 			lw := &liftingWriter{ResponseWriter: w, ctx: callerContext{Context: r.Context(), deadline: deadline}}
@@ -81,6 +83,12 @@ func Deadline(next http.Handler) http.Handler {
 			next.ServeHTTP(lw, r.WithContext(&lw.ctx))
 		}
 	})
+}
+
+func asksForStream(h http.Header) bool {
+	accept, upgrade := h["Accept"], h["Upgrade"]
+	// Java's HTTP client offers h2c on ordinary requests.
+	return len(accept) > 0 && strings.HasPrefix(accept[0], "text/event-stream") || len(upgrade) > 0 && upgrade[0] != "h2c"
 }
 
 // admit returns the deadline to add to r's context, which is zero if it needs

@@ -199,6 +199,25 @@ func TestStreamOutlivesTheDeadline(t *testing.T) {
 	}
 }
 
+func TestStreamKeepsItsOwnTimeLimit(t *testing.T) {
+	for name, value := range map[string]string{"Accept": "text/event-stream", "Upgrade": "websocket"} {
+		synctest.Test(t, func(t *testing.T) {
+			r, start := quietRequest(http.MethodGet, "/", nil), time.Now()
+			r.Header.Set(name, value)
+			httpapi.SetTimeout(r.Header, time.Second)
+			httpapi.Deadline(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
+				defer cancel()
+				w.WriteHeader(http.StatusOK)
+				<-ctx.Done()
+			})).ServeHTTP(httptest.NewRecorder(), r)
+			if took := time.Since(start); took != time.Minute {
+				t.Errorf("%s: the stream lasted %v", value, took)
+			}
+		})
+	}
+}
+
 func TestLateAnswerDoesNotReviveTheContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		withTimeout("250", httpapi.Deadline(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
