@@ -145,6 +145,13 @@ func (r *Registration) Close(ctx context.Context) error {
 	}
 }
 
+// Abandon stops the heartbeats and leaves the instance in the registry, as a
+// crash would.
+func (r *Registration) Abandon() {
+	r.abort()
+	<-r.stopped
+}
+
 // keep runs until loop ends, making its calls under calls.
 func (r *Registration) keep(loop, calls context.Context) {
 	defer close(r.stopped)

@@ -189,7 +189,7 @@ func (r *Reader) Keys() []string { return slices.Sorted(maps.Values(r.read)) }
 func (r *Reader) Unread() []configcenter.Property {
 	var unread []configcenter.Property
 	for p := range r.snapshot.All("") {
-		if _, read := r.read[identity(p)]; !read && addressed(p.Key) {
+		if _, read := r.read[identity(p)]; !read && addressed(p.Key) && !configcenter.ActsOn(p.Key) {
 			unread = append(unread, p)
 		}
 	}

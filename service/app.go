@@ -1,0 +1,60 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+// An App describes a service, so that main, a test and a tool can all start the
+// same thing.
+type App struct {
+	// Name is the default for spring.application.name.
+	Name string
+	// Defaults are configuration keys that rank below every other source.
+	Defaults map[string]string
+	// Build wires the service's own code and returns what serves it.
+	Build func(*Service) (http.Handler, error)
+
+	// Role marks a part of the platform, such as "registry", as against a
+	// service of the business. The gateway gives it no automatic route, and it
+	// refuses to listen beyond loopback without credentials.
+	Role string
+	// Edge marks a gateway, whose callers are strangers. It may listen anywhere,
+	// and their deadline header is left to its handler.
+	Edge bool
+}
+
+// RoleKey is the metadata key under which an App's Role is registered.
+const RoleKey = "virga-role"
+
+// Run builds the app and serves it until ctx ends, as [Service.Run] does.
+func (a App) Run(ctx context.Context, opts ...Option) error {
+	svc, err := a.New(ctx, opts...)
+	if err != nil {
+		return err
+	}
+	defer svc.Close()
+	handler, err := a.Build(svc)
+	if err != nil {
+		return err
+	}
+	return svc.Run(ctx, handler)
+}
+
+// Main is the whole of a service's main function. It runs the app until SIGINT
+// or SIGTERM, and on a second signal ends at once. If the app fails, it prints
+// why and exits with status 1.
+func Main(app App, opts ...Option) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	err := app.Run(ctx, opts...)
+	if err != nil && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", app.Name, err)
+		os.Exit(1)
+	}
+}

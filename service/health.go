@@ -1,0 +1,148 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/virga/virga/registry"
+)
+
+// AddHealthCheck makes the service DOWN, in its health endpoint and in the
+// registry, for as long as check fails. Callers then stop coming, so check only
+// what this instance cannot serve without.
+//
+// check runs every virga.health.interval and when health is asked for, never
+// twice at once. Taking longer than virga.health.timeout counts as failing.
+func (s *Service) AddHealthCheck(name string, check func(context.Context) error) {
+	s.checks.add(name, check)
+}
+
+// checks are the user's health checks.
+type checks struct {
+	log     *slog.Logger
+	flights singleflight.Group
+
+	mu      sync.Mutex
+	funcs   map[string]func(context.Context) error
+	failing map[string]bool
+}
+
+func newChecks(log *slog.Logger) *checks {
+	return &checks{log: log, funcs: map[string]func(context.Context) error{}, failing: map[string]bool{}}
+}
+
+func (c *checks) add(name string, check func(context.Context) error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.funcs[name] = check
+}
+
+// run runs every check at once, under the service's context and not a caller's,
+// because callers share a run. One that ignores its context is left running,
+// and fails each round until it returns.
+func (c *checks) run(ctx context.Context, timeout time.Duration) map[string]error {
+	c.mu.Lock()
+	funcs := maps.Clone(c.funcs)
+	c.mu.Unlock()
+
+	running := make(map[string]<-chan singleflight.Result, len(funcs))
+	for name, check := range funcs {
+		running[name] = c.flights.DoChan(name, func() (_ any, err error) {
+			defer func() {
+				if p := recover(); p != nil {
+					err = fmt.Errorf("panic: %v", p)
+				}
+			}()
+			ctx, cancel := context.WithTimeout(ctx, timeout)
+			defer cancel()
+			return nil, check(ctx)
+		})
+	}
+	wait, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	results := make(map[string]error, len(funcs))
+	for name, done := range running {
+		select {
+		case result := <-done:
+			results[name] = result.Err
+		case <-wait.Done():
+			results[name] = fmt.Errorf("no answer in %v", timeout)
+			if len(done) > 0 {
+				results[name] = (<-done).Err
+			}
+		}
+		if ctx.Err() == nil {
+			c.note(name, results[name])
+		}
+	}
+	return results
+}
+
+// note logs a check's changes between passing and failing.
+func (c *checks) note(name string, err error) {
+	c.mu.Lock()
+	was := c.failing[name]
+	c.failing[name] = err != nil
+	c.mu.Unlock()
+	switch {
+	case err != nil && !was:
+		c.log.Warn("health check fails", "check", name, "error", err)
+	case err == nil && was:
+		c.log.Info("health check passes again", "check", name)
+	}
+}
+
+// checkHealth runs the checks, and returns them with the status they add up to.
+func (s *Service) checkHealth() (registry.Status, map[string]error) {
+	results := s.checks.run(s.life, s.settings.Get().management.HealthTimeout)
+	var failures error
+	for _, err := range results {
+		failures = errors.Join(failures, err)
+	}
+	switch {
+	case s.stopping.Load():
+		return registry.OutOfService, results
+	case failures != nil:
+		return registry.Down, results
+	default:
+		return registry.Status(s.chosenStatus.Load()), results
+	}
+}
+
+func (s *Service) statusToAnnounce() registry.Status {
+	if !s.membership.followHealth {
+		return registry.Status(s.chosenStatus.Load())
+	}
+	status, _ := s.checkHealth()
+	return status
+}
+
+// followHealth keeps the registered status equal to the service's health.
+func (s *Service) followHealth(ctx context.Context, registration *registry.Registration) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.recheck:
+		case <-time.After(s.settings.Get().management.HealthInterval):
+		}
+		if status := s.statusToAnnounce(); ctx.Err() == nil {
+			registration.SetStatus(status)
+		}
+	}
+}
+
+// announceHealth has followHealth look now.
+func (s *Service) announceHealth() {
+	select {
+	case s.recheck <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,152 @@
+package service
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/virga/virga/access"
+	"github.com/virga/virga/internal/netaddr"
+	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/registry"
+)
+
+// listen binds the service's ports, and tells the configuration the address and
+// port that it got.
+func (s *Service) listen(ctx context.Context) error {
+	r := springkeys.NewReader(s.config.Snapshot())
+	c, policy := springkeys.Server(r), springkeys.Access(r)
+	if err := r.Err(); err != nil {
+		return err
+	}
+	s.server = c
+	if err := s.checkExposure(policy); err != nil {
+		return err
+	}
+	var err error
+	if s.tls, err = loadTLS(c.TLS); err != nil {
+		return err
+	}
+	if s.listener, err = s.bind(ctx, c.Address, c.Port, springkeys.KeyPort); err != nil {
+		return err
+	}
+	if c.ManagementPort != nil {
+		if s.managementListener, err = s.bind(ctx, c.ManagementAddress, *c.ManagementPort, springkeys.KeyManagementPort); err != nil {
+			return err
+		}
+	}
+
+	s.self = registry.Instance{Service: c.Name, Port: tcpAddr(s.listener).Port, Secure: s.tls != nil}
+	if s.app.Role != "" {
+		s.self.Metadata = map[string]string{RoleKey: s.app.Role}
+	}
+	s.self.Host, s.hostReason = advertisedHost(tcpAddr(s.listener).IP, c.Advertise)
+	port := strconv.Itoa(s.self.Port)
+	learnt := map[string]string{springkeys.KeyLocalPort: port}
+	if c.Port == 0 {
+		learnt[springkeys.KeyPort] = port
+	}
+	for key, value := range map[string]string{
+		springkeys.KeyPort: port, springkeys.KeyIPAddress: s.self.Host, springkeys.KeyHostname: hostname(s.self.Host),
+	} {
+		if _, set := r.Lookup(key); !set {
+			learnt[key] = value
+		}
+	}
+	return s.config.Override(learnt)
+}
+
+// checkExposure refuses to leave a server of the platform open to the network
+// by accident.
+func (s *Service) checkExposure(policy access.Policy) error {
+	if s.app.Role == "" || s.app.Edge || !policy.LocalOnly() || access.IsLoopback(s.server.Address) {
+		return nil
+	}
+	return fmt.Errorf("refusing to listen on %s without credentials: set %s, or %s=true on a network you trust",
+		s.server.Address, springkeys.KeyPassword, springkeys.KeyAnonymous)
+}
+
+// managementPort returns the port of management's own listener, or zero if it
+// has none at the service's address.
+func (s *Service) managementPort() int {
+	if s.managementListener == nil || s.server.ManagementAddress != s.server.Address {
+		return 0
+	}
+	return tcpAddr(s.managementListener).Port
+}
+
+func (s *Service) bind(ctx context.Context, address string, port int, portKey string) (net.Listener, error) {
+	addr := net.JoinHostPort(address, strconv.Itoa(port))
+	ln, err := new(net.ListenConfig).Listen(ctx, "tcp", addr)
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, fmt.Errorf("%s is in use; choose another port with --%s=PORT (0 takes a free one)", addr, portKey)
+	case err != nil:
+		return nil, fmt.Errorf("%s and %s: %w", springkeys.KeyAddress, portKey, err)
+	}
+	s.OnClose(func() { _ = ln.Close() })
+	return ln, nil
+}
+
+func tcpAddr(ln net.Listener) *net.TCPAddr { return ln.Addr().(*net.TCPAddr) }
+
+// advertisedHost returns the address at which others should call a service that
+// listens on ip, and why. A machine with no network gets loopback, which is an
+// error only if it is then to be registered with a remote registry.
+func advertisedHost(ip net.IP, prefer netaddr.Preferences) (host, reason string) {
+	if !ip.IsUnspecified() && prefer.Explicit == "" {
+		return ip.String(), "the service listens there"
+	}
+	candidates, listErr := netaddr.Candidates()
+	host, reason, err := netaddr.Choose(candidates, prefer)
+	if err != nil {
+		return "127.0.0.1", errors.Join(listErr, err).Error()
+	}
+	return host, reason
+}
+
+// hostname returns a name for the advertised address. The machine's own name
+// does not reach a service that listens on loopback.
+func hostname(advertised string) string {
+	if name, err := os.Hostname(); err == nil && !access.IsLoopback(advertised) {
+		return name
+	}
+	return "localhost"
+}
+
+// loadTLS returns nil for plain HTTP.
+func loadTLS(c springkeys.ServerTLS) (*tls.Config, error) {
+	if c.Certificate == "" {
+		return nil, nil
+	}
+	certificate, certErr := readPEM(c.Certificate)
+	key, keyErr := readPEM(c.Key)
+	authorities, caErr := readPEM(c.ClientCA)
+	if err := errors.Join(certErr, keyErr, caErr); err != nil {
+		return nil, fmt.Errorf("server.ssl: %w", err)
+	}
+	pair, err := tls.X509KeyPair(certificate, key)
+	if err != nil {
+		return nil, fmt.Errorf("server.ssl: %w", err)
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: c.ClientAuth, ClientCAs: x509.NewCertPool()}
+	if c.ClientCA != "" && !config.ClientCAs.AppendCertsFromPEM(authorities) {
+		return nil, errors.New("server.ssl.trust-certificate holds no PEM certificate")
+	}
+	return config, nil
+}
+
+// readPEM takes what Spring does: the text itself, or a file's name.
+func readPEM(value string) ([]byte, error) {
+	if value == "" || strings.Contains(value, "-----BEGIN") {
+		return []byte(value), nil
+	}
+	return os.ReadFile(strings.TrimPrefix(strings.TrimPrefix(value, "file:"), "classpath:"))
+}

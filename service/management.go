@@ -1,0 +1,165 @@
+package service
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"runtime"
+	"runtime/debug"
+	"strings"
+
+	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/registry"
+)
+
+const actuator = "/actuator/"
+
+var errNotLoopback = errors.New("management is closed: the service listens beyond loopback and has no credentials")
+
+// Manage serves handler at /actuator/name and below, to those who may manage
+// the service. Its requests are cancelled when the service begins to drain.
+func (s *Service) Manage(name string, handler http.Handler) {
+	s.manage(name, handler, actuator+name, actuator+name+"/")
+}
+
+func (s *Service) manage(name string, handler http.Handler, patterns ...string) {
+	guarded := s.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !s.settings.Get().management.Exposes(name) {
+			http.NotFound(w, r)
+			return
+		}
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		defer context.AfterFunc(s.serving, cancel)()
+		handler.ServeHTTP(w, r.WithContext(ctx))
+	}))
+	for _, pattern := range patterns {
+		s.management.Handle(pattern, guarded)
+	}
+}
+
+// mountManagement adds the built-in endpoints, under their present paths and
+// those of Spring Boot 1.
+func (s *Service) mountManagement() {
+	for _, pattern := range []string{"GET /actuator/health", "GET /actuator/health/{part}", "GET /health"} {
+		s.management.HandleFunc(pattern, s.serveHealth)
+	}
+	s.manage("info", http.HandlerFunc(s.serveInfo), "GET /actuator/info")
+	s.manage("refresh", http.HandlerFunc(s.serveRefresh), "POST /actuator/refresh", "POST /refresh")
+	s.manage("serviceregistry", http.HandlerFunc(s.serveStatus), "GET /actuator/serviceregistry", "POST /actuator/serviceregistry")
+	s.manage("hystrix.stream", s.commands.StreamHandler(), "GET /actuator/hystrix.stream", "GET /hystrix.stream")
+
+	var busRefresh http.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "this service is on no bus: virga.bus.url is not set", http.StatusNotFound)
+	})
+	if s.bus != nil {
+		busRefresh = s.bus.RefreshHandler()
+	}
+	s.manage("busrefresh", busRefresh, "POST /bus/refresh",
+		"POST /actuator/busrefresh", "POST /actuator/busrefresh/{destination...}",
+		"POST /actuator/bus-refresh", "POST /actuator/bus-refresh/{destination...}")
+}
+
+// closedToAll reports whether nobody may manage the service. On a listener that
+// others can reach, a local address proves nothing: it may be a proxy's.
+func (s *Service) closedToAll() bool {
+	ln := s.listener
+	if s.managementListener != nil {
+		ln = s.managementListener
+	}
+	return s.Access().Password == "" && !tcpAddr(ln).IP.IsLoopback()
+}
+
+func (s *Service) admits(r *http.Request) bool {
+	policy := s.Access()
+	policy.Anonymous = false // opens virga's servers, never management
+	return !s.closedToAll() && policy.Check(r) == nil
+}
+
+// guard passes on only the requests of those who may manage the service.
+func (s *Service) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.closedToAll() {
+			http.Error(w, errNotLoopback.Error(), http.StatusForbidden)
+			return
+		}
+		policy := s.Access()
+		policy.Anonymous = false
+		policy.Protect(next).ServeHTTP(w, r)
+	})
+}
+
+func (s *Service) serveRefresh(w http.ResponseWriter, r *http.Request) {
+	changed, err := s.config.Refresh(r.Context())
+	if err == nil {
+		writeJSON(w, http.StatusOK, append([]string{}, changed...))
+		return
+	}
+	status := http.StatusServiceUnavailable
+	if s.config.Status().Refused != nil {
+		status = http.StatusUnprocessableEntity
+	}
+	writeJSON(w, status, struct {
+		Message string   `json:"message"`
+		Changed []string `json:"changed,omitempty"`
+	}{err.Error(), changed})
+}
+
+// serveStatus reads the status that the service announces, or lets an operator
+// take it out of service and put it back.
+func (s *Service) serveStatus(w http.ResponseWriter, r *http.Request) {
+	var body struct {
+		Status string `json:"status"`
+	}
+	if r.Method != http.MethodPost {
+		status, _ := s.checkHealth()
+		body.Status = status.String()
+		writeJSON(w, http.StatusOK, body)
+		return
+	}
+	if json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<10)).Decode(&body) == nil {
+		for _, status := range []registry.Status{registry.Up, registry.Down, registry.OutOfService} {
+			if strings.EqualFold(body.Status, status.String()) {
+				s.chosenStatus.Store(uint32(status))
+				s.announceHealth()
+				w.WriteHeader(http.StatusNoContent)
+				return
+			}
+		}
+	}
+	http.Error(w, `want {"status":"UP"}, "DOWN" or "OUT_OF_SERVICE"`, http.StatusBadRequest)
+}
+
+// serveInfo answers with the info.* keys, nested, and what Go knows of the build.
+func (s *Service) serveInfo(w http.ResponseWriter, _ *http.Request) {
+	type object = map[string]any
+	build := object{"name": s.Name(), "go": runtime.Version()}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		build["version"] = info.Main.Version
+	}
+	root := object{"build": build}
+	for p := range s.config.Snapshot().All("info") {
+		path, node := props.Split(p.Key)[1:], root
+		if len(path) == 0 {
+			continue
+		}
+		for _, name := range path[:len(path)-1] {
+			child, ok := node[name].(object)
+			if !ok {
+				child = object{}
+				node[name] = child
+			}
+			node = child
+		}
+		node[path[len(path)-1]] = p.Masked()
+	}
+	writeJSON(w, http.StatusOK, root)
+}
+
+func writeJSON[T any](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // fails only if the caller has left
+}

@@ -1,0 +1,114 @@
+package service
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/resilience"
+)
+
+// route returns what serves the main listener: management, and around the
+// service's own handler the caller's deadline and the request scope.
+func (s *Service) route(own http.Handler) http.Handler {
+	inner := own
+	if !s.app.Edge {
+		inner = httpapi.Deadline(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			own.ServeHTTP(w, r.WithContext(resilience.WithRequestScope(r.Context())))
+		}))
+	}
+	work := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.traffic.arrive(w)
+		inner.ServeHTTP(w, r)
+	})
+	root := s.withManagement(work, own)
+	if s.server.ContextPath == "" {
+		return root
+	}
+
+	// Management also answers outside the context path, where registries and
+	// probes look for it by default.
+	outside := s.withManagement(http.NotFoundHandler(), nil)
+	inside := http.StripPrefix(s.server.ContextPath, root)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch rest, ok := strings.CutPrefix(r.URL.Path, s.server.ContextPath); {
+		case ok && rest == "":
+			r = r.Clone(r.Context())
+			r.URL.Path, r.URL.RawPath = s.server.ContextPath+"/", ""
+			inside.ServeHTTP(w, r)
+		case ok && rest[0] == '/':
+			inside.ServeHTTP(w, r)
+		default:
+			outside.ServeHTTP(w, r)
+		}
+	})
+}
+
+// withManagement puts the management endpoints before work, which serves own.
+func (s *Service) withManagement(work, own http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch path := r.URL.Path; {
+		case s.managementListener != nil && !strings.HasPrefix(path, actuator+"health"):
+			work.ServeHTTP(w, r)
+		case strings.HasPrefix(path, actuator):
+			s.management.ServeHTTP(w, r)
+		case path == "/health" || path == "/refresh" || path == "/bus/refresh" || path == "/hystrix.stream":
+			if !serveIfRouted(w, r, work, own) {
+				s.management.ServeHTTP(w, r)
+			}
+		default:
+			work.ServeHTTP(w, r)
+		}
+	})
+}
+
+// serveIfRouted lets work serve r if own has a route for it, and reports
+// whether it did. A ServeMux can be asked; any other handler has to be tried.
+func serveIfRouted(w http.ResponseWriter, r *http.Request, work, own http.Handler) bool {
+	if mux, ok := own.(*http.ServeMux); ok {
+		_, pattern := mux.Handler(r)
+		if pattern == "" {
+			return false
+		}
+		if !strings.HasSuffix(pattern, "/") {
+			work.ServeHTTP(w, r)
+			return true
+		}
+	}
+	trial := &trialWriter{ResponseWriter: w}
+	work.ServeHTTP(trial, r)
+	if trial.unrouted {
+		clear(w.Header())
+	}
+	return !trial.unrouted
+}
+
+// A trialWriter passes an answer on unless it is a router's "no such route": a
+// 404 or 405 that is not JSON, as an API's own "no such thing" would be.
+type trialWriter struct {
+	http.ResponseWriter
+	unrouted bool
+}
+
+func (t *trialWriter) WriteHeader(status int) {
+	t.unrouted = (status == http.StatusNotFound || status == http.StatusMethodNotAllowed) &&
+		!strings.Contains(t.Header().Get("Content-Type"), "json")
+	if !t.unrouted {
+		t.ResponseWriter.WriteHeader(status)
+	}
+}
+
+func (t *trialWriter) Write(p []byte) (int, error) {
+	if t.unrouted {
+		return len(p), nil
+	}
+	return t.ResponseWriter.Write(p)
+}
+
+func (t *trialWriter) Flush() {
+	if !t.unrouted {
+		_ = http.NewResponseController(t.ResponseWriter).Flush()
+	}
+}
+
+func (t *trialWriter) Unwrap() http.ResponseWriter { return t.ResponseWriter }

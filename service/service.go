@@ -1,0 +1,151 @@
+// Package service wires the kit into one running service: configuration,
+// logging, a listener, discovery, a client, the refresh bus, the management
+// endpoints, and a shutdown that loses no call.
+//
+// The shortest way in is an [App] handed to [Main]. [New] and [Service.Run] are
+// the same steps for a program with a main of its own. Nothing here is global,
+// so many services fit in one process.
+package service
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/virga/virga/access"
+	"github.com/virga/virga/bus"
+	"github.com/virga/virga/client"
+	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/registry"
+	"github.com/virga/virga/resilience"
+)
+
+// A Service is one instance of a service. Its methods are safe for concurrent
+// use.
+type Service struct {
+	app  App
+	opts options
+	log  *slog.Logger
+	logs logSwitch
+
+	life, serving    context.Context // end with Close, and when the drain begins
+	end, stopServing context.CancelFunc
+	onDrain, onClose cleanups
+
+	config   *configcenter.Config
+	settings *configcenter.Live[settings]
+	claimed  claims
+
+	server             springkeys.ServerConfig
+	tls                *tls.Config
+	listener           net.Listener
+	managementListener net.Listener // nil if management shares listener
+	management         *http.ServeMux
+	traffic            traffic
+
+	self         registry.Instance // as it listens, before a registry's keys
+	hostReason   string
+	membership   membership
+	driver       driver
+	discovery    *registry.Cache
+	registration atomic.Pointer[registry.Registration]
+
+	commands *resilience.Set
+	client   *client.Client
+	bus      *bus.Bus
+	heard    atomic.Pointer[func(bus.Event)]
+
+	checks       *checks
+	chosenStatus atomic.Uint32 // the registry.Status to have while healthy
+	recheck      chan struct{}
+	stopping     atomic.Bool
+}
+
+// New loads the configuration, binds the port and connects to whatever the
+// configuration names. A registry or bus that is down is no error. name is the
+// default for spring.application.name, and ctx bounds only the start.
+//
+// The caller must Run the service or Close it.
+func New(ctx context.Context, name string, opts ...Option) (*Service, error) {
+	return App{Name: name}.New(ctx, opts...)
+}
+
+// New is the package's [New] with the app's defaults and role. It does not call
+// Build.
+func (a App) New(ctx context.Context, opts ...Option) (*Service, error) {
+	s := &Service{
+		app: a, opts: newOptions(opts),
+		management: http.NewServeMux(),
+		traffic:    traffic{start: time.Now()},
+		recheck:    make(chan struct{}, 1),
+	}
+	s.log = cmp.Or(s.opts.logger, s.logs.logger(s.opts.logOutput))
+	s.life, s.end = context.WithCancel(context.WithoutCancel(ctx))
+	s.serving, s.stopServing = context.WithCancel(s.life)
+	s.checks = newChecks(s.log)
+
+	for _, step := range []func(context.Context) error{
+		s.loadConfig, s.listen, s.deriveSettings, s.openRegistry, s.openClient, s.openBus,
+	} {
+		if err := step(ctx); err != nil {
+			s.Close()
+			return nil, err
+		}
+	}
+	s.mountManagement()
+	return s, nil
+}
+
+// Name returns spring.application.name.
+func (s *Service) Name() string { return s.server.Name }
+
+// Addr returns the host:port on which the service listens.
+func (s *Service) Addr() string { return s.listener.Addr().String() }
+
+// URL returns the base URL at which others reach the service.
+func (s *Service) URL() string { return s.self.URL() + s.server.ContextPath }
+
+// Logger returns the service's logger.
+func (s *Service) Logger() *slog.Logger { return s.log }
+
+// Config returns the live configuration, for [configcenter.Bind].
+func (s *Service) Config() *configcenter.Config { return s.config }
+
+// Client returns the client that calls other services by name.
+func (s *Service) Client() *client.Client { return s.client }
+
+// Commands returns the set that the hystrix.* keys configure, in which to
+// define commands of your own.
+func (s *Service) Commands() *resilience.Set { return s.commands }
+
+// Discovery returns the view of the registry, or nil if there is none.
+func (s *Service) Discovery() *registry.Cache { return s.discovery }
+
+// Bus returns the bus, or nil if virga.bus.url is not set.
+func (s *Service) Bus() *bus.Bus { return s.bus }
+
+// Access returns the current policy made of spring.security.user.* and
+// virga.security.*.
+func (s *Service) Access() access.Policy { return s.settings.Get().access }
+
+// OnDrain calls fn when the service has stopped taking requests, before it
+// waits for those in hand. It is the time to end streams and long polls.
+func (s *Service) OnDrain(fn func()) { s.onDrain.add(fn) }
+
+// OnClose calls fn when the last request has ended, while the client and the
+// rest still work. Functions run in the reverse of the order added.
+func (s *Service) OnClose(fn func()) { s.onClose.add(fn) }
+
+// Close releases everything that the service holds. Run calls it, so it is
+// needed only for a service that is not run. Closing again does nothing.
+func (s *Service) Close() {
+	s.end()
+	s.onDrain.run()
+	s.onClose.run()
+}

@@ -1,0 +1,128 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/virga/virga/access"
+	"github.com/virga/virga/client"
+	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/configcenter/consulkv"
+	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/resilience"
+)
+
+// settings are what the kit takes from the configuration while it runs.
+type settings struct {
+	access     access.Policy
+	management springkeys.ManagementConfig
+	commands   resilience.Config
+	client     client.Settings
+}
+
+func (s *Service) loadConfig(ctx context.Context) error {
+	config, err := configcenter.Load(ctx, configcenter.Options{
+		Name: s.app.Name, Defaults: s.app.Defaults,
+		Args: s.opts.args, Environ: s.opts.environ, Dir: s.opts.dir,
+		Sources: s.configSources, Discover: s.findConfigServer, Logger: s.log,
+	})
+	if err != nil {
+		return err
+	}
+	s.config = config
+	s.OnClose(config.Close)
+	return nil
+}
+
+func (s *Service) configSources(local *configcenter.Snapshot) ([]configcenter.Source, error) {
+	r := springkeys.NewReader(local)
+	kv, on := springkeys.ConsulKV(r)
+	if err := r.Err(); err != nil || !on {
+		return nil, err
+	}
+	source, err := consulkv.New(kv)
+	if err != nil {
+		return nil, err
+	}
+	s.OnClose(func() { _ = source.Close() })
+	return []configcenter.Source{source}, nil
+}
+
+// deriveSettings has every configuration, the first included, checked whole
+// before any of it is used.
+func (s *Service) deriveSettings(context.Context) (err error) {
+	s.settings, err = configcenter.Derive(s.config, func(snapshot *configcenter.Snapshot) (settings, error) {
+		r := springkeys.NewReader(snapshot)
+		s.readFixed(r)
+		live := s.readLive(r)
+		r.Fail(s.checkExposure(live.access))
+		if err := r.Err(); err != nil {
+			return live, err
+		}
+		return live, errors.Join(live.commands.Validate(), live.client.Validate())
+	})
+	if err != nil {
+		return err
+	}
+	follow(s.settings, func(live settings) {
+		s.logs.level.Set(live.management.LogLevel)
+		s.logs.json.Store(live.management.LogJSON)
+	})
+	return nil
+}
+
+// readFixed reads the keys that take effect only at start. They are checked at
+// every refresh all the same, lest a bad one wait for the next restart.
+func (s *Service) readFixed(r *springkeys.Reader) {
+	springkeys.Server(r)
+	springkeys.ConsulKV(r)
+	springkeys.Bus(r, s.self.Service, s.self.Port)
+	readMembership(r, s.self, s.managementPort())
+}
+
+func (s *Service) readLive(r *springkeys.Reader) settings {
+	readClient := springkeys.Client
+	if s.app.Edge {
+		readClient = springkeys.GatewayClient
+	}
+	return settings{
+		access:     springkeys.Access(r),
+		management: springkeys.Management(r),
+		commands:   springkeys.Hystrix(r),
+		client:     readClient(r, s.opts.rules),
+	}
+}
+
+// follow calls apply with the value as it is, and again after each change.
+func follow[T any](live *configcenter.Live[T], apply func(T)) {
+	// A change between the two steps must not be overwritten by an older value.
+	var mu sync.Mutex
+	newest := func(_, _ T) {
+		mu.Lock()
+		defer mu.Unlock()
+		apply(live.Get())
+	}
+	live.OnChange(newest)
+	newest(live.Get(), live.Get())
+}
+
+func (s *Service) openClient(context.Context) (err error) {
+	first := s.settings.Get()
+	s.commands, err = resilience.NewSet(first.commands, resilience.Options{Logger: s.log, CircuitPrefix: s.opts.circuitPrefix})
+	if err != nil {
+		return err
+	}
+	s.OnClose(s.commands.Close)
+	s.client, err = client.New(first.client, client.Options{Discovery: s.discovery, Commands: s.commands, Logger: s.log})
+	if err != nil {
+		return err
+	}
+	s.OnClose(s.client.Close)
+	follow(s.settings, func(live settings) {
+		if err := errors.Join(s.commands.Update(live.commands), s.client.Update(live.client)); err != nil {
+			s.log.Error("cannot apply the new configuration", "error", err)
+		}
+	})
+	return nil
+}
