@@ -1,0 +1,34 @@
+package business
+
+import (
+	"context"
+
+	"github.com/virga/virga/examples/shop-user-center/userapi"
+)
+
+//go:generate go run github.com/virga/virga/cmd/virga gen
+
+// Shop is what shop-business offers.
+//
+//virga:client shop-business /api/v1/business
+type Shop interface {
+	//virga:route GET /get/{id}
+	Get(ctx context.Context, id string) (Account, error)
+
+	//virga:route GET /coupons
+	Coupons(ctx context.Context, total int) (Offer, error)
+}
+
+// An Account is a customer as the shop shows them.
+type Account struct {
+	ID   string       `json:"id"`
+	User userapi.User `json:"user"`
+	// Degraded means that User is a stand-in, because the user centre failed.
+	Degraded bool `json:"degraded"`
+}
+
+// An Offer is the coupon recommended for a basket.
+type Offer struct {
+	Recommender string `json:"recommender"`
+	PercentOff  int    `json:"percentOff"`
+}

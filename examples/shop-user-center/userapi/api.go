@@ -1,0 +1,20 @@
+// Package userapi is what shop-user-center offers, and all that a caller imports.
+package userapi
+
+import "context"
+
+//go:generate go run github.com/virga/virga/cmd/virga gen
+
+// Users looks customers up.
+//
+//virga:client shop-user-center
+type Users interface {
+	//virga:route GET /get/{id}
+	Get(ctx context.Context, id string) (User, error)
+}
+
+// A User is a customer of the shop.
+type User struct {
+	ID   int64  `json:"id"`
+	Name string `json:"name"`
+}
