@@ -47,11 +47,11 @@ func open(t *testing.T, s consulkv.Settings) *consulkv.Source {
 func describe(content configcenter.Content) string {
 	var layers []string
 	for _, layer := range content.Layers {
-		text := strings.TrimPrefix(layer.Name, "consul:")
+		words := []string{strings.TrimPrefix(layer.Name, "consul:")}
 		for _, p := range layer.Properties {
-			text += " " + p.Key + "=" + p.Value
+			words = append(words, p.Key+"="+p.Value)
 		}
-		layers = append(layers, text)
+		layers = append(layers, strings.Join(words, " "))
 	}
 	return strings.Join(layers, " > ")
 }
