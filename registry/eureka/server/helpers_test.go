@@ -86,13 +86,13 @@ func (n node) lists(path, want string, headers ...string) {
 		if err != nil {
 			n.t.Fatal(err)
 		}
-		got := apps.Hash
+		parts := []string{apps.Hash}
 		for _, app := range apps.Apps {
 			for _, in := range app.Instances {
-				got += " " + in.ID + ":" + in.Action
+				parts = append(parts, in.ID+":"+in.Action)
 			}
 		}
-		if got != want {
+		if got := strings.Join(parts, " "); got != want {
 			n.t.Fatalf("%s in %s lists %q, want %q", path, accept, got, want)
 		}
 	}

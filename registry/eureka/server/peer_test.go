@@ -122,11 +122,11 @@ func TestBatchProtocol(t *testing.T) {
 		item("Explode", "a", ""),
 		item("Heartbeat", "a", `,"lastDirtyTimestamp":10`),
 	}, ",")+"]}")
-	want := `{"responseList":[`
+	want := []byte(`{"responseList":[`)
 	for _, status := range []int{200, 400, 400, 200, 404, 404, 404, 200, 400} {
-		want += fmt.Sprintf(`{"statusCode":%d},`, status)
+		want = fmt.Appendf(want, `{"statusCode":%d},`, status)
 	}
-	if !strings.HasPrefix(reply, want+`{"statusCode":409,"responseEntity":{"instanceId":"a"`) {
+	if !strings.HasPrefix(reply, string(want)+`{"statusCode":409,"responseEntity":{"instanceId":"a"`) {
 		t.Error(reply)
 	}
 	n.want(413, "POST peerreplication/batch/", `{"replicationList":[`+strings.Repeat("{},", 2000)+"{}]}")
