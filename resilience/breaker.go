@@ -14,8 +14,11 @@ const (
 	// trialLease frees the trial slot of a call that never ends, which would
 	// otherwise hold the circuit half-open for good.
 	trialLease = time.Minute
-	// reportTries bounds the yields to a judge whose queue is full.
+	// reportTries bounds the yields to a judge whose queue is full. If they
+	// do not help, a slow collector is the cause, and for reportPause no call
+	// waits for it.
 	reportTries = 100
+	reportPause = time.Second
 	// catchUp bounds the wait for a judge that counts in the background, and
 	// catchUpPause spaces such waits out when the judge keeps disagreeing.
 	catchUp      = 100 * time.Millisecond
@@ -48,6 +51,7 @@ type Breaker struct {
 	claimed     bool    // the judge has granted this half-open spell a trial
 	arrivals    int     // in this half-open spell
 	nextCatchUp instant
+	nextRetry   instant
 
 	shown      State // as State reports it and the hook has been told
 	changes    [][2]State
@@ -159,7 +163,11 @@ func (b *Breaker) record(t Ticket, o Outcome, now instant, took time.Duration) {
 			b.unlock()
 			return
 		}
-		if b.state != Closed || b.judge.report(o, now, took) || try == reportTries {
+		if b.state != Closed || b.judge.report(o, now, took) || now < b.nextRetry {
+			break
+		}
+		if try == reportTries {
+			b.nextRetry = now + reportPause
 			break
 		}
 		b.unlock()
@@ -204,6 +212,7 @@ func (b *Breaker) recordTrial(t Ticket, o Outcome, now instant, took time.Durati
 			b.shared.close(now, took)
 		}
 		b.enter(Closed, now)
+		b.tally.add(now, false) // as hystrix-go does
 	case o.failed():
 		b.tally.add(now, true)
 		b.judge.report(o, now, took)

@@ -37,7 +37,7 @@ func (c Command[T]) Circuit() *Circuit { return c.circuit }
 // once the caller has cancelled ctx.
 //
 // When ctx's deadline passes first, the fallback runs with [ErrTimeout], and
-// the breaker counts the call only if it had half the command's timeout or more.
+// the breaker counts the call only if it had 90% of the command's timeout.
 func (c Command[T]) Do(ctx context.Context, work Work[T], fallback Fallback[T]) (T, error) {
 	call := &call[T]{run: work}
 	return call.do(ctx, c.circuit, fallback)

@@ -242,7 +242,7 @@ func TestCallersDeadlineCountsOnlyIfItWasFair(t *testing.T) {
 	}
 	eachIsolation(t, func(t *testing.T, s resilience.Settings) {
 		for _, work := range []resilience.Work[string]{hang, givesUpEarly} {
-			for patience, errs := range map[time.Duration]int64{20 * time.Millisecond: 0, 990 * time.Millisecond: 1} {
+			for patience, errs := range map[time.Duration]int64{20 * time.Millisecond: 0, 850 * time.Millisecond: 0, 990 * time.Millisecond: 1} {
 				cmd := command(t, s)
 				ctx, cancel := context.WithTimeout(t.Context(), patience)
 				value, _ := cmd.Do(ctx, work, func(ctx context.Context, cause error) (string, error) {

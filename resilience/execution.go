@@ -261,7 +261,7 @@ func (e *execution) callerDeadlineNear() bool {
 }
 
 // blameCaller sets the outcome of a call that the caller's context ended. A
-// deadline counts against the dependency only if it had at least half of the
+// deadline counts against the dependency only if it had nine tenths of the
 // command's timeout: otherwise one impatient caller could open the circuit for
 // all, and yet a hung dependency must open it when every caller's deadline is
 // a little shorter than ours.
@@ -269,7 +269,7 @@ func (e *execution) blameCaller(workErr error) {
 	switch err := e.caller.Err(); {
 	case errors.Is(err, context.Canceled):
 		e.outcome, e.cause = Canceled, err
-	case e.plan.timeout > 0 && e.elapsed() >= e.plan.timeout/2:
+	case e.plan.timeout > 0 && e.elapsed() >= e.plan.timeout/10*9:
 		e.outcome, e.cause = Timeout, withDetail(ErrTimeout, workErr)
 	default:
 		e.outcome, e.cause = Expired, withDetail(ErrTimeout, workErr)
