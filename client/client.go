@@ -48,11 +48,11 @@ type Client struct {
 	// changing is held to add, reconfigure or remove services. Calls to services
 	// that exist never wait for it.
 	changing sync.Mutex
-	spelt    map[string]*service // by folded name, those that settings gave rise to
 	swept    time.Time
 
 	mu       sync.RWMutex
 	services map[serviceKey]*service
+	spelt    map[string]*service  // by folded name, those that a host found in the settings
 	absent   map[string]time.Time // when the registry last said it had no such name
 }
 

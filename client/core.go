@@ -151,10 +151,9 @@ func unavailable(status int) bool {
 // counted from zero. If it reports false, the last attempt stands; otherwise
 // that has been discarded, and any backoff is over.
 func (r *run) beforeRetry(ctx context.Context, last *attempt, stay bool, n int) (pick lb.Pick, ok bool, err error) {
-	if r.hasBody && r.request.GetBody == nil {
-		if r.request.Body = last.upload.reclaim(); r.request.Body == nil {
-			return pick, false, nil
-		}
+	oneShot := r.hasBody && r.request.GetBody == nil
+	if oneShot && last.upload.begun() {
+		return pick, false, nil
 	}
 	if stay {
 		pick = last.pick.Again()
@@ -173,6 +172,10 @@ func (r *run) beforeRetry(ctx context.Context, last *attempt, stay bool, n int) 
 	case !last.harmless() && !r.service.budget.withdraw(now, r.config.Retry):
 		r.service.denied.Add(1)
 		r.gaveUp("retry budget spent")
+	case oneShot:
+		// Only now, since this may break the last attempt's connection.
+		r.request.Body = last.upload.reclaim()
+		ok = r.request.Body != nil
 	default:
 		ok = true
 	}

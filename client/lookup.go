@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -60,6 +59,12 @@ func (c *Client) lookup(ctx context.Context, host string) (*service, error) {
 	switch {
 	case profile.listed || own && c.discovery == nil:
 		// Settings match many spellings of a name, which must not each add one.
+		c.mu.RLock()
+		s := c.spelt[names.Fold(key.name)]
+		c.mu.RUnlock()
+		if s != nil {
+			return s, nil
+		}
 		return c.obtain(key, true)
 	case c.discovery != nil:
 		return c.discover(ctx, key, profile.ConnectTimeout+profile.ReadTimeout)
@@ -129,7 +134,7 @@ func (c *Client) add(key serviceKey, loose bool) (*service, error) {
 	if c.closed.Load() {
 		return nil, ErrClosed
 	}
-	// Only holders of c.changing write the map, so reading it needs no more.
+	// Only holders of c.changing write these maps, so reading them needs no more.
 	if s := c.services[key]; s != nil {
 		return s, nil
 	}
@@ -138,18 +143,18 @@ func (c *Client) add(key serviceKey, loose bool) (*service, error) {
 	}
 	c.forgetUnused()
 	if len(c.services) >= maxServices {
-		return nil, errors.New("a client holds at most 10,000 services")
+		return nil, fmt.Errorf("a client holds at most %d services", maxServices)
 	}
 	key.name = strings.Clone(key.name)
 	s, err := newService(c, key)
 	if err != nil {
 		return nil, err
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if loose {
 		c.spelt[names.Fold(key.name)] = s
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.services[key] = s
 	return s, nil
 }
@@ -165,10 +170,10 @@ func (c *Client) forgetUnused() {
 	for key, s := range c.services {
 		gone := key.url != "" || len(s.balancer.Stats()) == 0
 		if gone && len(s.methods) == 0 && s.budget.idle(now) > serviceIdle {
+			c.mu.Lock()
 			if folded := names.Fold(key.name); c.spelt[folded] == s {
 				delete(c.spelt, folded)
 			}
-			c.mu.Lock()
 			delete(c.services, key)
 			c.mu.Unlock()
 			s.close()

@@ -111,6 +111,13 @@ func (u *upload) settle(flag *bool) {
 	}
 }
 
+// begun reports whether the body has been read from.
+func (u *upload) begun() bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.touched
+}
+
 // reclaim takes the body back, or returns nil if it has been read from.
 func (u *upload) reclaim() (body io.ReadCloser) {
 	u.mu.Lock()

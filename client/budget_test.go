@@ -1,0 +1,61 @@
+package client
+
+import (
+	"math/rand/v2"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestBudgetAgreesWithAFullHistory(t *testing.T) {
+	rng, now := rand.New(rand.NewPCG(1, 2)), time.Now()
+	b, retry := budget{epoch: now}, &Retry{BudgetPercent: 20, BudgetMinimum: 5}
+	calls, spent := map[int64]int{}, map[int64]int{}
+	for range 20_000 {
+		now = now.Add(time.Duration(rng.IntN(200)) * time.Millisecond)
+		if rng.IntN(1000) == 0 {
+			now = now.Add(time.Duration(rng.IntN(30)) * time.Second)
+		}
+		second := int64(now.Sub(b.epoch) / time.Second)
+		if rng.IntN(3) > 0 {
+			b.deposit(now)
+			calls[second]++
+			continue
+		}
+		var recentCalls, recentSpent int
+		for back := range int64(10) {
+			recentCalls += calls[second-back]
+			recentSpent += spent[second-back]
+		}
+		want := recentSpent < max(recentCalls/5, 5)
+		if got := b.withdraw(now, retry); got != want {
+			t.Fatalf("with %d spent on %d calls, withdraw = %v", recentSpent, recentCalls, got)
+		}
+		if want {
+			spent[second]++
+		}
+	}
+}
+
+func TestUnusedServicesAreForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, err := New(Settings{Services: map[string]Service{"listed": {Servers: []string{"127.0.0.1:1"}}}}, Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer c.Close()
+		add := func(key serviceKey) {
+			if _, err := c.obtain(key, false); err != nil {
+				t.Fatal(err)
+			}
+		}
+		add(serviceKey{name: "listed"})
+		add(serviceKey{name: "gone"})
+		add(serviceKey{name: "route", url: "http://127.0.0.1:1"})
+		time.Sleep(serviceIdle + time.Second)
+		add(serviceKey{name: "new"})
+		if stats := c.Stats(); len(stats) != 2 || stats[0].Service != "listed" || stats[1].Service != "new" {
+			t.Errorf("stats = %+v", stats)
+		}
+	})
+}
