@@ -8,16 +8,9 @@ import (
 	"github.com/virga/virga/registry/eureka/server"
 )
 
-// RegistryConfig is what the keys ask of the registry server.
-type RegistryConfig struct {
-	Server server.Settings
-	// Hostname, if set, is a name by which peers and clients address the server.
-	Hostname string
-}
-
 // Registry reads the registry server's keys. As in Spring, its peers are the
 // service URLs of its own client.
-func Registry(r *springkeys.Reader) RegistryConfig {
+func Registry(r *springkeys.Reader) server.Settings {
 	const prefix = "eureka.server."
 	s := server.Settings{
 		Peers:            springkeys.EurekaURLs(r),
@@ -33,5 +26,5 @@ func Registry(r *springkeys.Reader) RegistryConfig {
 	r.Accept(prefix+"response-cache-update-interval-ms", prefix+"response-cache-auto-expiration-in-seconds",
 		prefix+"use-read-only-response-cache", prefix+"wait-time-in-ms-when-sync-empty",
 		prefix+"expected-client-renewal-interval-seconds")
-	return RegistryConfig{Server: s, Hostname: springkeys.Or(r, "", springkeys.Text, "eureka.instance.hostname")}
+	return s
 }

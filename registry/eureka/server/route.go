@@ -57,7 +57,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusLoopDetected)
 		return
 	}
-	s.handler.ServeHTTP(w, r)
+	s.policy.Load().Protect(http.HandlerFunc(s.route)).ServeHTTP(w, r)
 }
 
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {

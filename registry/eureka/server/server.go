@@ -71,7 +71,7 @@ type Options struct {
 type Server struct {
 	store   *store
 	log     *slog.Logger
-	handler http.Handler
+	policy  atomic.Pointer[access.Policy]
 	zipped  zipCache
 	peers   []*peer
 	started time.Time
@@ -104,7 +104,7 @@ func New(settings Settings, opts Options) (*Server, error) {
 		ready:     make(chan struct{}),
 		closeIdle: func() {},
 	}
-	s.handler = opts.Access.Protect(http.HandlerFunc(s.route))
+	s.SetAccess(opts.Access)
 	s.closing, s.stop = context.WithCancel(context.Background())
 	if opts.Transport == nil {
 		own := wire.NewTransport(peerPatience)
@@ -118,6 +118,9 @@ func New(settings Settings, opts Options) (*Server, error) {
 	s.running.Go(func() { s.evict(settings.EvictionInterval) })
 	return s, nil
 }
+
+// SetAccess replaces Options.Access for the requests that follow.
+func (s *Server) SetAccess(policy access.Policy) { s.policy.Store(&policy) }
 
 // Ready returns a channel that is closed once the server answers fetches: when
 // it has copied a peer's registry, or found none to copy. The server must be

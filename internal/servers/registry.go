@@ -1,0 +1,44 @@
+package servers
+
+import (
+	"net/http"
+
+	"github.com/virga/virga/access"
+	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/springkeys/serverkeys"
+	"github.com/virga/virga/registry/eureka/server"
+	"github.com/virga/virga/service"
+)
+
+// Registry is the Eureka server.
+func Registry() service.App {
+	return service.App{
+		Name: "registry", Role: "registry",
+		Defaults: map[string]string{springkeys.KeyPort: "8761"},
+		Build:    buildRegistry,
+	}
+}
+
+func buildRegistry(svc *service.Service) (http.Handler, error) {
+	r := springkeys.NewReader(svc.Config().Snapshot())
+	settings := serverkeys.Registry(r)
+	if err := r.Err(); err != nil {
+		return nil, err
+	}
+	svc.ClaimKeys(r.Keys()...)
+	policy, err := configcenter.Derive(svc.Config(), func(s *configcenter.Snapshot) (access.Policy, error) {
+		return springkeys.Read(s, springkeys.Access)
+	})
+	if err != nil {
+		return nil, err
+	}
+	registry, err := server.New(settings, server.Options{Access: policy.Get(), Logger: svc.Logger()})
+	if err != nil {
+		return nil, err
+	}
+	policy.OnChange(func(_, changed access.Policy) { registry.SetAccess(changed) })
+	svc.OnDrain(registry.Close) // the drain would wait for its long polls
+	svc.OnClose(registry.Close)
+	return registry, nil
+}
