@@ -136,6 +136,7 @@ func (b *builder) lay(layer Layer, adHoc bool) []*entry {
 		e := &storage[i]
 		*e = entry{Property: p, rank: b.rank, adHoc: adHoc}
 		n.entries = append(slices.DeleteFunc(n.entries, func(e *entry) bool { return e.dropped }), e)
+		e.twin = len(n.entries) > 1 && n.entries[len(n.entries)-2].rank == b.rank
 		added = append(added, e)
 	}
 	return added

@@ -45,7 +45,7 @@ type Options struct {
 	// Offline leaves out the config server and Sources.
 	Offline bool
 	// Sources returns further remote sources, highest first. It is called once,
-	// with what the local sources hold.
+	// with what the local sources hold. The caller closes them, after the Config.
 	Sources func(local *Snapshot) ([]Source, error)
 	// Discover returns the base URLs of the named config service, with any
 	// credentials in them. It is called for each fetch when
@@ -220,6 +220,9 @@ func newConfig(opts Options) (*Config, error) {
 		if c.sources, err = opts.Sources(c.plan.snapshot); err != nil {
 			return nil, err
 		}
+	}
+	if len(c.sources) > 0 && c.plan.nameErr != nil {
+		return nil, c.plan.nameErr
 	}
 	c.stamps, c.fetched = files.stamps, make([]fetched, 1+len(c.sources))
 	return c, nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,7 +44,8 @@ func (s *Snapshot) Decode(prefix string, dst any) error {
 	if err != nil {
 		return fmt.Errorf("decode %s: %w", prefix, err)
 	}
-	return errors.Join(d.faults...)
+	slices.SortFunc(d.faults, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
+	return errors.Join(d.faults[:min(len(d.faults), maxFaults)]...)
 }
 
 // An opaque keeps viper from looking into a view.
@@ -52,7 +54,7 @@ type opaque struct{ view }
 type decoder struct{ faults []error }
 
 func (d *decoder) fail(err error) {
-	if err != nil && len(d.faults) < maxFaults {
+	if err != nil {
 		d.faults = append(d.faults, err)
 	}
 }

@@ -15,13 +15,15 @@ type plan struct {
 	files    local
 	snapshot *Snapshot // of the local sources alone
 	request  Request
+	nameErr  error           // matters only if a source is to be asked
 	server   *serverSettings // nil if there is none
 }
 
 // fetched is the newest content of one remote source.
 type fetched struct {
 	Content
-	held     bool // the source has been read, now or by an earlier run
+	held     bool   // the source has been read, now or by an earlier run
+	identity string // of the plan that it was read for
 	fromCopy bool
 	err      error // of the latest try
 }
@@ -30,12 +32,12 @@ func (c *Config) newPlan(files local) (*plan, error) {
 	in := c.base
 	in.files, in.profiles = files.layers, files.profiles
 	p := &plan{files: files, snapshot: in.build()}
-	// The name may be waiting for a placeholder that only a remote source fills.
 	k := keyReader{s: p.snapshot}
 	p.request = Request{Name: k.text("spring.application.name", "application"), Profiles: orDefault(files.profiles)}
 	if c.opts.Offline {
 		return p, nil
 	}
+	p.nameErr = k.err
 	var err error
 	if p.server, err = readServerSettings(p.snapshot, files.imports, p.request); err != nil {
 		return nil, err
@@ -48,7 +50,7 @@ func (c *Config) newPlan(files local) (*plan, error) {
 		return nil, key.Errorf("there is no registry in which to find the config server; set spring.cloud.config.uri")
 	}
 	if p.server.name == "" {
-		return nil, k.err
+		return nil, p.nameErr
 	}
 	return p, nil
 }
@@ -92,7 +94,7 @@ func (c *Config) fetchOne(ctx context.Context, p *plan, i int, f *fetched) {
 		c.opts.Hooks.Fetched(ctx, time.Since(start), err)
 	}
 	if f.err = err; err == nil {
-		*f = fetched{Content: content, held: true}
+		*f = fetched{Content: content, held: true, identity: p.identity()}
 	}
 }
 

@@ -152,13 +152,14 @@ func (r *fileReader) locations(s *Snapshot) (groups [2][]location, _ error) {
 	return groups, k.err
 }
 
-// subfolders leaves out hidden ones, such as the ..data of a Kubernetes volume.
+// subfolders leaves out hidden ones, such as the ..data of a Kubernetes volume,
+// and those that cannot be entered, such as lost+found.
 func (r *fileReader) subfolders(dir string) []string {
 	var dirs []string
 	r.stamps.take(dir)
 	entries, _ := os.ReadDir(dir) // most services have no such folder
 	for _, e := range entries {
-		if path := filepath.Join(dir, e.Name()); !strings.HasPrefix(e.Name(), ".") && !e.Type().IsRegular() {
+		if path := filepath.Join(dir, e.Name()); !strings.HasPrefix(e.Name(), ".") && stat(path+"/.") != nil {
 			dirs = append(dirs, path)
 		}
 	}

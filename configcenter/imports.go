@@ -11,7 +11,10 @@ import (
 	"github.com/virga/virga/internal/props"
 )
 
-const importKey = "spring.config.import"
+const (
+	importKey    = "spring.config.import"
+	maxTreeFiles = 10_000
+)
 
 // documentImports returns a snapshot in which the import key is that of the
 // last layer. Imports add up, so one from a flag or a variable must not hide it.
@@ -91,6 +94,9 @@ func (r *fileReader) walkTree(layer *Layer, path string, key []string) error {
 	info := r.stamps.take(path)
 	if info == nil {
 		return nil
+	}
+	if len(r.stamps) > maxTreeFiles {
+		return fmt.Errorf("the folder has more than %d files, or links that form a loop", maxTreeFiles)
 	}
 	if !info.IsDir() {
 		data, err := r.readFile(path)

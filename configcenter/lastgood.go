@@ -107,6 +107,9 @@ func (l *lastGood) save(p *plan, all []fetched, provisional bool) {
 	}
 	saved := savedCopy{For: p.identity(), Sources: make([]*savedSource, len(all))}
 	for i, f := range all {
+		if f.held && f.identity != saved.For {
+			return // the label or a profile has changed, and the source is down
+		}
 		if f.held {
 			saved.Sources[i] = saveContent(f.Content)
 		}
@@ -185,7 +188,7 @@ func (l *lastGood) restore(p *plan, all []fetched) {
 	}
 	for i, source := range saved.Sources {
 		if all[i].err != nil && source != nil {
-			all[i].Content, all[i].held, all[i].fromCopy = source.content(), true, true
+			all[i] = fetched{Content: source.content(), held: true, identity: saved.For, fromCopy: true, err: all[i].err}
 		}
 	}
 }

@@ -32,6 +32,7 @@ type entry struct {
 	rank    int  // of the layer that gave the value; higher wins
 	order   int  // position among all entries
 	adHoc   bool // declared only by a flag or a variable
+	twin    bool // its layer has an earlier key that differs only in spelling
 	dropped bool
 	literal bool // holds no placeholders that are still to be filled
 }
@@ -154,7 +155,8 @@ func (s *Snapshot) All(prefix string) iter.Seq[Property] {
 
 // Names returns the names that follow prefix, spelt as written, each once, in
 // declared order. Names given only by flags or variables come first, and the
-// indexes of a list are in numeric order.
+// indexes of a list are in numeric order. Two spellings are one name, unless a
+// source gives the same key under both.
 //
 // With no next, a name is one element of a key. Otherwise it is whatever stands
 // between prefix and any of next, and may hold dots. That also tells where a
@@ -166,13 +168,13 @@ func (s *Snapshot) Names(prefix string, next ...string) []string {
 		stops[i] = props.Canonical(n)
 	}
 	var adHoc, declared []string
-	seen := map[string]bool{}
+	seen, spelt := map[string]bool{}, map[string]bool{}
 	for _, c := range s.view(prefix) {
 		name, _, ok := c.cutName(stops)
-		if !ok || seen[names.Fold(name)] {
+		if !ok || spelt[name] || seen[names.Fold(name)] && !c.twin {
 			continue
 		}
-		seen[names.Fold(name)] = true
+		seen[names.Fold(name)], spelt[name] = true, true
 		if c.adHoc {
 			adHoc = append(adHoc, name)
 		} else {

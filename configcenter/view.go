@@ -110,7 +110,7 @@ func (v view) under(key string) view {
 func (v view) value() (Property, bool) {
 	var best *entry
 	for _, c := range v {
-		if c.rest == "" && (best == nil || c.rank >= best.rank) {
+		if c.rest == "" && (best == nil || c.rank > best.rank || c.rank == best.rank && !c.env) {
 			best = c.entry
 		}
 	}

@@ -84,9 +84,14 @@ func joinLines(lines []string, i int) (string, int) {
 	return entry.String(), i
 }
 
+var spaceAroundKey = regexp.MustCompile(`^[^\s=:]*\s*(?:[=:]\s*)?\x{a0}`)
+
 func readEntry(entry string, line int) (Property, *Error) {
 	if !utf8.ValidString(entry) {
 		return Property{}, &Error{Line: line, Err: errNotUTF8}
+	}
+	if strings.Contains(entry, "\u00a0") && spaceAroundKey.MatchString(entry) {
+		return Property{}, &Error{Line: line, Err: errNoBreakSpace}
 	}
 	end := strings.IndexAny(entry, blanks+"=:")
 	switch {

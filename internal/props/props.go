@@ -85,6 +85,8 @@ func errorAt(line int, format string, args ...any) *Error {
 var (
 	errTooLarge = fmt.Errorf("the file is larger than the limit of %d MiB", MaxFileSize>>20)
 	errNotUTF8  = errors.New("the text is not UTF-8; save the file as UTF-8")
+	// Text copied from a web page has these, and they look like spaces.
+	errNoBreakSpace = errors.New("a no-break space (U+00A0) stands where a plain space is needed")
 )
 
 // Read reads r to its end, or to one byte past MaxFileSize, which is enough

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -34,6 +33,9 @@ func readYAML(text []byte, c *collector) *Error {
 		if root.Tag == "!!null" {
 			continue
 		}
+		if misplacedSpace(root) {
+			return &Error{Line: root.Line, Err: errNoBreakSpace}
+		}
 		if target(root).Kind != yaml.MappingNode {
 			return errorAt(root.Line, `expected "key: value" lines, with a space after each colon`)
 		}
@@ -44,33 +46,6 @@ func readYAML(text []byte, c *collector) *Error {
 			return err
 		}
 	}
-}
-
-var (
-	yamlMessage   = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
-	bareCipher    = regexp.MustCompile(`(?m)^[^#\n]*[:-] +\{cipher\}`)
-)
-
-// syntaxError takes the line out of the library's message, and explains the
-// slips that are common in Spring files.
-func syntaxError(text []byte, err error) *Error {
-	parts := yamlMessage.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(parts[1])
-	if m := unknownAnchor.FindStringSubmatch(parts[2]); m != nil {
-		// The name is left out: it may be a password that starts with a star.
-		if i := bytes.Index(text, []byte("*"+m[1])); i >= 0 {
-			line = lineAt(text, i)
-		}
-		return errorAt(line, "an alias names no anchor; put a value that starts with * in quotes")
-	}
-	if at := bareCipher.FindIndex(text); at != nil && strings.Contains(parts[2], "did not find expected") {
-		return errorAt(lineAt(text, at[0]), "put a value that starts with {cipher} in quotes")
-	}
-	if strings.Contains(parts[2], "cannot start any token") {
-		parts[2] += "; indent with spaces, and quote a value that starts with @, % or `"
-	}
-	return errorAt(line, "invalid YAML: %s", parts[2])
 }
 
 // A flattener turns YAML trees into properties, within one budget per file.
@@ -111,6 +86,8 @@ func (f *flattener) walk(key []byte, n *yaml.Node, line, depth int) *Error {
 		return errorAt(line, "%s: put a value that starts with ! in quotes", key)
 	}
 	switch {
+	case misplacedSpace(n):
+		return &Error{Line: n.Line, Err: errNoBreakSpace}
 	case n.Kind == yaml.MappingNode:
 		return f.mapping(key, n, depth)
 	case n.Kind == yaml.SequenceNode && len(n.Content) > 0:
@@ -173,6 +150,9 @@ func (f *flattener) pairs(n *yaml.Node, depth int) ([]*yaml.Node, *Error) {
 		name, line := target(n.Content[i]), n.Content[i].Line
 		if name.Kind != yaml.ScalarNode {
 			return nil, errorAt(line, "a key must be text; put a key in [brackets] or a value in {{braces}} in quotes")
+		}
+		if misplacedSpace(name) {
+			return nil, &Error{Line: line, Err: errNoBreakSpace}
 		}
 		if name.Tag == "!!merge" {
 			merges = true
