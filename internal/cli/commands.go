@@ -8,6 +8,8 @@ func commands() []*cobra.Command {
 		genCommand(),
 		registryCommand(),
 		configCommand(),
+		demoCommand(),
+		childCommand(),
 		versionCommand(),
 	}
 }

@@ -1,0 +1,96 @@
+package demo
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/virga/virga/examples/shop-business/business"
+)
+
+// Options say how to run a scenario. All but Keys are required.
+type Options struct {
+	// Child is the command line that, followed by a name and keys, runs the
+	// registry or one of the shop's services.
+	Child []string
+	// Keys are the user's --key=value flags, which beat a scenario's own.
+	Keys []string
+	// Event gets each event soon after it happens.
+	Event func(Event)
+	// Warn gets what the caller has to say about Keys. It may repeat itself.
+	Warn func(string)
+}
+
+// Run starts the scenario's processes, makes one request and watches until
+// every execution has ended. It leaves no process behind.
+func Run(ctx context.Context, s Scenario, opts Options) (Result, error) {
+	scenario, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	f := &fleet{opts: opts, fail: fail, events: &recorder{}}
+	result, err := f.run(scenario, s)
+	f.stop()
+	if ctx.Err() != nil { // Ctrl-C reaches the children too; their ends are no news
+		return Result{}, ctx.Err()
+	}
+	return result, err
+}
+
+func (f *fleet) run(ctx context.Context, s Scenario) (Result, error) {
+	url, err := f.start(ctx, s)
+	if err != nil {
+		return Result{}, err
+	}
+	answered := make(chan string, 1)
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	asking.Go(func() {
+		answer, err := ask(ctx, url)
+		if err != nil {
+			f.fail(fmt.Errorf("call %s: %w", Caller, err))
+		}
+		answered <- answer
+	})
+
+	tick := time.NewTicker(transit / 4)
+	defer tick.Stop()
+	for began := time.Now(); ctx.Err() == nil; <-tick.C {
+		events, idle := f.events.release()
+		for _, e := range events {
+			f.opts.Event(e)
+		}
+		if idle && len(answered) > 0 && time.Since(began) > s.watch {
+			return Result{Name: s.Name, Events: f.events.all(), Answer: <-answered}, nil
+		}
+	}
+	return Result{}, context.Cause(ctx)
+}
+
+// ask makes the customer's request, and says what kind of answer came.
+func ask(ctx context.Context, url string) (string, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url+"/api/v1/business/get/11", nil)
+	if err != nil {
+		return "", err
+	}
+	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode == http.StatusNotFound {
+		return "", fmt.Errorf("%s has no such route", req.URL)
+	}
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Sprint("error ", resp.StatusCode), nil
+	}
+	var account business.Account
+	if err := json.NewDecoder(resp.Body).Decode(&account); err != nil {
+		return "", err
+	}
+	if account.Degraded {
+		return "fallback", nil
+	}
+	return "real user", nil
+}
