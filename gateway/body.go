@@ -17,7 +17,7 @@ const timePerByte = 4 * time.Millisecond
 // transport may read it on another goroutine, and after the response has begun.
 type requestBody struct {
 	x       *Exchange
-	source  io.Reader
+	source  *http.Request
 	timeout time.Duration
 
 	// These belong to whoever is reading.
@@ -36,7 +36,14 @@ type requestBody struct {
 }
 
 func newRequestBody(x *Exchange) *requestBody {
-	return &requestBody{x: x, source: x.Request.Body, timeout: x.table.ClientTimeout, patience: x.table.ClientTimeout}
+	return &requestBody{x: x, source: x.Request, timeout: x.table.ClientTimeout, patience: x.table.ClientTimeout}
+}
+
+func (x *Exchange) maxBodyBytes() int64 {
+	if x.route == nil {
+		return x.table.MaxBodyBytes
+	}
+	return x.route.maxBodyBytes
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
@@ -44,10 +51,10 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	if err := b.enter(start.Add(b.patience)); err != nil {
 		return 0, err
 	}
-	n, err := b.source.Read(p)
+	n, err := b.source.Body.Read(p)
 	b.size += int64(n)
 	b.patience = min(b.timeout, b.patience-time.Since(start)+time.Duration(n)*timePerByte)
-	switch limit := b.x.route.maxBodyBytes; {
+	switch limit := b.x.maxBodyBytes(); {
 	case limit > 0 && b.size > limit:
 		n, err = 0, errLargeBody
 	case err == io.EOF:
@@ -94,12 +101,12 @@ func (*requestBody) Close() error { return nil }
 // announceTrailer returns the trailer for the outbound request, whose values
 // arrive with the end of the body.
 func (b *requestBody) announceTrailer() http.Header {
-	for name := range b.x.Request.Trailer {
+	for name, values := range b.source.Trailer {
 		if b.x.route.headers.passesRequest(name, false) {
 			if b.trailer == nil {
 				b.trailer = http.Header{}
 			}
-			b.trailer[name] = nil
+			b.trailer[name] = values
 		}
 	}
 	return b.trailer
@@ -107,7 +114,7 @@ func (b *requestBody) announceTrailer() http.Header {
 
 func (b *requestBody) fillTrailer() {
 	for name := range b.trailer {
-		b.trailer[name] = b.x.Request.Trailer[name]
+		b.trailer[name] = b.source.Trailer[name]
 	}
 }
 

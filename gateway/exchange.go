@@ -23,7 +23,8 @@ type Exchange struct {
 	// Filters may change its headers, query and body, but not its path.
 	Outbound *http.Request
 	// Response is the answer to be sent, once there is one. Filters may change
-	// it. The gateway closes the backend's body, and any put in its place.
+	// it, but its Header and Body must not be nil. The gateway closes the
+	// backend's body, and any put in its place.
 	Response *http.Response
 
 	w       http.ResponseWriter
@@ -95,6 +96,9 @@ type Result struct {
 // finish reports a request that has ended.
 func (g *Gateway) finish(x *Exchange, start time.Time) {
 	x.result.Duration = time.Since(start)
+	if x.result.Status == 0 { // a filter has panicked
+		x.result.Status = http.StatusInternalServerError
+	}
 	if g.hooks.Done != nil {
 		g.hooks.Done(x, x.result)
 	}

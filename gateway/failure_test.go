@@ -193,7 +193,10 @@ func TestClientMayShortenTheDeadlineButNotLengthenIt(t *testing.T) {
 
 func TestClientsDeadlineCannotOpenTheCircuit(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	const own = 2 * time.Second
+	r := newRig(t, func(s *client.Settings) {
+		s.Default = client.Service{ConnectTimeout: own / 4, ReadTimeout: own, Retry: &client.Retry{}}
+	})
 	r.backend("shop", httpapi.Deadline(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if req.URL.Path == "/slow" {
 			<-req.Context().Done()
@@ -203,8 +206,14 @@ func TestClientsDeadlineCannotOpenTheCircuit(t *testing.T) {
 		echo("shop")(w, req)
 	})).ServeHTTP)
 	r.start(settings{Fallbacks: map[string]gateway.Reply{"*": {}}})
-	for i := range 90 {
-		equal(t, "hurried", r.get("/shop/slow", fmt.Sprint("X-Request-Timeout-Ms: ", i%3*4)).where(), "504")
+	for _, ms := range []int{0, 1, 10, 1400} {
+		var wg sync.WaitGroup
+		for range 40 {
+			wg.Go(func() {
+				equal(t, fmt.Sprint(ms, " ms"), r.get("/shop/slow", fmt.Sprint("X-Request-Timeout-Ms: ", ms)).where(), "504")
+			})
+		}
+		wg.Wait()
+		r.expect(map[string]string{"/shop/a": "shop /a"})
 	}
-	r.expect(map[string]string{"/shop/a": "shop /a"})
 }

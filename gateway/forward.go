@@ -38,9 +38,10 @@ func (x *Exchange) prepare() {
 	if t.PreserveHost {
 		out.Host = r.Host
 	}
+	if r.ContentLength != 0 {
+		out.Body, out.ContentLength = r.Body, r.ContentLength
+	}
 	if x.body != nil {
-		x.body.source = r.Body // a filter may have replaced it
-		out.Body, out.ContentLength = x.body, r.ContentLength
 		if out.Trailer = x.body.announceTrailer(); out.Trailer != nil {
 			out.ContentLength = -1 // HTTP/1 has trailers only after chunks
 		}

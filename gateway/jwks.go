@@ -63,7 +63,7 @@ func (s *keySet) keyFor(ctx context.Context, t *jwt.Token) (any, error) {
 	s.fetching.Lock()
 	f = s.refresh(ctx)
 	s.fetching.Unlock()
-	if f.keys == nil {
+	if f.err != nil {
 		return nil, fmt.Errorf("%w: %w", errNoKeys, f.err)
 	}
 	return f.keys.Keyfunc(t)

@@ -14,12 +14,12 @@ func isManagement(path string) bool {
 	first, rest := ant.Next(path, '/')
 	second, _ := ant.Next(rest, '/')
 	switch stem(first) {
-	case "actuator", "jolokia":
+	case "actuator", "jolokia", "env":
 		return true
-	case "health", "refresh", "hystrix", "heapdump", "configprops":
-		return second == "" && first != "hystrix"
-	case "env":
-		return true
+	case "health", "refresh", "hystrix.stream", "heapdump", "configprops":
+		if second == "" {
+			return true
+		}
 	case "bus":
 		if name := stem(second); name == "refresh" || name == "env" {
 			return true
@@ -38,18 +38,15 @@ func isManagement(path string) bool {
 	}
 }
 
-// stem drops an extension, which older Spring versions accept on any path.
-func stem(segment string) string {
-	name, _, _ := strings.Cut(segment, ".")
-	return name
-}
+// stem drops the extension that Spring Boot 1 accepts on any endpoint.
+func stem(segment string) string { return strings.TrimSuffix(segment, ".json") }
 
 // isEndpoint knows the endpoints of virga, Spring Boot and Spring Cloud.
 func isEndpoint(name string) bool {
 	switch strings.ReplaceAll(name, "-", "") {
 	case "archaius", "auditevents", "beans", "bindings", "busenv", "busrefresh", "busshutdown", "caches",
 		"channels", "conditions", "configprops", "consul", "env", "features", "filters", "flyway",
-		"gateway", "health", "heapdump", "httpexchanges", "httptrace", "hystrix", "info",
+		"gateway", "health", "heapdump", "httpexchanges", "httptrace", "hystrix.stream", "info",
 		"integrationgraph", "jolokia", "liquibase", "logfile", "loggers", "mappings", "metrics", "pause",
 		"prometheus", "quartz", "refresh", "restart", "resume", "routes", "sbom", "scheduledtasks",
 		"serviceregistry", "sessions", "shutdown", "startup", "threaddump", "virga":

@@ -17,13 +17,17 @@ var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
 // send writes the exchange's Response to the client.
 func (x *Exchange) send() {
 	resp, h := x.Response, x.w.Header()
+	rules := x.table.headers
+	if x.route != nil {
+		rules = x.route.headers
+	}
 	addHeaders(h, resp.Header)
 	if _, ok := h["Content-Type"]; !ok {
 		h["Content-Type"] = nil // or net/http would guess one
 	}
 	if len(resp.Trailer) > 0 {
 		announced := maps.Clone(resp.Trailer)
-		x.route.headers.trimResponse(announced)
+		rules.trimResponse(announced)
 		h["Trailer"] = slices.Sorted(maps.Keys(announced))
 		delete(h, "Content-Length") // HTTP/1 has trailers only after chunks
 	}
@@ -41,7 +45,7 @@ func (x *Exchange) send() {
 		}
 	}
 	if len(resp.Trailer) > 0 {
-		x.route.headers.trimResponse(resp.Trailer)
+		rules.trimResponse(resp.Trailer)
 		for name, values := range resp.Trailer {
 			delete(h, name) // or a header of that name would be sent again
 			h[http.TrailerPrefix+name] = values

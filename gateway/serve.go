@@ -39,6 +39,8 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 && r.Body != nil {
 		x.body = newRequestBody(x)
 		defer x.body.finish()
+		r = r.WithContext(r.Context()) // a copy, so that filters too read within the limits
+		r.Body, x.Request = x.body, r
 	}
 	if x.table.cors != nil && x.applyCORS() {
 		return

@@ -221,6 +221,18 @@ func TestBodySizeLimit(t *testing.T) {
 	})
 }
 
+func TestFilterReadsTheBodyWithinTheLimits(t *testing.T) {
+	t.Parallel()
+	shout := func(x *gateway.Exchange) error {
+		body, err := io.ReadAll(x.Request.Body)
+		x.Request.Body = io.NopCloser(strings.NewReader(strings.ToUpper(string(body))))
+		return err
+	}
+	r := newRig(t).echoes("shop").start(settings{MaxBodyBytes: 5}, gateway.Options{Filters: gateway.Filters{BeforeRouting: []gateway.Filter{shout}}})
+	equal(t, "small", r.send(http.MethodPost, "/shop", "hello").seen.Body, "HELLO")
+	equal(t, "large", r.send(http.MethodPost, "/shop", "6\r\nhello!\r\n0\r\n\r\n", "Transfer-Encoding: chunked").where(), "413")
+}
+
 func TestSlowSendersAreCutOff(t *testing.T) {
 	t.Parallel()
 	opts, done := results()
