@@ -32,6 +32,7 @@ type Exchange struct {
 	table   *table
 	route   *route
 	mapping mapping
+	mount   string // what a handler in front has stripped from the path
 	peer    netip.Addr
 	trusted bool
 	body    *requestBody // nil if the request has none

@@ -42,6 +42,16 @@ func (x *Exchange) findClient() {
 	}
 }
 
+// mountOf returns what came before the raw path when the client sent r, as
+// under a context path or http.StripPrefix.
+func mountOf(r *http.Request, raw string) string {
+	sent, _, _ := strings.Cut(r.RequestURI, "?")
+	if mount, ok := strings.CutSuffix(sent, raw); ok && strings.HasPrefix(mount, "/") {
+		return mount
+	}
+	return ""
+}
+
 func schemeOf(r *http.Request) string {
 	if r.TLS != nil {
 		return "https"
@@ -69,6 +79,7 @@ func (x *Exchange) addForwarded(h http.Header) {
 	if x.route.varies {
 		prefix = "/" + strings.TrimLeft(withoutParams(x.mapping.public), "/")
 	}
+	prefix = x.mount + prefix
 	peer, _, _ := strings.Cut(x.Request.RemoteAddr, ":")
 	if !x.peer.Is4() || strings.HasPrefix(peer, "[") {
 		peer = "unknown"
@@ -127,7 +138,7 @@ func (x *Exchange) relocate(location, backend string) string {
 	if !ok || !strings.HasPrefix(path, "/") || rest != "" && !strings.Contains("/?#", rest[:1]) {
 		return location
 	}
-	path = strings.TrimSuffix(x.believed("X-Forwarded-Prefix", ""), "/") + withoutParams(x.mapping.public) + rest
+	path = strings.TrimSuffix(x.believed("X-Forwarded-Prefix", ""), "/") + x.mount + withoutParams(x.mapping.public) + rest
 	// A client that asked for //shop must not be sent to the host "shop".
 	return origin + "/" + strings.TrimLeft(path, `/\`)
 }

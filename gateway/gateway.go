@@ -138,8 +138,8 @@ func (g *Gateway) Routes() []RouteInfo {
 	return infos
 }
 
-// Close stops following the registry and ends upgraded connections, which an
-// http.Server's Shutdown leaves open. Other requests are left to finish.
+// Close stops following the registry and ends WebSockets and event streams, which
+// would outlast an http.Server's Shutdown. Other requests are still served.
 func (g *Gateway) Close() {
 	g.close()
 	g.wg.Wait()

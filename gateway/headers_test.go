@@ -36,6 +36,17 @@ func TestOnlyTheGatewaysOwnHeadersAreAdded(t *testing.T) {
 	equal(t, "host", got.Host, "shop.example")
 }
 
+func TestPrefixIncludesWhereTheGatewayIsMounted(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).echoes("orders")
+	r.build(settings{Routes: routes{{ID: "orders", Path: "/t/{tenant}/**"}}})
+	r.server.Config.Handler = http.StripPrefix("/edge", r.Gateway)
+	r.server.Start()
+	got := r.get("/edge/t/acme/a%2Fb?x").seen
+	equal(t, "path", got.URI, "/a%2Fb?x")
+	wantHeaders(t, got.Header, headers{"X-Forwarded-Prefix": "/edge/t/acme"})
+}
+
 func TestForwardingHeadersAreBelievedOnlyFromTrustedProxies(t *testing.T) {
 	t.Parallel()
 	claims := []string{

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/virga/virga/httpapi"
@@ -103,7 +104,7 @@ func (g *Gateway) admit(x *Exchange) error {
 	}
 	x.route, x.Route = t.routes[i], &t.routes[i].RouteInfo
 
-	x.mapping = t.mapPath(x.route, raw)
+	x.mapping, x.mount = t.mapPath(x.route, raw), mountOf(r, raw)
 	switch management, ok := x.mapping.vet(x.route); {
 	case !ok:
 		return errBadPath
@@ -162,6 +163,10 @@ func (g *Gateway) answer(x *Exchange, err error) error {
 		return err
 	case resp.StatusCode == http.StatusSwitchingProtocols:
 		return x.tunnel(g.closing)
+	}
+	// An event stream has no end to wait for, and its client will reconnect.
+	if x.result.Backend != "" && strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
+		defer context.AfterFunc(g.closing, func() { _ = body.Close() })()
 	}
 	x.send()
 	return nil

@@ -65,6 +65,20 @@ func TestEventsArriveAtOnceAndOutliveEveryTimeout(t *testing.T) {
 	})
 }
 
+func TestCloseEndsEventStreams(t *testing.T) {
+	t.Parallel()
+	opts, done := results()
+	r := newRig(t)
+	r.backend("ticker", func(w http.ResponseWriter, req *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		w.(http.Flusher).Flush()
+		<-req.Context().Done()
+	})
+	r.start(settings{}, opts).do(r.request(http.MethodGet, "/ticker", nil))
+	r.Close()
+	receive(t, "the stream to end", done)
+}
+
 // It is not parallel, so that what is allocated is its own.
 func TestLargeUploadIsUnchangedAndNotHeld(t *testing.T) {
 	const size, name, boundary = 200 << 20, "库存清单-é.bin", "a-boundary"

@@ -1,0 +1,47 @@
+package zuul_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/virga/virga/gateway"
+	"github.com/virga/virga/gateway/zuul"
+	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/service"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
+
+// A program would hand the app to service.Main, and have its routes in
+// application.yml.
+func ExampleApp() {
+	app := zuul.App(func(_ *service.Service, opts *gateway.Options) error {
+		opts.Fallbacks = map[string]gateway.Fallback{
+			"*": func(x *gateway.Exchange, _ error) *gateway.Reply {
+				return &gateway.Reply{Body: x.Route.Location + " will be back soon"}
+			},
+		}
+		return nil
+	})
+
+	svc, err := app.New(context.Background(),
+		service.WithArgs("--server.port=0", "--zuul.routes.orders=/buy/**"),
+		service.WithEnviron(), service.WithLogOutput(io.Discard))
+	if err != nil {
+		log.Panic(err)
+	}
+	defer svc.Close()
+	handler, err := app.Build(svc)
+	if err != nil {
+		log.Panic(err)
+	}
+	w := httptest.NewRecorder()
+	handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/buy/7", nil))
+	fmt.Println(w.Body)
+	// Output: orders will be back soon
+}

@@ -1,0 +1,96 @@
+// Package zuul runs a gateway as a service, configured by Zuul's keys. It is
+// what "virga gateway" runs, and the way to add filters and fallbacks of your
+// own while keeping that configuration.
+package zuul
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/gateway"
+	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/springkeys/serverkeys"
+	"github.com/virga/virga/service"
+)
+
+// App describes a gateway, by default named "gateway" and on port 8080. Its
+// routes follow the configuration and the registry, and are listed at
+// /actuator/routes.
+//
+// customize, unless nil, is called once before the gateway is made, with the
+// options that the service provides.
+func App(customize func(*service.Service, *gateway.Options) error) service.App {
+	return service.App{
+		Name: "gateway", Role: "gateway", Edge: true,
+		Defaults: map[string]string{"server.port": "8080"},
+		Build: func(svc *service.Service) (http.Handler, error) {
+			opts := gateway.Options{Services: svc.Discovery(), Name: svc.Name(), Logger: svc.Logger()}
+			if customize != nil {
+				if err := customize(svc, &opts); err != nil {
+					return nil, err
+				}
+			}
+			return build(svc, opts)
+		},
+	}
+}
+
+// A reading is the settings in a snapshot, and the keys that gave them.
+type reading struct {
+	settings gateway.Settings
+	keys     []string
+}
+
+func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
+	live, err := configcenter.Derive(svc.Config(), func(snapshot *configcenter.Snapshot) (reading, error) {
+		r := springkeys.NewReader(snapshot)
+		settings := serverkeys.Gateway(r)
+		return reading{settings, r.Keys()}, r.Err()
+	})
+	if err != nil {
+		return nil, err
+	}
+	g, err := gateway.New(svc.Client(), live.Get().settings, opts)
+	if err != nil {
+		return nil, err
+	}
+	svc.OnDrain(g.Close)
+	svc.Manage("routes", routesHandler(g))
+
+	var applying sync.Mutex
+	apply := func(_, _ reading) {
+		applying.Lock()
+		defer applying.Unlock()
+		newest := live.Get()
+		svc.ClaimKeys(newest.keys...)
+		if err := g.Update(newest.settings); err != nil {
+			svc.Logger().Error("cannot apply the new routes", "error", err)
+		}
+	}
+	live.OnChange(apply)
+	apply(reading{}, reading{}) // in case of a change since New
+	return g, nil
+}
+
+// routesHandler is Zuul's routes endpoint. A POST, which there reloads the
+// table, only lists it, since it is always current.
+func routesHandler(g *gateway.Gateway) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		details := strings.HasSuffix(r.URL.Path, "/details") || r.URL.Query().Get("format") == "details"
+		// The order of the members is the order of matching, which a map would lose.
+		var members []string
+		for _, route := range g.Routes() {
+			var value any = route.Location
+			if details {
+				value = route
+			}
+			member, _ := json.Marshal(map[string]any{route.FullPath: value}) // only strings and booleans
+			members = append(members, string(member[1:len(member)-1]))
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write([]byte("{" + strings.Join(members, ",") + "}\n"))
+	})
+}

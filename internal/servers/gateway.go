@@ -1,0 +1,9 @@
+package servers
+
+import (
+	"github.com/virga/virga/gateway/zuul"
+	"github.com/virga/virga/service"
+)
+
+// Gateway describes the gateway, with no filters.
+func Gateway() service.App { return zuul.App(nil) }
