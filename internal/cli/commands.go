@@ -7,6 +7,7 @@ func commands() []*cobra.Command {
 	return []*cobra.Command{
 		genCommand(),
 		registryCommand(),
+		gatewayCommand(),
 		configCommand(),
 		demoCommand(),
 		childCommand(),
