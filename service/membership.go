@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"log/slog"
 	"maps"
-	"net/url"
 	"strconv"
 	"time"
 
@@ -61,7 +60,8 @@ func readMembership(r *springkeys.Reader, self registry.Instance, managementPort
 	if !c.Enabled {
 		return membership{}
 	}
-	m := membership{
+	return membership{
+		hosts:    c.Hosts,
 		register: c.Register, unregister: c.Unregister, fetch: c.Fetch, followHealth: c.FollowHealth,
 		instance: c.Instance, renewInterval: c.RenewInterval,
 		open: func(log *slog.Logger) (driver, error) {
@@ -72,10 +72,4 @@ func readMembership(r *springkeys.Reader, self registry.Instance, managementPort
 			return driver{peers, peers, func() time.Duration { return cmp.Or(peers.Propagation(), registeredQuiet) }, peers.Close}, nil
 		},
 	}
-	for _, text := range c.Client.URLs {
-		if u, err := url.Parse(text); err == nil {
-			m.hosts = append(m.hosts, u.Hostname())
-		}
-	}
-	return m
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,6 +26,8 @@ type EurekaConfig struct {
 	// FollowHealth says whether health checks drive the registered status.
 	FollowHealth bool
 	Client       eureka.Settings
+	// Hosts are those of the service URLs.
+	Hosts []string
 	// Instance has the status with which to start.
 	Instance      registry.Instance
 	RenewInterval time.Duration
@@ -48,6 +51,13 @@ func Eureka(r *Reader, base registry.Instance) EurekaConfig {
 			ReadTimeout:    Or(r, 0, second, client+"eureka-server-read-timeout-seconds"),
 		},
 	}
+	for _, text := range c.Client.URLs {
+		// What precedes an @ is a password, which url.Parse may not take.
+		_, rest, _ := strings.Cut(text, "://")
+		if u, err := url.Parse("//" + rest[strings.LastIndexByte(rest, '@')+1:]); err == nil {
+			c.Hosts = append(c.Hosts, u.Hostname())
+		}
+	}
 	on, discovery := Or(r, true, Bool, client+"enabled"), Or(r, true, Bool, "spring.cloud.discovery.enabled")
 	c.Enabled = on && discovery && len(c.Client.URLs) > 0
 	// Changes are sent at once, and only instances that are up are called.
@@ -62,13 +72,13 @@ func Eureka(r *Reader, base registry.Instance) EurekaConfig {
 // EurekaURLs returns the registries' service URLs in order of preference.
 func EurekaURLs(r *Reader) []string {
 	const serviceURL = "eureka.client.service-url."
-	url := From(func(text string) (string, error) {
+	checked := From(func(text string) (string, error) {
 		if text = strings.TrimSpace(text); text != "" && (eureka.Settings{URLs: []string{text}}).Validate() != nil {
 			return "", errEurekaURL
 		}
 		return text, nil
 	})
-	fallback, _ := List(r, url, serviceURL+"defaultZone")
+	fallback, _ := List(r, checked, serviceURL+"defaultZone")
 	zones, _ := List(r, Text, "eureka.client.availability-zones."+Or(r, "us-east-1", Text, "eureka.client.region"))
 	own := Or(r, "", Text, "eureka.instance.metadata-map.zone")
 	if Or(r, true, Bool, "eureka.client.prefer-same-zone-eureka") {
@@ -81,7 +91,7 @@ func EurekaURLs(r *Reader) []string {
 	}
 	var urls []string
 	for _, zone := range zones {
-		inZone, found := List(r, url, serviceURL+zone)
+		inZone, found := List(r, checked, serviceURL+zone)
 		if !found {
 			inZone = fallback
 		}

@@ -30,7 +30,7 @@ server.port: 8081
 eureka:
   client:
     serviceUrl:
-      defaultZone: http://ops:s3cret@localhost:8761/eureka/, http://localhost:8762/eureka,
+      defaultZone: http://ops:s3/cret@localhost:8761/eureka/, http://localhost:8762/eureka,
     registryFetchIntervalSeconds: 5
     healthcheck.enabled: true
   instance:
@@ -46,8 +46,9 @@ eureka:
 `, "SPRING_CLOUD_CLIENT_IPADDRESS=127.0.0.1")
 	want := springkeys.EurekaConfig{
 		Enabled: true, Register: true, Fetch: true, Unregister: true, FollowHealth: true, RenewInterval: 5 * time.Second,
+		Hosts: []string{"localhost", "localhost"},
 		Client: eureka.Settings{
-			URLs: []string{"http://ops:s3cret@localhost:8761/eureka/", "http://localhost:8762/eureka"}, FetchInterval: 5 * time.Second,
+			URLs: []string{"http://ops:s3/cret@localhost:8761/eureka/", "http://localhost:8762/eureka"}, FetchInterval: 5 * time.Second,
 			Instance: eureka.InstanceSettings{
 				IPAddress: "127.0.0.1", VirtualHost: "ledger", HealthCheck: "/health", RenewInterval: 5 * time.Second, LeaseDuration: 10 * time.Second,
 			},
