@@ -24,6 +24,21 @@ func (s *Service) AddHealthCheck(name string, check func(context.Context) error)
 	s.checks.add(name, check)
 }
 
+// AddHealthDetail shows in the health report whether something that the
+// service can go on without is reachable. It never makes the service DOWN.
+// status must not block.
+func (s *Service) AddHealthDetail(name string, status func() error) {
+	s.checks.mu.Lock()
+	defer s.checks.mu.Unlock()
+	s.checks.details[name] = status
+}
+
+func (c *checks) allDetails() map[string]func() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.details)
+}
+
 // checks are the user's health checks.
 type checks struct {
 	log     *slog.Logger
@@ -31,11 +46,12 @@ type checks struct {
 
 	mu      sync.Mutex
 	funcs   map[string]func(context.Context) error
+	details map[string]func() error
 	failing map[string]bool
 }
 
 func newChecks(log *slog.Logger) *checks {
-	return &checks{log: log, funcs: map[string]func(context.Context) error{}, failing: map[string]bool{}}
+	return &checks{log: log, funcs: map[string]func(context.Context) error{}, details: map[string]func() error{}, failing: map[string]bool{}}
 }
 
 func (c *checks) add(name string, check func(context.Context) error) {

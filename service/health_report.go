@@ -90,6 +90,9 @@ func (s *Service) components(checks map[string]error) map[string]component {
 	if s.bus != nil {
 		parts["bus"] = partOf(s.bus.Err(), unreachable)
 	}
+	for name, status := range s.checks.allDetails() {
+		parts[name] = partOf(status(), unreachable)
+	}
 	for name, err := range checks {
 		parts[name] = partOf(err, registry.Down.String())
 	}

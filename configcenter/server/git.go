@@ -28,9 +28,7 @@ func newRepositories(ctx context.Context, s Settings, hooks func(name string) gi
 		set, err := newRepoSet(entry, hooks)
 		if err == nil {
 			all = append(all, set)
-			if set.only != nil && entry.CloneOnStart {
-				_, err = set.only.Commit(ctx, entry.labels("")...)
-			}
+			err = set.start(ctx)
 		}
 		if err != nil {
 			all.close()

@@ -75,6 +75,18 @@ func newRepoSet(r Repo, hooks func(string) gitrepo.Hooks) (*repoSet, error) {
 	return s, nil
 }
 
+// start reads what must be there from the outset.
+func (s *repoSet) start(ctx context.Context) error {
+	if s.only == nil || !s.CloneOnStart && !s.only.Local() {
+		return nil
+	}
+	_, err := s.only.Commit(ctx, s.labels("")...)
+	if !s.CloneOnStart && errors.Is(err, gitrepo.ErrNoLabel) {
+		return nil // a path to a repository with no commit yet is no mistake
+	}
+	return err
+}
+
 func (s *repoSet) open(uri string) (*gitrepo.Repo, error) {
 	return gitrepo.Open(s.repoSettings(uri), s.hooks(gitrepo.Redact(uri)))
 }

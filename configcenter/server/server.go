@@ -68,8 +68,9 @@ type Server struct {
 	folderImports atomic.Bool
 }
 
-// New returns a server, which must be closed. It contacts a remote only for
-// [Git.CloneOnStart], and ctx bounds nothing else.
+// New returns a server, which must be closed. It fails if a local repository
+// or folder is missing, but contacts a remote only for [Git.CloneOnStart]. ctx
+// bounds nothing else.
 func New(ctx context.Context, s Settings, o Options) (*Server, error) {
 	if err := s.Validate(); err != nil {
 		return nil, fmt.Errorf("config server: %w", err)

@@ -11,6 +11,7 @@ func commands() []*cobra.Command {
 		configCommand(),
 		demoCommand(),
 		childCommand(),
+		busCommand(),
 		versionCommand(),
 	}
 }

@@ -18,6 +18,7 @@ import (
 func configCommand() *cobra.Command {
 	return group(&cobra.Command{Use: "config", Short: "Print or serve configuration"},
 		configPrintCommand(),
+		configServeCommand(),
 	)
 }
 

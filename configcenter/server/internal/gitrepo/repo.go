@@ -109,13 +109,16 @@ func Open(s Settings, hooks Hooks) (*Repo, error) {
 // Name returns the URI without credentials.
 func (r *Repo) Name() string { return r.name }
 
+// Local reports whether the repository is on this machine.
+func (r *Repo) Local() bool { return r.mirror == nil }
+
 // Err returns why the repository could not be read at the latest attempt.
 func (r *Repo) Err() error { return r.store.err() }
 
 // Pushed fetches now, and for a moment lets the requests that a push sets off
 // rely on that. If the fetch fails it is repeated until it succeeds.
 func (r *Repo) Pushed(ctx context.Context) error {
-	if r.mirror == nil {
+	if r.Local() {
 		return nil
 	}
 	return r.mirror.pushed(ctx)
@@ -123,14 +126,14 @@ func (r *Repo) Pushed(ctx context.Context) error {
 
 // Expire makes the next request ask the remote.
 func (r *Repo) Expire() {
-	if r.mirror != nil {
+	if !r.Local() {
 		r.mirror.expire()
 	}
 }
 
 // Close stops fetching and removes a temporary copy.
 func (r *Repo) Close() {
-	if r.mirror != nil {
+	if !r.Local() {
 		r.mirror.close()
 	}
 }

@@ -1,0 +1,37 @@
+package servers
+
+import (
+	"io"
+	"log/slog"
+	"strings"
+
+	"github.com/virga/virga/bus/server"
+	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/springkeys/serverkeys"
+)
+
+// StartBus starts the bus server. It speaks no HTTP, so it is not a service,
+// but it reads keys and logs as one does.
+func StartBus(snapshot *configcenter.Snapshot, logOutput io.Writer) (*server.Server, error) {
+	r := springkeys.NewReader(snapshot)
+	settings, management := serverkeys.BusServer(r, springkeys.Access(r)), springkeys.Management(r)
+	if err := r.Err(); err != nil {
+		return nil, err
+	}
+	level := &slog.HandlerOptions{Level: management.LogLevel}
+	log := slog.New(slog.NewTextHandler(logOutput, level))
+	if management.LogJSON {
+		log = slog.New(slog.NewJSONHandler(logOutput, level))
+	}
+	for _, p := range r.Unread() {
+		log.Warn("the bus server does not act on this key", "key", p.Key, "origin", p.Origin())
+	}
+	srv, err := server.Start(settings, server.Options{Logger: log})
+	if err != nil {
+		return nil, err
+	}
+	_, address, _ := strings.Cut(srv.URL(), "://")
+	log.Info("listening", "address", address, "url", srv.URL())
+	return srv, nil
+}
