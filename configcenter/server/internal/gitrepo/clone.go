@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -44,6 +45,7 @@ type clone struct {
 	remote    remote
 	timeout   time.Duration
 	temporary bool
+	files     int // in the folder of packs, after the latest update
 
 	mu  sync.RWMutex // held for writing to make or remove files that readers use
 	dir string       // empty until a temporary one is needed
@@ -107,13 +109,15 @@ func (c *clone) update(ctx context.Context, old references) (refs references, fe
 	if len(refs) == 0 {
 		return nil, false, errors.New("it has no branch or tag")
 	}
-	if maps.Equal(refs, old) && c.exists() {
+	// A cleaner of temporary files may have taken the oldest packs.
+	damaged := c.countFiles() < c.files
+	if maps.Equal(refs, old) && !damaged {
 		return refs, false, nil
 	}
 
 	alive := func() { watchdog.Reset(max(c.timeout, stallTimeout)) }
 	alive()
-	if err := c.makeDir(); err != nil {
+	if err := c.prepare(damaged); err != nil {
 		return nil, false, err
 	}
 	var obsolete []plumbing.Hash
@@ -141,6 +145,7 @@ func (c *clone) update(ctx context.Context, old references) (refs references, fe
 	}
 	if err == nil {
 		c.drop(obsolete)
+		c.files = c.countFiles()
 	}
 	return refs, fetched, err
 }
@@ -195,25 +200,30 @@ func (m *meter) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// exists is false once a cleaner of temporary files has been by.
-func (c *clone) exists() bool {
-	_, err := os.Stat(filepath.Join(c.dir, refsFile))
-	return err == nil
+func (c *clone) packDir() string { return filepath.Join(c.dir, "objects", "pack") }
+
+func (c *clone) countFiles() int {
+	files, _ := fs.Glob(os.DirFS(c.packDir()), "pack-*") // a folder that is gone has none
+	return len(files)
 }
 
-func (c *clone) makeDir() (err error) {
+// prepare makes the folder ready for a download.
+func (c *clone) prepare(damaged bool) (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if c.dir == "" {
-		c.mu.Lock()
-		defer c.mu.Unlock()
 		c.dir, err = os.MkdirTemp("", "virga-config-")
 		return err
 	}
+	if damaged {
+		err = os.RemoveAll(c.packDir())
+	}
 	// A download that broke off leaves its file behind.
-	leftovers, _ := filepath.Glob(filepath.Join(c.dir, "objects", "pack", "tmp_pack_*"))
+	leftovers, _ := filepath.Glob(filepath.Join(c.packDir(), "tmp_pack_*"))
 	for _, file := range leftovers {
 		_ = os.Remove(file)
 	}
-	return os.MkdirAll(c.dir, 0o700)
+	return errors.Join(err, os.MkdirAll(c.dir, 0o700))
 }
 
 func (c *clone) drop(packs []plumbing.Hash) {
@@ -254,6 +264,7 @@ func (c *clone) restore() references {
 	if err != nil || json.Unmarshal(data, &text) != nil {
 		return nil
 	}
+	c.files = max(1, c.countFiles())
 	refs := references{}
 	for name, hash := range text {
 		refs[name] = plumbing.NewHash(hash)

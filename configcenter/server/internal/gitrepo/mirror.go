@@ -15,6 +15,7 @@ const (
 	checkPause    = 100 * time.Millisecond // between contacts with one remote
 	trustAfter    = 2 * time.Second        // how long the fetch for a push answers requests
 	shortPatience = 250 * time.Millisecond // with a remote that is failing or slow
+	refreshLasts  = time.Minute            // for which requests are put down to a refresh event
 	longestRetry  = 15 * time.Second
 )
 
@@ -92,6 +93,9 @@ func (m *mirror) references(ctx context.Context) (func(plumbing.ReferenceName) (
 	}
 	m.mu.Lock()
 	refs := m.refs
+	if err != nil && refs != nil && ctx.Err() == nil && time.Since(m.expiredAt) < refreshLasts {
+		m.doubtFirmly(m.generation)
+	}
 	m.mu.Unlock()
 	if refs == nil || ctx.Err() != nil && err != nil {
 		return nil, err
@@ -170,12 +174,17 @@ func (m *mirror) pushed(ctx context.Context) error {
 		m.trustedUntil = time.Now().Add(trustAfter)
 		return nil
 	}
+	m.doubtFirmly(before)
+	return err
+}
+
+// doubtFirmly keeps an older doubt's generation. The caller holds mu.
+func (m *mirror) doubtFirmly(generation int) {
 	if m.doubt == nil {
-		m.doubt = &doubt{generation: before}
+		m.doubt = &doubt{generation: generation}
 	}
 	m.doubt.firm = true
 	m.nudge()
-	return err
 }
 
 func (m *mirror) expire() {
@@ -183,8 +192,7 @@ func (m *mirror) expire() {
 	defer m.mu.Unlock()
 	m.trustedUntil, m.expiredAt = time.Time{}, time.Now()
 	if m.doubt != nil {
-		m.doubt.firm = true
-		m.nudge()
+		m.doubtFirmly(m.generation)
 	}
 }
 

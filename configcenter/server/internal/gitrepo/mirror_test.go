@@ -95,6 +95,18 @@ func TestPushDuringAnOutageIsMadeUpFor(t *testing.T) {
 	f.wants("main", second)
 }
 
+func TestRefreshDuringAnOutageIsMadeUpFor(t *testing.T) {
+	t.Parallel()
+	repo, host, f := served(t, Settings{})
+	first, second := repo.Head(), repo.Commit(files{"a.yml": "v: 2"})
+	host.Down.Store(true)
+	f.Expire()
+	f.wants("main", first)
+	host.Down.Store(false)
+	testkit.Eventually(t, "the report", func() bool { return f.overtaken.Load() == 1 })
+	f.wants("main", second)
+}
+
 func TestRefreshRate(t *testing.T) {
 	t.Parallel()
 	repo, _, f := served(t, Settings{RefreshRate: time.Hour})
@@ -132,8 +144,12 @@ func TestBaseDirOutlastsARestartAndATemporaryOneIsRemoved(t *testing.T) {
 	contains(t, follow(t, s).wants("main", repo.Head()), "a.yml", "v: 1")
 
 	repo, _, f = served(t, Settings{})
+	oldest, _ := filepath.Glob(f.mirror.clone.packDir() + "/*.pack")
+	f.wants("main", repo.Commit(files{"b.txt": "b"}))
+	must(t, os.Remove(oldest[0]))
+	contains(t, f.wants("main", repo.Commit(files{"copy.txt": "v: 1"})), "copy.txt", "v: 1")
 	must(t, os.RemoveAll(f.mirror.clone.dir))
-	contains(t, f.wants("main", repo.Commit(files{"b.txt": "b"})), "b.txt", "b")
+	contains(t, f.wants("main", repo.Head()), "b.txt", "b")
 	f.Close()
 	if _, err := os.Stat(f.mirror.clone.dir); err == nil {
 		t.Error("the temporary copy is still there")
