@@ -158,7 +158,7 @@ func (r *run) beforeRetry(ctx context.Context, last *attempt, stay bool, n int) 
 	if stay {
 		pick = last.pick.Again()
 	} else if pick, err = r.service.balancer.Pick(r.choice); err != nil {
-		return pick, false, nil //nolint:nilerr // the last attempt says more than that no instance is left
+		return pick, false, nil // the last attempt says more than that no instance is left
 	}
 
 	now := time.Now()

@@ -35,7 +35,8 @@ type Call struct {
 	// Service and Command come from code, settings or the registry, and so are
 	// few. Both are empty for a request to a host that names no service.
 	Service, Command string
-	// Method and Path are the request's. Path has no query.
+	// Method and Path are the request's. Path has no query, and for a typed call
+	// is the route's pattern.
 	Method, Path string
 	Start        time.Time
 

@@ -27,7 +27,8 @@ type Stats struct {
 	Instances  []lb.InstanceStats
 }
 
-// Stats describes the services that the client holds, sorted by name.
+// Stats describes the services that the client holds, sorted by name. Routes
+// that give one name different URLs or timeouts have an entry each.
 func (c *Client) Stats() []Stats {
 	var all []Stats
 	for _, s := range c.all() {

@@ -239,7 +239,7 @@ func (w *watch) Read(p []byte) (int, error) {
 	}
 	n, err := w.body.Read(p)
 	if w.bounded {
-		if expired := w.clock(reading, false); expired != nil && err != nil && err != io.EOF {
+		if expired := w.clock(reading, false); expired != nil && err != nil && !errors.Is(err, io.EOF) {
 			err = expired
 		}
 	}

@@ -77,10 +77,11 @@ func (u *upload) Read(p []byte) (int, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.read += int64(n)
-	if u.length > 0 && (u.read > u.length || err == io.EOF && u.read < u.length) {
-		n, err = 0, fmt.Errorf("it is not of the stated length, %d bytes", u.length)
+	ended := err == io.EOF //nolint:errorlint // a wrapped EOF is a failure
+	if u.length > 0 && (u.read > u.length || ended && u.read < u.length) {
+		n, ended, err = 0, false, fmt.Errorf("it is not of the stated length, %d bytes", u.length)
 	}
-	if err != nil && err != io.EOF && !u.returned {
+	if err != nil && !ended && !u.returned {
 		u.err = err
 	}
 	if err != nil {

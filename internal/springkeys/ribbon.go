@@ -100,7 +100,7 @@ func (k callKeys) serviceNames() []string {
 	)
 	for _, prefix := range k.feignWide("client.config") {
 		blocks := k.Names(prefix, "connect-timeout", "read-timeout", "logger-level", "decode404", "dismiss404",
-			"default-request-headers", "default-query-parameters", "url")
+			"default-request-headers", "default-query-parameters", "follow-redirects", "url")
 		found = append(found, slices.DeleteFunc(blocks, func(name string) bool {
 			return names.Fold(name) == names.Fold(k.defaultBlock)
 		})...)
@@ -136,6 +136,8 @@ func (k callKeys) service(rules map[string]lb.Chooser) client.Service {
 	Set(r, &s.MaxConnections, Int(1, 1<<20),
 		slices.Concat(k.feignWide("httpclient.max-connections-per-route"), k.ribbon("MaxConnectionsPerHost"))...)
 	Set(r, &s.MaxResponseBytes, Size, k.ours("max-response-size")...)
+	acceptIf(r, slices.Concat(k.feign("follow-redirects"), k.ribbon("FollowRedirects"), k.feignWide("client.decode-slash"),
+		k.feignWide("compression.request.enabled"), k.feignWide("compression.response.enabled")), "false")
 	if k.name != "" {
 		Set(r, &s.URL, From(fixedURL), k.feignWide("client.config."+k.name+".url")...)
 	}

@@ -108,6 +108,7 @@ PREFIX.client.config.default.defaultRequestHeaders.Accept=a/b
 PREFIX.client.config.users.read-timeout=4
 PREFIX.client.config.users.logger-level=NONE
 PREFIX.client.config.users.dismiss404=true
+PREFIX.client.config.users.followRedirects=false
 PREFIX.client.config.users.url=127.0.0.1:9/base
 PREFIX.client.config.users.default-request-headers.X-Team[0]=south
 PREFIX.client.config.users.default-request-headers.X-Team[1]=east
@@ -137,8 +138,9 @@ feign.client.config.users.errorDecoder=com.example.Decoder
 zuul.ribbon.eager-load.enabled=true
 stock.ribbon.ReadTimeOutMs=5
 ribbon.eureka.enabled=false
+ribbon.FollowRedirects=true
 `)
-	if s := Client(r, nil); r.Err() != nil || len(r.Unread()) != 4 || len(s.Services) != 1 {
+	if s := Client(r, nil); r.Err() != nil || len(r.Unread()) != 5 || len(s.Services) != 1 {
 		t.Errorf("error %v, unread %v, services %v", r.Err(), r.Unread(), s.Services)
 	}
 }
