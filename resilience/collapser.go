@@ -199,9 +199,9 @@ type collapserCounts struct {
 	sizes     histogram
 }
 
-func (c *collapserCounts) add(other *collapserCounts) {
+func (c *collapserCounts) Add(other *collapserCounts) {
 	c.fromCache += other.fromCache
-	c.sizes.add(&other.sizes)
+	c.sizes.Add(&other.sizes)
 }
 
 func (s *Set) defineCollapser(name string, code CollapserSettings) *collapserState {

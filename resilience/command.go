@@ -18,9 +18,10 @@ type Fallback[T any] func(ctx context.Context, cause error) (T, error)
 type Command[T any] struct{ circuit *Circuit }
 
 // New returns a command that stands alone, in a [Set] of its own that keeps no
-// goroutines and needs no closing. Make it once and keep it.
+// goroutines and needs no closing. Make it once and keep it. MaxConcurrent is
+// its limit under either isolation.
 func New[T any](name string, settings Settings) (Command[T], error) {
-	c, err := newSet(Options{}, false).Define(Spec{Name: name, Settings: settings})
+	c, err := newSet(Options{}, false).Define(Spec{Name: name, Settings: settings, Pool: PoolSettings{CoreSize: settings.MaxConcurrent}})
 	return For[T](c), err
 }
 

@@ -21,8 +21,13 @@ type workContext struct {
 	// on, so there is no need to register with it.
 	watched   bool
 	unlink    func() bool
-	followers []func()
-	inline    [2]func()
+	followers *follower
+}
+
+// follower is a derived context's entry in a doubly linked list.
+type follower struct {
+	cancel     func() // nil once removed
+	prev, next *follower
 }
 
 type workKey struct{}
@@ -90,23 +95,30 @@ func (c *workContext) AfterFunc(f func()) (stop func() bool) {
 		go f()
 		return func() bool { return false }
 	}
-	if c.followers == nil {
-		c.followers = c.inline[:0]
+	entry := &follower{cancel: f, next: c.followers}
+	if entry.next != nil {
+		entry.next.prev = entry
 	}
-	i, stopped := len(c.followers), false
-	c.followers = append(c.followers, f)
-	return func() bool {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.err != nil || stopped {
-			return false
-		}
-		stopped, c.followers[i] = true, nil
-		for n := len(c.followers); n > 0 && c.followers[n-1] == nil; n-- {
-			c.followers = c.followers[:n-1]
-		}
-		return true
+	c.followers = entry
+	return func() bool { return c.unfollow(entry) }
+}
+
+func (c *workContext) unfollow(f *follower) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err != nil || f.cancel == nil {
+		return false
 	}
+	if f.prev == nil {
+		c.followers = f.next
+	} else {
+		f.prev.next = f.next
+	}
+	if f.next != nil {
+		f.next.prev = f.prev
+	}
+	*f = follower{}
+	return true
 }
 
 func (c *workContext) cancel(err error) {
@@ -120,15 +132,14 @@ func (c *workContext) cancel(err error) {
 		close(c.done)
 	}
 	followers, unlink := c.followers, c.unlink
+	c.followers = nil
 	c.mu.Unlock()
 
 	if unlink != nil {
 		unlink()
 	}
-	for _, f := range followers {
-		if f != nil {
-			f()
-		}
+	for f := followers; f != nil; f = f.next {
+		f.cancel()
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"math"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -157,5 +158,24 @@ func TestLatencyPercentilesAndExpiry(t *testing.T) {
 		if len(stats.Outcomes) != 0 || stats.Requests != 0 || stats.Execution.Max != 0 {
 			t.Errorf("stats after the windows have passed = %+v", stats)
 		}
+	})
+}
+
+// pipeViewer is a connection whose other end reads nothing.
+type pipeViewer struct {
+	net.Conn
+	header http.Header
+}
+
+func (v pipeViewer) Header() http.Header { return v.header }
+func (pipeViewer) WriteHeader(int)       {}
+
+func TestStalledViewerIsDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ours, theirs := net.Pipe()
+		defer theirs.Close()
+		start := time.Now()
+		emptySet(t).StreamHandler().ServeHTTP(pipeViewer{ours, http.Header{}}, httptest.NewRequest(http.MethodGet, "/", nil))
+		want(t, "dropped after", time.Since(start), 10*time.Second)
 	})
 }

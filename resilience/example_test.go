@@ -40,7 +40,8 @@ func ExampleSet() {
 	defer set.Close()
 	circuit, err := set.Define(resilience.Spec{Name: "Stock#Count", Group: "stock"})
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	for range 3 {
 		_, err := resilience.For[int](circuit).Do(context.Background(), func(context.Context) (int, error) {

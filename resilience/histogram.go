@@ -29,7 +29,7 @@ func (h *histogram) observe(v int64) {
 	h.bins[min(shift<<subBits+int(v>>shift), bins-1)]++
 }
 
-func (h *histogram) add(other *histogram) {
+func (h *histogram) Add(other *histogram) {
 	if other.count == 0 {
 		return
 	}

@@ -47,7 +47,7 @@ func (nativeJudge) verdict(_ instant, due bool) verdict {
 
 type health struct{ requests, errors int64 }
 
-func (h *health) add(other *health) {
+func (h *health) Add(other *health) {
 	h.requests += other.requests
 	h.errors += other.errors
 }
@@ -101,7 +101,7 @@ func (t *tally) addFailure(now instant) bool {
 func (t *tally) total(now instant) (h health) {
 	t.window.at(now)
 	for i := range t.window.buckets {
-		h.add(&t.window.buckets[i])
+		h.Add(&t.window.buckets[i])
 	}
 	return h
 }

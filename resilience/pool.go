@@ -36,7 +36,7 @@ type poolCounts struct {
 	maxActive          int
 }
 
-func (c *poolCounts) add(other *poolCounts) {
+func (c *poolCounts) Add(other *poolCounts) {
 	c.executed += other.executed
 	c.rejected += other.rejected
 	c.maxActive = max(c.maxActive, other.maxActive)

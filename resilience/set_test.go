@@ -249,3 +249,34 @@ func TestHooksAndLog(t *testing.T) {
 		}
 	})
 }
+
+func TestALoneCommandKeepsItsLimitAndNoGoroutines(t *testing.T) {
+	eachIsolation(t, func(t *testing.T, s resilience.Settings) {
+		s.MaxConcurrent, s.Breaker.Kind = 3, resilience.Native
+		cmd, err := resilience.New[string]("quotes", s)
+		if err != nil {
+			t.Fatal(err)
+		}
+		want(t, "calls admitted", admitted(t, cmd, 10), 3)
+	})
+}
+
+func TestClientErrorsLeaveTheCircuitClosed(t *testing.T) {
+	for _, kind := range []resilience.BreakerKind{resilience.Hystrix, resilience.Native} {
+		cmd := command(t, resilience.Settings{Timeout: testkit.Patience, Breaker: resilience.BreakerSettings{Kind: kind, SleepWindow: time.Hour}})
+		answer := func(status statusError) error {
+			_, err := cmd.Do(t.Context(), func(context.Context) (string, error) { return "", status }, spare)
+			return err
+		}
+		for i := range 100 {
+			status := []statusError{400, 404, 409}[i%3]
+			want(t, "error", answer(status), error(status))
+		}
+		value, _ := cmd.Do(t.Context(), succeed, spare)
+		want(t, "value", value, "real")
+		for range 100 {
+			wantIs(t, answer(503), nil)
+		}
+		awaitState(t, cmd.Circuit(), resilience.Open)
+	}
+}

@@ -147,7 +147,7 @@ type counts struct {
 	thrown, emits, fallbackEmits, collapsed, maxRunning int64
 }
 
-func (c *counts) add(other *counts) {
+func (c *counts) Add(other *counts) {
 	for i, n := range other.outcomes {
 		c.outcomes[i] += n
 	}
@@ -164,9 +164,9 @@ func (c *counts) add(other *counts) {
 // latencies are in microseconds.
 type latencies struct{ execution, total histogram }
 
-func (l *latencies) add(other *latencies) {
-	l.execution.add(&other.execution)
-	l.total.add(&other.total)
+func (l *latencies) Add(other *latencies) {
+	l.execution.Add(&other.execution)
+	l.total.Add(&other.total)
 }
 
 func (m *meter) configure(s Settings) {
@@ -200,5 +200,5 @@ func (m *meter) count(more counts) {
 	now := clock()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.counts.at(now).add(&more)
+	m.counts.at(now).Add(&more)
 }

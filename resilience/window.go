@@ -18,7 +18,7 @@ func clock() instant { return time.Since(epoch) }
 
 type bucket[B any] interface {
 	*B
-	add(other *B)
+	Add(other *B)
 }
 
 // window is a ring of buckets that covers the recent past. Its owner locks it.
@@ -42,7 +42,7 @@ func (w *window[B, P]) resize(now instant, length time.Duration, buckets int) {
 			age := time.Duration(i) * w.width
 			if back := age / width; back < time.Duration(buckets) {
 				old := &w.buckets[(w.head-i+len(w.buckets))%len(w.buckets)]
-				P(&next.buckets[(buckets-int(back))%buckets]).add(old)
+				P(&next.buckets[(buckets-int(back))%buckets]).Add(old)
 			}
 		}
 	}
@@ -70,6 +70,6 @@ func (w *window[B, P]) advance(now instant) {
 func (w *window[B, P]) sum(now instant, total P) {
 	w.at(now)
 	for i := range w.buckets {
-		total.add(&w.buckets[i])
+		total.Add(&w.buckets[i])
 	}
 }
