@@ -101,12 +101,23 @@ func TestKillingTheConsulLeaderAndThenTheRestFailsNoCall(t *testing.T) {
 	followers := slices.DeleteFunc(slices.Clone(agents), func(a *consultest.Agent) bool { return a == leader })
 	// The worst case: the only provider is registered with the leader itself.
 	start(t, "shop-user-center", onConsul(leader)...)
-	stop := keepShopping(t, start(t, "shop-business", onConsul(followers[0])...))
+	business := start(t, "shop-business", onConsul(followers[0])...)
+	stop := keepShopping(t, business)
+	node, err := leader.API.Agent().NodeName()
+	if err != nil {
+		t.Fatal(err)
+	}
 
 	leader.Kill()
 	awaitPassingInConsul(t, followers[0], "shop-user-center", 0)
+	// Consul would remove the dead server by itself, some seconds later.
+	testkit.Eventually(t, "the provider to go with its node", func() bool {
+		_ = followers[0].API.Agent().ForceLeave(node) // tried again until it has worked
+		left, _, err := followers[0].API.Catalog().Service("shop-user-center", "", nil)
+		return err == nil && len(left) == 0
+	})
 	stop()
-	stop = keepShopping(t, start(t, "shop-business", onConsul(followers[1])...))
+	stop = keepShopping(t, business)
 	for _, agent := range followers {
 		agent.Kill()
 	}

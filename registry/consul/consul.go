@@ -134,6 +134,7 @@ type Client struct {
 	watches  chan struct{} // one place for each blocking query of a single service
 	reads    chan struct{}
 	shared   *sharedWatch
+	lastUp   lastUp
 }
 
 // New returns a Client without contacting Consul. The caller must Close it, and
@@ -154,7 +155,7 @@ func New(s Settings) (*Client, error) {
 	for service, q := range s.Queries {
 		c.queries[names.Fold(service)] = q
 	}
-	c.shared = newSharedWatch(c)
+	c.shared, c.lastUp.services = newSharedWatch(c), map[string]survivors{}
 	return c, nil
 }
 

@@ -70,6 +70,19 @@ func TestFrozenConsulHoldsNoCallForEver(t *testing.T) {
 	}
 }
 
+func TestInstanceOfALostAgentIsOnlyALastResort(t *testing.T) {
+	const orphan = `{"Node":{"Node":"m"},"Service":{"ID":"a"},"Checks":[{"CheckID":"serfHealth","Status":"critical"}]}`
+	for other, want := range map[string]string{"passing": "a=UNKNOWN b=UP", "critical": "a=UP b=DOWN"} {
+		c := open(t, mock(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("X-Consul-LastContact", "0")
+			fmt.Fprintf(w, `[%s,{"Node":{"Node":"n"},"Service":{"ID":"b"},"Checks":[{"Status":%q}]}]`, orphan, other)
+		}))
+		if got := describe(lookUp(t, c, "ledger")); got != want {
+			t.Errorf("beside a %s instance: %s, want %s", other, got, want)
+		}
+	}
+}
+
 func TestServiceHiddenByACLsIsAnError(t *testing.T) {
 	c := open(t, mock(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("X-Consul-LastContact", "0")

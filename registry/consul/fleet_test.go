@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/virga/virga/internal/consultest"
+	"github.com/virga/virga/internal/testkit"
 	"github.com/virga/virga/registry"
 )
 
@@ -91,18 +92,29 @@ func TestCallersKeepTheirInstancesWhileServersDie(t *testing.T) {
 	cutOff.await(t, "a=UP b=UP")
 	billing.await(t, "only=UP")
 
+	leaderNode, err := leader.API.Agent().NodeName()
+	must(t, err)
 	dying.Store(true)
 	leader.Kill()
 	newcomer := registry.Announce(onSurvivor, instance("ledger", "c"), registry.RegistrationOptions{})
-	ledger.await(t, "a=UNKNOWN b=UP c=UP")
+	// Consul would remove the dead server by itself, some seconds later.
+	testkit.Eventually(t, "the dead server to be removed", func() bool {
+		_ = survivors[0].API.Agent().ForceLeave(leaderNode) // it has no effect until the death is noticed
+		return *ledger.Load() == "b=UP c=UP"
+	})
 	must(t, newcomer.Close(t.Context()))
-	ledger.await(t, "a=UNKNOWN b=UP")
-	billing.await(t, "only=UP")
+	ledger.await(t, "b=UP")
 	cutOff.await(t, "a=UP b=UP")
+	services, _, err := onSurvivor.Services(t.Context(), 0)
+	if got := describe(lookUp(t, onSurvivor, "billing")); got != "only=UP" || !slices.Contains(services, "billing") {
+		t.Errorf("stranded: instances %q, services %q, %v", got, services, err)
+	}
+	must(t, onSurvivor.Register(t.Context(), instance("billing", "relief")))
+	billing.await(t, "relief=UP")
 
 	// With no quorum left, a caller that starts now still finds its service.
 	survivors[1].Kill()
-	if got := describe(lookUp(t, open(t, heartbeats(survivors[0])), "billing")); got != "only=UP" {
+	if got := describe(lookUp(t, open(t, heartbeats(survivors[0])), "billing")); got != "relief=UP" {
 		t.Errorf("without a quorum: %q", got)
 	}
 }

@@ -16,7 +16,6 @@ const agentCheck = "serfHealth"
 
 // instances converts Consul's answer, in an order that does not vary.
 func instances(entries []*api.ServiceEntry, zoneKey string) []registry.Instance {
-	entries = slices.DeleteFunc(entries, func(e *api.ServiceEntry) bool { return e == nil || e.Service == nil || e.Node == nil })
 	slices.SortFunc(entries, func(a, b *api.ServiceEntry) int {
 		return cmp.Or(cmp.Compare(a.Service.ID, b.Service.ID), cmp.Compare(a.Node.Node, b.Node.Node))
 	})

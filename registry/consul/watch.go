@@ -18,21 +18,34 @@ var errHidden = errors.New("the ACL token may see none of its instances; it need
 
 // Watch implements [registry.Watcher]. It also finds the instances that are
 // registered under the service's [Name].
+//
+// An instance may outlive its agent. While a service has no other instance up,
+// those whose agent is lost count as Up, and those that Consul has removed along
+// with their node are kept for 15 minutes.
 func (c *Client) Watch(ctx context.Context, service string, since registry.Version) ([]registry.Instance, registry.Version, error) {
 	entries, index, err := c.watch(ctx, service, uint64(since))
 	if err != nil {
 		return nil, 0, err
 	}
-	return instances(entries, c.settings.ZoneKey), registry.Version(index), nil
+	list, err := c.withStranded(ctx, service, entries)
+	if err != nil {
+		return nil, 0, err
+	}
+	return list, registry.Version(index), nil
 }
 
-func (c *Client) watch(ctx context.Context, service string, since uint64) ([]*api.ServiceEntry, uint64, error) {
-	spellings := slices.DeleteFunc(slices.Compact([]string{service, Name(service)}), func(s string) bool { return s == "" })
+func (c *Client) queryFor(service string) Query {
 	query := c.queries[names.Fold(service)]
 	query.Datacenter = cmp.Or(query.Datacenter, c.settings.Query.Datacenter)
 	if query.Tags == nil {
 		query.Tags = c.settings.Query.Tags
 	}
+	return query
+}
+
+func (c *Client) watch(ctx context.Context, service string, since uint64) ([]*api.ServiceEntry, uint64, error) {
+	spellings := slices.DeleteFunc(slices.Compact([]string{service, Name(service)}), func(s string) bool { return s == "" })
+	query := c.queryFor(service)
 	switch {
 	case since == 0 || len(spellings) == 0:
 		return c.read(ctx, spellings, query)
@@ -109,6 +122,22 @@ func (c *Client) Services(ctx context.Context, since registry.Version) ([]string
 		management := strings.HasSuffix(name, "-management") && slices.Contains(tags, "management")
 		if name != "consul" && !management {
 			services = append(services, name)
+		}
+	}
+	listed := make(map[string]bool, len(catalog))
+	for name := range catalog {
+		listed[serviceKey(name)] = true
+	}
+	for _, name := range c.lastUp.names() {
+		if listed[serviceKey(name)] || c.queryFor(name).Datacenter != c.settings.Query.Datacenter {
+			continue
+		}
+		stranded, err := c.stranded(ctx, name)
+		if err != nil {
+			return nil, 0, err
+		}
+		for _, e := range stranded {
+			services = append(services, strings.ToLower(e.Service.Service))
 		}
 	}
 	slices.Sort(services)
