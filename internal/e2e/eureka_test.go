@@ -9,10 +9,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/virga/virga/internal/testkit"
 )
@@ -22,40 +19,6 @@ const (
 	// Calls made before a provider has registered must not open the breaker.
 	noBreakerFlag = "--hystrix.command.default.circuitBreaker.enabled=false"
 )
-
-// A shopper calls the shop without a break, and fails the test for any answer
-// that is not the provider's.
-type shopper struct {
-	t     *testing.T
-	calls atomic.Int64
-}
-
-func startShopper(t *testing.T, business *server) *shopper {
-	url := business.URL() + "/api/v1/business/get/11"
-	awaitBody(t, url, `"degraded":false`)
-	s := &shopper{t: t}
-	var wg sync.WaitGroup
-	t.Cleanup(wg.Wait)
-	wg.Go(func() {
-		for tick := time.Tick(5 * time.Millisecond); ; <-tick {
-			status, body := request(t, http.MethodGet, url)
-			if t.Context().Err() != nil {
-				return
-			}
-			if status != http.StatusOK || !strings.Contains(body, `"degraded":false`) {
-				t.Errorf("call %d: %d %s", s.calls.Load(), status, body)
-			}
-			s.calls.Add(1)
-		}
-	})
-	return s
-}
-
-func (s *shopper) carryOn() {
-	s.t.Helper()
-	enough := s.calls.Load() + 50
-	testkit.Eventually(s.t, "more calls", func() bool { return s.calls.Load() >= enough })
-}
 
 // The file is the manual's own, on free ports.
 func TestKillingEurekaPeersFailsNoCall(t *testing.T) {
@@ -92,17 +55,18 @@ func TestKillingEurekaPeersFailsNoCall(t *testing.T) {
 	for _, url := range urls {
 		awaitBody(t, url+"apps/SHOP-USER-CENTER", first.Addr)
 	}
-	shop := startShopper(t, business)
+	defer keepShopping(t, business)()
+	carryOn := func() { keepShopping(t, business)() }
 
 	// Everyone was using the first peer. Without it, the provider is replaced.
 	peers[0].Kill()
-	shop.carryOn()
+	carryOn()
 	second := start(t, "shop-user-center", zone, "--logging.level.root=debug")
 	testkit.Eventually(t, "a call to reach the new provider", func() bool { return second.logged(`"msg":"start"`) > 0 })
 	if err := first.Stop(t.Context()); err != nil {
 		t.Error(err)
 	}
-	shop.carryOn()
+	carryOn()
 
 	// The first fetch that a restarted peer answers is already right.
 	peers[0] = startPeer(0)
@@ -115,9 +79,9 @@ func TestKillingEurekaPeersFailsNoCall(t *testing.T) {
 	})
 	peers[1].Kill()
 	peers[2].Kill()
-	shop.carryOn()
+	carryOn()
 	peers[0].Kill()
-	shop.carryOn()
+	carryOn()
 
 	for _, s := range append(peers, first, second, business) {
 		if s.logged("s3cret") > 0 {
@@ -136,20 +100,21 @@ func TestLosingTheWholeEurekaRegistryFailsNoCall(t *testing.T) {
 		"--eureka.instance.instance-id=${spring.application.name}:${spring.cloud.client.ipAddress}:${spring.application.instance_id:${server.port}}")
 	business := start(t, "shop-business", eurekaURLKey+url, noBreakerFlag)
 	registry := start(t, "virga registry", "--server.port="+port)
-	shop := startShopper(t, business)
+	defer keepShopping(t, business)()
+	carryOn := func() { keepShopping(t, business)() }
 
 	registry.Kill()
-	shop.carryOn()
+	carryOn()
 	registry = start(t, "virga registry", "--server.port="+port)
 	awaitBody(t, url+"apps/SHOP-USER-CENTER/shop-user-center:"+users.Addr, "<zone>north</zone>")
 	awaitBody(t, url+"apps", "SHOP-BUSINESS")
 	awaitBody(t, registry.URL(), "north × 1")
-	shop.carryOn()
+	carryOn()
 
 	if err := registry.Stop(t.Context()); err != nil {
 		t.Errorf("the registry did not stop cleanly under a long poll: %v", err)
 	}
-	shop.carryOn()
+	carryOn()
 }
 
 func TestRegistryAccess(t *testing.T) {
