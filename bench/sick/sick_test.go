@@ -4,7 +4,9 @@
 //	go test ./sick -bench . -benchtime 1x
 //
 // It reports the calls that failed, those that took over 100 ms, the 99th
-// percentile, and the requests that instances got beyond one a call.
+// percentile, and the requests that instances got beyond one a call. stall-ms
+// is the latest that a call started: near 100, the machine was too busy for the
+// count of slow calls to mean anything.
 package sick
 
 import (
@@ -95,12 +97,14 @@ func compare(b *testing.B, contenders []contender, after time.Duration, sicken f
 				total.slow += r.slow
 				total.requests += r.requests
 				total.p99 += r.p99
+				total.stall = max(total.stall, r.stall)
 			}
 			runs := float64(b.N)
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(float64(total.failed)/runs, "failed")
 			b.ReportMetric(float64(total.slow)/runs, "slow")
 			b.ReportMetric(total.p99.Seconds()*1000/runs, "p99-ms")
+			b.ReportMetric(total.stall.Seconds()*1000, "stall-ms")
 			b.ReportMetric(100*(float64(total.requests)/runs/calls-1), "%extra-load")
 		})
 	}
@@ -108,7 +112,7 @@ func compare(b *testing.B, contenders []contender, after time.Duration, sicken f
 
 type result struct {
 	failed, slow, requests int64
-	p99                    time.Duration
+	p99, stall             time.Duration
 }
 
 // run starts calls on a schedule, whether or not the earlier ones have ended.
@@ -131,6 +135,7 @@ func run(b *testing.B, c contender, after time.Duration, sicken func([]*instance
 	for n := range calls {
 		due := time.Duration(n) * interval
 		time.Sleep(due - time.Since(start))
+		r.stall = max(r.stall, time.Since(start)-due)
 		if due == after {
 			sicken(fleet)
 		}
@@ -146,7 +151,7 @@ func run(b *testing.B, c contender, after time.Duration, sicken func([]*instance
 
 	slices.Sort(took)
 	fast, _ := slices.BinarySearch(took, tooSlow)
-	r = result{failed: failed.Load(), slow: int64(calls - fast), p99: took[calls*99/100]}
+	r.failed, r.slow, r.p99 = failed.Load(), int64(calls-fast), took[calls*99/100]
 	for _, i := range fleet {
 		r.requests += i.requests.Load()
 	}
