@@ -101,8 +101,11 @@ hystrix.command.default.execution.isolation.thread:
 	host.Down.Store(true)
 	refreshPrints(0, mended)
 	authorized := strings.Replace(config.URL(), "://", "://user:config-s3cret@", 1)
+	if status, body := request(t, http.MethodPost, authorized+"/bus/refresh"); status != http.StatusNoContent {
+		t.Errorf("bus refresh on the config server: %d %s", status, body)
+	}
 	awaitBody(t, authorized+"/actuator/health/configServer", "UNREACHABLE")
-	if status, body := request(t, http.MethodGet, config.URL()+"/actuator/health"); status != http.StatusOK {
+	if status, body := request(t, http.MethodGet, config.URL()+"/health"); status != http.StatusOK {
 		t.Errorf("health while git is down: %d %s", status, body)
 	}
 	for _, s := range []*server{nats, config, business} {
@@ -131,7 +134,7 @@ func TestReplicasCatchUpAfterTheBusRestarts(t *testing.T) {
 		}
 	}
 	switchTo("new", func() {
-		if status, body := request(t, http.MethodPost, config.URL()+"/bus/refresh"); status != http.StatusNoContent {
+		if status, body := request(t, http.MethodPost, config.URL()+"/actuator/busrefresh"); status != http.StatusNoContent {
 			t.Errorf("bus refresh on the config server: %d %s", status, body)
 		}
 	})

@@ -59,7 +59,15 @@ func buildConfig(svc *service.Service) (http.Handler, error) {
 			srv.Expire()
 		}
 	})
-	return http.StripPrefix(c.Prefix, srv), nil
+	handler := http.StripPrefix(c.Prefix, srv)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/health", "/refresh", "/bus/refresh", "/hystrix.stream":
+			http.NotFound(w, r) // which leaves the old management paths to the service
+		default:
+			handler.ServeHTTP(w, r)
+		}
+	}), nil
 }
 
 // warnOfChanges says when one of the keys, which were read once, changes.

@@ -45,6 +45,7 @@ type clone struct {
 	remote    remote
 	timeout   time.Duration
 	temporary bool
+	maxPacks  int
 	files     int // in the folder of packs, after the latest update
 
 	mu  sync.RWMutex // held for writing to make or remove files that readers use
@@ -52,7 +53,7 @@ type clone struct {
 }
 
 func newClone(r remote, s Settings) *clone {
-	c := &clone{remote: r, timeout: s.Timeout, temporary: s.BaseDir == ""}
+	c := &clone{remote: r, timeout: s.Timeout, maxPacks: maxPacks, temporary: s.BaseDir == ""}
 	if !c.temporary {
 		c.dir = filepath.Join(s.BaseDir, fmt.Sprintf("%.8x", sha256.Sum256([]byte(Redact(s.URI)))))
 	}
@@ -126,7 +127,7 @@ func (c *clone) update(ctx context.Context, old references) (refs references, fe
 		if err != nil {
 			return err
 		}
-		full := len(packs) >= maxPacks
+		full := len(packs) >= c.maxPacks
 		req := request(s, offer, old, refs, full)
 		if fetched = len(req.Wants) > 0; !fetched {
 			return nil

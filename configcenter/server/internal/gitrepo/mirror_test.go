@@ -163,7 +163,8 @@ func TestPacksDoNotPileUp(t *testing.T) {
 	f := follow(t, Settings{URI: url})
 	c := f.mirror.clone
 	var refs references
-	for i := range maxPacks + 2 {
+	c.maxPacks = 4
+	for i := range c.maxPacks + 2 {
 		repo.Git("commit", "--quiet", "--allow-empty", fmt.Sprint("--message=", i))
 		var err error
 		refs, _, err = c.update(t.Context(), refs)
