@@ -237,7 +237,7 @@ func TestRateLimits(t *testing.T) {
 	run := func(path, want string, header ...string) {
 		t.Helper()
 		var got []string
-		for range strings.Fields(want) {
+		for range strings.FieldsSeq(want) {
 			got = append(got, fmt.Sprint(r.get(path, header...).StatusCode))
 		}
 		equal(t, fmt.Sprint(path, header), strings.Join(got, " "), want)

@@ -57,7 +57,7 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	switch limit := b.x.maxBodyBytes(); {
 	case limit > 0 && b.size > limit:
 		n, err = 0, errLargeBody
-	case err == io.EOF:
+	case errors.Is(err, io.EOF):
 		b.fillTrailer()
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		err = errSlowBody
@@ -125,7 +125,7 @@ func (b *requestBody) failure() error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.err == io.EOF {
+	if errors.Is(b.err, io.EOF) {
 		return nil
 	}
 	return b.err
@@ -142,7 +142,7 @@ func (x *Exchange) beginResponse() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch {
-	case b.err == io.EOF:
+	case errors.Is(b.err, io.EOF):
 	case b.started || x.result.Backend != "":
 		x.w.Header().Set("Connection", "close")
 	default:
@@ -155,7 +155,7 @@ func (x *Exchange) beginResponse() {
 // the time that net/http will spend on what is left.
 func (b *requestBody) finish() {
 	b.mu.Lock()
-	whole := b.err == io.EOF
+	whole := errors.Is(b.err, io.EOF)
 	b.sealed = true
 	interrupted := b.busy && b.x.control.SetReadDeadline(time.Unix(1, 0)) == nil
 	b.mu.Unlock()

@@ -159,7 +159,7 @@ func TestUnhealthyInstanceGetsNoCalls(t *testing.T) {
 func TestSemaphore(t *testing.T) {
 	t.Parallel()
 	arrived, release := make(chan struct{}, 2), make(chan struct{})
-	r := newRig(t, func(s *client.Settings) { s.Default.ReadTimeout = testkit.Patience }).echoes("other")
+	r := newRig(t).echoes("other")
 	r.backend("narrow", func(http.ResponseWriter, *http.Request) {
 		arrived <- struct{}{}
 		<-release
@@ -214,6 +214,6 @@ func TestClientsDeadlineCannotOpenTheCircuit(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		r.expect(map[string]string{"/shop/a": "shop /a"})
+		equal(t, "breaker", r.get("/shop/a").where(), "shop /a")
 	}
 }

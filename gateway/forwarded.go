@@ -135,7 +135,7 @@ func (x *Exchange) relocate(location, backend string) string {
 		origin = x.believed("X-Forwarded-Proto", schemeOf(x.Request)) + "://" + x.believed("X-Forwarded-Host", x.Request.Host)
 	}
 	rest, ok := strings.CutPrefix(path, x.mapping.backend)
-	if !ok || !strings.HasPrefix(path, "/") || rest != "" && !strings.Contains("/?#", rest[:1]) {
+	if !ok || !strings.HasPrefix(path, "/") || rest != "" && !strings.ContainsAny(rest[:1], "/?#") {
 		return location
 	}
 	path = strings.TrimSuffix(x.believed("X-Forwarded-Prefix", ""), "/") + x.mount + withoutParams(x.mapping.public) + rest

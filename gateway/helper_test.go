@@ -40,7 +40,7 @@ func newRig(t *testing.T, tune ...func(*client.Settings)) *rig {
 	r := &rig{t: t, registry: static.New()}
 	r.cache = registry.NewCache(r.registry, registry.CacheOptions{})
 	t.Cleanup(r.cache.Close)
-	var s client.Settings
+	s := client.Settings{Default: client.Service{ConnectTimeout: testkit.Patience, ReadTimeout: testkit.Patience}}
 	for _, change := range tune {
 		change(&s)
 	}

@@ -46,7 +46,7 @@ func setRawPath(u *url.URL, raw string) {
 	// valid, so the few bytes that are not have to be encoded.
 	var b strings.Builder
 	for i := range len(raw) {
-		if c := raw[i : i+1]; raw[i] <= ' ' || raw[i] >= 0x7f || strings.Contains("\"<>\\^`{|}", c) {
+		if c := raw[i : i+1]; raw[i] <= ' ' || raw[i] >= 0x7f || strings.ContainsAny(c, "\"<>\\^`{|}") {
 			b.WriteString(url.PathEscape(c))
 		} else {
 			b.WriteString(c)

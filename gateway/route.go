@@ -209,7 +209,7 @@ func (c *config) mapPath(rt *route, raw string) mapping {
 }
 
 // vet checks the path that the backend would get, which a rewrite may have made
-// unsafe. It also looks for /actuator just below the route's prefix or URL,
+// unsafe. It also looks for management just below a kept prefix or a URL's path,
 // which is where a backend with a context path has it.
 func (m mapping) vet(rt *route) (management, ok bool) {
 	var space [2]string
@@ -222,8 +222,7 @@ func (m mapping) vet(rt *route) (management, ok bool) {
 		root += rt.own
 	}
 	for _, path := range readings {
-		_, below := cutSegments(path, root)
-		if name, _ := ant.Next(below, '/'); strings.EqualFold(name, "actuator") || isManagement(path) {
+		if _, below := cutSegments(path, root); isManagement(path) || root > 0 && isManagement(below) {
 			return true, true
 		}
 	}

@@ -126,7 +126,7 @@ func TestManagementPathsAreNotForwarded(t *testing.T) {
 		"/shop/actuator;a/env", "/shop/;/actuator/env", "/shop/actuator%2Fenv", `/shop/actuator\env`, "/shop/%2Factuator/x",
 		"/shop/refresh", "/shop/refresh/", "/shop/refresh;x", "/shop/refresh.json", "/shop/health", "/shop/hystrix.stream",
 		"/shop/bus/refresh", "/shop/bus%2Frefresh", "/shop/bus/refresh/billing", "/shop/env", "/shop/heapdump",
-		"/shop/context/actuator/bus-refresh", "/shop/a/actuator/actuator/env", "/accounts/actuator/custom", "/moved/v1/refresh",
+		"/shop/context/actuator/bus-refresh", "/shop/a/actuator/actuator/env", "/accounts/actuator/custom", "/accounts/refresh", "/moved/v1/refresh",
 		"/shop/health/actuator/env", "/auth/actuator/env", "/auth/bus/refresh", "/auth/actuator/health;%2Fx",
 	} {
 		equal(t, target, r.send(http.MethodPost, target, "").where(), "404")
@@ -135,7 +135,7 @@ func TestManagementPathsAreNotForwarded(t *testing.T) {
 		"/auth/refresh": "auth /refresh", "/auth/actuator/health": "auth /actuator/health",
 		"/shop/token/refresh": "shop /token/refresh", "/shop/parts/actuator/7": "shop /parts/actuator/7",
 		"/shop/health/plans": "shop /health/plans", "/shop/bus/12": "shop /bus/12", "/shop/refreshments": "shop /refreshments",
-		"/accounts/refresh": "shop /accounts/refresh", "/shop/env.js": "shop /env.js",
+		"/accounts/7/refresh": "shop /accounts/7/refresh", "/shop/env.js": "shop /env.js",
 	})
 }
 

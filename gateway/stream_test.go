@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -27,17 +28,24 @@ func noise(size int64) io.Reader { return io.LimitReader(rand.NewChaCha8([32]byt
 func TestEventsArriveAtOnceAndOutliveEveryTimeout(t *testing.T) {
 	bothProtocols(t, func(t *testing.T, http2 bool) {
 		const timeout = time.Second
-		next, left := make(chan string), make(chan struct{})
+		type stream struct {
+			next chan string
+			left chan struct{}
+		}
+		var streams sync.Map
 		r := newRig(t, func(s *client.Settings) {
 			s.Default = client.Service{ConnectTimeout: timeout, ReadTimeout: timeout, Retry: &client.Retry{}}
 		})
 		r.backend("ticker", func(w http.ResponseWriter, req *http.Request) {
-			defer close(left)
+			s := stream{make(chan string), make(chan struct{})}
+			defer close(s.left)
+			streams.Store(req.RemoteAddr, s)
+			w.Header().Set("X-Stream", req.RemoteAddr)
 			w.Header().Set("Content-Type", "text/event-stream")
 			for {
 				w.(http.Flusher).Flush()
 				select {
-				case event := <-next:
+				case event := <-s.next:
 					fmt.Fprint(w, event)
 				case <-req.Context().Done():
 					return
@@ -49,19 +57,25 @@ func TestEventsArriveAtOnceAndOutliveEveryTimeout(t *testing.T) {
 		httpapi.SetTimeout(req.Header, 2*timeout)
 		// The backend sends nothing more until the last thing has arrived, so
 		// anything held back would hang the test.
-		resp := r.do(req)
+		var resp *http.Response
+		testkit.Eventually(t, "the stream to open within its short timeout", func() bool {
+			resp = r.do(req)
+			return resp.StatusCode == http.StatusOK
+		})
+		opened, _ := streams.Load(resp.Header.Get("X-Stream"))
+		s := opened.(stream)
 		events := bufio.NewReader(resp.Body)
 		for i := range 3 {
 			time.Sleep(time.Duration(i) * 1200 * time.Millisecond)
 			event := fmt.Sprintf("data: %d\n", i)
-			next <- event
+			s.next <- event
 			got, err := events.ReadString('\n')
 			if err != nil || got != event {
 				t.Fatalf("got %q, %v; want %q", got, err, event)
 			}
 		}
 		_ = resp.Body.Close()
-		receive(t, "the backend to see the client leave", left)
+		receive(t, "the backend to see the client leave", s.left)
 	})
 }
 

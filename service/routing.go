@@ -53,7 +53,7 @@ func (s *Service) withManagement(work, own http.Handler) http.Handler {
 		case strings.HasPrefix(path, actuator):
 			s.management.ServeHTTP(w, r)
 		case path == "/health" || path == "/refresh" || path == "/bus/refresh" || path == "/hystrix.stream":
-			if !serveIfRouted(w, r, work, own) {
+			if !s.serveIfRouted(w, r, work, own) {
 				s.management.ServeHTTP(w, r)
 			}
 		default:
@@ -64,7 +64,7 @@ func (s *Service) withManagement(work, own http.Handler) http.Handler {
 
 // serveIfRouted lets work serve r if own has a route for it, and reports
 // whether it did. A ServeMux can be asked; any other handler has to be tried.
-func serveIfRouted(w http.ResponseWriter, r *http.Request, work, own http.Handler) bool {
+func (s *Service) serveIfRouted(w http.ResponseWriter, r *http.Request, work, own http.Handler) bool {
 	if mux, ok := own.(*http.ServeMux); ok {
 		_, pattern := mux.Handler(r)
 		if pattern == "" {
@@ -75,7 +75,7 @@ func serveIfRouted(w http.ResponseWriter, r *http.Request, work, own http.Handle
 			return true
 		}
 	}
-	trial := &trialWriter{ResponseWriter: w}
+	trial := &trialWriter{ResponseWriter: w, edge: s.app.Edge}
 	work.ServeHTTP(trial, r)
 	if trial.unrouted {
 		clear(w.Header())
@@ -87,12 +87,13 @@ func serveIfRouted(w http.ResponseWriter, r *http.Request, work, own http.Handle
 // 404 or 405 that is not JSON, as an API's own "no such thing" would be.
 type trialWriter struct {
 	http.ResponseWriter
+	edge     bool // a gateway says "no such route" in JSON
 	unrouted bool
 }
 
 func (t *trialWriter) WriteHeader(status int) {
 	t.unrouted = (status == http.StatusNotFound || status == http.StatusMethodNotAllowed) &&
-		!strings.Contains(t.Header().Get("Content-Type"), "json")
+		(t.edge || !strings.Contains(t.Header().Get("Content-Type"), "json"))
 	if !t.unrouted {
 		t.ResponseWriter.WriteHeader(status)
 	}

@@ -42,6 +42,7 @@ func TestTheShopIsReachableThroughTheGateway(t *testing.T) {
 	expectGateway(t, gateway.URL()+"/shop-business/actuator/health", 404, "management_path")
 	expectGateway(t, gateway.URL()+"/actuator/routes/details", 200,
 		`"/buy/**":{"id":"buy","fullPath":"/buy/**","location":"shop-business","path":"/**","prefix":"/buy",`)
+	expectGateway(t, gateway.URL()+"/health", 200, "UP")
 
 	if err := business.Stop(t.Context()); err != nil {
 		t.Fatal(err)
