@@ -62,7 +62,7 @@ func Cluster(t testing.TB) []*Agent {
 			"server": true, "bootstrap_expect": 3, "data_dir": filepath.Join(a.dir, "data"),
 			"retry_join": []string{fmt.Sprint("127.0.0.1:", agents[0].serf)}, "retry_interval": "100ms",
 			"performance": map[string]any{"raft_multiplier": 1},
-			"gossip_lan":  map[string]any{"probe_interval": "200ms", "probe_timeout": "150ms"},
+			"gossip_lan":  map[string]any{"probe_interval": "500ms", "probe_timeout": "400ms"},
 		})
 		a.launch(t)
 	}

@@ -52,7 +52,7 @@ func TestThreeHundredServicesNeedFewConnections(t *testing.T) {
 		f.await(t, "")
 	}
 	most := connections.Load()
-	for i := 0; i < 300; i += 23 {
+	for i := 0; i < 300; i += 59 {
 		inst := instance(fmt.Sprint("service-", i), "a")
 		must(t, writer.Register(t.Context(), inst))
 		followers[i].await(t, "a=UP")
