@@ -55,7 +55,7 @@ func (s *Service) serveHealth(w http.ResponseWriter, r *http.Request) {
 			}
 		})).ServeHTTP(w, r)
 		return
-	case s.admits(r):
+	case s.admits(r) && s.onManagementListener(r):
 		report.Components = s.components(results)
 	}
 	writeHealth(w, report)

@@ -5,6 +5,8 @@ import (
 	"io"
 	"log/slog"
 	"sync/atomic"
+
+	"github.com/virga/virga/internal/springkeys"
 )
 
 // logSwitch holds the level and format of the log. They are configuration, yet
@@ -12,6 +14,11 @@ import (
 type logSwitch struct {
 	level slog.LevelVar
 	json  atomic.Bool
+}
+
+func (s *logSwitch) set(c springkeys.ManagementConfig) {
+	s.level.Set(c.LogLevel)
+	s.json.Store(c.LogJSON)
 }
 
 func (s *logSwitch) logger(w io.Writer) *slog.Logger {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net"
 	"net/http"
 	"runtime"
 	"runtime/debug"
@@ -71,6 +72,13 @@ func (s *Service) closedToAll() bool {
 	return s.Access().Password == "" && !tcpAddr(ln).IP.IsLoopback()
 }
 
+// onManagementListener reports whether r came in where management is served.
+// Where that is a port of its own, the main port gives only bare health.
+func (s *Service) onManagementListener(r *http.Request) bool {
+	local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return s.managementListener == nil || local != nil && local.Port == tcpAddr(s.managementListener).Port
+}
+
 func (s *Service) admits(r *http.Request) bool {
 	policy := s.Access()
 	policy.Anonymous = false // opens virga's servers, never management
@@ -80,6 +88,10 @@ func (s *Service) admits(r *http.Request) bool {
 // guard passes on only the requests of those who may manage the service.
 func (s *Service) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !s.onManagementListener(r) {
+			http.NotFound(w, r)
+			return
+		}
 		if s.closedToAll() {
 			http.Error(w, errNotLoopback.Error(), http.StatusForbidden)
 			return

@@ -36,6 +36,9 @@ func (s *Service) loadConfig(ctx context.Context) error {
 }
 
 func (s *Service) configSources(local *configcenter.Snapshot) ([]configcenter.Source, error) {
+	// The earliest word on logging; its errors are reported with all the others.
+	s.logs.set(springkeys.Management(springkeys.NewReader(local)))
+
 	r := springkeys.NewReader(local)
 	kv, on := springkeys.ConsulKV(r)
 	if err := r.Err(); err != nil || !on {
@@ -65,10 +68,7 @@ func (s *Service) deriveSettings(context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	follow(s.settings, func(live settings) {
-		s.logs.level.Set(live.management.LogLevel)
-		s.logs.json.Store(live.management.LogJSON)
-	})
+	follow(s.settings, func(live settings) { s.logs.set(live.management) })
 	return nil
 }
 

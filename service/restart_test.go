@@ -1,0 +1,175 @@
+package service_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/virga/virga/internal/consultest"
+	"github.com/virga/virga/internal/servers"
+	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/registry"
+	"github.com/virga/virga/service"
+)
+
+// onEachRegistry runs test with the keys that name a fresh registry.
+func onEachRegistry(t *testing.T, test func(t *testing.T, keys ...string)) {
+	t.Run("Eureka", func(t *testing.T) {
+		t.Parallel()
+		test(t, "--eureka.client.service-url.defaultZone="+launch(t, servers.Registry()).URL()+"/eureka/")
+	})
+	t.Run("Consul", func(t *testing.T) {
+		t.Parallel()
+		agent := consultest.Start(t, consultest.Options{})
+		test(t, "--spring.cloud.consul.host=127.0.0.1", fmt.Sprint("--spring.cloud.consul.port=", agent.Port))
+	})
+}
+
+func launchCaller(t *testing.T, keys ...string) instance {
+	app := ledger(http.NotFoundHandler())
+	app.Name = "caller"
+	return launch(t, app, keys...)
+}
+
+func awaitUp(t *testing.T, caller instance, want int) {
+	t.Helper()
+	testkit.Eventually(t, fmt.Sprint(want, " healthy instances"), func() bool {
+		instances, _ := caller.Discovery().Instances(t.Context(), "ledger")
+		up := 0
+		for _, inst := range instances {
+			if inst.Status == registry.Up {
+				up++
+			}
+		}
+		return up == want
+	})
+}
+
+func TestRollingRestartFailsNoCallAndRunsNoneTwice(t *testing.T) {
+	onEachRegistry(t, func(t *testing.T, keys ...string) {
+		var executions sync.Map
+		app := ledger(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			if _, again := executions.LoadOrStore(r.URL.Path, nil); again {
+				t.Errorf("%s %s ran twice", r.Method, r.URL.Path)
+			}
+			if strings.HasSuffix(r.URL.Path, "7") { // one call in ten is slow
+				<-time.After(time.Second)
+			}
+		}))
+		app.Defaults = nil
+		fleet := []instance{launch(t, app, keys...), launch(t, app, keys...), launch(t, app, keys...)}
+		// With no retry, a call that reaches a stopped instance is not papered over.
+		caller := launchCaller(t, append(keys, "--ribbon.MaxAutoRetriesNextServer=0", "--ribbon.ReadTimeout=30000")...)
+		awaitUp(t, caller, 3)
+
+		var calls sync.WaitGroup
+		var sent atomic.Int64
+		load, stopLoad := context.WithTimeout(t.Context(), 2*testkit.Patience)
+		calls.Go(func() {
+			for tick := time.Tick(10 * time.Millisecond); load.Err() == nil; <-tick {
+				n := sent.Add(1)
+				calls.Go(func() {
+					method := []string{http.MethodGet, http.MethodPost, http.MethodPost}[n%3]
+					req, _ := http.NewRequestWithContext(t.Context(), method, fmt.Sprint("http://ledger/", n), nil)
+					if status, body := answer(caller.Client().RoundTrip(req)); status != http.StatusOK {
+						t.Errorf("%s %d: %d %s", method, n, status, body)
+					}
+				})
+			}
+		})
+		defer calls.Wait()
+		defer stopLoad()
+		for _, old := range fleet {
+			before := sent.Load()
+			testkit.Eventually(t, "more load", func() bool { return sent.Load() > before+30 })
+			if err := old.stop(); err != nil {
+				t.Error(err)
+			}
+			launch(t, app, append(keys, "--virga.shutdown.linger=0")...)
+			awaitUp(t, caller, 3)
+		}
+	})
+}
+
+func TestHealthDrivesTheRegisteredStatus(t *testing.T) {
+	onEachRegistry(t, func(t *testing.T, keys ...string) {
+		var broken atomic.Bool
+		broken.Store(true)
+		app := ledger(nil)
+		app.Build = func(svc *service.Service) (http.Handler, error) {
+			svc.AddHealthCheck("db", func(context.Context) error {
+				if broken.Load() {
+					return errors.New("no database")
+				}
+				return nil
+			})
+			return text("ok"), nil
+		}
+		keys = append(keys, "--virga.health.interval=20", "--spring.cloud.consul.discovery.health-check-interval=1s")
+		provider, caller := launch(t, app, keys...), launchCaller(t, keys...)
+		provider.awaitLog(t, "status=DOWN")
+		awaitUp(t, caller, 0)
+		broken.Store(false)
+		awaitUp(t, caller, 1)
+
+		provider.expect(t, `POST /actuator/serviceregistry {"status":"OUT_OF_SERVICE"}`, 204, "")
+		awaitUp(t, caller, 0)
+		provider.expect(t, "GET /actuator/serviceregistry", 200, "OUT_OF_SERVICE")
+		provider.expect(t, `POST /actuator/serviceregistry {"status":"SLEEPY"}`, 400, "OUT_OF_SERVICE")
+		provider.expect(t, `POST /actuator/serviceregistry {"status":"UP"}`, 204, "")
+		awaitUp(t, caller, 1)
+	})
+}
+
+func TestLoopbackIsNotRegisteredWithARemoteRegistry(t *testing.T) {
+	// The start fails before anything is dialled.
+	for _, key := range []string{
+		"--eureka.client.service-url.defaultZone=http://ops:hunter2@192.0.2.1:8761/eureka/",
+		"--spring.cloud.consul.host=192.0.2.1",
+	} {
+		svc, err := service.New(t.Context(), "ledger", isolated(t, t.Output(), key)...)
+		if err == nil {
+			svc.Close()
+			t.Fatalf("%s: the service started", key)
+		}
+		if text := err.Error(); !strings.Contains(text, "server.address") || strings.Contains(text, "hunter2") {
+			t.Errorf("%s: %v", key, err)
+		}
+	}
+}
+
+func TestShutdownFinishesWorkInHandOrSaysThatItCouldNot(t *testing.T) {
+	for timeout, wantStatus := range map[string]int{"1m": 200, "50ms": 0} {
+		began, release := make(chan struct{}), make(chan struct{})
+		var order []string
+		svc := launch(t, ledger(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			close(began)
+			select {
+			case <-release:
+			case <-r.Context().Done():
+			}
+		})), "--spring.lifecycle.timeout-per-shutdown-phase="+timeout)
+		svc.OnClose(func() { order = append(order, "close") })
+		svc.OnDrain(func() {
+			if order = append(order, "drain"); wantStatus == 200 {
+				close(release)
+			}
+		})
+		got := make(chan int)
+		go func() {
+			status, _ := send(t, http.MethodPost, svc.URL(), "")
+			got <- status
+		}()
+		<-began
+		err := svc.stop()
+		if status := <-got; status != wantStatus || (err == nil) != (wantStatus == 200) || fmt.Sprint(order) != "[drain close]" {
+			t.Errorf("with %s to drain: status %d, Run = %v, hooks %v", timeout, status, err, order)
+		}
+	}
+}
