@@ -5,7 +5,7 @@
 //
 // It reports the calls that failed, those that took over 100 ms, the 99th
 // percentile, and the requests that instances got beyond one a call. stall-ms
-// is the latest that a call started: near 100, the machine was too busy for the
+// is the latest that a call started: past about 30, the machine was too busy for the
 // count of slow calls to mean anything.
 package sick
 
