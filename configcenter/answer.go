@@ -1,16 +1,15 @@
 package configcenter
 
 import (
-	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 var (
@@ -18,82 +17,78 @@ var (
 	errNotDecrypted   = errors.New("the config server could not decrypt the value")
 )
 
-// readAnswer reads the JSON of a config server's Environment.
+// readAnswer reads the JSON of a config server's Environment, keeping the order
+// of keys and the digits of numbers.
 func readAnswer(body []byte) (Content, error) {
-	var answer struct {
-		Version         string
-		PropertySources []struct {
-			Name   string
-			Source orderedProperties
-		}
-	}
-	// Any JSON object would otherwise pass for an empty configuration.
-	if json.Unmarshal(body, &answer) != nil || answer.PropertySources == nil {
+	if !json.Valid(body) {
 		return Content{}, errNotEnvironment
 	}
-	content := Content{Version: answer.Version}
+	answer := gjson.ParseBytes(body)
+	// Any JSON object would otherwise pass for an empty configuration.
+	sources := answer.Get("propertySources")
+	if !sources.IsArray() {
+		return Content{}, errNotEnvironment
+	}
+	content := Content{Version: answer.Get("version").String()}
 	if content.Version == "" {
 		sum := sha256.Sum256(body)
 		content.Version = hex.EncodeToString(sum[:6])
 	}
-	for _, source := range answer.PropertySources {
-		content.Layers = append(content.Layers, Layer{Name: maskEmbedded(source.Name), Properties: source.Source})
+	for _, source := range sources.ForEach {
+		members := source.Get("source")
+		if !members.IsObject() {
+			return Content{}, errNotEnvironment
+		}
+		layer := Layer{Name: maskEmbedded(source.Get("name").Str)}
+		for key, value := range members.ForEach {
+			p, ok := readMember(key.Str, value)
+			if !ok {
+				return Content{}, errNotEnvironment
+			}
+			layer.Properties = append(layer.Properties, p)
+		}
+		content.Layers = append(content.Layers, layer)
 	}
 	return content, nil
 }
 
-// orderedProperties is a JSON object read in order, with digits as written.
-type orderedProperties []Property
-
-// Spring ends an origin with "line:column"; a line alone is understood too.
-var originLine = regexp.MustCompile(`[ :](\d+)(?::\d+)?$`)
-
-func (o *orderedProperties) UnmarshalJSON(data []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	if open, err := decoder.Token(); err != nil || open != json.Delim('{') {
-		return cmp.Or(err, errNotEnvironment)
+// readMember reads a plain value, or one with its origin.
+func readMember(key string, value gjson.Result) (_ Property, ok bool) {
+	p := Property{Key: key}
+	if value.IsObject() {
+		p.Line, value = originLine(value.Get("origin").Str), value.Get("value")
 	}
-	for decoder.More() {
-		key, err := decoder.Token()
-		if err != nil {
-			return err
-		}
-		var value any
-		if err := decoder.Decode(&value); err != nil {
-			return err
-		}
-		p := Property{Key: fmt.Sprint(key)}
-		if described, ok := value.(map[string]any); ok {
-			origin, _ := described["origin"].(string)
-			if m := originLine.FindStringSubmatch(origin[max(0, len(origin)-16):]); m != nil {
-				p.Line, _ = strconv.Atoi(m[1])
-			}
-			value = described["value"]
-		}
-		switch value := value.(type) {
-		case nil:
-		case string:
-			p.Value = value
-		case json.Number, bool:
-			p.Value = fmt.Sprint(value)
-		default:
-			return errNotEnvironment
-		}
-		// Left under that name, the key would quietly take a lower layer's value.
-		if key, ok := strings.CutPrefix(p.Key, "invalid."); ok && p.Value == "<n/a>" {
-			p.Key, p.Err = key, errNotDecrypted
-		}
-		*o = append(*o, p)
+	switch value.Type {
+	case gjson.JSON:
+		return p, false
+	case gjson.Number:
+		p.Value = value.Raw
+	default:
+		p.Value = value.String()
 	}
-	return nil
+	// Left under that name, the key would quietly take a lower layer's value.
+	if key, ok := strings.CutPrefix(key, "invalid."); ok && p.Value == "<n/a>" {
+		p.Key, p.Err = key, errNotDecrypted
+	}
+	return p, true
+}
+
+// originLine reads the line from "file:line", or Spring's "file - line:column".
+func originLine(origin string) int {
+	colon := strings.LastIndexByte(origin, ':')
+	if colon < 0 {
+		return 0
+	}
+	digits := origin[colon+1:]
+	if before := strings.TrimRight(origin[:colon], "0123456789"); len(before) < colon && strings.TrimRight(before, " :") != before {
+		digits = origin[len(before):colon]
+	}
+	line, _ := strconv.Atoi(digits) // an origin need not have a line
+	return line
 }
 
 // errorMessage returns the explanation in an error answer, if it has one.
 func errorMessage(body []byte) string {
-	var answer struct{ Message string }
-	if json.Unmarshal(body, &answer) != nil {
-		return ""
-	}
-	return fmt.Sprintf("%.500s", maskEmbedded(strings.Join(strings.Fields(answer.Message), " ")))
+	message := gjson.GetBytes(body, "message").Str
+	return fmt.Sprintf("%.500s", maskEmbedded(strings.Join(strings.Fields(message), " ")))
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/virga/virga/internal/props"
 )
 
+// maxSpellings bounds the keys that differ only in case, dashes or underscores.
+const maxSpellings = 1000
+
 // inputs is everything that a snapshot is built from. Lists of layers are in
 // rising order of precedence.
 type inputs struct {
@@ -21,6 +24,7 @@ type inputs struct {
 	profiles []string
 	version  string
 	seed     seed
+	dir      string
 }
 
 func layerOf(name string, doc props.Document) Layer {
@@ -69,7 +73,7 @@ func (in inputs) build() *Snapshot {
 	for i, e := range b.entries {
 		e.order = i
 	}
-	b.resolve(in.seed)
+	b.resolve(in.generate)
 	return b.Snapshot
 }
 
@@ -121,6 +125,10 @@ func (b *builder) lay(layer Layer, adHoc bool) []*entry {
 		}
 		p.Secret = p.Secret || secretKey(key) || hasSecretDefault(p.Value)
 		n := b.node(key)
+		if len(n.entries) >= maxSpellings {
+			b.fault = cmp.Or(b.fault, p.Errorf("the key is spelt in more than %d ways", maxSpellings))
+			continue
+		}
 		b.replaceLists(n)
 		replaced := n.replacedBy(p.Key, b.rank)
 		if adHoc && len(replaced) > 0 {

@@ -101,11 +101,11 @@ type Config struct {
 
 	// work is held while files are read and a configuration is applied, but not
 	// across a fetch. It guards the newest inputs, which may have been refused.
-	work      sync.Mutex
-	plan      *plan
-	filesErr  error
-	fetched   []fetched // the config server's, then each source's
-	overrides map[string]string
+	work     sync.Mutex
+	plan     *plan
+	filesErr error
+	fetched  []fetched // the config server's, then each source's
+	inUse    inputs    // of the snapshot in use
 
 	// mu guards the rest, and is never held across I/O or a callback.
 	mu          sync.Mutex
@@ -148,7 +148,7 @@ func Load(ctx context.Context, opts Options) (*Config, error) {
 	}
 	s := c.plan.snapshot
 	if err == nil {
-		s = c.build()
+		c.inUse, s = c.build()
 	}
 	if err = cmp.Or(err, s.fault); err != nil {
 		c.closeConnections()
@@ -184,7 +184,7 @@ func Read(ctx context.Context, opts Options) (*Snapshot, error) {
 	if c.fetched, err = c.fetch(ctx, c.plan, c.fetched); err != nil {
 		return nil, err
 	}
-	s := c.build()
+	_, s := c.build()
 	if s.fault != nil {
 		return nil, s.fault
 	}
@@ -199,7 +199,7 @@ func newConfig(opts Options) (*Config, error) {
 	c := &Config{
 		opts: opts,
 		log:  cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
-		base: inputs{defaults: layerFromMap("defaults", opts.Defaults), environ: opts.Environ, flags: flags, seed: newSeed()},
+		base: inputs{defaults: layerFromMap("defaults", opts.Defaults), environ: opts.Environ, flags: flags, seed: newSeed(), dir: opts.Dir},
 		wake: make(chan struct{}, 1),
 	}
 	if opts.Name != "" {

@@ -38,7 +38,7 @@ func Example() {
 	defer config.Close()
 	coupons.OnChange(func(before, after Coupons) { fmt.Println("from", before.Percent, "to", after.Percent) })
 
-	// An edited file or a commit takes the same path as these.
+	// An edited file or a commit is checked in the same way.
 	fmt.Println(config.Override(map[string]string{"shop.coupons.percent": "20"}))
 	fmt.Println(config.Override(map[string]string{"shop.coupons.percent": "90"}))
 	fmt.Printf("%+v\n", coupons.Get())

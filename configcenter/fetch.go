@@ -150,11 +150,11 @@ func (c *Config) noteFetch() {
 	}
 }
 
-// build returns the snapshot of the newest inputs.
-func (c *Config) build() *Snapshot {
+// build returns the newest inputs and their snapshot.
+func (c *Config) build() (inputs, *Snapshot) {
 	in := c.base
 	in.files, in.profiles = c.plan.files.layers, c.plan.files.profiles
-	in.overrides = layerFromMap("running service", c.overrides)
+	in.overrides = c.inUse.overrides
 	var versions []string
 	for _, f := range c.fetched {
 		in.remote = append(in.remote, f.Layers...)
@@ -162,12 +162,12 @@ func (c *Config) build() *Snapshot {
 			versions = append(versions, f.Version)
 		}
 	}
-	if len(in.remote)+len(versions)+len(c.overrides) == 0 {
-		return c.plan.snapshot
+	if len(in.remote)+len(versions)+len(in.overrides.Properties) == 0 {
+		return in, c.plan.snapshot
 	}
 	slices.Reverse(in.remote)
 	in.version = strings.Join(versions, "+")
-	return in.build()
+	return in, in.build()
 }
 
 // sleep reports whether d passed before ctx ended.

@@ -120,9 +120,10 @@ func (l *Live[T]) OnChange(fn func(before, after T)) (stop func()) {
 }
 
 // OnChange calls fn with the changed keys after each change, until stop is
-// called. Listeners run one at a time, in the order added, once every live
-// value has changed. The next change waits for them, so they must not call
-// Refresh, Override or Close. A panic in one is logged.
+// called; there are none if keys were only reordered. Listeners run one at a
+// time, in the order added, once every live value has changed. The next change
+// waits for them, so they must not call Refresh, Override or Close. A panic in
+// one is logged.
 func (c *Config) OnChange(fn func(changed []string)) (stop func()) {
 	return c.listen(func(_, _ *state, changed []string) { fn(slices.Clone(changed)) })
 }
@@ -140,7 +141,11 @@ func (c *Config) listen(fn listener) (stop func()) {
 	}
 }
 
-func (c *Config) notify(before, after *state, changed []string) {
+func (c *Config) notify(before *state, changed []string) {
+	after := c.state.Load()
+	if len(changed) == 0 && sameOrder(before.snapshot, after.snapshot) {
+		return
+	}
 	c.mu.Lock()
 	listeners := slices.Clone(c.listeners)
 	c.mu.Unlock()

@@ -107,6 +107,20 @@ func TestRemovedKeysGoAway(t *testing.T) {
 	}
 }
 
+func TestReorderingReachesLiveValues(t *testing.T) {
+	s := &store{pairs: []string{"routes.all=/**", "routes.shop=/shop/**"}}
+	c := load(t, from(s))
+	routes, err := configcenter.Derive(c, func(s *configcenter.Snapshot) ([]string, error) { return s.Names("routes"), nil })
+	must(t, err)
+	var heard []string
+	routes.OnChange(func(_, after []string) { heard = after })
+	s.set(nil, "routes.shop=/shop/**", "routes.all=/**")
+	wantRefresh(t, c)
+	if !slices.Equal(heard, []string{"shop", "all"}) {
+		t.Errorf("heard %q", heard)
+	}
+}
+
 func TestBadConfigurationIsRefusedWhole(t *testing.T) {
 	s := &store{pairs: []string{"fee=2"}}
 	var log bytes.Buffer

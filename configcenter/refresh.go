@@ -3,7 +3,6 @@ package configcenter
 import (
 	"context"
 	"errors"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -112,22 +111,19 @@ func (c *Config) refresh(ctx context.Context, explicit bool) ([]string, error) {
 	return changed, errors.Join(err, fetchErr)
 }
 
-// Override sets keys above every source for the rest of the Config's life, and
-// applies the result as Refresh does. It is for facts that a program learns
-// after loading, such as the port it was given. Refused values are forgotten.
+// Override sets keys above every source for the rest of the Config's life. It
+// is for facts that a program learns after loading, such as the port it was
+// given. Live values and listeners follow as after Refresh, but the status, the
+// log and the hooks are left alone. Refused values are forgotten.
 func (c *Config) Override(values map[string]string) error {
 	c.work.Lock()
 	defer c.work.Unlock()
-	before, refused := c.overrides, c.Status().Refused
-	c.overrides = map[string]string{}
-	maps.Copy(c.overrides, before)
-	maps.Copy(c.overrides, values)
-	_, err := c.apply()
-	if err != nil {
-		c.overrides = before
-		c.mu.Lock()
-		c.status.Refused = refused
-		c.mu.Unlock()
+	in := c.inUse
+	in.overrides = Layer{Name: "running service", Properties: slices.Concat(in.overrides.Properties, layerFromMap("", values).Properties)}
+	before, changed, err := c.swap(in.build())
+	if err == nil {
+		c.inUse = in
+		c.notify(before, changed)
 	}
 	return err
 }
@@ -135,34 +131,48 @@ func (c *Config) Override(values map[string]string) error {
 // apply puts the newest inputs to use, or records why not. The caller holds
 // c.work.
 func (c *Config) apply() ([]string, error) {
-	before := c.state.Load()
-	var changed []string
-	err := c.filesErr
-	if err == nil {
-		s := c.build()
-		changed = changedKeys(before.snapshot, s)
-		if err = s.fault; err == nil {
-			before, err = c.commit(s, len(changed) > 0 || !slices.Equal(s.profiles, before.snapshot.profiles))
-		}
+	if c.filesErr != nil {
+		c.refuse(c.filesErr)
+		return nil, c.filesErr
 	}
+	in, s := c.build()
+	before, changed, err := c.swap(s)
 	if err != nil {
 		c.refuse(err)
 		return nil, err
 	}
-	after := c.state.Load()
-	if after.snapshot.version != before.snapshot.version {
-		changed = append(changed, "config.client.version")
-		slices.Sort(changed)
-	}
+	c.inUse = in
+	c.mu.Lock()
+	c.status.Version, c.status.Refused = s.version, nil
+	c.status.LastGood = slices.ContainsFunc(c.fetched, func(f fetched) bool { return f.fromCopy })
 	if len(changed) > 0 {
-		c.log.Info("configuration changed", "version", after.snapshot.version, "count", len(changed), "keys", changed[:min(len(changed), 20)])
-		c.notify(before, after, changed)
+		c.status.Changed = time.Now()
 	}
+	c.mu.Unlock()
+	if len(changed) > 0 {
+		c.log.Info("configuration changed", "version", s.version, "count", len(changed), "keys", changed[:min(len(changed), 20)])
+	}
+	c.notify(before, changed)
 	c.lastGood.save(c.plan, c.fetched, false)
 	if c.opts.Hooks.Applied != nil {
 		c.opts.Hooks.Applied(changed, nil)
 	}
 	return changed, nil
+}
+
+// swap puts s to use, and returns the state it replaced and what changed.
+func (c *Config) swap(s *Snapshot) (before *state, changed []string, err error) {
+	if s.fault != nil {
+		return nil, nil, s.fault
+	}
+	old := c.Snapshot()
+	changed = changedKeys(old, s)
+	if s.version != old.version {
+		changed = append(changed, "config.client.version")
+		slices.Sort(changed)
+	}
+	before, err = c.commit(s, len(changed) > 0 || !sameOrder(old, s))
+	return before, changed, err
 }
 
 func (c *Config) refuse(err error) {
@@ -189,12 +199,7 @@ func (c *Config) commit(s *Snapshot, differs bool) (*state, error) {
 			values, pending = before.values, nil
 		}
 		if len(pending) == 0 {
-			if differs || s.version != before.snapshot.version {
-				c.status.Changed = time.Now()
-			}
 			c.state.Store(&state{s, values})
-			c.status.Version, c.status.Refused = s.version, nil
-			c.status.LastGood = slices.ContainsFunc(c.fetched, func(f fetched) bool { return f.fromCopy })
 			c.mu.Unlock()
 			return before, nil
 		}

@@ -2,14 +2,8 @@ package configcenter
 
 import (
 	"cmp"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/virga/virga/internal/cipher"
@@ -20,14 +14,14 @@ var errNoKey = errors.New("the value is encrypted, and encrypt.key is not set")
 
 // resolve decrypts values and fills placeholders. What only concerns readers
 // of one key goes into its Err, and the rest into the snapshot's fault.
-func (s *Snapshot) resolve(seed seed) {
+func (s *Snapshot) resolve(generate generator) {
 	all := make([]*entry, 0, len(s.entries)+len(s.env.all))
 	all = append(all, s.entries...)
 	for _, v := range s.env.all {
 		all = append(all, &v.entry)
 	}
-	s.decrypt(all, seed)
-	r := s.resolver(seed)
+	s.decrypt(all, generate)
+	r := s.resolver(generate)
 	for i, e := range all {
 		if e.literal || e.Err != nil || !strings.Contains(e.Value, "${") {
 			continue
@@ -49,8 +43,8 @@ func (e *entry) template() props.Value {
 	return props.Value{Key: e.Key, Text: e.Value, Literal: e.literal, Secret: e.Secret, Err: e.Err}
 }
 
-func (s *Snapshot) resolver(seed seed) *props.Resolver {
-	return &props.Resolver{Generate: seed.generate, Lookup: func(name string) (props.Value, bool) {
+func (s *Snapshot) resolver(generate generator) *props.Resolver {
+	return &props.Resolver{Generate: generate, Lookup: func(name string) (props.Value, bool) {
 		key := props.Canonical(name)
 		e, v := s.nodes[key].pick(name), s.env.byName[name]
 		if e != nil && (e.Key == name || v == nil) {
@@ -68,7 +62,7 @@ func (s *Snapshot) resolver(seed seed) *props.Resolver {
 	}}
 }
 
-func (s *Snapshot) decrypt(all []*entry, seed seed) {
+func (s *Snapshot) decrypt(all []*entry, generate generator) {
 	var c *cipher.Cipher
 	var keyErr error
 	for i, e := range all {
@@ -76,7 +70,7 @@ func (s *Snapshot) decrypt(all []*entry, seed seed) {
 			continue
 		}
 		if c == nil && keyErr == nil {
-			c, keyErr = s.cipher(seed)
+			c, keyErr = s.cipher(generate)
 		}
 		e.Secret, e.Err = true, keyErr
 		if keyErr == nil {
@@ -89,8 +83,8 @@ func (s *Snapshot) decrypt(all []*entry, seed seed) {
 	}
 }
 
-func (s *Snapshot) cipher(seed seed) (*cipher.Cipher, error) {
-	r := s.resolver(seed)
+func (s *Snapshot) cipher(generate generator) (*cipher.Cipher, error) {
+	r := s.resolver(generate)
 	key, err := r.Resolve(props.Value{Text: "${encrypt.key:}"})
 	if err != nil || key.Text == "" {
 		return nil, errNoKey
@@ -100,41 +94,4 @@ func (s *Snapshot) cipher(seed seed) (*cipher.Cipher, error) {
 		return nil, fmt.Errorf("encrypt.salt: %w", err)
 	}
 	return cipher.New(key.Text, salt.Text)
-}
-
-// A seed makes each ${random.*} placeholder give the same value at every
-// refresh, so that an instance id built from one stays put.
-type seed string
-
-func newSeed() seed { return seed(rand.Text()) }
-
-var randomNumber = regexp.MustCompile(`^random\.(int|long)(?:[(\[] *(?:(-?\d+) *, *)?(-?\d+) *[)\]])?$`)
-
-func (s seed) generate(name, place string) (string, bool) {
-	if !strings.HasPrefix(name, "random.") {
-		return "", false
-	}
-	sum := sha256.Sum256([]byte(string(s) + place))
-	switch name {
-	case "random.value":
-		return hex.EncodeToString(sum[:16]), true
-	case "random.uuid":
-		sum[6], sum[8] = sum[6]&0x0f|0x40, sum[8]&0x3f|0x80
-		return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16]), true
-	}
-	m, n := randomNumber.FindStringSubmatch(name), binary.BigEndian.Uint64(sum[:])
-	switch {
-	case m == nil:
-		return "", false
-	case m[3] != "":
-		low, lowErr := strconv.ParseInt(cmp.Or(m[2], "0"), 10, 64)
-		high, highErr := strconv.ParseInt(m[3], 10, 64)
-		if lowErr != nil || highErr != nil || low >= high {
-			return "", false
-		}
-		return strconv.FormatInt(low+int64(n%uint64(high-low)), 10), true
-	case m[1] == "int":
-		return strconv.Itoa(int(int32(n))), true
-	}
-	return strconv.FormatInt(int64(n), 10), true
 }

@@ -192,6 +192,12 @@ func compareIndexes(a, b string) int {
 	return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b))
 }
 
+// sameOrder reports whether two snapshots declare their keys in one order,
+// which matters to readers such as a gateway's routes.
+func sameOrder(a, b *Snapshot) bool {
+	return slices.EqualFunc(a.entries, b.entries, func(x, y *entry) bool { return x.Key == y.Key })
+}
+
 // changedKeys returns the keys that were added, changed or removed, sorted.
 func changedKeys(before, after *Snapshot) []string {
 	var keys []string

@@ -217,6 +217,11 @@ func TestRandomValuesHoldAcrossRefreshes(t *testing.T) {
 	wantRefresh(t, c, "first")
 }
 
+func TestJavaPathPlaceholders(t *testing.T) {
+	dir := write(t, t.TempDir(), yml("a: ${user.home} ${java.io.tmpdir} ${user.dir}"))
+	wantValues(t, load(t, options(dir, "HOME=/home/ada", "TMPDIR=/scratch")).Snapshot(), map[string]string{"a": "/home/ada /scratch " + dir})
+}
+
 const encryptedValue = "{cipher}4b0febebd439db7ca77153cb254520c3b7232ac29355d07869433f1ecf55fe94"
 
 func TestCipherValues(t *testing.T) {

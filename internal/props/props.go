@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -134,7 +135,7 @@ func parse(name string, data []byte, read func([]byte, *collector) *Error) ([]Do
 	if i := bytes.IndexByte(text, 0); i >= 0 {
 		return nil, &Error{File: name, Line: lineAt(text, i), Err: errNotUTF8}
 	}
-	var c collector
+	c := collector{current: make([]Property, 0, min(1+bytes.Count(text, []byte{'\n'}), 1<<14))}
 	if err := read(text, &c); err != nil {
 		err.File = name
 		return nil, err
@@ -169,7 +170,7 @@ func (c *collector) endDocument() *Error {
 		position[p.Key] = len(doc.Properties)
 		doc.Properties = append(doc.Properties, p)
 	}
-	c.current = nil
+	doc.Properties, c.current = slices.Clip(doc.Properties), c.current[len(c.current):]
 	if err := doc.readSelectors(); err != nil {
 		return err
 	}

@@ -82,11 +82,12 @@ func TestScalarsKeepTheirDigits(t *testing.T) {
 }
 
 func aliasBomb(level string) string {
-	text := "l0: &l0 {a: 1}\n"
+	var text strings.Builder
+	text.WriteString("l0: &l0 {a: 1}\n")
 	for i := 1; i < 40; i++ {
-		text += fmt.Sprintf("l%d: &l%[1]d "+level+"\n", i, strings.Repeat(fmt.Sprintf("*l%d,", i-1), 9))
+		fmt.Fprintf(&text, "l%d: &l%[1]d "+level+"\n", i, strings.Repeat(fmt.Sprintf("*l%d,", i-1), 9))
 	}
-	return text
+	return text.String()
 }
 
 func TestRefusalsNameTheCauseAndNoValue(t *testing.T) {
