@@ -54,13 +54,13 @@ func TestDocumentsAndProfiles(t *testing.T) {
 			"---\r\nspring.config.activate.on-cloud-platform: heroku\r\nv: heroku",
 		"b.properties": "v=base\n#---\nspring.config.activate.on-profile=default\nv=default",
 		"c.yml":        "spring.profiles:\n  include: common\n  group.prod: [db, mq]",
-		"c-common.yml": "k: v", "c-prod.yml": "k: v", "c-db.yml": "k: v", "c-mq.yml": "k: v",
+		"c-common.yml": "k: v", "c-prod.yml": "k: v", "c-db.yml": "k: v", "c-mq.YML": "k: v",
 	})
 	same(t, "selected", s.order("/a/dev"), "a.yml (document #1) a.yml (document #0)")
 	same(t, "expression", s.order("/a/dev,db"), "a.yml (document #0)")
 	same(t, "old selector", s.get("/a-old.properties"), "v: old")
 	same(t, "default", s.get("/b-default.properties"), "v: default\nspring.config.activate.on-profile: default")
-	same(t, "include and group", s.order("/c/prod"), "c-mq.yml c-db.yml c-prod.yml c-common.yml c.yml")
+	same(t, "include and group", s.order("/c/prod"), "c-mq.YML c-db.yml c-prod.yml c-common.yml c.yml")
 }
 
 func TestImports(t *testing.T) {

@@ -111,7 +111,12 @@ func (c *collector) activated(requested []string) (all []string) {
 func (c *collector) addFolder(loc location, suffix string, depth int) error {
 	for _, name := range c.names {
 		for _, ext := range slices.Backward(props.Extensions()) {
-			if err := c.addFile(loc, path.Join(loc.dir, name+suffix+ext), depth); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			stem := path.Join(loc.dir, name+suffix)
+			err := c.addFile(loc, stem+ext, depth)
+			if errors.Is(err, fs.ErrNotExist) {
+				err = c.addFile(loc, stem+strings.ToUpper(ext), depth) // as saved on Windows
+			}
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
 		}

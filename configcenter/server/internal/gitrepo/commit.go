@@ -15,10 +15,12 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/storage/filesystem"
+
+	"github.com/virga/virga/internal/props"
 )
 
 // MaxFileSize is the size of the largest file that is read.
-const MaxFileSize = 16 << 20
+const MaxFileSize = props.MaxFileSize
 
 const (
 	maxEntries  = 500_000
@@ -197,7 +199,7 @@ func (l *loader) load(e object.TreeEntry, old *node, depth int) (n *node, err er
 		err = l.loadChildren(n, old, depth)
 	case e.Mode == filemode.Symlink:
 		n.data, err = readBlob(l.storage, e.Hash, 4096)
-	case e.Mode.IsFile() && slices.Contains([]string{".yml", ".yaml", ".properties"}, path.Ext(e.Name)):
+	case e.Mode.IsFile() && slices.Contains(props.Extensions(), strings.ToLower(path.Ext(e.Name))):
 		n.data, err = readBlob(l.storage, e.Hash, min(MaxFileSize, maxResident-l.resident))
 	}
 	l.resident += len(n.data)
