@@ -1,13 +1,18 @@
 package gateway
 
 import (
+	"math/bits"
 	"net/url"
 	"slices"
 	"strings"
 )
 
-// maxPathBytes bounds the work of reading one path in every way.
-const maxPathBytes = 16 << 10
+const (
+	maxPathBytes = 16 << 10
+	// maxReadingBytes bounds a path's length times the ways to read it, so that a
+	// crafted path cannot buy much work. At worst it allows a path of 1 KiB.
+	maxReadingBytes = 64 << 10
+)
 
 // A path is forwarded as the client wrote it, so the gateway cannot know what a
 // backend will make of it: servers differ on whether %2F or a backslash divides
@@ -57,7 +62,8 @@ func setRawPath(u *url.URL, raw string) {
 
 // readPath appends to dst each distinct way to read the raw path, the one that
 // chooses the route first. It reports false for a path that is not safe to
-// forward, because some reading of it has a dot segment or ends early.
+// forward, because some reading of it has a dot segment or ends early, or
+// because it has too many to check.
 func readPath(dst []string, raw string) (readings []string, ok bool) {
 	if !strings.HasPrefix(raw, "/") {
 		return nil, false
@@ -87,6 +93,9 @@ func readPath(dst []string, raw string) (readings []string, ok bool) {
 		return nil, false
 	}
 	possible := dialectsFor(raw, once, twice)
+	if len(raw)<<bits.OnesCount8(uint8(possible)) > maxReadingBytes {
+		return nil, false
+	}
 	first, ok := read(raw, possible&cutRawParams)
 	dst = append(dst, first)
 	// This visits every subset of the possible liberties.

@@ -109,6 +109,10 @@ func TestUnsafePathsAreRefused(t *testing.T) {
 		equal(t, rest, r.get("/shop"+rest).where(), "400")
 	}
 	equal(t, "long path", r.get("/shop/"+strings.Repeat("a", 17<<10)).where(), "414")
+	const ambiguous = "/a;%2F%5C%20%2541"
+	equal(t, "short and ambiguous", r.get("/shop"+strings.Repeat(ambiguous, 50)).StatusCode, http.StatusOK)
+	equal(t, "long and ambiguous", r.get("/shop"+strings.Repeat(ambiguous, 100)).where(), "400")
+	equal(t, "long and encoded", r.get("/shop/"+strings.Repeat("a%2Fb%20", 2000)).StatusCode, http.StatusOK)
 	equal(t, "CONNECT", r.send(http.MethodConnect, "/shop/a", "").where(), "405")
 }
 

@@ -12,7 +12,7 @@ import (
 
 // The gateway's own answers. Their codes are part of its interface.
 var (
-	errBadPath         = httpapi.NewError(http.StatusBadRequest, "bad_path", "the path has a dot segment or a forbidden character")
+	errBadPath         = httpapi.NewError(http.StatusBadRequest, "bad_path", "the path has a dot segment or a forbidden character, or is too ambiguous")
 	errBadBody         = httpapi.NewError(http.StatusBadRequest, "bad_body", "the request's body could not be read")
 	errUnauthorized    = httpapi.NewError(http.StatusUnauthorized, "unauthorized", "valid credentials are required")
 	errForbidden       = httpapi.NewError(http.StatusForbidden, "forbidden", "the credentials do not allow this request")

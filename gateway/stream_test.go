@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -23,7 +24,16 @@ import (
 	"github.com/virga/virga/internal/testkit"
 )
 
-func noise(size int64) io.Reader { return io.LimitReader(rand.NewChaCha8([32]byte{}), size) }
+// noise repeats a random block, whose odd length lines up with no buffer.
+func noise(size int64) io.Reader {
+	block := make([]byte, 1<<20+1)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(block)
+	blocks := make([]io.Reader, size>>20+1)
+	for i := range blocks {
+		blocks[i] = bytes.NewReader(block)
+	}
+	return io.LimitReader(io.MultiReader(blocks...), size)
+}
 
 func TestEventsArriveAtOnceAndOutliveEveryTimeout(t *testing.T) {
 	bothProtocols(t, func(t *testing.T, http2 bool) {
