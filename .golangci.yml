@@ -17,6 +17,8 @@ linters:
     - usetesting
     - wastedassign
   settings:
+    misspell:
+      ignore-rules: [collapsers] # Hystrix's own word
     nolintlint:
       require-explanation: true
       require-specific: true
