@@ -1,0 +1,2 @@
+// Package servers wires virga's own servers to their configuration.
+package servers
