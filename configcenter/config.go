@@ -49,7 +49,7 @@ type Options struct {
 	Sources func(local *Snapshot) ([]Source, error)
 	// Discover returns the base URLs of the named config service, with any
 	// credentials in them. It is called for each fetch when
-	// spring.cloud.config.discovery.enabled is set.
+	// spring.cloud.config.discovery.enabled is set. If it is nil, the uri is used.
 	Discover func(ctx context.Context, local *Snapshot, service string) ([]string, error)
 	// Transport reaches the config server. Set it for a private certificate
 	// authority or a client certificate.

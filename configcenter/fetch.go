@@ -45,6 +45,9 @@ func (c *Config) newPlan(files local) (*plan, error) {
 	if p.server == nil {
 		return p, nil
 	}
+	if c.opts.Discover == nil && len(p.server.urls) > 0 {
+		p.server.service = ""
+	}
 	if p.server.service != "" && c.opts.Discover == nil {
 		key, _ := p.snapshot.Lookup("spring.cloud.config.discovery.enabled")
 		return nil, key.Errorf("there is no registry in which to find the config server; set spring.cloud.config.uri")

@@ -3,6 +3,7 @@ package cli
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -13,6 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/configcenter/consulkv"
+	"github.com/virga/virga/internal/springkeys"
 )
 
 func configCommand() *cobra.Command {
@@ -39,14 +42,14 @@ server that FILE names is not asked; to include it, use
 		Args: cobra.MaximumNArgs(1),
 	}
 	cmd.Flags().BoolVar(&origins, "origins", false, "give each value with the place it came from")
-	cmd.Flags().BoolVar(&offline, "offline", false, "leave out the config server")
+	cmd.Flags().BoolVar(&offline, "offline", false, "leave out the config server and Consul")
 	return withKeys(cmd, func(cmd *cobra.Command, args, keys []string) error {
 		opts := configcenter.Options{Args: keys, Environ: os.Environ(), Dir: ".", Offline: offline}
 		if len(args) == 1 {
 			opts.Files = args
 			opts.Offline = offline || !slices.ContainsFunc(keys, namesConfigServer)
 		}
-		snapshot, err := configcenter.Read(cmd.Context(), opts)
+		snapshot, err := readWithConsul(cmd.Context(), opts)
 		if err != nil {
 			return err
 		}
@@ -59,6 +62,25 @@ server that FILE names is not asked; to include it, use
 		}
 		return printProperties(cmd.OutOrStdout(), snapshot, origins)
 	})
+}
+
+// readWithConsul reads Consul's KV store too, where a service would.
+func readWithConsul(ctx context.Context, opts configcenter.Options) (*configcenter.Snapshot, error) {
+	var store *consulkv.Source
+	opts.Sources = func(local *configcenter.Snapshot) (_ []configcenter.Source, err error) {
+		r := springkeys.NewReader(local)
+		settings, on := springkeys.ConsulKV(r)
+		if r.Err() != nil || !on {
+			return nil, r.Err()
+		}
+		store, err = consulkv.New(settings)
+		return []configcenter.Source{store}, err
+	}
+	snapshot, err := configcenter.Read(ctx, opts)
+	if store != nil {
+		_ = store.Close()
+	}
+	return snapshot, err
 }
 
 func namesConfigServer(flag string) bool {

@@ -7,6 +7,10 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/hashicorp/consul/api"
+
+	"github.com/virga/virga/internal/consultest"
 )
 
 func configPrint(t *testing.T, args ...string) (code int, stdout, stderr string) {
@@ -65,5 +69,16 @@ func TestConfigPrintAsksAServerOnlyWhenMeantTo(t *testing.T) {
 		if code != 0 || strings.Contains(out, "from.server") != want || strings.Contains(errs, "was not asked") != (args == "bootstrap.yml") {
 			t.Errorf("%q: exit %d\n%s%s", args, code, out, errs)
 		}
+	}
+}
+
+func TestConfigPrintReadsConsul(t *testing.T) {
+	agent := consultest.Start(t, consultest.Options{})
+	if _, err := agent.API.KV().Put(&api.KVPair{Key: "config/application/fee", Value: []byte("3")}, nil); err != nil {
+		t.Fatal(err)
+	}
+	inFolderWith(t, "application.yml", fmt.Sprintf("fee: 2\nspring.config.import: consul:127.0.0.1:%d", agent.Port))
+	if code, out, errs := configPrint(t); code != 0 || !strings.Contains(out, `"fee": "3"`) {
+		t.Errorf("exit %d\n%s%s", code, out, errs)
 	}
 }
