@@ -99,6 +99,7 @@ func (s *Service) register() (deregister func() time.Duration) {
 	inst.Status = s.statusToAnnounce()
 	registration := registry.Announce(s.driver, inst, registry.RegistrationOptions{RenewInterval: m.renewInterval, Logger: s.log})
 	s.registration.Store(registration)
+	s.OnClose(registration.Abandon)
 
 	ctx, stop := context.WithCancel(s.life)
 	var following sync.WaitGroup

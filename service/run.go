@@ -24,7 +24,8 @@ const (
 // Run serves handler and keeps the service registered until ctx ends. It then
 // stops without losing a call: it deregisters, serves until callers have
 // noticed, finishes the requests in hand and closes the service. After such a
-// stop it returns nil. It may be called once.
+// stop it returns nil, and after [Service.Close] [http.ErrServerClosed]. It may
+// be called once.
 //
 // Requests reach handler with the caller's deadline and a
 // [resilience.WithRequestScope] in their context.
@@ -37,6 +38,7 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 	failed := make(chan error, 2)
 	serve := func(ln net.Listener, handler http.Handler) *http.Server {
 		server := s.newServer(handler)
+		s.connections.add(func() { _ = server.Close() })
 		running.Go(func() {
 			if s.tls != nil {
 				failed <- server.ServeTLS(ln, "", "")
@@ -59,6 +61,10 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 	case <-ctx.Done():
 	case err = <-failed:
 		err = fmt.Errorf("serve: %w", err)
+	}
+	if s.closed.Load() {
+		_ = server.Close() // Close may still be at it, and must not be overtaken
+		return http.ErrServerClosed
 	}
 	s.log.Info("stopping")
 	s.stopping.Store(true)

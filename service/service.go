@@ -37,6 +37,7 @@ type Service struct {
 	life, serving    context.Context // end with Close, and when the drain begins
 	end, stopServing context.CancelFunc
 	onDrain, onClose cleanups
+	connections      cleanups // each cuts those of one listener
 
 	config   *configcenter.Config
 	settings *configcenter.Live[settings]
@@ -65,6 +66,7 @@ type Service struct {
 	chosenStatus atomic.Uint32 // the registry.Status to have while healthy
 	recheck      chan struct{}
 	stopping     atomic.Bool
+	closed       atomic.Bool
 }
 
 // New loads the configuration, binds the port and connects to whatever the
@@ -144,7 +146,13 @@ func (s *Service) OnClose(fn func()) { s.onClose.add(fn) }
 
 // Close releases everything that the service holds. Run calls it, so it is
 // needed only for a service that is not run. Closing again does nothing.
+//
+// A service that is still running ends as if it had crashed: its connections are
+// cut, it stays in the registry, and the OnClose functions do not wait for its
+// handlers to return.
 func (s *Service) Close() {
+	s.closed.Store(true)
+	s.connections.run() // first, or a cancelled handler would get to answer
 	s.end()
 	s.onDrain.run()
 	s.onClose.run()

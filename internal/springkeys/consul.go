@@ -18,6 +18,7 @@ import (
 
 const (
 	consulHost      = "spring.cloud.consul.host"
+	consulEnabled   = "spring.cloud.consul.enabled"
 	consulDiscovery = "spring.cloud.consul.discovery."
 	consulConfig    = "spring.cloud.consul.config."
 )
@@ -39,10 +40,13 @@ type ConsulConfig struct {
 func Consul(r *Reader, base registry.Instance) ConsulConfig {
 	const d = consulDiscovery
 	if _, ok := r.Lookup(consulHost); !ok {
+		if p, ok := r.Snapshot().Lookup(consulEnabled); ok && p.Value == "false" {
+			r.Accept(consulEnabled) // it asks for what is so anyway
+		}
 		return ConsulConfig{}
 	}
 	c := ConsulConfig{
-		Enabled:    allOn(r, "spring.cloud.consul.enabled", d+"enabled", "spring.cloud.discovery.enabled"),
+		Enabled:    allOn(r, consulEnabled, d+"enabled", "spring.cloud.discovery.enabled"),
 		Register:   allOn(r, d+"register", "spring.cloud.service-registry.auto-registration.enabled"),
 		Unregister: allOn(r, d+"deregister"),
 	}
@@ -230,5 +234,5 @@ func ConsulKV(r *Reader) (s consulkv.Settings, on bool) {
 	if Set(r, &s.Agent.WaitTime, Duration(time.Second, time.Second), c+"watch.wait-time") {
 		s.Agent.WaitTime = min(s.Agent.WaitTime, 10*time.Minute) // as Consul itself would
 	}
-	return s, allOn(r, "spring.cloud.consul.enabled", c+"enabled")
+	return s, allOn(r, consulEnabled, c+"enabled")
 }
