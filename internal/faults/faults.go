@@ -1,0 +1,102 @@
+// Package faults makes a healthy HTTP handler slow or failing on demand.
+package faults
+
+import (
+	"math/rand/v2"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/virga/virga/httpapi"
+)
+
+// Code is the code of the error with which a request is made to fail.
+const Code = "injected_fault"
+
+// A Fault says what befalls a request before its handler runs. The zero value
+// is none.
+type Fault struct {
+	// Delay holds the request, unless its caller leaves or its deadline passes.
+	Delay time.Duration
+	// Status, if not zero, then answers in place of the handler.
+	Status int
+	// Drop then closes the connection with no answer, whatever Status is.
+	Drop bool
+	// Share is the part of the requests affected, up to 1. Zero means all.
+	Share float64
+}
+
+// An Injector applies a Fault that can change at any time. The zero value
+// applies none. It is safe for concurrent use.
+type Injector struct {
+	current          atomic.Pointer[spell]
+	requests, active atomic.Int64
+}
+
+// A spell is the time during which one fault applies.
+type spell struct {
+	Fault
+	over chan struct{}
+}
+
+// Set replaces the fault. Requests that are being held meet the new one at
+// once, so the zero Fault lets them go on.
+func (i *Injector) Set(f Fault) {
+	if old := i.current.Swap(&spell{f, make(chan struct{})}); old != nil {
+		close(old.over)
+	}
+}
+
+// Fault returns what was last set.
+func (i *Injector) Fault() Fault {
+	if s := i.current.Load(); s != nil {
+		return s.Fault
+	}
+	return Fault{}
+}
+
+// Requests counts the requests that have arrived, affected or not.
+func (i *Injector) Requests() int { return int(i.requests.Load()) }
+
+// Active counts the requests that have arrived and not yet ended.
+func (i *Injector) Active() int { return int(i.active.Load()) }
+
+// Wrap returns next with the injector before it.
+func (i *Injector) Wrap(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		i.active.Add(1)
+		defer i.active.Add(-1)
+		i.requests.Add(1)
+		switch f, err := i.hold(r); {
+		case err != nil:
+			httpapi.WriteError(w, r, err)
+		case f.Drop:
+			panic(http.ErrAbortHandler)
+		case f.Status != 0:
+			httpapi.WriteError(w, r, httpapi.NewError(f.Status, Code, "this instance was told to fail"))
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// hold delays the request, and returns the fault that then applies to it.
+func (i *Injector) hold(r *http.Request) (Fault, error) {
+	arrived, lot := time.Now(), rand.Float64()
+	for {
+		s := i.current.Load()
+		if s == nil || s.Share > 0 && lot >= s.Share {
+			return Fault{}, nil
+		}
+		if s.Delay <= 0 {
+			return s.Fault, nil
+		}
+		select {
+		case <-time.After(s.Delay - time.Since(arrived)):
+			return s.Fault, nil
+		case <-r.Context().Done():
+			return Fault{}, r.Context().Err()
+		case <-s.over:
+		}
+	}
+}

@@ -1,0 +1,90 @@
+package serverkeys
+
+import (
+	"math"
+	"strings"
+
+	"github.com/virga/virga/internal/props"
+	keys "github.com/virga/virga/internal/springkeys"
+)
+
+// The keys that a fleet on one machine gives its members beyond their wiring.
+const (
+	KeyInstanceID    = "eureka.instance.instance-id"
+	KeyRegister      = "eureka.client.register-with-eureka"
+	KeyRenewInterval = "eureka.instance.lease-renewal-interval-in-seconds"
+	KeyLinger        = "virga.shutdown.linger"
+	KeyLogLevel      = "logging.level.root"
+	KeyLogFormat     = "logging.structured.format.console"
+	// KeyFolder is the first folder that the config server serves, and
+	// KeyOverridingFolder one that wins over it.
+	KeyFolder           = configServerKeys + "native.search-locations[0]"
+	KeyOverridingFolder = configServerKeys + "native.search-locations[1]"
+)
+
+const (
+	loopback  = "127.0.0.1"
+	devPrefix = "virga.dev."
+)
+
+// Wiring holds the URLs of the servers of a fleet on one machine. An empty one
+// means that there is no such server.
+type Wiring struct{ Registry, Config, Bus string }
+
+// Keys returns what puts a service on a free loopback port and ties it to these
+// servers and no others, when they outrank files that were written for another
+// place. An empty value undoes a file's.
+func (w Wiring) Keys() map[string]string {
+	set := map[string]string{
+		keys.KeyAddress: loopback, keys.KeyPort: "0", keys.KeyAdvertise: loopback,
+		keys.KeyManagementPort: "", "management.port": "", "management.server.address": loopback,
+
+		"spring.cloud.consul.enabled": "false",
+		"eureka.client.enabled":       "false",
+		"spring.cloud.config.enabled": "false",
+		"spring.cloud.bus.enabled":    "false",
+	}
+	blank := func(prefix string, names ...string) {
+		for _, name := range names {
+			set[prefix+name] = ""
+		}
+	}
+	if w.Registry != "" {
+		set["eureka.client.enabled"] = "true"
+		set["eureka.client.service-url.defaultZone"] = w.Registry + "/eureka/"
+		set["eureka.client.region"] = "virga-local" // has no zones with registries of their own
+		blank("eureka.client.", "register-with-eureka", "fetch-registry", "should-unregister-on-shutdown")
+		blank("eureka.instance.", "hostname", "ip-address", "non-secure-port", "secure-port", "secure-port-enabled", "instance-id")
+		blank("spring.", "cloud.discovery.enabled", "application.instance_id")
+	}
+	if w.Config != "" {
+		set["spring.cloud.config.enabled"] = "true"
+		set["spring.cloud.config.discovery.enabled"] = "false"
+		set["spring.config.import"] = "configserver:" + w.Config
+		blank("virga.config.", "last-good-file")
+	}
+	if w.Bus != "" {
+		set["spring.cloud.bus.enabled"] = "true"
+		set["virga.bus.url"] = w.Bus
+		blank("virga.bus.", "username", "password", "token", "credentials-file", "tls.ca-file", "tls.cert-file", "tls.key-file")
+		blank("spring.cloud.bus.", "destination", "id")
+	}
+	return set
+}
+
+// DevPortKey returns the key that moves one of the servers of "virga dev".
+func DevPortKey(server string) string { return devPrefix + server + ".port" }
+
+// DevPort reads that key.
+func DevPort(r *keys.Reader, server string, usual int) int {
+	return keys.Or(r, usual, keys.Int(0, math.MaxUint16), DevPortKey(server))
+}
+
+// ForDev reports whether key is for "virga dev" itself.
+func ForDev(key string) bool { return strings.HasPrefix(props.Canonical(key), devPrefix) }
+
+// ForConfigServer reports whether key is for the config server alone.
+func ForConfigServer(key string) bool {
+	key = props.Canonical(key)
+	return strings.HasPrefix(key, configServerKeys) || strings.HasPrefix(key, "encrypt.")
+}
