@@ -5,6 +5,8 @@ import "github.com/spf13/cobra"
 // commands returns the top-level commands.
 func commands() []*cobra.Command {
 	return []*cobra.Command{
+		newCommand(),
+		useCommand(),
 		genCommand(),
 		registryCommand(),
 		gatewayCommand(),

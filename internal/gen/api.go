@@ -32,7 +32,7 @@ func (a *api) verb(verb string) string {
 	if !token.IsExported(a.Name) {
 		verb = strings.ToLower(verb)
 	}
-	return verb + exported(a.Name)
+	return verb + Exported(a.Name)
 }
 
 func (g *generator) readAPIs(src *source) []*api {

@@ -10,7 +10,7 @@ import (
 
 // accessor is the method of client.Request that writes to a place, and of
 // httpapi.Params that reads from it.
-func (pl place) accessor() string { return exported(string(pl)) }
+func (pl place) accessor() string { return Exported(string(pl)) }
 
 // encode returns the statements that put a method's arguments in a request.
 func (im *imports) encode(m *method) string {

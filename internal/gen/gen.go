@@ -67,7 +67,13 @@ func (ms Mistakes) Error() string {
 //
 // The error is [Mistakes] if the source is at fault.
 func Plan(ctx context.Context, dirs ...string) ([]File, error) {
-	g := &generator{ctx: ctx, fset: token.NewFileSet(), declared: map[string]declarations{}}
+	return PlanWithEnv(ctx, nil, dirs...)
+}
+
+// PlanWithEnv is Plan with the environment of the go command given. Nil is the
+// process's own.
+func PlanWithEnv(ctx context.Context, env []string, dirs ...string) ([]File, error) {
+	g := &generator{ctx: ctx, env: env, fset: token.NewFileSet(), declared: map[string]declarations{}}
 	var files []File
 	for _, dir := range dirs {
 		sources, err := g.load(dir)
@@ -101,6 +107,7 @@ func Plan(ctx context.Context, dirs ...string) ([]File, error) {
 // A generator is the state of one call to Plan.
 type generator struct {
 	ctx      context.Context
+	env      []string
 	fset     *token.FileSet
 	declared map[string]declarations // by import path
 	mistakes Mistakes

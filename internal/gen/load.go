@@ -89,7 +89,7 @@ func (g *generator) load(pattern string) ([]*source, error) {
 }
 
 func (g *generator) list(dir string, mode packages.LoadMode, patterns ...string) ([]*packages.Package, error) {
-	listed, err := packages.Load(&packages.Config{Context: g.ctx, Dir: dir, Fset: g.fset, Mode: packages.NeedName | mode}, patterns...)
+	listed, err := packages.Load(&packages.Config{Context: g.ctx, Env: g.env, Dir: dir, Fset: g.fset, Mode: packages.NeedName | mode}, patterns...)
 	if g.ctx.Err() != nil {
 		return nil, g.ctx.Err()
 	}

@@ -49,8 +49,8 @@ const (
 )
 
 func (m *method) Args() string   { return m.api.Name + m.Name + "Args" }
-func (m *method) Encode() string { return "encode" + exported(m.api.Name) + m.Name }
-func (m *method) Decode() string { return "decode" + exported(m.api.Name) + m.Name }
+func (m *method) Encode() string { return "encode" + Exported(m.api.Name) + m.Name }
+func (m *method) Decode() string { return "decode" + Exported(m.api.Name) + m.Name }
 
 // Field is the method's field in the generated client.
 func (m *method) Field() string {
@@ -62,7 +62,7 @@ func (m *method) Field() string {
 }
 
 // Field is the parameter's field in the struct of arguments.
-func (p *param) Field() string { return exported(p.Name) }
+func (p *param) Field() string { return Exported(p.Name) }
 
 // Local is the parameter's name in generated code.
 func (p *param) Local() string {

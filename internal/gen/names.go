@@ -15,8 +15,8 @@ var initialisms = []string{
 
 var wordPattern = regexp.MustCompile(`\p{Lu}+[^\p{Lu}_]*|[^\p{Lu}_]+`)
 
-// exported turns id into ID, ids into IDs and page_size into PageSize.
-func exported(name string) string {
+// Exported turns id into ID, ids into IDs and page_size into PageSize.
+func Exported(name string) string {
 	var b strings.Builder
 	for _, word := range wordPattern.FindAllString(name, -1) {
 		stem, plural := strings.CutSuffix(word, "s")

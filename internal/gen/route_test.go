@@ -22,8 +22,8 @@ func FuzzAcceptedRoutesMount(f *testing.F) {
 
 func TestNames(t *testing.T) {
 	for name, want := range map[string]string{"id": "ID", "ids": "IDs", "userId": "UserID", "page_size": "PageSize", "rawURL": "RawURL", "https": "HTTPS", "état": "État"} {
-		if got := exported(name); got != want {
-			t.Errorf("exported(%s) = %s, want %s", name, got, want)
+		if got := Exported(name); got != want {
+			t.Errorf("Exported(%s) = %s, want %s", name, got, want)
 		}
 	}
 	for name, want := range map[string]string{"ID": "id", "IDs": "ids", "URLPath": "urlPath", "MaxPrice": "maxPrice", "UserID": "userID", "X": "x"} {

@@ -1,0 +1,23 @@
+// Package virga is a microservice kit that replaces Spring Cloud.
+//
+// Start with package [github.com/virga/virga/service], which wires the
+// other packages into one running service, or with the command "virga new".
+// This package holds only the kit's source.
+package virga
+
+import (
+	"embed"
+	"io/fs"
+)
+
+// Folders that hold a command are matched by file, since "go build" leaves
+// programs there.
+//
+//go:embed LICENSE go.mod go.sum source.go cmd/virga/*.go examples/timeline/*.go examples/*/*/*.go
+//go:embed access bus client configcenter gateway httpapi internal lb registry resilience service
+var source embed.FS
+
+// Source returns the files of the module as it was when the program was built.
+// The virga command copies them into a project, which then builds without
+// fetching the module from anywhere.
+func Source() fs.FS { return source }
