@@ -36,6 +36,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	addHelp(root)
 	// Cobra checks the command line before it calls this, so any error that
 	// comes earlier is one of usage.
 	started := false

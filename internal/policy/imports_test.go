@@ -43,6 +43,8 @@ const (
 )
 
 var rules = map[string]rule{
+	strings.TrimSuffix(module, "/"): {"", "none"},
+
 	"access":                 {"", "none"},
 	"registry":               {"", "none"},
 	"registry/static":        {"registry", "none"},
