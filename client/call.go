@@ -36,7 +36,7 @@ type call struct {
 func (c *call) begin(ctx context.Context, m *method, httpMethod, path string, limit int) (_ context.Context, err error) {
 	s := m.service
 	c.method, c.service, c.config = m, s, s.config.Load()
-	c.Service, c.Command = s.name, m.name
+	c.Service, c.Command, c.Group = s.name, m.name, m.group
 	s.calls.Add(1)
 	ctx = c.announce(ctx, s.client, httpMethod, path)
 	if s.client.closed.Load() {
@@ -104,7 +104,11 @@ func (c *call) answered(status int) {
 // cancelled may not have noticed yet, and is shown as it will turn out.
 func (c *call) snapshot() (attempts []Attempt, deadline time.Time, note string) {
 	c.mu.Lock()
-	attempts, deadline, note = slices.Clone(c.attempts), c.deadline, c.note
+	attempts, deadline, note = slices.Clip(c.attempts), c.deadline, c.note
+	// An attempt that has ended is never written again, and can be shared.
+	if slices.ContainsFunc(attempts, func(a Attempt) bool { return a.Outcome == Running }) {
+		attempts = slices.Clone(attempts)
+	}
 	c.mu.Unlock()
 	for i := range attempts {
 		a := &attempts[i]
@@ -130,6 +134,7 @@ func (c *call) explain(cause error) *Error {
 	if e.Attempts, deadline, e.note = c.snapshot(); !deadline.IsZero() {
 		e.Left, e.bounded = max(time.Until(deadline), 0), true
 	}
+	e.Attempts = slices.Clone(e.Attempts) // an error that is kept must not keep the request
 	if c.circuit != nil {
 		e.Breaker, e.guarded = c.circuit.State(), true
 	}
@@ -178,6 +183,9 @@ func (c *call) report(ctx context.Context, failure *Error) {
 	ended.Attempts, ended.Deadline, _ = c.snapshot()
 	if failure != nil {
 		ended.Err = failure
+	}
+	if c.circuit != nil {
+		ended.Breaker = c.circuit.State()
 	}
 	if logged {
 		attrs := []slog.Attr{

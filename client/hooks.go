@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/lb"
+	"github.com/virga/virga/resilience"
 )
 
 // Hooks observe calls. Each may be nil. They are called with no lock held, from
@@ -35,6 +36,8 @@ type Call struct {
 	// Service and Command come from code, settings or the registry, and so are
 	// few. Both are empty for a request to a host that names no service.
 	Service, Command string
+	// Group is the command's.
+	Group string
 	// Method and Path are the request's. Path has no query, and for a typed call
 	// is the route's pattern.
 	Method, Path string
@@ -53,6 +56,8 @@ type Call struct {
 	Err error
 	// Fallback reports whether a fallback ran.
 	Fallback bool
+	// Breaker is the breaker's state just after the call.
+	Breaker resilience.State
 }
 
 // An Attempt describes one try on one instance.

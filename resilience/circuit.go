@@ -91,7 +91,7 @@ func (c *Circuit) begin(ctx context.Context) context.Context {
 func (c *Circuit) finish(ctx context.Context, now instant, r *result) {
 	c.meter.add(now, r)
 	if done := c.set.options.Hooks.Done; done != nil {
-		done(ctx, Event{Name: c.name, Group: c.group, Outcome: r.outcome, Fallback: r.fallback, Cause: r.cause, Duration: r.total})
+		done(ctx, Event{Name: c.name, Group: c.group, Outcome: r.outcome, Fallback: r.fallback, Cause: r.cause, Duration: r.total, State: c.State()})
 	}
 }
 

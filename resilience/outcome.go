@@ -77,6 +77,8 @@ type Event struct {
 	Cause error
 	// Duration is how long the caller waited, fallback included.
 	Duration time.Duration
+	// State is the breaker's state just after the call.
+	State State
 }
 
 // Hooks observe commands. Each is optional, is called concurrently with no

@@ -38,6 +38,16 @@ type CommandStats struct {
 	// Execution is the time from admission to the outcome, and Total adds the
 	// fallback. Both cover calls whose work began, over the latency window.
 	Execution, Total Distribution[time.Duration]
+	Lifetime         Totals
+}
+
+// Totals count a command's calls since it was defined, so that they only grow.
+type Totals struct {
+	// Outcomes and Fallbacks leave out what has not happened.
+	Outcomes  map[Outcome]int64
+	Fallbacks map[FallbackOutcome]int64
+	// Waited is the sum of the calls' durations, fallbacks included.
+	Waited time.Duration
 }
 
 // PoolStats is a snapshot of a pool.
@@ -93,13 +103,14 @@ func (c *Circuit) Stats() CommandStats {
 	)
 	c.meter.mu.Lock()
 	c.meter.counts.sum(now, &n)
+	ever, waited := c.meter.lifetime, c.meter.waited
 	if c.meter.timed {
 		c.meter.latencies.sum(now, &l)
 	}
 	c.meter.mu.Unlock()
 
 	state, h, running := c.State(), c.breaker.health(now), c.running.Load()
-	n.fallbacks[FallbackUnused] = 0
+	n.fallbacks[FallbackUnused], ever.fallbacks[FallbackUnused] = 0, 0
 	return CommandStats{
 		Name: c.name, Group: c.group, Settings: c.Settings(), State: state,
 		Requests: h.requests, Errors: h.errors, ErrorPercent: h.errorPercent(),
@@ -107,6 +118,7 @@ func (c *Circuit) Stats() CommandStats {
 		Thrown: n.thrown, Emits: n.emits, FallbackEmits: n.fallbackEmits, Collapsed: n.collapsed,
 		Running: int(running), MaxRunning: int(max(n.maxRunning, running)),
 		Execution: distribution(&l.execution, time.Microsecond), Total: distribution(&l.total, time.Microsecond),
+		Lifetime: Totals{nonZero[Outcome](ever.outcomes[:]), nonZero[FallbackOutcome](ever.fallbacks[:]), waited},
 	}
 }
 
@@ -137,6 +149,8 @@ func (p *pool) stats() PoolStats {
 type meter struct {
 	mu        sync.Mutex
 	counts    window[counts, *counts]
+	lifetime  counts // only its outcomes and fallbacks
+	waited    time.Duration
 	timed     bool
 	latencies window[latencies, *latencies]
 }
@@ -184,6 +198,9 @@ func (m *meter) add(now instant, r *result) {
 	c := m.counts.at(now)
 	c.outcomes[r.outcome]++
 	c.fallbacks[r.fallback]++
+	m.lifetime.outcomes[r.outcome]++
+	m.lifetime.fallbacks[r.fallback]++
+	m.waited += r.total
 	c.maxRunning = max(c.maxRunning, r.concurrency)
 	if r.thrown {
 		c.thrown++

@@ -41,17 +41,18 @@ func (c *checks) allDetails() map[string]func() error {
 
 // checks are the user's health checks.
 type checks struct {
-	log     *slog.Logger
-	flights singleflight.Group
+	log             *slog.Logger
+	flights, rounds singleflight.Group
 
 	mu      sync.Mutex
 	funcs   map[string]func(context.Context) error
 	details map[string]func() error
-	failing map[string]bool
+	latest  map[string]error
+	ran     time.Time // when the last round ended
 }
 
 func newChecks(log *slog.Logger) *checks {
-	return &checks{log: log, funcs: map[string]func(context.Context) error{}, details: map[string]func() error{}, failing: map[string]bool{}}
+	return &checks{log: log, funcs: map[string]func(context.Context) error{}, details: map[string]func() error{}, latest: map[string]error{}}
 }
 
 func (c *checks) add(name string, check func(context.Context) error) {
@@ -98,14 +99,36 @@ func (c *checks) run(ctx context.Context, timeout time.Duration) map[string]erro
 			c.note(name, results[name])
 		}
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.ran = time.Now()
 	return results
+}
+
+// recent returns the latest results. If they are older than maxAge it runs the
+// checks, but waits only a moment for them: one that hangs must not make the
+// whole instance look gone.
+func (c *checks) recent(ctx context.Context, maxAge, timeout time.Duration) map[string]error {
+	const moment = 100 * time.Millisecond
+	c.mu.Lock()
+	stale := len(c.funcs) > 0 && time.Since(c.ran) > maxAge
+	c.mu.Unlock()
+	if stale {
+		select {
+		case <-c.rounds.DoChan("", func() (any, error) { return c.run(ctx, timeout), nil }):
+		case <-time.After(moment):
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.latest)
 }
 
 // note logs a check's changes between passing and failing.
 func (c *checks) note(name string, err error) {
 	c.mu.Lock()
-	was := c.failing[name]
-	c.failing[name] = err != nil
+	was := c.latest[name] != nil
+	c.latest[name] = err
 	c.mu.Unlock()
 	switch {
 	case err != nil && !was:
@@ -118,17 +141,21 @@ func (c *checks) note(name string, err error) {
 // checkHealth runs the checks, and returns them with the status they add up to.
 func (s *Service) checkHealth() (registry.Status, map[string]error) {
 	results := s.checks.run(s.life, s.settings.Get().management.HealthTimeout)
+	return s.statusAfter(results), results
+}
+
+func (s *Service) statusAfter(results map[string]error) registry.Status {
 	var failures error
 	for _, err := range results {
 		failures = errors.Join(failures, err)
 	}
 	switch {
 	case s.stopping.Load():
-		return registry.OutOfService, results
+		return registry.OutOfService
 	case failures != nil:
-		return registry.Down, results
+		return registry.Down
 	default:
-		return registry.Status(s.chosenStatus.Load()), results
+		return registry.Status(s.chosenStatus.Load())
 	}
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/state"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/resilience"
 )
@@ -67,6 +68,8 @@ type Service struct {
 	recheck      chan struct{}
 	stopping     atomic.Bool
 	closed       atomic.Bool
+
+	recorder state.Recorder
 }
 
 // New loads the configuration, binds the port and connects to whatever the

@@ -109,12 +109,14 @@ func follow[T any](live *configcenter.Live[T], apply func(T)) {
 
 func (s *Service) openClient(context.Context) (err error) {
 	first := s.settings.Get()
-	s.commands, err = resilience.NewSet(first.commands, resilience.Options{Logger: s.log, CircuitPrefix: s.opts.circuitPrefix})
+	s.commands, err = resilience.NewSet(first.commands, resilience.Options{
+		Logger: s.log, CircuitPrefix: s.opts.circuitPrefix, Hooks: resilience.Hooks{Done: s.recorder.CommandDone},
+	})
 	if err != nil {
 		return err
 	}
 	s.OnClose(s.commands.Close)
-	s.client, err = client.New(first.client, client.Options{Discovery: s.discovery, Commands: s.commands, Logger: s.log})
+	s.client, err = client.New(first.client, client.Options{Discovery: s.discovery, Commands: s.commands, Logger: s.log, Hooks: client.Hooks{CallEnd: s.recorder.CallEnd}})
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/virga/virga/gateway"
 	"github.com/virga/virga/internal/springkeys"
 	"github.com/virga/virga/internal/springkeys/serverkeys"
+	"github.com/virga/virga/internal/state"
 	"github.com/virga/virga/service"
 )
 
@@ -53,12 +54,14 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
+	opts.Hooks = observed(svc, opts.Hooks)
 	g, err := gateway.New(svc.Client(), live.Get().settings, opts)
 	if err != nil {
 		return nil, err
 	}
 	svc.OnDrain(g.Close)
 	svc.Manage("routes", routesHandler(g))
+	svc.Recorder().SetRoutes(func() []state.Route { return routesOf(g) })
 
 	var applying sync.Mutex
 	apply := func(_, _ reading) {

@@ -29,6 +29,7 @@ type Instance struct {
 
 	Health   Health    `json:"health"`
 	Config   Config    `json:"config"`
+	Served   Served    `json:"served"`
 	Circuits []Circuit `json:"circuits,omitempty"`
 	Services []Service `json:"services,omitempty"`
 	Routes   []Route   `json:"routes,omitempty"`
@@ -68,6 +69,14 @@ type Config struct {
 	LastGood bool `json:"lastGood,omitempty"`
 }
 
+// Served are totals of the requests to the instance, management's aside. They
+// stay zero if its metrics are off.
+type Served struct {
+	Requests uint64 `json:"requests"`
+	// Errors counts the answers from 500.
+	Errors uint64 `json:"errors,omitempty"`
+}
+
 // A Circuit is a command and its breaker.
 type Circuit struct {
 	Name string `json:"name"`
@@ -82,6 +91,11 @@ type Circuit struct {
 	Running int    `json:"running"`
 	// ErrorPercent is of the calls that the breaker is counting.
 	ErrorPercent int `json:"errorPercent"`
+	// The circuit opens for SleepWindow when ErrorPercent reaches ErrorThreshold
+	// over at least RequestVolume calls.
+	RequestVolume  int    `json:"requestVolume"`
+	ErrorThreshold int    `json:"errorThreshold"`
+	SleepWindow    Millis `json:"sleepWindowMs"`
 
 	// Rolling covers the last Window, and Total the life of the process.
 	Window  Millis `json:"windowMs"`
@@ -161,7 +175,7 @@ type Route struct {
 
 // How a [Call] ended, before any fallback.
 const (
-	Retried        = "retried" // it succeeded, but not at its first attempt
+	Retried        = "retried" // the service gave trouble only at first
 	Failed         = "failed"
 	TimedOut       = "timed out"
 	ShortCircuited = "short-circuited"

@@ -1,0 +1,32 @@
+package zuul
+
+import (
+	"github.com/virga/virga/gateway"
+	"github.com/virga/virga/internal/cause"
+	"github.com/virga/virga/internal/state"
+	"github.com/virga/virga/service"
+)
+
+// observed adds the service's observers to the user's hooks.
+func observed(svc *service.Service, hooks gateway.Hooks) gateway.Hooks {
+	recorder, own := svc.Recorder(), hooks.Done
+	hooks.Done = func(x *gateway.Exchange, result gateway.Result) {
+		if result.Fallback {
+			recorder.FellBack(result.Err)
+		}
+		if own != nil {
+			own(x, result)
+		}
+	}
+	return hooks
+}
+
+func routesOf(g *gateway.Gateway) []state.Route {
+	var routes []state.Route
+	for _, r := range g.Routes() {
+		routes = append(routes, state.Route{
+			ID: r.ID, Path: r.FullPath, Location: cause.Text(r.Location), Retryable: r.Retryable, Automatic: r.Automatic,
+		})
+	}
+	return routes
+}

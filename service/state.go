@@ -1,0 +1,41 @@
+package service
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/virga/virga/internal/cause"
+	"github.com/virga/virga/internal/state"
+)
+
+// Recorder returns what lies behind /actuator/virga, for the kit's own servers
+// to add to.
+func (s *Service) Recorder() *state.Recorder { return &s.recorder }
+
+// serveState answers /actuator/virga.
+func (s *Service) serveState(w http.ResponseWriter, r *http.Request) {
+	since, err := strconv.ParseUint(cmp.Or(r.URL.Query().Get("since"), "0"), 10, 64)
+	if err != nil {
+		http.Error(w, "since must be the seq of an earlier answer", http.StatusBadRequest)
+		return
+	}
+	management := s.settings.Get().management
+	results := s.checks.recent(s.life, management.HealthInterval, management.HealthTimeout)
+	inst := state.Instance{
+		Name: s.Name(), ID: cmp.Or(s.membership.instance.ID, s.self.Addr()), Role: s.app.Role,
+		Started: s.traffic.start, Now: time.Now(),
+		Health: state.Health{Status: s.statusAfter(results).String(), Components: map[string]state.Component{}},
+		Config: state.ConfigOf(s.config.Status()),
+	}
+	for name, part := range s.components(results) {
+		c := state.Component{Status: part.Status}
+		if part.Details != nil {
+			c.Error = cause.Text(part.Details.Error)
+		}
+		inst.Health.Components[name] = c
+	}
+	s.recorder.Describe(&inst, s.commands, s.client, since)
+	writeJSON(w, http.StatusOK, &inst)
+}
