@@ -74,7 +74,7 @@ func TestAWatcherPaysOnlyForItsServices(t *testing.T) {
 		}
 		sent := func(want int) {
 			t.Helper()
-			synctest.Wait()
+			settle()
 			if _, got := traffic.take(); got != want {
 				t.Fatalf("%d instances were sent, want %d", got, want)
 			}
@@ -87,7 +87,7 @@ func TestAWatcherPaysOnlyForItsServices(t *testing.T) {
 		sent(1)
 		each(t, c.Deregister, "service-7", "1")
 		sent(1)
-		h.is(t, "[1 2] [1 2 3] [2 3]") // and no time has passed
+		h.is(t, "[1 2] [1 2 3] [2 3]") // each within a moment
 
 		if names, _, err := c.Services(t.Context(), 0); len(names) != 100 || err != nil {
 			t.Errorf("%d names, %v", len(names), err)
@@ -122,7 +122,7 @@ func TestMoreServicesThanAHeaderHolds(t *testing.T) {
 		}
 		for i, h := range histories {
 			each(t, c.Register, name(i), "2")
-			synctest.Wait()
+			settle()
 			h.is(t, "[1] [1 2]")
 		}
 	})
@@ -144,7 +144,7 @@ func TestPollingAStockServer(t *testing.T) {
 		fetched := func(want ...string) {
 			t.Helper()
 			time.Sleep(30 * time.Second)
-			synctest.Wait()
+			settle()
 			if got, _ := traffic.take(); !slices.Equal(got, want) {
 				t.Fatalf("fetched %q, want %q", got, want)
 			}
@@ -153,7 +153,7 @@ func TestPollingAStockServer(t *testing.T) {
 		each(t, c.Register, "ledger", "1")
 		h := follow(t, c, "ledger")
 		follow(t, c, "stock")
-		synctest.Wait()
+		settle()
 		each(t, c.Register, "ledger", "2")
 		fetched("apps/", "apps/delta")
 
@@ -178,11 +178,11 @@ func TestServicesAreVirtualAddresses(t *testing.T) {
 		canary := newClient(t, eureka.Settings{URLs: []string{"http://a/eureka"}, Instance: eureka.InstanceSettings{VirtualHost: "canary, Books"}}, eureka.Options{Transport: network})
 		each(t, canary.Register, "ledger", "2")
 		ledger, books := follow(t, c, "ledger"), follow(t, c, "books")
-		synctest.Wait()
+		settle()
 		each(t, c.Register, "ledger", "1")
-		synctest.Wait()
+		settle()
 		each(t, c.Register, "ledger", "2")
-		synctest.Wait()
+		settle()
 		ledger.is(t, "[2] [1] [1 2]")
 		books.is(t, "[2] []")
 	})

@@ -47,9 +47,9 @@ func TestTheViewDoesNotGoBackOnAPeerThatIsBehind(t *testing.T) {
 		time.Sleep(time.Second)
 		each(t, atA.Register, "ledger", "left", "new", "sick", "stale")
 		h := follow(t, connect(t, network, "a", "b"), "ledger")
-		synctest.Wait()
+		settle()
 		each(t, atA.Deregister, "ledger", "left")
-		synctest.Wait()
+		settle()
 		sick := instance("ledger", "sick")
 		sick.Status = registry.Down
 		if err := atA.Register(t.Context(), sick); err != nil {
@@ -109,7 +109,7 @@ func TestAnInstanceReturnsWholeToAWipedRegistry(t *testing.T) {
 		inst.Metadata = map[string]string{"zone": "north"}
 		reg := registry.Announce(connect(t, network, "a"), inst, registry.RegistrationOptions{})
 		defer reg.Close(t.Context())
-		synctest.Wait()
+		settle()
 
 		s := newServer(t)
 		network.Serve("a", s)

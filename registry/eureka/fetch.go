@@ -20,6 +20,9 @@ const (
 	maxWatchHeader = 6 << 10
 	// An answer with no news is not followed by a request any sooner than this.
 	idlePause = 200 * time.Millisecond
+	// After news, the next long poll waits this long. A burst of changes then
+	// costs few requests, and the server tells every watcher before any is back.
+	burstPause = 25 * time.Millisecond
 	// Behind a balancer that sends each request to another peer, no long poll
 	// can follow on from the last, and the client polls at this interval.
 	balancedPause = time.Second
@@ -80,12 +83,15 @@ func (f *fetcher) run(ctx context.Context) {
 			}
 		}
 		next := f.mirror.expire()
+		changed := len(f.mirror.touched) > 0
 		f.post(wanted)
 		switch {
 		case f.stock:
 			pause(ctx, min(next, time.Until(due)), f.board.wanted)
 		case f.restarts > 2:
 			pause(ctx, balancedPause, f.board.wanted)
+		case changed:
+			pause(ctx, burstPause, f.board.wanted)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/virga/virga/access"
 	"github.com/virga/virga/internal/testkit"
@@ -18,6 +19,9 @@ import (
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }
+
+// settle gives watchers, on synctest's clock, the moment that they need.
+func settle() { time.Sleep(30 * time.Millisecond) }
 
 func newServer(t testing.TB) *server.Server {
 	t.Helper()
