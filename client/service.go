@@ -77,7 +77,7 @@ func (s *service) configure(p *plan) {
 	if old != nil && old.pool.equal(next.pool) {
 		next.transport = old.transport
 	} else {
-		next.transport = newStdTransport(next.pool)
+		next.transport = newTransport(next.pool)
 	}
 	_ = s.balancer.Update(*next.Balancer) // validated with the plan
 	s.follow(old, next)

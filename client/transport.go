@@ -53,6 +53,16 @@ const (
 	waitForNoBody
 )
 
+// bounds reports whether the read limit applies to each read of resp's body.
+func (x *exchange) bounds(resp *http.Response) bool {
+	return x.patience == waitForNoBody || x.patience == waitForStreams && resp.ContentLength >= 0
+}
+
+const (
+	maxIdlePerInstance     = 1024
+	maxResponseHeaderBytes = 1 << 20
+)
+
 var (
 	errConnectTimeout = timeoutError("connect timeout")
 	errReadTimeout    = timeoutError("read timeout")

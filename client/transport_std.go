@@ -38,8 +38,8 @@ func newStdTransport(p poolSettings) transport {
 		DisableCompression:     true,
 		IdleConnTimeout:        p.idle,
 		MaxConnsPerHost:        p.maxConnections,
-		MaxIdleConnsPerHost:    1024,
-		MaxResponseHeaderBytes: 1 << 20,
+		MaxIdleConnsPerHost:    maxIdlePerInstance,
+		MaxResponseHeaderBytes: maxResponseHeaderBytes,
 		ExpectContinueTimeout:  time.Second,
 	}}
 }
@@ -74,7 +74,7 @@ func (t stdTransport) roundTrip(ctx context.Context, x *exchange) (*http.Respons
 	case resp.StatusCode == http.StatusSwitchingProtocols || resp.Body == http.NoBody && !x.streamed:
 		w.cancel(nil)
 	default:
-		w.bounded = x.patience == waitForNoBody || x.patience == waitForStreams && resp.ContentLength >= 0
+		w.bounded = x.bounds(resp)
 		w.body, resp.Body = resp.Body, w
 	}
 	return resp, true, nil

@@ -81,13 +81,13 @@ func (c *workContext) Done() <-chan struct{} {
 }
 
 func (c *workContext) link() {
-	if c.done != nil && c.err == nil && !c.watched && c.unlink == nil && c.parent.Done() != nil {
+	if (c.done != nil || c.followers != nil) && c.err == nil && !c.watched && c.unlink == nil && c.parent.Done() != nil {
 		c.unlink = context.AfterFunc(c.parent, func() { c.cancel(c.parent.Err()) })
 	}
 }
 
 // AfterFunc lets the context package derive contexts from this one without a
-// goroutine each. It has called Done first.
+// goroutine each. f must not block.
 func (c *workContext) AfterFunc(f func()) (stop func() bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -100,6 +100,7 @@ func (c *workContext) AfterFunc(f func()) (stop func() bool) {
 		entry.next.prev = entry
 	}
 	c.followers = entry
+	c.link()
 	return func() bool { return c.unfollow(entry) }
 }
 

@@ -1,0 +1,281 @@
+package client
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+var (
+	errSpoiled     = errors.New("the instance closed the connection, or wrote to it unasked")
+	errLongHeaders = fmt.Errorf("the response's headers exceed %d bytes", maxResponseHeaderBytes)
+)
+
+// A conn is a connection of the direct transport. It belongs to one exchange at
+// a time, or to its pool. Only abort may be called by others.
+type conn struct {
+	socket *net.TCPConn
+	raw    syscall.RawConn
+	reader *bufio.Reader // of the conn itself
+
+	pool      *idleConns
+	addr      string
+	era       uint64
+	idleSince time.Time
+
+	// Method values, made once.
+	abort   func()
+	onReady func(fd uintptr) bool
+
+	unsent   []byte
+	sendErr  error
+	overflow chan error // the end of a write that did not fit the socket's buffer
+	unwatch  func() bool
+
+	inBody   bool
+	headRoom int           // bytes that headers may still take
+	stall    time.Duration // if set, bounds each read of the body
+	timedOut bool
+}
+
+func newConn(socket *net.TCPConn, pool *idleConns, addr string, era uint64) (*conn, error) {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		_ = socket.Close()
+		return nil, err
+	}
+	c := &conn{socket: socket, raw: raw, pool: pool, addr: addr, era: era}
+	c.reader, c.abort, c.onReady = bufio.NewReader(c), func() { _ = socket.Close() }, c.send
+	return c, nil
+}
+
+// progress is how far an exchange got.
+type progress uint8
+
+const (
+	nothingSent progress = iota
+	requestSent          // or part of it
+	replyBegun
+)
+
+// roundTrip sends wire, which is x.request laid out, and waits until due for the
+// response's headers. The connection then belongs to the response.
+func (c *conn) roundTrip(ctx context.Context, x *exchange, wire []byte, due time.Time) (*http.Response, progress, error) {
+	c.unsent, c.inBody, c.headRoom = wire, false, maxResponseHeaderBytes
+	_ = c.socket.SetReadDeadline(due) // fails only if the reads will
+	c.unwatch = afterFunc(ctx, c.abort)
+
+	var resp *http.Response
+	err := c.raw.Read(c.onReady)
+	if err == nil {
+		err = c.sendErr
+	}
+	got := requestSent
+	if c.unsent != nil {
+		got, c.unsent = nothingSent, nil
+	} else if err == nil {
+		if _, err = c.reader.Peek(1); err == nil {
+			got = replyBegun
+			resp, err = c.readResponse(x.request)
+		}
+	}
+	switch {
+	case time.Until(due) <= 0:
+		err = errReadTimeout
+	case err != nil && ctx.Err() != nil:
+		err = context.Cause(ctx)
+	}
+	if err != nil {
+		c.finish(false)
+		return nil, got, err
+	}
+
+	c.inBody, c.stall = true, 0
+	keep := !resp.Close && !x.request.Close && resp.StatusCode >= http.StatusOK
+	switch {
+	case switchesProtocol(resp):
+		c.unwatch()
+		resp.Body = switched{c.reader, c.socket}
+	case resp.Body == http.NoBody:
+		c.finish(keep)
+	default:
+		if x.bounds(resp) {
+			c.stall = x.read
+		}
+		resp.Body = &connBody{ctx: ctx, conn: c, source: resp.Body, keep: keep}
+	}
+	return resp, got, nil
+}
+
+// afterFunc is context.AfterFunc for an f that does not block, which saves
+// wrapping a context that can call f itself.
+func afterFunc(ctx context.Context, f func()) (stop func() bool) {
+	if own, ok := ctx.(interface{ AfterFunc(func()) func() bool }); ok {
+		return own.AfterFunc(f)
+	}
+	return context.AfterFunc(ctx, f)
+}
+
+// send is called by raw.Read, which calls it again once there is something to
+// read unless it returns true.
+//
+// Waiting for a socket must begin with a read that finds nothing. Making that
+// read before the request leaves, not after, also shows at no cost whether the
+// instance has closed the connection in the meantime.
+func (c *conn) send(fd uintptr) (done bool) {
+	if c.unsent == nil {
+		return true
+	}
+	if !quiet(fd) {
+		c.sendErr = errSpoiled
+		return true
+	}
+	n, err := writeNow(fd, c.unsent)
+	if err != nil {
+		c.sendErr = &net.OpError{Op: "write", Net: "tcp", Source: c.socket.LocalAddr(), Addr: c.socket.RemoteAddr(), Err: err}
+		return true
+	}
+	if n < len(c.unsent) {
+		// The instance may answer without reading the rest.
+		rest, overflow := bytes.Clone(c.unsent[n:]), make(chan error, 1)
+		c.overflow = overflow
+		go func() {
+			_, err := c.socket.Write(rest)
+			overflow <- err
+		}()
+	}
+	c.unsent = nil
+	return false
+}
+
+// readResponse skips informational responses.
+func (c *conn) readResponse(req *http.Request) (*http.Response, error) {
+	for {
+		resp, err := http.ReadResponse(c.reader, req)
+		switch {
+		case err != nil && c.headRoom <= 0:
+			return nil, errLongHeaders
+		case err != nil, resp.StatusCode/100 != 1, resp.StatusCode == http.StatusSwitchingProtocols:
+			return resp, err
+		}
+	}
+}
+
+// Read reads from the socket, within the limits of the part of the response that
+// is being read.
+func (c *conn) Read(p []byte) (int, error) {
+	if !c.inBody {
+		if c.headRoom <= 0 {
+			return 0, errLongHeaders
+		}
+		n, err := c.socket.Read(p[:min(len(p), c.headRoom)])
+		c.headRoom -= n
+		return n, err
+	}
+	var due time.Time
+	if c.stall > 0 {
+		due = time.Now().Add(c.stall)
+	}
+	_ = c.socket.SetReadDeadline(due)
+	n, err := c.socket.Read(p)
+	if err != nil && errors.Is(err, os.ErrDeadlineExceeded) {
+		c.timedOut = true
+	}
+	return n, err
+}
+
+// finish ends an exchange. With keep set it pools the connection, if the
+// exchange has left nothing behind on it.
+func (c *conn) finish(keep bool) {
+	keep = c.unwatch() && keep && c.reader.Buffered() == 0
+	if c.overflow != nil {
+		// This ends the write, unless it has already ended.
+		_ = c.socket.SetWriteDeadline(time.Unix(1, 0))
+		keep = <-c.overflow == nil && keep
+		_ = c.socket.SetWriteDeadline(time.Time{})
+	}
+	if !keep {
+		c.abort()
+		return
+	}
+	c.overflow, c.unwatch = nil, nil
+	c.pool.put(c)
+}
+
+// spoiled reports whether an idle connection has been closed or written to.
+func (c *conn) spoiled() bool {
+	ok := false
+	_ = c.raw.Control(func(fd uintptr) { ok = quiet(fd) })
+	return !ok
+}
+
+// A connBody is the body of a response on a conn. Close may interrupt Read.
+type connBody struct {
+	ctx    context.Context
+	conn   *conn
+	source io.Reader // never closed, since that would read it to its end
+	keep   bool
+	err    error // what ended the reading
+	over   atomic.Bool
+}
+
+func (b *connBody) Read(p []byte) (int, error) {
+	if b.err != nil {
+		return 0, b.err
+	}
+	if b.over.Load() {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	n, err := b.source.Read(p)
+	if err == nil {
+		return n, nil
+	}
+	whole := err == io.EOF //nolint:errorlint // a wrapped EOF is a failure
+	switch {
+	case whole:
+	case b.conn.timedOut:
+		err = errReadTimeout
+	case b.ctx.Err() != nil:
+		err = context.Cause(b.ctx)
+	}
+	b.err = err
+	b.end(whole && b.keep)
+	return n, err
+}
+
+func (b *connBody) Close() error {
+	b.end(false)
+	return nil
+}
+
+func (b *connBody) end(keep bool) {
+	if b.over.CompareAndSwap(false, true) {
+		b.conn.finish(keep)
+	}
+}
+
+func switchesProtocol(resp *http.Response) bool {
+	return resp.StatusCode == http.StatusSwitchingProtocols && resp.Header.Get("Upgrade") != "" &&
+		httpguts.HeaderValuesContainsToken(resp.Header["Connection"], "Upgrade")
+}
+
+// switched is a connection that has left HTTP.
+type switched struct {
+	io.Reader
+	socket *net.TCPConn
+}
+
+func (s switched) Write(p []byte) (int, error) { return s.socket.Write(p) }
+func (s switched) CloseWrite() error           { return s.socket.CloseWrite() }
+func (s switched) Close() error                { return s.socket.Close() }

@@ -1,0 +1,123 @@
+package client
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// sweepEvery is how long a connection that its instance has closed may go
+// unnoticed while no call wants it.
+const sweepEvery = time.Second
+
+// idleConns are the connections that wait for another exchange. Nothing reads
+// from them, and a timer runs only while there are any.
+type idleConns struct {
+	timeout time.Duration
+	// era counts the calls of closeAll. A connection of an earlier one is not kept.
+	era atomic.Uint64
+
+	mu      sync.Mutex
+	byAddr  map[string]*[]*conn // the longest idle first
+	sweeper *time.Timer
+}
+
+// take returns the connection to addr that was used last, or nil.
+func (p *idleConns) take(addr string, now time.Time) *conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	conns := p.byAddr[addr]
+	if conns == nil || len(*conns) == 0 {
+		return nil
+	}
+	last := len(*conns) - 1
+	c := (*conns)[last]
+	if now.Sub(c.idleSince) >= p.timeout {
+		return nil // the sweep is late
+	}
+	(*conns)[last], *conns = nil, (*conns)[:last]
+	return c
+}
+
+// put keeps c, or closes it.
+func (p *idleConns) put(c *conn) {
+	c.idleSince = time.Now()
+	if !p.add(c) {
+		c.abort()
+	}
+}
+
+func (p *idleConns) add(c *conn) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c.era != p.era.Load() {
+		return false
+	}
+	if p.sweeper == nil {
+		p.byAddr, p.sweeper = map[string]*[]*conn{}, time.AfterFunc(min(p.timeout, sweepEvery), p.sweep)
+	}
+	conns := p.byAddr[c.addr]
+	if conns == nil {
+		conns = new([]*conn)
+		p.byAddr[c.addr] = conns
+	}
+	if len(*conns) >= maxIdlePerInstance {
+		return false
+	}
+	*conns = append(*conns, c)
+	return true
+}
+
+// sweep closes the connections that are past the timeout or spoiled.
+func (p *idleConns) sweep() {
+	var unwanted []*conn
+	now, next := time.Now(), min(p.timeout, sweepEvery)
+	p.mu.Lock()
+	for addr, conns := range p.byAddr {
+		*conns = slices.DeleteFunc(*conns, func(c *conn) bool {
+			idle := now.Sub(c.idleSince)
+			if idle >= p.timeout || idle >= sweepEvery && c.spoiled() {
+				unwanted = append(unwanted, c)
+				return true
+			}
+			next = min(next, p.timeout-idle)
+			return false
+		})
+		if len(*conns) == 0 {
+			delete(p.byAddr, addr)
+		}
+	}
+	if len(p.byAddr) == 0 {
+		p.stop()
+	} else {
+		// Connections that expire close together share a sweep.
+		p.sweeper.Reset(max(next, min(p.timeout, sweepEvery)/8))
+	}
+	p.mu.Unlock()
+	for _, c := range unwanted {
+		c.abort()
+	}
+}
+
+// stop empties the pool. p.mu is held.
+func (p *idleConns) stop() {
+	if p.sweeper != nil {
+		p.sweeper.Stop()
+	}
+	p.byAddr, p.sweeper = nil, nil
+}
+
+// closeAll closes the idle connections, and the others once they become so.
+func (p *idleConns) closeAll() {
+	p.mu.Lock()
+	byAddr := p.byAddr
+	p.era.Add(1)
+	p.stop()
+	p.mu.Unlock()
+	for _, conns := range byAddr {
+		for _, c := range *conns {
+			c.abort()
+		}
+	}
+}

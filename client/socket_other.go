@@ -1,0 +1,12 @@
+//go:build !unix
+
+package client
+
+import "errors"
+
+// directSockets is false, so net/http's Transport carries every request.
+const directSockets = false
+
+func quiet(uintptr) bool { return false }
+
+func writeNow(uintptr, []byte) (int, error) { return 0, errors.ErrUnsupported }

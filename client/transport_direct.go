@@ -1,0 +1,127 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// directTransport makes plain HTTP/1.1 exchanges on the calling goroutine, where
+// net/http's Transport passes each through two others. net/http still writes and
+// parses the messages, and its Transport carries whatever is not [plain].
+type directTransport struct {
+	std  transport
+	idle idleConns
+}
+
+// newTransport returns the fastest transport that can honour p.
+func newTransport(p poolSettings) transport {
+	std := newStdTransport(p)
+	// Two pools could not keep to one limit.
+	if !directSockets || p.maxConnections > 0 {
+		return std
+	}
+	return &directTransport{std: std, idle: idleConns{timeout: p.idle}}
+}
+
+func (t *directTransport) closeIdle() {
+	t.idle.closeAll()
+	t.std.closeIdle()
+}
+
+// plain reports whether the request is valid, needs no TLS, and can be laid out
+// in memory and sent without a word from the instance.
+func plain(ctx context.Context, x *exchange) bool {
+	req := x.request
+	if req.URL.Scheme != "http" || x.streamed || openEnded(req) || len(req.Trailer) > 0 ||
+		req.Method == http.MethodConnect || !httpguts.ValidHeaderFieldName(req.Method) {
+		return false
+	}
+	for name, values := range req.Header {
+		if name == "Expect" || !httpguts.ValidHeaderFieldName(name) {
+			return false
+		}
+		for _, value := range values {
+			if !httpguts.ValidHeaderFieldValue(value) {
+				return false
+			}
+		}
+	}
+	return httptrace.ContextClientTrace(ctx) == nil
+}
+
+var wireBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func (t *directTransport) roundTrip(ctx context.Context, x *exchange) (resp *http.Response, sent bool, err error) {
+	if !plain(ctx, x) {
+		return t.std.roundTrip(ctx, x)
+	}
+	wire := wireBuffers.Get().(*bytes.Buffer)
+	defer wireBuffers.Put(wire)
+	wire.Reset()
+	if err := x.request.Write(wire); err != nil {
+		return nil, false, fmt.Errorf("%w: %w", errInvalidRequest, err)
+	}
+
+	var due time.Time
+	for {
+		if ctx.Err() != nil {
+			return nil, sent, context.Cause(ctx)
+		}
+		var c *conn
+		now := time.Now()
+		// An instance that drops a request because of what it is must not get it on
+		// every idle connection in turn.
+		if !sent {
+			c = t.idle.take(x.request.URL.Host, now)
+		}
+		reused := c != nil
+		if !reused {
+			if c, err = t.dial(ctx, x, sent); err != nil {
+				return nil, sent, err
+			}
+			now = time.Now()
+		}
+		if due.IsZero() {
+			due = now.Add(x.read)
+		}
+
+		resp, got, err := c.roundTrip(ctx, x, wire.Bytes(), due)
+		sent = sent || got > nothingSent
+		stale := err != nil && reused && !errors.Is(err, ErrTimeout)
+		if !stale || got == replyBegun || got == requestSent && !safeMethod(x.request.Method) {
+			return resp, sent, err
+		}
+	}
+}
+
+func safeMethod(method string) bool {
+	return method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions || method == http.MethodTrace
+}
+
+func (t *directTransport) dial(ctx context.Context, x *exchange, again bool) (*conn, error) {
+	dialer := net.Dialer{Deadline: x.start.Add(x.connect)}
+	if again {
+		dialer = net.Dialer{Timeout: x.connect}
+	}
+	addr, era := x.request.URL.Host, t.idle.era.Load()
+	socket, err := dialer.DialContext(ctx, "tcp", addr)
+	if err == nil {
+		return newConn(socket.(*net.TCPConn), &t.idle, addr, era)
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
+		return nil, errConnectTimeout
+	}
+	return nil, err
+}
