@@ -28,15 +28,15 @@ func (users) Create(_ context.Context, u User) (User, error)             { retur
 // Each server routes, binds, sets a deadline, recovers from panics and encodes,
 // and does nothing else: no logs, metrics, traces or shedding.
 
-func virgaServer(*testing.B) http.Handler {
+func virgaServer() (http.Handler, error) {
 	mux := http.NewServeMux()
 	MountUsers(mux, users{})
-	return mux
+	return mux, nil
 }
 
 // kratosServer has the shape of Kratos's generated code, with plain structs in
 // place of protobuf messages.
-func kratosServer(*testing.B) http.Handler {
+func kratosServer() (http.Handler, error) {
 	srv := khttp.NewServer(khttp.Middleware(recovery.Recovery()))
 	type getRequest struct {
 		ID   int64  `json:"id"`
@@ -72,14 +72,14 @@ func kratosServer(*testing.B) http.Handler {
 			return users{}.Create(ctx, *req.(*User))
 		})
 	})
-	return srv
+	return srv, nil
 }
 
-func goZeroServer(b *testing.B) http.Handler {
+func goZeroServer() (http.Handler, error) {
 	logx.Disable()
 	var c rest.RestConf
 	if err := conf.LoadFromYamlBytes([]byte("Name: users\nHost: 127.0.0.1\nPort: 0\nCpuThreshold: 0"), &c); err != nil {
-		b.Fatal(err)
+		return nil, err
 	}
 	c.Middlewares = rest.MiddlewaresConf{Timeout: true, Recover: true, MaxBytes: true}
 	srv := rest.MustNewServer(c)
@@ -108,9 +108,9 @@ func goZeroServer(b *testing.B) http.Handler {
 	}})
 	serverless, err := rest.NewServerless(srv)
 	if err != nil {
-		b.Fatal(err)
+		return nil, err
 	}
-	return http.HandlerFunc(serverless.Serve)
+	return http.HandlerFunc(serverless.Serve), nil
 }
 
 // sink is a ResponseWriter that costs next to nothing.
@@ -136,10 +136,14 @@ func BenchmarkHandler(b *testing.B) {
 	} {
 		for _, server := range []struct {
 			name string
-			make func(*testing.B) http.Handler
+			make func() (http.Handler, error)
 		}{{"virga", virgaServer}, {"kratos", kratosServer}, {"go-zero", goZeroServer}} {
 			b.Run(call.name+"/"+server.name, func(b *testing.B) {
-				h, w := server.make(b), &sink{header: http.Header{}}
+				h, err := server.make()
+				if err != nil {
+					b.Fatal(err)
+				}
+				w := &sink{header: http.Header{}}
 				body := strings.NewReader(call.body)
 				model := httptest.NewRequestWithContext(b.Context(), call.method, call.target, body)
 				model.Header.Set(httpapi.TimeoutHeader, "5000")

@@ -1,0 +1,100 @@
+// Package proxy_test measures "virga gateway" beside Traefik and nginx, each a
+// process of its own in front of nginx.
+package proxy_test
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/virga/virga/bench/internal/rig"
+)
+
+const path = "/users/get/11"
+
+func TestMain(m *testing.M) {
+	rig.Main(m, map[string]func([]string) error{"reverse-proxy": runReverseProxy})
+}
+
+// A proxy starts a process that forwards /users/** to upstream.
+type proxy func(b *testing.B, upstream string) (addr string, pid int)
+
+// virga is the real command with nothing configured but the route: balancer,
+// retries, breaker, deadline header and metrics are all on.
+func virga(b *testing.B, upstream string) (addr string, pid int) {
+	binary := filepath.Join(b.TempDir(), "virga")
+	if output, err := exec.CommandContext(b.Context(), "go", "build", "-C", "../..", "-o", binary, "./cmd/virga").CombinedOutput(); err != nil {
+		b.Fatalf("%v: %s", err, output)
+	}
+	addr = rig.FreeAddr(b)
+	_, port, _ := net.SplitHostPort(addr)
+	cmd := exec.CommandContext(b.Context(), binary, "gateway", "--server.port="+port,
+		"--zuul.routes.users=/users/**", "--users.ribbon.listOfServers="+upstream)
+	return addr, rig.Start(b, cmd, "http://"+addr+path)
+}
+
+// traefik has one route and no middleware, log or metrics, and calls nobody.
+func traefik(flags ...string) proxy {
+	return func(b *testing.B, upstream string) (addr string, pid int) {
+		addr = rig.FreeAddr(b)
+		routes := rig.File(b, "routes.yml", fmt.Sprintf(`http:
+  routers:
+    users: {rule: 'PathPrefix("/users")', service: users}
+  services:
+    users: {loadBalancer: {servers: [{url: "http://%s"}]}}
+`, upstream))
+		cmd := exec.CommandContext(b.Context(), rig.Tool(b, "traefik"), append([]string{
+			"--global.checkNewVersion=false", "--global.sendAnonymousUsage=false",
+			"--entryPoints.web.address=" + addr, "--providers.file.filename=" + routes,
+		}, flags...)...)
+		return addr, rig.Start(b, cmd, "http://"+addr+path)
+	}
+}
+
+func nginx(b *testing.B, upstream string) (addr string, pid int) {
+	return rig.Nginx(b, "upstream users { server "+upstream+"; keepalive 128; keepalive_requests 1000000000; }",
+		`location /users/ { proxy_pass http://users; proxy_http_version 1.1; proxy_set_header Connection ""; }`)
+}
+
+func reverseProxy(b *testing.B, upstream string) (addr string, pid int) {
+	addr = rig.FreeAddr(b)
+	return addr, rig.Start(b, rig.Child(b, "reverse-proxy", addr, upstream), "http://"+addr+path)
+}
+
+func runReverseProxy(args []string) error {
+	p := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: args[1]})
+	p.Transport = &http.Transport{MaxIdleConnsPerHost: 1024, DisableCompression: true}
+	return http.ListenAndServe(args[0], p) //nolint:gosec // as bare as can be
+}
+
+// BenchmarkProxy reports the CPU time of the proxy's process for each request
+// that comes over one of 64 connections, and the process's memory.
+func BenchmarkProxy(b *testing.B) {
+	upstream := rig.Upstream(b)
+	for _, contender := range []struct {
+		name  string
+		start proxy
+	}{
+		{"virga", virga},
+		{"traefik", traefik()},
+		{"traefik-fast", traefik("--experimental.fastProxy=true")},
+		{"reverse-proxy", reverseProxy},
+		{"nginx", nginx},
+	} {
+		b.Run(contender.name, func(b *testing.B) {
+			addr, pid := contender.start(b, upstream)
+			req, err := http.NewRequestWithContext(b.Context(), http.MethodGet, "http://"+addr+path, nil)
+			if err != nil {
+				b.Fatal(err)
+			}
+			req.Header.Set("Accept", "application/json")
+			rig.Measure(b, pid, rig.Connections(b, 64, req, rig.User))
+			rig.ReportMemory(b, pid)
+		})
+	}
+}
