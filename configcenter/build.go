@@ -123,7 +123,7 @@ func (b *builder) lay(layer Layer, adHoc bool) []*entry {
 			b.fault = cmp.Or(b.fault, p.Errorf("the key has more than %d levels", props.MaxDepth))
 			continue
 		}
-		p.Secret = p.Secret || secretKey(key) || hasSecretDefault(p.Value)
+		p.Secret = p.Secret || props.IsSecret(key) || hasSecretDefault(p.Value)
 		n := b.node(key)
 		if len(n.entries) >= maxSpellings {
 			b.fault = cmp.Or(b.fault, p.Errorf("the key is spelt in more than %d ways", maxSpellings))

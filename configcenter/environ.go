@@ -52,7 +52,7 @@ func readEnvironment(environ []string) environment {
 			Key:    keyFor(words),
 			Value:  value,
 			Source: "environment variable " + name,
-			Secret: secretKey(props.Canonical(name)) || secretKey(words),
+			Secret: props.IsSecret(props.Canonical(name)) || props.IsSecret(words),
 		}
 		env.byName[name] = v
 		env.all = append(env.all, v)

@@ -10,37 +10,13 @@ import (
 
 const mask = "******"
 
-// secretKey reports whether a key, in canonical form, looks like a secret's.
-// It would rather hide too much than too little.
-func secretKey(key string) bool {
-	key = strings.TrimRight(key, ".0123456789")
-	dot := strings.LastIndexByte(key, '.')
-	parent, last := key[:dot+1], key[dot+1:]
-	for _, word := range [...]string{"password", "passwd", "passphrase", "secret", "credential"} {
-		if strings.Contains(last, word) {
-			return true
-		}
-	}
-	for _, word := range [...]string{"key", "keys", "token", "tokens", "pwd", "pass", "authorization", "cookie", "salt", "seed"} {
-		if strings.HasSuffix(last, word) {
-			return !strings.HasSuffix(last, "bypass") && !strings.HasSuffix(last, "monkey")
-		}
-	}
-	for _, word := range [...]string{"secret.", "secrets.", "password.", "passwords.", "credentials.", "tokens.", "keys."} {
-		if strings.Contains(parent, word) {
-			return true
-		}
-	}
-	return false
-}
-
 var placeholderName = regexp.MustCompile(`\$\{([^:{}$]+):`)
 
 // hasSecretDefault reports whether text holds the like of ${DB_PASSWORD:abc},
 // whose default is a secret that no key gives away.
 func hasSecretDefault(text string) bool {
 	return strings.Contains(text, "${") && slices.ContainsFunc(placeholderName.FindAllStringSubmatch(text, -1),
-		func(m []string) bool { return secretKey(props.Canonical(m[1])) })
+		func(m []string) bool { return props.IsSecret(props.Canonical(m[1])) })
 }
 
 // Each pattern's first and second groups are the text around a secret.

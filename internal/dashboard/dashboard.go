@@ -1,0 +1,140 @@
+// Package dashboard shows a fleet in a browser.
+//
+// It follows a registry and, while someone is watching, asks each instance for
+// its state. One goroutine owns all that it learns, and sums it up in an
+// immutable snapshot at every interval. Viewers only read snapshots, so neither
+// their number nor their speed changes what the instances are asked.
+package dashboard
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/virga/virga/registry"
+)
+
+// Settings tune a Dashboard. The zero value works.
+type Settings struct {
+	// Interval is how often an instance is asked. Zero means a second.
+	Interval time.Duration
+	// Timeout bounds the wait for its answer. Zero means two seconds.
+	Timeout time.Duration
+	// Rate is the most instances asked in a second; those of a larger fleet are
+	// asked less often. Zero means 500.
+	Rate int
+	// Linger is how long the asking goes on after the last viewer has left. Zero
+	// means five minutes.
+	Linger time.Duration
+
+	// Login is given to instances that ask for one, unless Logins has one for
+	// their service. Instances of the Ignored services are listed but never
+	// contacted. Names are compared as names.Fold does.
+	Login   Login
+	Logins  map[string]Login
+	Ignored []string
+}
+
+// A Login is for HTTP basic authentication. An empty Username means "user".
+type Login struct{ Username, Password string }
+
+// Options are a Dashboard's collaborators.
+type Options struct {
+	// Discovery is required. The caller still owns it.
+	Discovery *registry.Cache
+	// Demo, if not nil, serves /api/demo and what is below it, and makes the page
+	// show the demo's controls.
+	Demo http.Handler
+}
+
+// A Dashboard is an http.Handler. It checks no credentials.
+type Dashboard struct {
+	settings Settings
+	hasDemo  bool
+	handler  http.Handler
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+
+	viewed  atomic.Pointer[time.Time]
+	wake    chan struct{}
+	session atomic.Pointer[session]
+}
+
+// A session is one stretch of time during which the fleet is watched.
+type session struct {
+	ready  chan struct{} // closed once there is a snapshot
+	latest atomic.Pointer[snapshot]
+}
+
+// New starts following the registry. The caller must Close the result.
+func New(s Settings, opts Options) *Dashboard {
+	s.Interval = cmp.Or(s.Interval, time.Second)
+	s.Timeout = cmp.Or(s.Timeout, 2*time.Second)
+	s.Rate = cmp.Or(s.Rate, 500)
+	s.Linger = cmp.Or(s.Linger, 5*time.Minute)
+
+	ctx, stop := context.WithCancel(context.Background())
+	d := &Dashboard{settings: s, hasDemo: opts.Demo != nil, stop: stop, wake: make(chan struct{}, 1)}
+	d.handler = d.routes(opts.Demo)
+	d.session.Store(&session{ready: make(chan struct{})})
+	listing := follow(opts.Discovery)
+	d.running.Go(func() {
+		defer listing.close()
+		c := newCollector(s, listing)
+		for {
+			select {
+			case <-d.wake:
+				d.watch(ctx, c)
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	return d
+}
+
+// watch runs a session, which lasts until viewers have stayed away.
+func (d *Dashboard) watch(ctx context.Context, c *collector) {
+	s := d.session.Load()
+	c.run(ctx, func(latest *snapshot) (goOn bool) {
+		if s.latest.Swap(latest) == nil {
+			close(s.ready)
+		}
+		return time.Since(*d.viewed.Load()) < d.settings.Linger
+	})
+	// Emptied first, so that whoever finds the new session also wakes it.
+	select {
+	case <-d.wake:
+	default:
+	}
+	d.session.Store(&session{ready: make(chan struct{})})
+}
+
+// current returns a snapshot that is at most an interval old, waiting for one
+// if nobody has been watching.
+func (d *Dashboard) current(ctx context.Context) (*snapshot, error) {
+	d.viewed.Store(new(time.Now()))
+	s := d.session.Load()
+	select {
+	case d.wake <- struct{}{}:
+	default:
+	}
+	select {
+	case <-s.ready:
+		return s.latest.Load(), nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// ServeHTTP serves the page and its data.
+func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) { d.handler.ServeHTTP(w, r) }
+
+// Close stops all requests to instances and to the registry, and waits for them.
+func (d *Dashboard) Close() {
+	d.stop()
+	d.running.Wait()
+}

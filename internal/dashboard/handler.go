@@ -1,0 +1,77 @@
+package dashboard
+
+import (
+	"compress/gzip"
+	"embed"
+	"encoding/json"
+	"io"
+	"io/fs"
+	"net/http"
+	"path"
+	"strings"
+	"time"
+)
+
+// stallLimit is how long a viewer may take to accept an answer.
+const stallLimit = 15 * time.Second
+
+// contentPolicy lets the page load only its own files, and forbids it every way
+// of turning a string into markup.
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+//go:embed assets
+var assets embed.FS
+
+func (d *Dashboard) routes(demo http.Handler) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /{$}", servePage)
+	mux.HandleFunc("GET /api/view", d.serveView)
+	files, _ := fs.Glob(assets, "assets/*") // the pattern is well formed
+	for _, file := range files {
+		mux.HandleFunc("GET /"+path.Base(file), func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, assets, file) })
+	}
+	if demo != nil {
+		mux.Handle("/api/demo", demo)
+		mux.Handle("/api/demo/", demo)
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h := w.Header()
+		h.Set("Content-Security-Policy", contentPolicy)
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Referrer-Policy", "no-referrer")
+		h.Set("Cache-Control", "no-store")
+		mux.ServeHTTP(w, r)
+	})
+}
+
+func servePage(w http.ResponseWriter, r *http.Request) {
+	// Under a context path, the page's relative links need the final slash.
+	if asked, _, _ := strings.Cut(r.RequestURI, "?"); asked != "" && !strings.HasSuffix(asked, "/") {
+		w.Header().Set("Location", "./"+path.Base(asked)+"/")
+		w.WriteHeader(http.StatusFound)
+		return
+	}
+	http.ServeFileFS(w, r, assets, "assets/index.html")
+}
+
+func (d *Dashboard) serveView(w http.ResponseWriter, r *http.Request) {
+	s, err := d.current(r.Context())
+	if err != nil {
+		http.Error(w, "the fleet has not been read yet", http.StatusServiceUnavailable)
+		return
+	}
+	v := s.view(parseQuery(r.URL.Query()))
+	v.HasDemo = d.hasDemo
+
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(stallLimit)) // not every writer has one
+	w.Header().Set("Content-Type", "application/json")
+	var body io.Writer = w
+	if strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+		w.Header().Set("Content-Encoding", "gzip")
+		zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
+		defer zipped.Close()
+		body = zipped
+	}
+	_ = json.NewEncoder(body).Encode(v) // fails only if the viewer has left
+}
