@@ -35,6 +35,11 @@ type driver struct {
 // readMembership chooses Consul if its host is set, and otherwise Eureka if its
 // URL is.
 func readMembership(r *springkeys.Reader, self registry.Instance, managementPort int) membership {
+	if managementPort != 0 {
+		metadata := map[string]string{"management.port": strconv.Itoa(managementPort)}
+		maps.Copy(metadata, self.Metadata)
+		self.Metadata = metadata
+	}
 	// Bare health answers on the service's own port too, so Consul needs no other.
 	if c := springkeys.Consul(r, self); c.Enabled {
 		return membership{
@@ -51,11 +56,6 @@ func readMembership(r *springkeys.Reader, self registry.Instance, managementPort
 		}
 	}
 
-	if managementPort != 0 {
-		metadata := map[string]string{"management.port": strconv.Itoa(managementPort)}
-		maps.Copy(metadata, self.Metadata)
-		self.Metadata = metadata
-	}
 	c := springkeys.Eureka(r, self)
 	if !c.Enabled {
 		return membership{}
