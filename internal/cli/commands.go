@@ -10,6 +10,7 @@ func commands() []*cobra.Command {
 		genCommand(),
 		registryCommand(),
 		gatewayCommand(),
+		dashboardCommand(),
 		configCommand(),
 		demoCommand(),
 		childCommand(),

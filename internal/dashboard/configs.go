@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/virga/virga/internal/cause"
 	"github.com/virga/virga/internal/state"
 )
 
@@ -41,7 +42,7 @@ func (s *snapshot) addConfigs(members []*member) {
 			configs[k], s.configs = c, append(s.configs, c)
 		}
 		if c.Holders++; c.Holders <= 3 {
-			c.Examples = append(c.Examples, text(m.Addr()))
+			c.Examples = append(c.Examples, cause.Text(m.Addr()))
 		}
 		c.Changed = max(c.Changed, r.local(held.Changed))
 		s.Totals.Refusing += one(held.Refused != "")

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/virga/virga/internal/cause"
 	"github.com/virga/virga/internal/state"
 	"github.com/virga/virga/registry"
 )
@@ -140,7 +141,7 @@ func (j *journal) list(now time.Time) []kind {
 func newCall(inst registry.Instance, r *report, c state.Call) *call {
 	made := &call{
 		Key: digest(inst.Service, inst.ID, r.Started.UnixNano(), c.ID), At: r.local(c.Start), Count: c.Count,
-		Service: inst.Service, Instance: text(inst.ID), Target: strings.ToLower(c.Service), Command: c.Command,
+		Service: inst.Service, Instance: cause.Text(inst.ID), Target: strings.ToLower(c.Service), Command: c.Command,
 		Request: strings.TrimSpace(c.Method + " " + c.Route),
 		Result:  "failed", Why: sentence(cmp.Or(c.Cause, c.Outcome)), Trace: c.TraceID,
 		Duration: c.Duration, Deadline: c.Deadline, Attempts: []attempt{},

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/virga/virga/internal/cause"
 	"github.com/virga/virga/registry"
 )
 
@@ -83,7 +84,7 @@ func (l *listing) status() registryStatus {
 			l.probe.Close()
 			l.probe, l.lost = nil, ""
 		case !errors.Is(err, context.Canceled):
-			l.lost = text(err.Error())
+			l.lost = cause.Text(err.Error())
 		}
 	}
 	if l.probe == nil {

@@ -13,7 +13,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/cause"
 	"github.com/virga/virga/internal/state"
 )
 
@@ -24,7 +24,6 @@ const (
 	maxItems    = 2000
 	maxAttempts = 20
 	maxChecks   = 100
-	maxText     = 500
 	maxMillis   = 1e12
 )
 
@@ -64,7 +63,7 @@ func (r *report) bound() {
 	for _, name := range head(slices.Sorted(maps.Keys(r.Health.Components)), maxChecks) {
 		c := r.Health.Components[name]
 		cut(&c.Status, &c.Error)
-		components[text(name)] = c
+		components[cause.Text(name)] = c
 	}
 	r.Health.Components = components
 
@@ -119,20 +118,8 @@ func clamp(values ...*state.Millis) {
 
 func cut(texts ...*string) {
 	for _, t := range texts {
-		*t = text(*t)
+		*t = cause.Text(*t)
 	}
-}
-
-// text returns another program's text as it may be shown: not too long, and
-// without any password inside a URL.
-func text(s string) string {
-	if strings.Contains(s, "@") {
-		s = configcenter.Property{Value: s[:min(len(s), 8*maxText)]}.Masked()
-	}
-	if len(s) <= maxText {
-		return s
-	}
-	return strings.ToValidUTF8(s[:maxText], "") + "…"
 }
 
 // sentence gives s a capital and a full stop.
@@ -141,5 +128,5 @@ func sentence(s string) string {
 	if size == 0 {
 		return ""
 	}
-	return string(unicode.ToUpper(first)) + strings.TrimSuffix(text(s[size:]), ".") + "."
+	return string(unicode.ToUpper(first)) + strings.TrimSuffix(cause.Text(s[size:]), ".") + "."
 }

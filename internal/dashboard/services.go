@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/cause"
 	"github.com/virga/virga/internal/props"
 	"github.com/virga/virga/internal/state"
 	"github.com/virga/virga/registry"
@@ -115,7 +116,7 @@ func (s *snapshot) addServices(members []*member) {
 		o := opinions[pair{m.Service, m.Addr()}]
 		inst := describe(m, o)
 		svc.instances = append(svc.instances, inst)
-		svc.Role = cmp.Or(svc.Role, text(m.Metadata[kit.RoleKey]))
+		svc.Role = cmp.Or(svc.Role, cause.Text(m.Metadata[kit.RoleKey]))
 		svc.Instances++
 		svc.Up += one(!inst.down)
 		svc.Ejected += one(o.ejections > 0)
@@ -145,7 +146,7 @@ func (s *snapshot) addServices(members []*member) {
 
 // describe weighs what the registry, the instance and its callers say.
 func describe(m *member, o *opinion) *instance {
-	inst := &instance{ID: text(m.ID), Addr: text(m.Addr()), Zone: text(m.Zone), Health: "Up", Latency: o.latency, registered: m.Instance}
+	inst := &instance{ID: cause.Text(m.ID), Addr: cause.Text(m.Addr()), Zone: cause.Text(m.Zone), Health: "Up", Latency: o.latency, registered: m.Instance}
 	switch m.Status {
 	case registry.Up:
 	case registry.Starting:
@@ -203,7 +204,7 @@ func (inst *instance) takeReport(r *report) {
 		}
 		slices.Sort(causes)
 		inst.down, inst.ailments = true, nil // this says more than the registry does
-		inst.ail(bad, "Down", ailment{one: "is down", many: "are down", detail: cmp.Or(text(strings.Join(causes, "; ")), "It says so itself.")})
+		inst.ail(bad, "Down", ailment{one: "is down", many: "are down", detail: cmp.Or(cause.Text(strings.Join(causes, "; ")), "It says so itself.")})
 	}
 	if r.Config.Refused != "" {
 		inst.ail(warn, "Old configuration", ailment{one: "refused its new configuration", many: "refused their new configuration", detail: r.Config.Refused, page: "config"})
@@ -239,10 +240,10 @@ func (inst instance) inFull() instance {
 	reg := inst.registered
 	for _, key := range head(slices.Sorted(maps.Keys(reg.Metadata)), maxChecks) {
 		value := configcenter.Property{Value: reg.Metadata[key], Secret: props.IsSecret(props.Canonical(key))}.Masked()
-		inst.Metadata = append(inst.Metadata, [2]string{text(key), text(value)})
+		inst.Metadata = append(inst.Metadata, [2]string{cause.Text(key), cause.Text(value)})
 	}
 	if len(reg.Tags) > 0 {
-		inst.Metadata = append(inst.Metadata, [2]string{"(tags)", text(configcenter.Property{Value: strings.Join(reg.Tags, " ")}.Masked())})
+		inst.Metadata = append(inst.Metadata, [2]string{"(tags)", cause.Text(configcenter.Property{Value: strings.Join(reg.Tags, " ")}.Masked())})
 	}
 	return inst
 }

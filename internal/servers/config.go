@@ -75,7 +75,7 @@ func warnOfChanges(svc *service.Service, keys []string) {
 	svc.OnClose(svc.Config().OnChange(func(changed []string) {
 		for _, key := range changed {
 			if slices.ContainsFunc(keys, func(k string) bool { return props.Canonical(k) == props.Canonical(key) }) {
-				svc.Logger().Warn("the config server reads this key only at start", "key", key)
+				svc.Logger().Warn("this key takes effect at the next start", "key", key)
 			}
 		}
 	}))

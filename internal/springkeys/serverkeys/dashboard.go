@@ -1,0 +1,49 @@
+package serverkeys
+
+import (
+	"time"
+
+	"github.com/virga/virga/internal/dashboard"
+	"github.com/virga/virga/internal/springkeys"
+)
+
+const dashboardKeys = "virga.dashboard."
+
+// DashboardDefaults keep the dashboard out of the registry that it reads, which
+// may well be on another machine while it listens on loopback.
+func DashboardDefaults() map[string]string {
+	return map[string]string{
+		springkeys.KeyPort:                       "7979",
+		"eureka.client.register-with-eureka":     "false",
+		"spring.cloud.consul.discovery.register": "false",
+	}
+}
+
+// Dashboard reads the dashboard's keys.
+func Dashboard(r *springkeys.Reader) dashboard.Settings {
+	const ms = time.Millisecond
+	s := dashboard.Settings{
+		Interval: springkeys.Or(r, 0, springkeys.Duration(ms, 100*ms), dashboardKeys+"interval"),
+		Timeout:  springkeys.Or(r, 0, springkeys.Duration(ms, 100*ms), dashboardKeys+"timeout"),
+		Linger:   springkeys.Or(r, 0, springkeys.Duration(ms, 10*time.Second), dashboardKeys+"linger"),
+		Rate:     springkeys.Or(r, 0, springkeys.Int(1, 100_000), dashboardKeys+"rate"),
+		Login:    dashboardLogin(r, dashboardKeys+"instances."),
+		Logins:   map[string]dashboard.Login{},
+	}
+	s.Ignored, _ = springkeys.List(r, springkeys.Text, dashboardKeys+"ignored-services")
+	for _, service := range r.Names(dashboardKeys+"services", "username", "password") {
+		s.Logins[service] = dashboardLogin(r, dashboardKeys+"services."+service+".")
+	}
+	return s
+}
+
+func dashboardLogin(r *springkeys.Reader, prefix string) dashboard.Login {
+	login := dashboard.Login{
+		Username: springkeys.Or(r, "", springkeys.Text, prefix+"username"),
+		Password: springkeys.Or(r, "", springkeys.Text, prefix+"password"),
+	}
+	if login.Username != "" && login.Password == "" {
+		r.Failf(prefix+"username", "a user name is set, so %spassword must be too", prefix)
+	}
+	return login
+}
