@@ -114,6 +114,9 @@ func DefaultRetry() Retry {
 	}
 }
 
+// Attempts returns the most that a call makes, not counting a hedge.
+func (r Retry) Attempts() int { return (r.SameInstance + 1) * (r.NextInstance + 1) }
+
 // Hedge sends a second copy of a slow GET, HEAD or [Idempotent] request to
 // another instance, takes the first good answer and cancels the other. Hedges
 // are paid for from the retry budget.
@@ -176,8 +179,7 @@ func (s Service) resolve(d Service) Service {
 // timeout of the service's commands unless their own settings give one.
 func (s Service) CallTimeout() time.Duration {
 	s = s.resolve(Service{})
-	attempts := (s.Retry.SameInstance + 1) * (s.Retry.NextInstance + 1)
-	return (s.ConnectTimeout + s.ReadTimeout) * time.Duration(attempts)
+	return (s.ConnectTimeout + s.ReadTimeout) * time.Duration(s.Retry.Attempts())
 }
 
 // Validate reports the first setting that is wrong. It reads the TLS files.

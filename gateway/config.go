@@ -67,8 +67,8 @@ func (c *config) compileLimits() error {
 		c.maxConcurrent[names.Fold(service)] = limit
 	}
 	c.ClientTimeout = cmp.Or(c.ClientTimeout, defaultClientTimeout)
-	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, defaultConnectTimeout)
-	c.ReadTimeout = cmp.Or(c.ReadTimeout, defaultReadTimeout)
+	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, DefaultConnectTimeout)
+	c.ReadTimeout = cmp.Or(c.ReadTimeout, DefaultReadTimeout)
 	c.MaxBodyBytes = cmp.Or(c.MaxBodyBytes, defaultMaxBodyBytes)
 	return nil
 }

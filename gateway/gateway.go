@@ -128,10 +128,11 @@ func (g *Gateway) setServices(services []string) {
 }
 
 // Routes returns the routes in force, in the order in which they are tried.
-func (g *Gateway) Routes() []RouteInfo {
-	routes := g.table.Load().routes
-	infos := make([]RouteInfo, len(routes))
-	for i, rt := range routes {
+func (g *Gateway) Routes() []RouteInfo { return g.table.Load().infos() }
+
+func (t *table) infos() []RouteInfo {
+	infos := make([]RouteInfo, len(t.routes))
+	for i, rt := range t.routes {
 		infos[i] = rt.RouteInfo
 		infos[i].SensitiveHeaders = slices.Clone(rt.SensitiveHeaders)
 	}

@@ -6,12 +6,16 @@ import (
 	"time"
 )
 
+// The timeouts of a route with a URL, unless the Settings have others.
+const (
+	DefaultConnectTimeout = 2 * time.Second
+	DefaultReadTimeout    = 10 * time.Second
+)
+
 // What a zero setting stands for.
 const (
-	defaultMaxBodyBytes   = 2 << 30
-	defaultClientTimeout  = time.Minute
-	defaultConnectTimeout = 2 * time.Second
-	defaultReadTimeout    = 10 * time.Second
+	defaultMaxBodyBytes  = 2 << 30
+	defaultClientTimeout = time.Minute
 )
 
 // Settings are everything about a Gateway that configuration can change. The
@@ -86,6 +90,16 @@ type Settings struct {
 func (s Settings) Validate() error {
 	_, err := compile(s)
 	return err
+}
+
+// Table returns the routes that s gives, in the order they are tried, without
+// the automatic ones. It fails as Validate does.
+func (s Settings) Table() ([]RouteInfo, error) {
+	c, err := compile(s)
+	if err != nil {
+		return nil, err
+	}
+	return newTable(c, nil).infos(), nil
 }
 
 // A Route sends the requests for some paths to a service or a URL.

@@ -1,6 +1,7 @@
 package resilience
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -37,6 +38,24 @@ func (c Config) Validate() error {
 		within("Stream.Interval", c.Stream.Interval, MaxDuration),
 		within("Stream.MaxConnections", c.Stream.MaxConnections, MaxCount),
 	)
+}
+
+// For returns the settings that a [Set] with this configuration would give the
+// command, with every default filled in but the breaker's Kind.
+func (c Config) For(spec Spec) Settings {
+	spec.Group = cmp.Or(spec.Group, spec.Name)
+	return resolve(newLayers(c.Commands), spec)
+}
+
+func resolve(config layers[Settings], spec Spec) Settings {
+	builtin := builtinSettings()
+	builtin.Pool = spec.Group
+	return config.named(spec.Name).
+		over(config.named(spec.Group)).
+		over(spec.Settings).
+		over(config[Default]).
+		over(spec.Defaults).
+		over(builtin)
 }
 
 type layer[S any] interface {

@@ -105,14 +105,7 @@ func (s *Set) define(spec Spec) (*Circuit, error) {
 }
 
 func (s *Set) configure(c *Circuit) {
-	builtin := builtinSettings()
-	builtin.Pool = c.group
-	settings := s.commandConfig.named(c.name).
-		over(s.commandConfig.named(c.group)).
-		over(c.spec.Settings).
-		over(s.commandConfig[Default]).
-		over(c.spec.Defaults).
-		over(builtin)
+	settings := resolve(s.commandConfig, c.spec)
 	if settings.Isolation == Semaphore {
 		settings.Breaker.Kind = settings.Breaker.kind(Native)
 		c.apply(settings, nil)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/doctor/check"
 	"github.com/virga/virga/internal/props"
 	"github.com/virga/virga/internal/springkeys"
 )
@@ -34,32 +36,39 @@ func (c *claims) all() []string {
 	return slices.Collect(maps.Keys(c.keys))
 }
 
-// reportKeys logs the keys that have no effect, now and as they change.
+// reportKeys logs what "virga doctor" would find, now and as it changes.
 func (s *Service) reportKeys() {
-	s.OnClose(s.config.OnChange(func(keys []string) {
-		changed := map[string]bool{}
-		for _, key := range keys {
-			changed[props.Canonical(key)] = true
-		}
-		s.reportIdleKeys(changed)
-	}))
-	s.reportIdleKeys(nil)
+	s.OnClose(s.config.OnChange(s.reportLateKeys))
+	s.OnClose(check.Follow(s.config, s.log, s.findings))
 }
 
-// reportIdleKeys covers the changed keys, or at start, when that is nil, all.
-func (s *Service) reportIdleKeys(changed map[string]bool) {
+func (s *Service) findings(snapshot *configcenter.Snapshot) []check.Finding {
+	r := springkeys.NewReader(snapshot)
+	s.readFixed(r)
+	live := s.readLive(r)
+	r.Accept(s.claimed.all()...)
+	findings := check.Keys(r)
+	if s.app.Role != string(springkeys.PartRegistry) {
+		findings = append(findings, check.Registry(snapshot)...)
+	}
+	// A gateway's calls follow from its routes, and the other servers make none.
+	if s.app.Role == "" {
+		findings = append(findings, check.Budgets(check.NewPlanner(snapshot, live.client, live.commands, s.app.Edge).Calls())...)
+	}
+	return findings
+}
+
+// reportLateKeys names the changed keys that are read only at start.
+func (s *Service) reportLateKeys(keys []string) {
+	changed := map[string]bool{}
+	for _, key := range keys {
+		changed[props.Canonical(key)] = true
+	}
 	r := springkeys.NewReader(s.config.Snapshot())
 	s.readFixed(r)
 	for _, key := range r.Keys() {
 		if changed[props.Canonical(key)] {
 			s.log.Warn("this key takes effect at the next start", "key", key)
-		}
-	}
-	s.readLive(r)
-	r.Accept(s.claimed.all()...)
-	for _, p := range r.Unread() {
-		if changed == nil || changed[props.Canonical(p.Key)] {
-			s.log.Warn("virga does not act on this key", "key", p.Key, "origin", p.Origin())
 		}
 	}
 }

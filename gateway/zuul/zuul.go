@@ -11,6 +11,8 @@ import (
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/gateway"
+	"github.com/virga/virga/internal/doctor/check"
+	"github.com/virga/virga/internal/doctor/routecheck"
 	"github.com/virga/virga/internal/springkeys"
 	"github.com/virga/virga/internal/springkeys/serverkeys"
 	"github.com/virga/virga/internal/state"
@@ -75,6 +77,10 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 	}
 	live.OnChange(apply)
 	apply(reading{}, reading{}) // in case of a change since New
+	svc.OnClose(check.Follow(svc.Config(), svc.Logger(), func(snapshot *configcenter.Snapshot) []check.Finding {
+		_, findings := routecheck.Check(snapshot)
+		return findings
+	}))
 	return g, nil
 }
 

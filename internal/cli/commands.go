@@ -13,6 +13,7 @@ func commands() []*cobra.Command {
 		dashboardCommand(),
 		configCommand(),
 		demoCommand(),
+		doctorCommand(),
 		childCommand(),
 		busCommand(),
 		versionCommand(),

@@ -1,6 +1,7 @@
 package springkeys
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -109,6 +110,9 @@ func ejectionTime(p configcenter.Property) (time.Duration, error) {
 	return Duration(time.Millisecond, time.Millisecond)(p)
 }
 
+// ErrUnknownRule ends the error for a rule that only the application could supply.
+var ErrUnknownRule = errors.New("and those that the application adds")
+
 // balancingRule gives settings that hold only the rule.
 func balancingRule(custom map[string]lb.Chooser) Parser[lb.Settings] {
 	return From(func(name string) (lb.Settings, error) {
@@ -117,7 +121,7 @@ func balancingRule(custom map[string]lb.Chooser) Parser[lb.Settings] {
 		}
 		rule, err := lb.ParseRule(name)
 		if err != nil {
-			err = fmt.Errorf("%w, and those that the application adds", err)
+			err = fmt.Errorf("%w, %w", err, ErrUnknownRule)
 		}
 		return lb.Settings{Rule: rule}, err
 	})

@@ -9,6 +9,8 @@ import (
 	"github.com/virga/virga/resilience"
 )
 
+const commandTimeout = "execution.isolation.thread.timeoutInMilliseconds"
+
 // Hystrix reads hystrix.* and virga.breaker.*.
 func Hystrix(r *Reader) resilience.Config {
 	return resilience.Config{
@@ -67,7 +69,7 @@ func hystrixCommand(r *Reader, name hystrixName) resilience.Settings {
 	kind := OneOf(map[string]resilience.BreakerKind{"hystrix": resilience.Hystrix, "native": resilience.Native})
 	s := resilience.Settings{
 		Isolation:             Or(r, "", isolation, key("execution.isolation.strategy")...),
-		Timeout:               Or(r, 0, millis, key("execution.isolation.thread.timeoutInMilliseconds")...),
+		Timeout:               Or(r, 0, millis, key(commandTimeout)...),
 		TimeoutEnabled:        Opt(r, Bool, key("execution.timeout.enabled")...),
 		InterruptOnTimeout:    Opt(r, Bool, key("execution.isolation.thread.interruptOnTimeout")...),
 		MaxConcurrent:         Or(r, 0, count, key("execution.isolation.semaphore.maxConcurrentRequests")...),

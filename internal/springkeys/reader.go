@@ -178,6 +178,9 @@ func (r *Reader) Failf(key, format string, args ...any) {
 // Err joins the errors recorded so far.
 func (r *Reader) Err() error { return errors.Join(r.errs...) }
 
+// Errors returns them one by one.
+func (r *Reader) Errors() []error { return slices.Clone(r.errs) }
+
 // Asked returns every key that was looked for, sorted. A map's key ends in ".*".
 func (r *Reader) Asked() []string { return slices.Sorted(maps.Keys(r.asked)) }
 
@@ -189,11 +192,17 @@ func (r *Reader) Keys() []string { return slices.Sorted(maps.Values(r.read)) }
 func (r *Reader) Unread() []configcenter.Property {
 	var unread []configcenter.Property
 	for p := range r.snapshot.All("") {
-		if _, read := r.read[identity(p)]; !read && addressed(p.Key) && !configcenter.ActsOn(p.Key) {
+		if Addressed(p.Key) && !r.Used(p) {
 			unread = append(unread, p)
 		}
 	}
 	return unread
+}
+
+// Used reports whether a property has been read, here or in loading the snapshot.
+func (r *Reader) Used(p configcenter.Property) bool {
+	_, read := r.read[identity(p)]
+	return read || configcenter.ActsOn(p.Key)
 }
 
 func (r *Reader) mark(p configcenter.Property) { r.read[identity(p)] = p.Key }
@@ -207,8 +216,8 @@ func identity(p configcenter.Property) string {
 	return props.Canonical(p.Key)
 }
 
-// addressed reports whether key is meant for the kit rather than the service.
-func addressed(key string) bool {
+// Addressed reports whether key is meant for the kit rather than the service.
+func Addressed(key string) bool {
 	key = props.Canonical(key)
 	return strings.Contains(key, ".ribbon.") || slices.ContainsFunc(
 		[]string{"hystrix.", "ribbon.", "niws.", "feign.", "zuul.", "eureka.", "spring.cloud.", "virga."},

@@ -21,12 +21,12 @@ import (
 // Client reads how services are called: Ribbon's keys, Feign's, and ours under
 // virga.client. rules holds the balancing rules that the program has registered.
 func Client(r *Reader, rules map[string]lb.Chooser) client.Settings {
-	return clientSettings(r, rules, []string{"spring.cloud.openfeign.", "feign."})
+	return newCallKeys(r, false).settings(rules)
 }
 
 // GatewayClient is Client without Feign's keys, which Zuul ignores.
 func GatewayClient(r *Reader, rules map[string]lb.Chooser) client.Settings {
-	return clientSettings(r, rules, nil)
+	return newCallKeys(r, true).settings(rules)
 }
 
 const longestTimeout = 24 * time.Hour
@@ -58,6 +58,16 @@ func (k callKeys) feign(keys ...string) (all []string) {
 	return all
 }
 
+// As in Spring, even Feign's default block outranks a service's Ribbon keys.
+
+func (k callKeys) connectTimeout() []string {
+	return slices.Concat(k.feign("connect-timeout"), k.ribbon("ConnectTimeout"))
+}
+
+func (k callKeys) readTimeout() []string {
+	return slices.Concat(k.feign("read-timeout"), k.ribbon("ReadTimeout"))
+}
+
 func (k callKeys) feignWide(key string) (all []string) {
 	for _, prefix := range k.feignPrefixes {
 		all = append(all, prefix+key)
@@ -72,9 +82,17 @@ func (k callKeys) scoped(own, global string) []string {
 	return []string{own, global}
 }
 
-func clientSettings(r *Reader, rules map[string]lb.Chooser, feignPrefixes []string) client.Settings {
-	k := callKeys{Reader: r, feignPrefixes: feignPrefixes}
+func newCallKeys(r *Reader, edge bool) callKeys {
+	k := callKeys{Reader: r}
+	if !edge {
+		k.feignPrefixes = []string{"spring.cloud.openfeign.", "feign."}
+	}
 	k.defaultBlock = Or(r, "default", Text, k.feignWide("client.default-config")...)
+	return k
+}
+
+func (k callKeys) settings(rules map[string]lb.Chooser) client.Settings {
+	r := k.Reader
 	before := len(r.errs)
 
 	s := client.Settings{Default: k.service(rules), Services: map[string]client.Service{}}
@@ -129,9 +147,8 @@ func (k callKeys) service(rules map[string]lb.Chooser) client.Service {
 		Header: http.Header(k.multiValued("default-request-headers", From(headerValue))),
 		Query:  k.multiValued("default-query-parameters", Text),
 	}
-	// As in Spring, even Feign's default block outranks a service's Ribbon keys.
-	Set(r, &s.ConnectTimeout, socketTimeout, slices.Concat(k.feign("connect-timeout"), k.ribbon("ConnectTimeout"))...)
-	Set(r, &s.ReadTimeout, socketTimeout, slices.Concat(k.feign("read-timeout"), k.ribbon("ReadTimeout"))...)
+	Set(r, &s.ConnectTimeout, socketTimeout, k.connectTimeout()...)
+	Set(r, &s.ReadTimeout, socketTimeout, k.readTimeout()...)
 	Set(r, &s.IdleTimeout, within(time.Millisecond), k.ribbon("ConnIdleEvictTimeMilliSeconds")...)
 	Set(r, &s.MaxConnections, Int(1, 1<<20),
 		slices.Concat(k.feignWide("httpclient.max-connections-per-route"), k.ribbon("MaxConnectionsPerHost"))...)

@@ -19,6 +19,12 @@ import (
 
 const gatewayKeys = "virga.gateway."
 
+// The keys of the timeouts of routes with a URL.
+const (
+	KeyHostConnectTimeout = "zuul.host.connect-timeout-millis"
+	KeyHostReadTimeout    = "zuul.host.socket-timeout-millis"
+)
+
 // A gatewayReader remembers which keys each setting came from, so that the
 // gateway's own objections can name a file and line.
 type gatewayReader struct {
@@ -64,8 +70,8 @@ func Gateway(reader *keys.Reader) gateway.Settings {
 		PreserveHost:     keys.Or(reader, false, keys.Bool, "zuul.add-host-header"),
 		RewriteLocations: keys.Or(reader, false, keys.Bool, gatewayKeys+"rewrite-locations"),
 		NoRetry:          !keys.Or(reader, true, keys.Bool, "zuul.retryable"),
-		ConnectTimeout:   keys.Or(reader, 0, hostTimeout, "zuul.host.connect-timeout-millis"),
-		ReadTimeout:      keys.Or(reader, 0, hostTimeout, "zuul.host.socket-timeout-millis"),
+		ConnectTimeout:   keys.Or(reader, 0, hostTimeout, KeyHostConnectTimeout),
+		ReadTimeout:      keys.Or(reader, 0, hostTimeout, KeyHostReadTimeout),
 		MaxConcurrent:    r.semaphores(),
 		Fallbacks:        r.fallbacks(),
 		MaxBodyBytes:     keys.Or(reader, 0, bodyLimit, gatewayKeys+"max-body-size"),
@@ -173,6 +179,25 @@ func (r gatewayReader) route(name string, limit gateway.RateLimit) gateway.Route
 		r.at(id, field, key)
 	}
 	return route
+}
+
+// RouteOrigins returns, by ID, the property that gives each route its path, or
+// else its first. It has an Err if any of the route's properties has.
+func RouteOrigins(s *configcenter.Snapshot) map[string]configcenter.Property {
+	r := gatewayReader{Reader: keys.NewReader(s)}
+	origins := map[string]configcenter.Property{}
+	for _, name := range r.entries("zuul.routes", routeFields...) {
+		key := "zuul.routes." + name
+		origin, _ := r.Lookup(key+".path", key)
+		for p := range s.All(key) {
+			if origin.Key == "" {
+				origin = p
+			}
+			origin.Err = cmp.Or(origin.Err, p.Err)
+		}
+		origins[keys.Or(r.Reader, name, keys.Text, key+".id")] = origin
+	}
+	return origins
 }
 
 func (r gatewayReader) semaphores() map[string]int {

@@ -1,0 +1,139 @@
+package check
+
+import (
+	"strings"
+	"sync"
+)
+
+// An advice is what to say of some of Spring's keys that virga does not read.
+// They are rightly spelt, so no other key is suggested for them.
+type advice struct {
+	// keys are patterns, with spaces between. One that starts with ribbon. also
+	// stands for a service's own key, and one with feign. for OpenFeign's.
+	keys     string
+	why, fix string
+	// ifOn means that false asks for what virga does anyway.
+	ifOn bool
+}
+
+const (
+	feignBlock  = "feign.client.config.*."
+	hystrixEach = "hystrix.command.*."
+)
+
+var advices = []advice{
+	{keys: "ribbon.eager-load.** zuul.ribbon.eager-load.** spring.cloud.loadbalancer.eager-load.**",
+		why: "a client has no slow first start to bring forward"},
+	{keys: "ribbon.ServerListRefreshInterval spring.cloud.loadbalancer.cache.**",
+		why: "instances follow the registry as it changes", fix: "for a Eureka server that must be polled, set eureka.client.registry-fetch-interval-seconds"},
+	{keys: "ribbon.NFLoadBalancerPingClassName ribbon.NFLoadBalancerPingInterval spring.cloud.loadbalancer.health-check.**",
+		why: "there is no ping; an instance that fails calls is ejected", fix: "tune that with virga.lb.ejection.*"},
+	{keys: "ribbon.NFLoadBalancerClassName ribbon.NIWSServerListFilterClassName spring.cloud.loadbalancer.configurations",
+		why: "the balancer has no such part", fix: "narrow the instances with virga.lb.zone or virga.lb.require.*, or choose virga.lb.rule"},
+	{keys: "ribbon.eureka.enabled ribbon.NIWSServerListClassName ribbon.DeploymentContextBasedVipAddresses",
+		why: "instances come from SERVICE.ribbon.listOfServers if that is set, and otherwise from the registry"},
+	{keys: "ribbon.MaxTotalConnections feign.httpclient.max-connections zuul.host.max-total-connections zuul.host.max-per-route-connections",
+		why: "connections have no such limit", fix: "to limit those to each instance, set ribbon.MaxConnectionsPerHost"},
+	{keys: "ribbon.PoolKeepAliveTime feign.httpclient.time-to-live feign.httpclient.time-to-live-unit zuul.host.time-to-live zuul.host.time-unit",
+		why: "a connection is kept for as long as it is used", fix: "ribbon.ConnIdleEvictTimeMilliSeconds closes idle ones"},
+	{keys: "ribbon.SocketTimeout feign.httpclient.connection-timeout",
+		why: "it is not one of the timeouts that are read", fix: "set ribbon.ConnectTimeout and ribbon.ReadTimeout"},
+	{keys: "ribbon.http.client.enabled ribbon.httpclient.enabled ribbon.okhttp.enabled ribbon.restclient.enabled feign.httpclient.enabled feign.httpclient.hc5.** feign.okhttp.** spring.cloud.loadbalancer.ribbon.enabled",
+		why: "it chooses among Java libraries, and virga has one client"},
+	{keys: "ribbon.FollowRedirects feign.httpclient.follow-redirects " + feignBlock + "follow-redirects",
+		why: "only an http.Client around virga's follows redirects"},
+	{keys: "feign.compression.**", why: "the client neither adds compression nor undoes it", ifOn: true},
+	{keys: "feign.client.decode-slash", why: "a slash in a path variable is escaped", fix: "write the variable as {name...} to keep its slashes"},
+	{keys: feignBlock + "request-interceptors", why: "it names Java classes", fix: "pass client.WithInterceptors to the client's constructor"},
+	{keys: feignBlock + "retryer", why: "it names a Java class", fix: "set ribbon.MaxAutoRetries, ribbon.MaxAutoRetriesNextServer and virga.client.retry.*"},
+	{keys: feignBlock + "error-decoder " + feignBlock + "encoder " + feignBlock + "decoder " + feignBlock + "contract",
+		why: "it names a Java class", fix: "wrap the client's methods with client.WithMiddleware"},
+	{keys: "spring.cloud.loadbalancer.retry.max-retries-on-same-service-instance", why: retriesAreRibbons, fix: "set ribbon.MaxAutoRetries"},
+	{keys: "spring.cloud.loadbalancer.retry.max-retries-on-next-service-instance", why: retriesAreRibbons, fix: "set ribbon.MaxAutoRetriesNextServer"},
+	{keys: "spring.cloud.loadbalancer.retry.retry-on-all-operations", why: retriesAreRibbons, fix: "set ribbon.OkToRetryOnAllOperations", ifOn: true},
+	{keys: "spring.cloud.loadbalancer.retry.retryable-status-codes", why: retriesAreRibbons, fix: "set ribbon.retryableStatusCodes"},
+	{keys: "spring.cloud.loadbalancer.retry.backoff.**", why: "retries always back off", fix: "tune virga.client.retry.backoff and max-backoff"},
+	{keys: "spring.cloud.discovery.client.simple.**", why: "fixed instances have another key", fix: "list them in SERVICE.ribbon.listOfServers"},
+
+	{keys: hystrixEach + "requestLog.enabled", why: "there is no request log", ifOn: true},
+	{keys: hystrixEach + "metrics.healthSnapshot.intervalInMilliseconds", why: "a circuit opens on the very call that crosses its threshold"},
+	{keys: hystrixEach + "execution.isolation.thread.interruptOnFutureCancel", why: "cancelling a call's context cancels its work"},
+	{keys: hystrixEach + "metrics.rollingPercentile.bucketSize hystrix.collapser.*.metrics.rollingPercentile.**", why: "percentiles are kept without it"},
+	{keys: "hystrix.command.default.threadPoolKeyOverride", why: "as in Hystrix, it has no default form", fix: "set it under the name of a command or a service"},
+	{keys: "hystrix.shareSecurityContext", why: "a command's work gets the values of its caller's context"},
+	{keys: "spring.cloud.circuitbreaker.**", why: "breakers take Hystrix's keys", fix: "set hystrix.command.*"},
+
+	{keys: "zuul.ribbon-isolation-strategy zuul.thread-pool.**", why: "the gateway limits calls with a semaphore", fix: "set zuul.semaphore.max-semaphores"},
+	{keys: "zuul.servlet-path", why: "every route streams, so uploads need no second prefix"},
+	{keys: "zuul.decode-url zuul.remove-semicolon-content zuul.force-original-query-string-encoding", why: "the gateway forwards the path and query byte for byte"},
+	{keys: "zuul.ignore-security-headers", why: "a backend's security headers pass through", fix: "list any to drop in zuul.ignored-headers"},
+	{keys: "zuul.ssl-hostname-validation-enabled", why: "backends' certificates are checked by the client", fix: "set virga.client.tls.ca-file or virga.client.tls.server-name"},
+	{keys: "zuul.ratelimit.**", why: "it belongs to a Zuul add-on, so nothing is limited", fix: "set virga.gateway.rate-limit.*"},
+	{keys: "zuul.*.pre.disable zuul.*.route.disable zuul.*.post.disable zuul.*.error.disable", why: "Zuul's filter classes do not exist"},
+	{keys: "spring.cloud.gateway.**", why: "the gateway takes Zuul's keys, not Spring Cloud Gateway's", fix: "write each route under zuul.routes"},
+
+	{keys: "eureka.client.tls.** spring.cloud.consul.tls.** spring.cloud.config.tls.**", why: "Java key stores are not read", ifOn: true},
+	{keys: "eureka.dashboard.**", why: "the registry always has its page at /"},
+	{keys: "eureka.client.use-dns-for-fetching-service-urls", why: "registries are not looked up in DNS", fix: "list them in eureka.client.service-url.defaultZone", ifOn: true},
+	{keys: "spring.cloud.refresh.**", why: "there are no beans to refresh; every value from configcenter.Bind follows changes"},
+	{keys: "spring.cloud.bootstrap.enabled", why: "bootstrap files are always read"},
+	{keys: "spring.cloud.config.override-system-properties", why: "flags and variables always outrank the config server", ifOn: true},
+	{keys: "spring.cloud.bus.trace.** spring.cloud.bus.ack.**", why: "refreshes are always acknowledged", fix: "run virga bus refresh to see by whom"},
+	{keys: "spring.cloud.bus.env.**", why: "there is no busenv; configuration changes by commit", ifOn: true},
+	{keys: "spring.cloud.config.server.vault.** spring.cloud.config.server.jdbc.** spring.cloud.config.server.svn.**",
+		why: "the config server serves git repositories and folders only"},
+	{keys: "spring.cloud.stream.** spring.cloud.function.**", why: "there is no Spring Cloud Stream", fix: "use your broker's Go client, or bus.NewTopic for events that may be missed"},
+	{keys: "spring.cloud.nacos.** spring.cloud.zookeeper.** spring.cloud.kubernetes.** spring.cloud.vault.**",
+		why: "there is no driver for this system", fix: "use Eureka or Consul, the config server, or spring.config.import=configtree: for mounted files"},
+
+	// Outside the kit's prefixes, only what a team might go on relying on.
+	{keys: "security.oauth2.resource.user-info-uri security.oauth2.resource.token-info-uri spring.security.oauth2.resourceserver.opaquetoken.**",
+		why: "no token is checked against an authorisation server", fix: "verify JWTs at the gateway (spring.security.oauth2.resourceserver.jwt.*), or check tokens in your own middleware"},
+	{keys: "security.oauth2.client.** spring.security.oauth2.client.**",
+		why: "the client gets no OAuth2 token by itself", fix: "add one to each call with client.WithInterceptors"},
+	{keys: "management.security.enabled", why: "management needs spring.security.user.password, or else answers only on a loopback listener"},
+	{keys: "management.server.ssl.**", why: "management is served with the keys under server.ssl"},
+	{keys: "management.endpoints.web.base-path management.context-path", why: "management is always under /actuator"},
+	{keys: "server.compression.enabled", why: "responses are not compressed", fix: "compress in your own middleware, or in a proxy in front", ifOn: true},
+	{keys: "spring.rabbitmq.host spring.rabbitmq.addresses spring.kafka.bootstrap-servers",
+		why: "its bus runs on NATS", fix: "if this broker carried Spring Cloud Bus, set virga.bus.url"},
+	{keys: "spring.zipkin.base-url management.zipkin.tracing.endpoint management.tracing.export.zipkin.endpoint", why: "no spans are sent to this address"},
+}
+
+const retriesAreRibbons = "retries take Ribbon's keys"
+
+type advisedKey struct {
+	pattern []string
+	advice  *advice
+}
+
+// advisedKeys is by first level.
+var advisedKeys = sync.OnceValue(func() map[string][]advisedKey {
+	byRoot := map[string][]advisedKey{}
+	for i := range advices {
+		add := func(pattern string) {
+			levels := parseKey(pattern).levels
+			byRoot[levels[0]] = append(byRoot[levels[0]], advisedKey{levels, &advices[i]})
+		}
+		for pattern := range strings.FieldsSeq(advices[i].keys) {
+			add(pattern)
+			if strings.HasPrefix(pattern, "ribbon.") {
+				add("*." + pattern)
+			} else if strings.HasPrefix(pattern, "feign.") {
+				add("spring.cloud.open" + pattern)
+			}
+		}
+	}
+	return byRoot
+})
+
+func adviceFor(k key) (*advice, bool) {
+	for _, root := range []string{k.levels[0], "*"} {
+		for _, a := range advisedKeys()[root] {
+			if k.matches(a.pattern) {
+				return a.advice, true
+			}
+		}
+	}
+	return nil, false
+}

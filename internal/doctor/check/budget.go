@@ -1,0 +1,146 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/virga/virga/configcenter"
+)
+
+// noLimit is what a socket timeout of 0 is read as.
+const noLimit = 24 * time.Hour
+
+// Millis writes a duration in the unit of the keys.
+func Millis(d time.Duration) string {
+	return strconv.FormatFloat(float64(d)/float64(time.Millisecond), 'f', -1, 64) + " ms"
+}
+
+// Budgets judges calls. Those that share their keys share a finding.
+func Budgets(calls []Call) []Finding {
+	var findings []Finding
+	seen := map[Finding]bool{}
+	for _, c := range calls {
+		for _, judge := range []func() (Finding, bool){c.timeouts, c.retriedWrites, c.outrankedRead, c.outrankedConnect} {
+			f, found := judge()
+			if found && c.Assumed {
+				if f.Level == Note || f.Key == c.From.AllMethods.Key {
+					continue
+				}
+				f.Level, f.Message = Warning, "for "+c.Name+": "+f.Message
+			}
+			if found && !seen[f] {
+				seen[f] = true
+				findings = append(findings, f)
+			}
+		}
+	}
+	return findings
+}
+
+func (c Call) timeouts() (Finding, bool) {
+	if c.TimeoutFrom.Key == "" || !c.Known() {
+		return Finding{}, false // a derived timeout covers every attempt
+	}
+	whole := fmt.Sprintf("the command timeout of %s (%s)", Millis(c.Timeout), c.TimeoutFrom.Origin())
+	readSet, attempts := c.From.Read.Key != "" && c.Read < noLimit, time.Duration(c.Attempts)
+	switch {
+	case c.Read >= c.Timeout && !readSet && c.Attempts > 1:
+		read := "the default read timeout of " + Millis(c.Read) + " is not below it"
+		if c.Read >= noLimit {
+			read = "there is no read timeout"
+		}
+		return At(c.TimeoutFrom, Note, fmt.Sprintf("a slow instance takes the call's whole %s and leaves no time for a retry, since %s", Millis(c.Timeout), read),
+			fmt.Sprintf("to retry slow calls, set %s to %s or less", cmp.Or(c.From.Read.Key, c.ReadKey), Millis(c.share()))), true
+
+	case readSet && (c.Read > c.Timeout || c.Read == c.Timeout && c.Attempts > 1):
+		return At(c.From.Read, Error, c.unreachableRead(whole), c.fit()), true
+
+	case c.From.Connect.Key != "" && c.Connect < noLimit && c.Connect >= c.Timeout && c.Attempts > 1:
+		return At(c.From.Connect, Warning,
+			fmt.Sprintf("the connect timeout of %s is not below %s, so a host that is silent takes the whole call and no other is tried in time", Millis(c.Connect), whole),
+			fmt.Sprintf("lower the connect timeout to %s or less", Millis(c.share()))), true
+
+	case c.Read < c.Timeout && c.Read*(attempts-1) >= c.Timeout:
+		started := (c.Timeout + c.Read - 1) / c.Read
+		return At(c.RetriesFrom(), Warning,
+			fmt.Sprintf("only %d of %d attempts can start in time when instances are slow: %d × %s of read timeout = %s, which uses up %s",
+				int64(started), c.Attempts, int64(started), Millis(c.Read), Millis(started*c.Read), whole),
+			"allow fewer retries, or "+c.fit()), true
+
+	case readSet && c.Read < c.Timeout && c.Read*attempts > c.Timeout:
+		return At(c.From.Read, Note,
+			fmt.Sprintf("when instances are slow, the last of %d attempts gets only %s: that is what %d × %s leaves of %s",
+				c.Attempts, Millis(c.Timeout-c.Read*(attempts-1)), c.Attempts-1, Millis(c.Read), whole), c.fit()), true
+	}
+	return Finding{}, false
+}
+
+func (c Call) unreachableRead(whole string) string {
+	text := fmt.Sprintf("the read timeout of %s can never fire, since %s ends the call first", Millis(c.Read), whole)
+	if c.RunsOn {
+		text = fmt.Sprintf("the read timeout of %s can never fire while the caller waits, since it leaves at %s", Millis(c.Read), whole)
+	}
+	if c.Attempts > 1 {
+		text += fmt.Sprintf("; no retry can help a slow call, as the first attempt alone may take %s ≥ %s", Millis(c.Read), Millis(c.Timeout))
+	}
+	if c.RunsOn {
+		text += "; with interruptOnTimeout=false the attempts go on, and their answers are thrown away"
+	}
+	if c.From.Connect.Key != "" && c.Connect >= c.Timeout && c.Connect < noLimit {
+		text += fmt.Sprintf("; nor can the connect timeout of %s (%s) fire in time", Millis(c.Connect), c.From.Connect.Origin())
+	}
+	return text
+}
+
+// share is the most that each attempt may take if all are to fit.
+func (c Call) share() time.Duration {
+	return max((c.Timeout / time.Duration(c.Attempts)).Truncate(time.Millisecond), time.Millisecond)
+}
+
+// fit says how to make the attempts and the timeout agree, from either side.
+func (c Call) fit() string {
+	lower := "the read timeout"
+	if c.From.Connect.Key != "" && c.Connect >= c.Timeout {
+		lower = "the connect and read timeouts"
+	}
+	text := fmt.Sprintf("lower %s to %s or less", lower, Millis(c.share()))
+	if c.Attempts > 1 {
+		text += fmt.Sprintf(" (%s ÷ %d attempts)", Millis(c.Timeout), c.Attempts)
+	}
+	if c.Connect >= noLimit {
+		return text
+	}
+	return text + fmt.Sprintf(", or raise the command timeout to (%s + %s) × %d = %s", Millis(c.Connect), Millis(c.Read),
+		c.Attempts, Millis((c.Connect+c.Read)*time.Duration(c.Attempts)))
+}
+
+// RetriesFrom returns the key that most raises the number of attempts, if any does.
+func (c Call) RetriesFrom() configcenter.Property {
+	same, _ := c.From.SameInstance.Int()
+	next, _ := c.From.NextInstance.Int()
+	if same > 0 && same >= next || c.From.NextInstance.Key == "" {
+		return c.From.SameInstance
+	}
+	return c.From.NextInstance
+}
+
+func (c Call) retriedWrites() (Finding, bool) {
+	return At(c.From.AllMethods, Warning,
+		fmt.Sprintf("a POST or other write is retried after a read timeout, a broken connection, 502, 503 or 504, so it may be applied %s", cmp.Or(map[int]string{2: "twice"}[c.Attempts], fmt.Sprint(c.Attempts, " times"))),
+		"remove the key unless every write is idempotent; a request that was never sent is retried anyway, and client.Idempotent(ctx) opts one call in",
+	), c.AllMethods && c.Attempts > 1
+}
+
+func (c Call) outrankedRead() (Finding, bool)    { return outranked(c.From.OwnRead, c.From.Read) }
+func (c Call) outrankedConnect() (Finding, bool) { return outranked(c.From.OwnConnect, c.From.Connect) }
+
+func outranked(own, winner configcenter.Property) (Finding, bool) {
+	if own.Key == "" || own.Key == winner.Key || own.Value == winner.Value {
+		return Finding{}, false
+	}
+	f := At(own, Warning, fmt.Sprintf("this has no effect: as in Spring, %s (%s) outranks it", winner.Key, winner.Origin()),
+		"set the timeout in the service's own block under feign.client.config")
+	return f, true
+}
