@@ -60,7 +60,7 @@ func NewProject(name, modulePath string) (Project, error) {
 	}
 	p := Project{
 		Name: name, Module: modulePath,
-		Package: strings.ReplaceAll(name, "-", "") + "api",
+		Package: strings.ReplaceAll(strings.TrimSuffix(name, "-api"), "-", "") + "api",
 		API:     gen.Exported(strings.ReplaceAll(name, "-", "_")),
 	}
 	// The templates have both of these names already.
