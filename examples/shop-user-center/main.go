@@ -1,4 +1,5 @@
-// Command shop-user-center is the shop's provider: it answers GET /get/{id}.
+// Command shop-user-center is the shop's provider: it looks customers up and
+// takes their orders.
 package main
 
 import (

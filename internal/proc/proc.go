@@ -37,10 +37,11 @@ type Process struct {
 	// Addr is the host:port on which it listens.
 	Addr string
 
-	name string
-	cmd  *exec.Cmd
-	done chan struct{}
-	err  error // set before done is closed
+	name      string
+	cmd       *exec.Cmd
+	listening chan string
+	done      chan struct{}
+	err       error // set before done is closed
 
 	mu   sync.Mutex
 	tail []string // its last lines that were no log records
@@ -52,6 +53,23 @@ type Process struct {
 //
 // ctx bounds only the start. The caller must Stop or Kill the result.
 func Start(ctx context.Context, name string, cmd *exec.Cmd, onLine func(Line)) (*Process, error) {
+	p, err := Launch(name, cmd, onLine)
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case p.Addr = <-p.listening:
+		return p, nil
+	case <-p.done:
+		return nil, p.Failure()
+	case <-ctx.Done():
+		p.Kill()
+		return nil, fmt.Errorf("start %s: %w", name, ctx.Err())
+	}
+}
+
+// Launch is Start for any program: it waits for nothing, and leaves Addr empty.
+func Launch(name string, cmd *exec.Cmd, onLine func(Line)) (*Process, error) {
 	output, input := io.Pipe()
 	cmd.Stdout, cmd.Stderr = input, input
 	cmd.WaitDelay = time.Second // a grandchild may hold the pipe open
@@ -62,29 +80,19 @@ func Start(ctx context.Context, name string, cmd *exec.Cmd, onLine func(Line)) (
 		return nil, fmt.Errorf("start %s: %w", name, err)
 	}
 
-	p := &Process{name: name, cmd: cmd, done: make(chan struct{})}
-	listening := make(chan string, 1)
+	p := &Process{name: name, cmd: cmd, listening: make(chan string, 1), done: make(chan struct{})}
 	go func() {
 		var reading sync.WaitGroup
-		reading.Go(func() { p.read(output, listening, onLine) })
+		reading.Go(func() { p.read(output, onLine) })
 		p.err = cmd.Wait()
 		_ = input.Close()
 		reading.Wait()
 		close(p.done)
 	}()
-
-	select {
-	case p.Addr = <-listening:
-		return p, nil
-	case <-p.done:
-		return nil, p.Failure()
-	case <-ctx.Done():
-		p.Kill()
-		return nil, fmt.Errorf("start %s: %w", name, ctx.Err())
-	}
+	return p, nil
 }
 
-func (p *Process) read(output io.Reader, listening chan<- string, onLine func(Line)) {
+func (p *Process) read(output io.Reader, onLine func(Line)) {
 	lines := bufio.NewReaderSize(output, maxLine)
 	for announced := false; ; {
 		text, _, err := lines.ReadLine()
@@ -104,7 +112,7 @@ func (p *Process) read(output io.Reader, listening chan<- string, onLine func(Li
 		}
 		if line.Message == "listening" && !announced {
 			announced = true
-			listening <- line.Address
+			p.listening <- line.Address
 		}
 	}
 }

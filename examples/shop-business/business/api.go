@@ -17,6 +17,9 @@ type Shop interface {
 
 	//virga:route GET /coupons
 	Coupons(ctx context.Context, total int) (Offer, error)
+
+	//virga:route POST /orders/{number}
+	Order(ctx context.Context, number int64) error
 }
 
 // An Account is a customer as the shop shows them.

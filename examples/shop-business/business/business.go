@@ -43,4 +43,7 @@ func (s shop) Get(ctx context.Context, id string) (Account, error) {
 	return Account{ID: id, User: user, Degraded: user == guest()}, err
 }
 
+// Order has no fallback: only the user centre can say that an order was taken.
+func (s shop) Order(ctx context.Context, number int64) error { return s.users.Order(ctx, number) }
+
 func guest() userapi.User { return userapi.User{Name: "guest"} }

@@ -15,6 +15,7 @@ import (
 type ShopClient struct {
 	get     *client.Method[ShopGetArgs, Account]
 	coupons *client.Method[ShopCouponsArgs, Offer]
+	order   *client.Method[ShopOrderArgs, struct{}]
 }
 
 var _ Shop = (*ShopClient)(nil)
@@ -24,6 +25,7 @@ var _ Shop = (*ShopClient)(nil)
 type ShopFallback struct {
 	Get     func(ctx context.Context, id string, cause error) (Account, error)
 	Coupons func(ctx context.Context, total int, cause error) (Offer, error)
+	Order   func(ctx context.Context, number int64, cause error) error
 }
 
 // NewShopClient returns a client that is safe for concurrent use.
@@ -32,6 +34,7 @@ func NewShopClient(c *client.Client, fallback ShopFallback, opts ...client.Optio
 	typed := &ShopClient{
 		get:     client.NewMethod[ShopGetArgs, Account](target, "Get", "GET /api/v1/business/get/{id}", encodeShopGet),
 		coupons: client.NewMethod[ShopCouponsArgs, Offer](target, "Coupons", "GET /api/v1/business/coupons", encodeShopCoupons),
+		order:   client.NewMethod[ShopOrderArgs, struct{}](target, "Order", "POST /api/v1/business/orders/{number}", encodeShopOrder),
 	}
 	if fallback.Get != nil {
 		typed.get.Fallback = func(ctx context.Context, args ShopGetArgs, cause error) (Account, error) {
@@ -41,6 +44,11 @@ func NewShopClient(c *client.Client, fallback ShopFallback, opts ...client.Optio
 	if fallback.Coupons != nil {
 		typed.coupons.Fallback = func(ctx context.Context, args ShopCouponsArgs, cause error) (Offer, error) {
 			return fallback.Coupons(ctx, args.Total, cause)
+		}
+	}
+	if fallback.Order != nil {
+		typed.order.Fallback = func(ctx context.Context, args ShopOrderArgs, cause error) (struct{}, error) {
+			return struct{}{}, fallback.Order(ctx, args.Number, cause)
 		}
 	}
 	return typed
@@ -56,6 +64,12 @@ func (c *ShopClient) Coupons(ctx context.Context, total int) (Offer, error) {
 	return c.coupons.Call(ctx, ShopCouponsArgs{Total: total})
 }
 
+// Order calls POST /api/v1/business/orders/{number}.
+func (c *ShopClient) Order(ctx context.Context, number int64) error {
+	_, err := c.order.Call(ctx, ShopOrderArgs{Number: number})
+	return err
+}
+
 // MountShop serves impl on mux.
 func MountShop(mux *http.ServeMux, impl Shop, opts ...httpapi.Option) {
 	mux.Handle("GET /api/v1/business/get/{id}", httpapi.Handle(http.StatusOK, decodeShopGet,
@@ -65,6 +79,10 @@ func MountShop(mux *http.ServeMux, impl Shop, opts ...httpapi.Option) {
 	mux.Handle("GET /api/v1/business/coupons", httpapi.Handle(http.StatusOK, decodeShopCoupons,
 		func(ctx context.Context, args ShopCouponsArgs) (Offer, error) {
 			return impl.Coupons(ctx, args.Total)
+		}, opts...))
+	mux.Handle("POST /api/v1/business/orders/{number}", httpapi.Handle(http.StatusNoContent, decodeShopOrder,
+		func(ctx context.Context, args ShopOrderArgs) (struct{}, error) {
+			return struct{}{}, impl.Order(ctx, args.Number)
 		}, opts...))
 }
 
@@ -93,5 +111,19 @@ func encodeShopCoupons(r *client.Request, args ShopCouponsArgs) {
 
 func decodeShopCoupons(p *httpapi.Params) (args ShopCouponsArgs) {
 	httpapi.Bind(&args.Total, p.Query("total"), httpapi.ParseInt)
+	return args
+}
+
+// ShopOrderArgs is the request that middleware sees for Shop.Order.
+type ShopOrderArgs struct {
+	Number int64
+}
+
+func encodeShopOrder(r *client.Request, args ShopOrderArgs) {
+	r.Path("number", strconv.FormatInt(args.Number, 10))
+}
+
+func decodeShopOrder(p *httpapi.Params) (args ShopOrderArgs) {
+	httpapi.Bind(&args.Number, p.Path("number"), httpapi.ParseInt)
 	return args
 }

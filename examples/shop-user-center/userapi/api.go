@@ -5,12 +5,15 @@ import "context"
 
 //go:generate go run github.com/virga/virga/cmd/virga gen
 
-// Users looks customers up.
+// Users looks customers up and records their orders.
 //
 //virga:client shop-user-center
 type Users interface {
 	//virga:route GET /get/{id}
 	Get(ctx context.Context, id string) (User, error)
+
+	//virga:route POST /orders/{number}
+	Order(ctx context.Context, number int64) error
 }
 
 // A User is a customer of the shop.

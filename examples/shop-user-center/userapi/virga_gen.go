@@ -5,6 +5,7 @@ package userapi
 import (
 	"context"
 	"net/http"
+	"strconv"
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/httpapi"
@@ -12,7 +13,8 @@ import (
 
 // UsersClient implements [Users] by calling shop-user-center.
 type UsersClient struct {
-	get *client.Method[UsersGetArgs, User]
+	get   *client.Method[UsersGetArgs, User]
+	order *client.Method[UsersOrderArgs, struct{}]
 }
 
 var _ Users = (*UsersClient)(nil)
@@ -20,18 +22,25 @@ var _ Users = (*UsersClient)(nil)
 // UsersFallback holds what to answer when a call fails. A method whose field is
 // nil returns the failure. A 4xx is an answer, and runs no fallback.
 type UsersFallback struct {
-	Get func(ctx context.Context, id string, cause error) (User, error)
+	Get   func(ctx context.Context, id string, cause error) (User, error)
+	Order func(ctx context.Context, number int64, cause error) error
 }
 
 // NewUsersClient returns a client that is safe for concurrent use.
 func NewUsersClient(c *client.Client, fallback UsersFallback, opts ...client.Option) *UsersClient {
 	target := client.NewAPI(c, "Users", "shop-user-center", opts...)
 	typed := &UsersClient{
-		get: client.NewMethod[UsersGetArgs, User](target, "Get", "GET /get/{id}", encodeUsersGet),
+		get:   client.NewMethod[UsersGetArgs, User](target, "Get", "GET /get/{id}", encodeUsersGet),
+		order: client.NewMethod[UsersOrderArgs, struct{}](target, "Order", "POST /orders/{number}", encodeUsersOrder),
 	}
 	if fallback.Get != nil {
 		typed.get.Fallback = func(ctx context.Context, args UsersGetArgs, cause error) (User, error) {
 			return fallback.Get(ctx, args.ID, cause)
+		}
+	}
+	if fallback.Order != nil {
+		typed.order.Fallback = func(ctx context.Context, args UsersOrderArgs, cause error) (struct{}, error) {
+			return struct{}{}, fallback.Order(ctx, args.Number, cause)
 		}
 	}
 	return typed
@@ -42,11 +51,21 @@ func (c *UsersClient) Get(ctx context.Context, id string) (User, error) {
 	return c.get.Call(ctx, UsersGetArgs{ID: id})
 }
 
+// Order calls POST /orders/{number}.
+func (c *UsersClient) Order(ctx context.Context, number int64) error {
+	_, err := c.order.Call(ctx, UsersOrderArgs{Number: number})
+	return err
+}
+
 // MountUsers serves impl on mux.
 func MountUsers(mux *http.ServeMux, impl Users, opts ...httpapi.Option) {
 	mux.Handle("GET /get/{id}", httpapi.Handle(http.StatusOK, decodeUsersGet,
 		func(ctx context.Context, args UsersGetArgs) (User, error) {
 			return impl.Get(ctx, args.ID)
+		}, opts...))
+	mux.Handle("POST /orders/{number}", httpapi.Handle(http.StatusNoContent, decodeUsersOrder,
+		func(ctx context.Context, args UsersOrderArgs) (struct{}, error) {
+			return struct{}{}, impl.Order(ctx, args.Number)
 		}, opts...))
 }
 
@@ -61,5 +80,19 @@ func encodeUsersGet(r *client.Request, args UsersGetArgs) {
 
 func decodeUsersGet(p *httpapi.Params) (args UsersGetArgs) {
 	httpapi.Bind(&args.ID, p.Path("id"), httpapi.ParseString)
+	return args
+}
+
+// UsersOrderArgs is the request that middleware sees for Users.Order.
+type UsersOrderArgs struct {
+	Number int64
+}
+
+func encodeUsersOrder(r *client.Request, args UsersOrderArgs) {
+	r.Path("number", strconv.FormatInt(args.Number, 10))
+}
+
+func decodeUsersOrder(p *httpapi.Params) (args UsersOrderArgs) {
+	httpapi.Bind(&args.Number, p.Path("number"), httpapi.ParseInt)
 	return args
 }

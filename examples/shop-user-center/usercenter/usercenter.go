@@ -3,6 +3,7 @@ package usercenter
 
 import (
 	"context"
+	"log/slog"
 	"net/http"
 	"strconv"
 	"time"
@@ -31,11 +32,21 @@ func build(svc *service.Service) (http.Handler, error) {
 		return nil, err
 	}
 	mux := http.NewServeMux()
-	userapi.MountUsers(mux, users{live}, httpapi.WithMiddleware(timeline.Middleware(svc.Logger())))
+	userapi.MountUsers(mux, users{live, svc.Logger()}, httpapi.WithMiddleware(timeline.Middleware(svc.Logger())))
 	return mux, nil
 }
 
-type users struct{ settings *configcenter.Live[settings] }
+type users struct {
+	settings *configcenter.Live[settings]
+	log      *slog.Logger
+}
+
+// Order logs the order, where a real shop would store it. Sent twice, it is
+// taken twice.
+func (u users) Order(ctx context.Context, number int64) error {
+	u.log.InfoContext(ctx, "order taken", "number", number)
+	return nil
+}
 
 func (u users) Get(ctx context.Context, id string) (userapi.User, error) {
 	number, err := strconv.ParseInt(id, 10, 64)
