@@ -196,9 +196,10 @@ func TestUseAddsAndUpgradesTheCopy(t *testing.T) {
 		t.Errorf("without go.mod: %v", err)
 	}
 	must(t, writeFile(filepath.Join(dir, "go.mod"), []byte("// Ours.\r\nmodule example.com/mine\r\n\r\ngo 1.21\r\n")))
-	must(t, writeFile(filepath.Join(dir, "mine.go"), []byte("package mine\n\nimport _ \""+kitModule+"/resilience\"\n")))
 	must(t, use(false))
+	must(t, writeFile(filepath.Join(dir, "mine.go"), []byte("package mine\n\nimport _ \""+kitModule+"/resilience\"\n")))
 	goIn(t, dir, "list", "-deps", "./...")
+	must(t, use(false))
 	if mod := tree(t, dir)["go.mod"]; !strings.HasPrefix(mod, "// Ours.") {
 		t.Errorf("go.mod lost its comment:\n%s", mod)
 	}

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/mod/modfile"
 )
@@ -16,21 +17,9 @@ import (
 // and returns the module's path. Unless force is set, a copy that has been
 // edited is [ErrEdited]. log is as for [Project.Create].
 func Use(ctx context.Context, dir string, force bool, log io.Writer) (string, error) {
-	path := filepath.Join(dir, "go.mod")
-	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf(`%s does not exist: name a module's root folder, or run "go mod init" first`, path)
-	} else if err != nil {
+	mod, err := readModule(dir)
+	if err != nil {
 		return "", err
-	}
-	mod, err := modfile.Parse(path, text, nil)
-	switch {
-	case err != nil:
-		return "", err
-	case mod.Module == nil:
-		return "", fmt.Errorf("%s names no module", path)
-	case mod.Module.Mod.Path == kitModule:
-		return "", fmt.Errorf("%s is virga's own; name a module of yours", path)
 	}
 	if !force {
 		if err := checkSeal(filepath.Join(dir, KitDir)); err != nil {
@@ -43,10 +32,39 @@ func Use(ctx context.Context, dir string, force bool, log io.Writer) (string, er
 	if err := tidy(ctx, dir, log); err != nil {
 		return "", err
 	}
+	// Tidying drops the kit if nothing imports it yet, but something is about to.
+	if mod, err = readModule(dir); err != nil {
+		return "", err
+	}
+	if !slices.ContainsFunc(mod.Require, func(r *modfile.Require) bool { return r.Mod.Path == kitModule }) {
+		if err := depend(dir, mod); err != nil {
+			return "", err
+		}
+	}
 	if _, err := os.Stat(filepath.Join(dir, "vendor", "modules.txt")); err == nil {
 		fmt.Fprintln(log, `The module is vendored; run "go mod vendor" before you build it.`)
 	}
 	return mod.Module.Mod.Path, nil
+}
+
+func readModule(dir string) (*modfile.File, error) {
+	path := filepath.Join(dir, "go.mod")
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf(`%s does not exist: name a module's root folder, or run "go mod init" first`, path)
+	} else if err != nil {
+		return nil, err
+	}
+	mod, err := modfile.Parse(path, text, nil)
+	switch {
+	case err != nil:
+		return nil, err
+	case mod.Module == nil:
+		return nil, fmt.Errorf("%s names no module", path)
+	case mod.Module.Mod.Path == kitModule:
+		return nil, fmt.Errorf("%s is virga's own; name a module of yours", path)
+	}
+	return mod, nil
 }
 
 // swapKit replaces the copy and go.mod together, or neither.
