@@ -14,7 +14,9 @@ import (
 	"sync"
 
 	"github.com/go-kit/kit/endpoint"
+
 	kithttp "github.com/go-kit/kit/transport/http"
+	"github.com/virga/virga/internal/route"
 )
 
 // Handle returns a handler that reads its arguments with decode, passes them
@@ -66,6 +68,7 @@ type handler struct {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	route.Set(w, r.Pattern)
 	deadline, ok := admit(w, r)
 	if !ok {
 		return

@@ -15,6 +15,7 @@ import (
 	"github.com/virga/virga/access"
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/observe"
 	"github.com/virga/virga/registry"
 )
 
@@ -45,14 +46,14 @@ func (s *Service) openRegistry(ctx context.Context) (err error) {
 	if !m.fetch {
 		return nil
 	}
-	s.discovery = registry.NewCache(s.driver.watcher, registry.CacheOptions{Logger: s.log, Hooks: registry.CacheHooks{
-		// The registry may have come back empty; do not wait for the heartbeat.
-		Recovered: func(string) {
-			if registration := s.registration.Load(); registration != nil {
-				registration.RenewNow()
-			}
-		},
-	}})
+	hooks := s.observer.CacheHooks()
+	// The registry may have come back empty; do not wait for the heartbeat.
+	hooks.Recovered = func(string) {
+		if registration := s.registration.Load(); registration != nil {
+			registration.RenewNow()
+		}
+	}
+	s.discovery = registry.NewCache(s.driver.watcher, registry.CacheOptions{Logger: s.log, Hooks: hooks})
 	s.OnClose(s.discovery.Close)
 	return nil
 }
@@ -99,6 +100,9 @@ func (s *Service) register() (deregister func() time.Duration) {
 	inst.Status = s.statusToAnnounce()
 	registration := registry.Announce(s.driver, inst, registry.RegistrationOptions{RenewInterval: m.renewInterval, Logger: s.log})
 	s.registration.Store(registration)
+	if err := s.observer.Watch(observe.Sources{Registration: registration}); err != nil {
+		s.log.Warn("the registration has no metrics", "error", err)
+	}
 	s.OnClose(registration.Abandon)
 
 	ctx, stop := context.WithCancel(s.life)

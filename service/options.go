@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"os"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/virga/virga/lb"
 )
 
@@ -13,12 +15,13 @@ import (
 type Option func(*options)
 
 type options struct {
-	args, environ []string
-	dir           string
-	logger        *slog.Logger
-	logOutput     io.Writer
-	circuitPrefix string
-	rules         map[string]lb.Chooser
+	args, environ  []string
+	dir            string
+	logger         *slog.Logger
+	logOutput      io.Writer
+	circuitPrefix  string
+	tracerProvider trace.TracerProvider
+	rules          map[string]lb.Chooser
 }
 
 func newOptions(opts []Option) options {
@@ -48,6 +51,12 @@ func WithLogger(logger *slog.Logger) Option { return func(o *options) { o.logger
 // WithCircuitPrefix keeps this service's breakers apart from those of others in
 // the process, since hystrix-go shares a circuit among all users of its name.
 func WithCircuitPrefix(prefix string) Option { return func(o *options) { o.circuitPrefix = prefix } }
+
+// WithTracerProvider sends spans to provider, in place of the exporter that the
+// environment names. The caller still owns it.
+func WithTracerProvider(provider trace.TracerProvider) Option {
+	return func(o *options) { o.tracerProvider = provider }
+}
 
 // WithRule adds a balancing rule of your own, which the key
 // ribbon.NFLoadBalancerRuleClassName can then select by name.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/observe"
 	"github.com/virga/virga/resilience"
 )
 
@@ -14,12 +15,19 @@ func (s *Service) route(own http.Handler) http.Handler {
 	inner := own
 	if !s.app.Edge {
 		inner = httpapi.Deadline(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			own.ServeHTTP(w, r.WithContext(resilience.WithRequestScope(r.Context())))
+			r = r.WithContext(resilience.WithRequestScope(r.Context()))
+			defer func() { observe.SetRoute(w, r.Pattern) }() // a ServeMux sets it only in this copy
+			own.ServeHTTP(w, r)
 		}))
 	}
+	observed := s.observer.Handler(inner)
 	work := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.traffic.arrive(w)
-		inner.ServeHTTP(w, r)
+		if _, trial := w.(*trialWriter); trial { // most likely a probe, which is no 404
+			inner.ServeHTTP(w, r)
+		} else {
+			observed.ServeHTTP(w, r)
+		}
 	})
 	root := s.withManagement(work, own)
 	if s.server.ContextPath == "" {

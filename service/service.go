@@ -23,6 +23,7 @@ import (
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/springkeys"
 	"github.com/virga/virga/internal/state"
+	"github.com/virga/virga/observe"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/resilience"
 )
@@ -69,7 +70,9 @@ type Service struct {
 	stopping     atomic.Bool
 	closed       atomic.Bool
 
-	recorder state.Recorder
+	recorder    state.Recorder
+	observer    *observe.Observer
+	configHooks atomic.Pointer[configcenter.Hooks]
 }
 
 // New loads the configuration, binds the port and connects to whatever the
@@ -90,13 +93,13 @@ func (a App) New(ctx context.Context, opts ...Option) (*Service, error) {
 		traffic:    traffic{start: time.Now()},
 		recheck:    make(chan struct{}, 1),
 	}
-	s.log = cmp.Or(s.opts.logger, s.logs.logger(s.opts.logOutput))
+	s.log = slog.New(observe.LogHandler(cmp.Or(s.opts.logger, s.logs.logger(s.opts.logOutput)).Handler()))
 	s.life, s.end = context.WithCancel(context.WithoutCancel(ctx))
 	s.serving, s.stopServing = context.WithCancel(s.life)
 	s.checks = newChecks(s.log)
 
 	for _, step := range []func(context.Context) error{
-		s.loadConfig, s.listen, s.deriveSettings, s.openRegistry, s.openClient, s.openBus,
+		s.loadConfig, s.listen, s.deriveSettings, s.openObserver, s.openRegistry, s.openClient, s.openBus, s.watchParts,
 	} {
 		if err := step(ctx); err != nil {
 			s.Close()

@@ -25,7 +25,7 @@ func (s *Service) loadConfig(ctx context.Context) error {
 	config, err := configcenter.Load(ctx, configcenter.Options{
 		Name: s.app.Name, Defaults: s.app.Defaults,
 		Args: s.opts.args, Environ: s.opts.environ, Dir: s.opts.dir,
-		Sources: s.configSources, Discover: s.findConfigServer, Logger: s.log,
+		Sources: s.configSources, Discover: s.findConfigServer, Logger: s.log, Hooks: s.laterConfigHooks(),
 	})
 	if err != nil {
 		return err
@@ -76,6 +76,7 @@ func (s *Service) deriveSettings(context.Context) (err error) {
 // every refresh all the same, lest a bad one wait for the next restart.
 func (s *Service) readFixed(r *springkeys.Reader) {
 	springkeys.Server(r)
+	springkeys.Observe(r)
 	springkeys.ConsulKV(r)
 	springkeys.Bus(r, s.self.Service, s.self.Port)
 	readMembership(r, s.self, s.managementPort())
@@ -110,13 +111,13 @@ func follow[T any](live *configcenter.Live[T], apply func(T)) {
 func (s *Service) openClient(context.Context) (err error) {
 	first := s.settings.Get()
 	s.commands, err = resilience.NewSet(first.commands, resilience.Options{
-		Logger: s.log, CircuitPrefix: s.opts.circuitPrefix, Hooks: resilience.Hooks{Done: s.recorder.CommandDone},
+		Logger: s.log, CircuitPrefix: s.opts.circuitPrefix, Hooks: s.commandHooks(),
 	})
 	if err != nil {
 		return err
 	}
 	s.OnClose(s.commands.Close)
-	s.client, err = client.New(first.client, client.Options{Discovery: s.discovery, Commands: s.commands, Logger: s.log, Hooks: client.Hooks{CallEnd: s.recorder.CallEnd}})
+	s.client, err = client.New(first.client, client.Options{Discovery: s.discovery, Commands: s.commands, Logger: s.log, Hooks: s.clientHooks()})
 	if err != nil {
 		return err
 	}

@@ -29,6 +29,7 @@ func (s *Service) serveState(w http.ResponseWriter, r *http.Request) {
 		Health: state.Health{Status: s.statusAfter(results).String(), Components: map[string]state.Component{}},
 		Config: state.ConfigOf(s.config.Status()),
 	}
+	inst.Served.Requests, inst.Served.Errors = s.observer.Served()
 	for name, part := range s.components(results) {
 		c := state.Component{Status: part.Status}
 		if part.Details != nil {

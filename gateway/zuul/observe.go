@@ -4,13 +4,19 @@ import (
 	"github.com/virga/virga/gateway"
 	"github.com/virga/virga/internal/cause"
 	"github.com/virga/virga/internal/state"
+	"github.com/virga/virga/observe/edge"
 	"github.com/virga/virga/service"
 )
 
 // observed adds the service's observers to the user's hooks.
-func observed(svc *service.Service, hooks gateway.Hooks) gateway.Hooks {
+func observed(svc *service.Service, hooks gateway.Hooks) (gateway.Hooks, error) {
+	measure, err := edge.Hooks(svc.Observer())
+	if err != nil {
+		return hooks, err
+	}
 	recorder, own := svc.Recorder(), hooks.Done
 	hooks.Done = func(x *gateway.Exchange, result gateway.Result) {
+		measure.Done(x, result)
 		if result.Fallback {
 			recorder.FellBack(result.Err)
 		}
@@ -18,7 +24,7 @@ func observed(svc *service.Service, hooks gateway.Hooks) gateway.Hooks {
 			own(x, result)
 		}
 	}
-	return hooks
+	return hooks, nil
 }
 
 func routesOf(g *gateway.Gateway) []state.Route {

@@ -56,7 +56,9 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts.Hooks = observed(svc, opts.Hooks)
+	if opts.Hooks, err = observed(svc, opts.Hooks); err != nil {
+		return nil, err
+	}
 	g, err := gateway.New(svc.Client(), live.Get().settings, opts)
 	if err != nil {
 		return nil, err

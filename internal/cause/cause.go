@@ -71,7 +71,7 @@ func Text(text string) string {
 		text = userinfo.ReplaceAllString(text, "://")
 	}
 	if len(text) > maxText {
-		text = strings.ToValidUTF8(text[:maxText], "") + "…"
+		text = text[:maxText] + "…"
 	}
-	return text
+	return strings.ToValidUTF8(text, "")
 }

@@ -31,14 +31,17 @@ var heavy = map[string]string{
 	"go-tools":    "golang.org/x/tools",
 	"jwt":         "github.com/golang-jwt/jwt",
 	"prometheus":  "github.com/prometheus/",
+	"grpc":        "google.golang.org/grpc",
 	"otel":        "go.opentelemetry.io/",
 }
 
 const (
 	clientKit  = "registry registry/static lb resilience httpapi"
-	serviceKit = clientKit + " client access bus configcenter configcenter/consulkv registry/consul registry/eureka"
-	serviceLib = "hystrix go-kit consul viper nats"
-	serversKit = serviceKit + " service gateway gateway/zuul bus/server configcenter/server registry/eureka/server"
+	observeKit = clientKit + " client bus configcenter"
+	observeLib = "hystrix go-kit viper nats prometheus otel"
+	serviceKit = clientKit + " client access bus configcenter configcenter/consulkv registry/consul registry/eureka observe observe/otlp"
+	serviceLib = "hystrix go-kit consul viper nats prometheus otel grpc"
+	serversKit = serviceKit + " service gateway gateway/zuul observe/edge bus/server configcenter/server registry/eureka/server"
 	serversLib = serviceLib + " nats-server go-git jwt"
 )
 
@@ -64,6 +67,9 @@ var rules = map[string]rule{
 	"configcenter/server":    {"access", "go-git"},
 	"bus":                    {"", "nats"},
 	"bus/server":             {"access", "nats nats-server"},
+	"observe":                {observeKit, observeLib},
+	"observe/edge":           {observeKit + " observe gateway", observeLib + " jwt"},
+	"observe/otlp":           {clientKit + " client", "hystrix go-kit otel grpc"},
 	"service":                {serviceKit, serviceLib},
 	"service/servicetest":    {serversKit, serversLib},
 }

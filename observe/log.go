@@ -1,0 +1,61 @@
+package observe
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+
+	"go.opentelemetry.io/otel/trace"
+)
+
+// LogHandler adds trace_id and span_id to the records that are logged with the
+// context of a traced request, as by [slog.Logger.InfoContext]. Applying it twice
+// is harmless.
+func LogHandler(next slog.Handler) slog.Handler {
+	if _, ok := next.(*logHandler); ok {
+		return next
+	}
+	return &logHandler{Handler: next, ungrouped: next}
+}
+
+type logHandler struct {
+	slog.Handler
+	// The ids belong outside any group, where a search for them looks. ungrouped
+	// is the handler before the first group, and steps lead from it to Handler.
+	ungrouped slog.Handler
+	steps     []func(slog.Handler) slog.Handler
+}
+
+func (h *logHandler) Handle(ctx context.Context, r slog.Record) error {
+	span := trace.SpanContextFromContext(ctx)
+	if !span.IsValid() {
+		return h.Handler.Handle(ctx, r)
+	}
+	traceID, spanID := slog.String("trace_id", span.TraceID().String()), slog.String("span_id", span.SpanID().String())
+	if len(h.steps) == 0 {
+		r = r.Clone()
+		r.AddAttrs(traceID, spanID)
+		return h.Handler.Handle(ctx, r)
+	}
+	next := h.ungrouped.WithAttrs([]slog.Attr{traceID, spanID})
+	for _, step := range h.steps {
+		next = step(next)
+	}
+	return next.Handle(ctx, r)
+}
+
+func (h *logHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	if len(h.steps) == 0 {
+		next := h.Handler.WithAttrs(attrs)
+		return &logHandler{Handler: next, ungrouped: next}
+	}
+	return h.then(func(next slog.Handler) slog.Handler { return next.WithAttrs(slices.Clone(attrs)) })
+}
+
+func (h *logHandler) WithGroup(name string) slog.Handler {
+	return h.then(func(next slog.Handler) slog.Handler { return next.WithGroup(name) })
+}
+
+func (h *logHandler) then(step func(slog.Handler) slog.Handler) slog.Handler {
+	return &logHandler{step(h.Handler), h.ungrouped, append(slices.Clip(h.steps), step)}
+}
