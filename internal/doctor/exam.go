@@ -67,7 +67,9 @@ func examine(ctx context.Context, app *application, profile string, flags []stri
 	}
 	// What is missing here may be at the config server.
 	if remote := !app.served && e.checkConfigServer(ctx, opts); !remote {
-		e.checkAddress(c)
+		if part != springkeys.PartDashboard { // which does not register
+			e.checkAddress(c)
+		}
 		if part != springkeys.PartRegistry {
 			e.add(check.Registry(s)...)
 		}
@@ -127,6 +129,8 @@ func (e *exam) part() springkeys.Part {
 		return springkeys.PartConfig
 	case has(registryName, "eureka.server", "virga.registry"), port.Value == "8761", onlyRegistryName.MatchString(e.name):
 		return springkeys.PartRegistry
+	case has(dashboardName, "virga.dashboard"):
+		return springkeys.PartDashboard
 	case has(busName, "virga.bus.server"):
 		return springkeys.PartBus
 	}
@@ -134,10 +138,11 @@ func (e *exam) part() springkeys.Part {
 }
 
 var (
-	gatewayName  = regexp.MustCompile(`(?i)gateway|zuul|edge|proxy`)
-	configName   = regexp.MustCompile(`(?i)config`)
-	registryName = regexp.MustCompile(`(?i)registry|eureka|discovery`)
-	busName      = regexp.MustCompile(`(?i)\bbus\b`)
+	gatewayName   = regexp.MustCompile(`(?i)gateway|zuul|edge|proxy`)
+	configName    = regexp.MustCompile(`(?i)config`)
+	registryName  = regexp.MustCompile(`(?i)registry|eureka|discovery`)
+	dashboardName = regexp.MustCompile(`(?i)dashboard|turbine|monitor`)
+	busName       = regexp.MustCompile(`(?i)\bbus\b`)
 
 	onlyRegistryName = regexp.MustCompile(`(?i)^(service-)?(registry|eureka|discovery)(-?server)?$`)
 )

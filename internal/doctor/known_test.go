@@ -42,6 +42,7 @@ spring.cloud.config.server.git.repos.NAME.uri=/repo
 zuul.routes.NAME.id=NAME
 zuul.eureka.NAME.semaphore.max-semaphores=1000
 virga.gateway.fallbacks.NAME.body=x
+virga.dashboard.services.NAME.password=x
 virga.gateway.auth.users[0].name=x
 virga.gateway.auth.rules[0].path=/x
 `
@@ -49,7 +50,7 @@ virga.gateway.auth.rules[0].path=/x
 // eachRegistry completes the probe, since only one registry's keys are read.
 var eachRegistry = []string{"", "spring.cloud.consul.host=localhost\n"}
 
-var serverParts = []springkeys.Part{springkeys.PartGateway, springkeys.PartRegistry, springkeys.PartConfig, springkeys.PartBus}
+var serverParts = []springkeys.Part{springkeys.PartGateway, springkeys.PartRegistry, springkeys.PartConfig, springkeys.PartBus, springkeys.PartDashboard}
 
 func snapshotOf(t testing.TB, properties string) *configcenter.Snapshot {
 	t.Helper()
@@ -71,7 +72,7 @@ func readersKeys(t *testing.T) map[string]springkeys.Part {
 				switch {
 				case level == "*":
 					levels[i] = "**"
-				case level == "NAME", level == "default", level == "us-east-1", props.IsIndex(level):
+				case level == "NAME", level == "default" && i < len(levels)-1, level == "us-east-1", props.IsIndex(level):
 					levels[i] = "*"
 				}
 			}
@@ -91,6 +92,9 @@ func readersKeys(t *testing.T) map[string]springkeys.Part {
 		serverkeys.Read(r, part)
 		add(part, r.Asked())
 	}
+	r := springkeys.NewReader(snapshotOf(t, probe))
+	serverkeys.DevPort(r, "NAME", 0)
+	add(springkeys.PartDev, r.Asked())
 	return keys
 }
 
@@ -169,7 +173,7 @@ func TestKnownKeysAreThoseThatTheReadersAskFor(t *testing.T) {
 // A reader that the doctor does not call would have its keys reported as idle,
 // and missing from the reference.
 func TestEveryReaderIsCalled(t *testing.T) {
-	readers, called := map[string]string{}, map[string]bool{"Service": true, "Read": true, "GatewayClient": true, "Client": true}
+	readers, called := map[string]string{}, map[string]bool{"Service": true, "Read": true, "GatewayClient": true, "Client": true, "DevPort": true}
 	for _, file := range slices.Concat(sources(t, "../springkeys"), sources(t, "../springkeys/serverkeys")) {
 		tree, err := parser.ParseFile(token.NewFileSet(), file, nil, 0)
 		if err != nil {

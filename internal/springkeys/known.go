@@ -10,12 +10,14 @@ type Part string
 
 // The parts. Each after the second is a server.
 const (
-	PartLoader   Part = "loader"
-	PartService  Part = "service"
-	PartGateway  Part = "gateway"
-	PartRegistry Part = "registry"
-	PartConfig   Part = "config"
-	PartBus      Part = "bus"
+	PartLoader    Part = "loader"
+	PartService   Part = "service"
+	PartGateway   Part = "gateway"
+	PartRegistry  Part = "registry"
+	PartConfig    Part = "config"
+	PartDashboard Part = "dashboard"
+	PartDev       Part = "dev"
+	PartBus       Part = "bus"
 )
 
 // A KnownKey is a key that some part reads. In it, * is a name, and a final **

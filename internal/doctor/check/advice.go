@@ -91,6 +91,7 @@ var advices = []advice{
 		why: "no token is checked against an authorisation server", fix: "verify JWTs at the gateway (spring.security.oauth2.resourceserver.jwt.*), or check tokens in your own middleware"},
 	{keys: "security.oauth2.client.** spring.security.oauth2.client.**",
 		why: "the client gets no OAuth2 token by itself", fix: "add one to each call with client.WithInterceptors"},
+	{keys: "turbine.app-config turbine.cluster-name-expression turbine.aggregator.**", why: "there is no Turbine", fix: "run virga dashboard, which finds every service in the registry"},
 	{keys: "management.security.enabled", why: "management needs spring.security.user.password, or else answers only on a loopback listener"},
 	{keys: "management.server.ssl.**", why: "management is served with the keys under server.ssl"},
 	{keys: "management.endpoints.web.base-path management.context-path", why: "management is always under /actuator"},

@@ -30,7 +30,7 @@ func judgeKey(r *springkeys.Reader, g *guesser, p configcenter.Property) (Findin
 		return misplacedRibbon(p)
 	}
 	addressed, k := springkeys.Addressed(p.Key), parseKey(p.Key)
-	if !addressed && !g.resemblesOurs(k) {
+	if len(k.levels) == 0 || !addressed && !g.resemblesOurs(k) && advisedKeys()[k.levels[0]] == nil {
 		return Finding{}, false
 	}
 	idle := func(why, fix string) (Finding, bool) {
@@ -101,7 +101,7 @@ func inactive(s *configcenter.Snapshot, k key, known springkeys.KnownKey) (why, 
 	return "", ""
 }
 
-var serverNames = map[springkeys.Part]string{springkeys.PartConfig: "the config server", springkeys.PartBus: "the bus server"}
+var serverNames = map[springkeys.Part]string{springkeys.PartConfig: "the config server", springkeys.PartBus: "the bus server", springkeys.PartDev: "virga dev"}
 
 // roots are the first levels of Spring's and virga's keys.
 var roots = []string{"spring", "server", "management", "logging", "security", "eureka", "hystrix", "ribbon", "feign", "zuul", "virga"}

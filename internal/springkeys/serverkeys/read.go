@@ -14,5 +14,7 @@ func Read(r *keys.Reader, part keys.Part) {
 		ConfigServer(r)
 	case keys.PartBus:
 		BusServer(r, keys.Access(r))
+	case keys.PartDashboard:
+		Dashboard(r)
 	}
 }
