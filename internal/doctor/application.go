@@ -77,6 +77,15 @@ func (a *application) survey(p props.Property) {
 	}
 }
 
+// addProfiles notes those of the files that are called name-PROFILE.
+func (a *application) addProfiles(name string, files []string) {
+	for _, file := range files {
+		if profile, ok := strings.CutPrefix(stemOf(file), name+"-"); ok {
+			a.profiles[profile] = true
+		}
+	}
+}
+
 // profilesUnder returns the profiles to examine: each that the files mention,
 // unless the flags choose. An empty one leaves the choice to flags and files.
 func (a *application) profilesUnder(flags []string) []string {

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -170,11 +169,8 @@ func fileApplication(path string) *application {
 
 func serviceApplication(dir string, files []string) *application {
 	app := newApplication(projectName(dir), configcenter.Options{Dir: dir}, files)
-	for _, file := range files {
-		if _, profile, ok := strings.Cut(stemOf(file), "-"); ok {
-			app.profiles[profile] = true
-		}
-	}
+	app.addProfiles("application", files)
+	app.addProfiles("bootstrap", files)
 	return app
 }
 
@@ -185,72 +181,3 @@ func projectName(dir string) string {
 
 func stemOf(path string) string { return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) }
 
-// usualProfiles are taken for profiles at the end of any file's name.
-var usualProfiles = strings.Fields("default dev development local test testing qa sit uat stage staging pre preprod prod production docker k8s kubernetes cloud")
-
-// repository returns the applications of a config repository. Each subfolder
-// is taken for a search path, which ranks above the root.
-func repository(root folder) []*application {
-	apps := served(root)
-	for _, sub := range root.subfolders() {
-		if len(sub.files) > 0 {
-			apps = append(apps, served(root, sub)...)
-		}
-	}
-	return apps
-}
-
-// served returns the applications that have files in the last of the folders.
-func served(folders ...folder) (apps []*application) {
-	var dirs, shared []string
-	for _, f := range folders {
-		dirs, shared = append(dirs, f.path), append(shared, f.paths(serviceFile.MatchString)...)
-	}
-	common := serviceApplication(dirs[0], shared)
-	last := folders[len(folders)-1]
-	owners := ownersOf(last.paths(func(name string) bool { return !serviceFile.MatchString(name) }), common.profiles)
-	if len(owners) == 0 && len(folders) > 1 {
-		owners[filepath.Base(last.path)] = nil // a search path of {application}
-	}
-	// A server's keys in a shared file are for an application with no file of its own.
-	if len(last.files) > 0 && (len(owners) == 0 || len(folders) == 1 && common.routes && !slices.ContainsFunc(slices.Collect(maps.Keys(owners)), gatewayName.MatchString)) {
-		owners["application"] = nil
-	}
-	for _, name := range slices.Sorted(maps.Keys(owners)) {
-		opts := configcenter.Options{Files: dirs, Args: []string{"--spring.config.name=application," + name}}
-		app := newApplication(name, opts, owners[name])
-		app.served = true
-		maps.Copy(app.profiles, common.profiles)
-		maps.Copy(app.referenced, common.referenced)
-		for _, file := range owners[name] {
-			if profile, ok := strings.CutPrefix(stemOf(file), name+"-"); ok {
-				app.profiles[profile] = true
-			}
-		}
-		for _, file := range shared {
-			app.shared[file] = name != "application" && (len(folders) == 1 || filepath.Dir(file) != last.path)
-		}
-		if app.origin == "" {
-			app.origin = last.path
-		}
-		apps = append(apps, app)
-	}
-	return apps
-}
-
-// ownersOf sorts files by application. A name does not say whether shop-eu is an
-// application or a profile of shop; it is a profile if others use it as one.
-func ownersOf(files []string, profiles map[string]bool) map[string][]string {
-	owners := map[string][]string{}
-	for _, file := range files {
-		name := stemOf(file)
-		for i, c := range name {
-			if rest := name[i+1:]; c == '-' && i > 0 && (profiles[rest] || slices.Contains(usualProfiles, rest)) {
-				name = name[:i]
-				break
-			}
-		}
-		owners[name] = append(owners[name], file)
-	}
-	return owners
-}

@@ -90,8 +90,8 @@ func (ref *reference) readPage(t *testing.T, page string) {
 		// A key may also be given in passing, as the alias of another.
 		var last []string
 		for _, span := range spans(line) {
-			key, _, _ := strings.Cut(span, "=")
-			if found := ref.resolve(page, key, last); found != nil && (row != nil || strings.Contains(key, ".")) {
+			key, _, valued := strings.Cut(strings.Replace(span, ": ", "=", 1), "=")
+			if found := ref.resolve(page, key, last); found != nil && (row != nil || valued || strings.Contains(key, ".")) {
 				last = found
 				for _, s := range found {
 					ref.documented[s] = true

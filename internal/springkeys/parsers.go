@@ -3,6 +3,7 @@ package springkeys
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -78,7 +79,8 @@ func OneOf[T any](choices map[string]T) Parser[T] {
 	}
 }
 
-// From makes a Parser of a function of text, whose errors must quote no secret.
+// From makes a Parser of a function of text. Its errors may quote the whole text,
+// but no part that could be a secret.
 func From[T any](parse func(string) (T, error)) Parser[T] {
 	return func(p configcenter.Property) (value T, err error) {
 		text, err := p.Text()
@@ -86,8 +88,19 @@ func From[T any](parse func(string) (T, error)) Parser[T] {
 			return value, err
 		}
 		if value, err = parse(text); err != nil {
+			if quoted := strconv.Quote(text); p.Secret && strings.Contains(err.Error(), quoted) {
+				err = maskedError{err, strings.ReplaceAll(err.Error(), quoted, strconv.Quote(p.Masked()))}
+			}
 			err = p.Errorf("%w", err)
 		}
 		return value, err
 	}
 }
+
+type maskedError struct {
+	cause error
+	text  string
+}
+
+func (e maskedError) Error() string { return e.text }
+func (e maskedError) Unwrap() error { return e.cause }

@@ -2,6 +2,9 @@ package check
 
 import "slices"
 
+// distinctive is the length from which a name hardly occurs twice by chance.
+const distinctive = 14
+
 // An alignment is one way to turn the end of a typed key into that of a right one.
 type alignment struct {
 	levels              []string // of the key to suggest
@@ -51,7 +54,7 @@ func (a *aligner) align(i, j int, so alignment) {
 		a.pair(i, j, so)
 	}
 	// A short last level, such as enabled or url, says nothing without the one before it.
-	if last := a.right.levels[len(a.right.levels)-1]; so.agreed == 0 || so.agreed == 1 && (len(last) < 10 || so.slips > 0 && len(last) < 14) {
+	if last := a.right.levels[len(a.right.levels)-1]; so.agreed == 0 || so.agreed == 1 && (len(last) < 10 || so.slips > 0 && len(last) < distinctive) {
 		return
 	}
 	if i > 0 {
@@ -113,6 +116,8 @@ func (a *aligner) believable(so alignment) bool {
 	switch {
 	case so.cost == 0, so.agreed < 2, so.slips > 2, so.slips > 1 && moves > 0, so.agreed < moves:
 		return false
+	case so.extra > 0 && so.missing > 0 && len(a.right.levels[len(a.right.levels)-1]) < distinctive:
+		return false // many sections have such a key of their own
 	case so.foreign: // indented under a section that virga does not know
 		return a.ours && underRoot && so.slips+so.missing == 0 && !so.endsInName
 	case so.endsInName:
@@ -120,7 +125,7 @@ func (a *aligner) believable(so alignment) bool {
 	case a.addressed:
 		return true
 	case so.missing > 0:
-		return so.extra == 0 && so.slips == 0 && so.agreed >= 3 && a.ours
+		return so.extra == 0 && so.slips == 0 && so.agreed >= 3 && a.ours && a.right.levels[0] != "virga"
 	}
 	return so.agreed > so.slips && (so.extra == 0 || underRoot && so.slips == 0)
 }

@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -20,7 +21,7 @@ func Millis(d time.Duration) string {
 // Budgets judges calls. Those that share their keys share a finding.
 func Budgets(calls []Call) []Finding {
 	var findings []Finding
-	seen := map[Finding]bool{}
+	seen, contradicted := map[Finding]bool{}, map[string]bool{}
 	for _, c := range calls {
 		for _, judge := range []func() (Finding, bool){c.timeouts, c.retriedWrites, c.outrankedRead, c.outrankedConnect} {
 			f, found := judge()
@@ -30,13 +31,17 @@ func Budgets(calls []Call) []Finding {
 				}
 				f.Level, f.Message = Warning, "for "+c.Name+": "+f.Message
 			}
+			if found && f.Level == Error {
+				contradicted[c.TimeoutFrom.Key] = true
+			}
 			if found && !seen[f] {
 				seen[f] = true
 				findings = append(findings, f)
 			}
 		}
 	}
-	return findings
+	// A timeout that is contradicted needs no lesser remark.
+	return slices.DeleteFunc(findings, func(f Finding) bool { return f.Level == Note && contradicted[f.Key] })
 }
 
 func (c Call) timeouts() (Finding, bool) {
@@ -128,7 +133,7 @@ func (c Call) RetriesFrom() configcenter.Property {
 
 func (c Call) retriedWrites() (Finding, bool) {
 	return At(c.From.AllMethods, Warning,
-		fmt.Sprintf("a POST or other write is retried after a read timeout, a broken connection, 502, 503 or 504, so it may be applied %s", cmp.Or(map[int]string{2: "twice"}[c.Attempts], fmt.Sprint(c.Attempts, " times"))),
+		fmt.Sprintf("a POST or other write is retried after a read timeout, a broken connection, 502, 503 or 504, so it may be applied %d times", c.Attempts),
 		"remove the key unless every write is idempotent; a request that was never sent is retried anyway, and client.Idempotent(ctx) opts one call in",
 	), c.AllMethods && c.Attempts > 1
 }
@@ -140,7 +145,6 @@ func outranked(own, winner configcenter.Property) (Finding, bool) {
 	if own.Key == "" || own.Key == winner.Key || own.Value == winner.Value {
 		return Finding{}, false
 	}
-	f := At(own, Warning, fmt.Sprintf("this has no effect: as in Spring, %s (%s) outranks it", winner.Key, winner.Origin()),
-		"set the timeout in the service's own block under feign.client.config")
-	return f, true
+	return At(own, Warning, fmt.Sprintf("this has no effect: as in Spring, %s (%s) outranks it", winner.Key, winner.Origin()),
+		"set the timeout in the service's own block under feign.client.config"), true
 }

@@ -89,10 +89,13 @@ func newWord(text string) word {
 	return w
 }
 
-// near reports whether w could be right, mistyped: by one slip, or by two in
+// near reports whether w could be right, mistyped: by one slip, or by more in
 // a long word.
 func (w word) near(right word) bool {
 	slips := min(1+len(right.text)/9, 2)
+	if len(right.text) >= distinctive {
+		slips = 3
+	}
 	return min(len(w.text), len(right.text)) >= 3 &&
 		max(len(w.text)-len(right.text), len(right.text)-len(w.text)) <= slips &&
 		bits.OnesCount64(w.letters^right.letters) <= 2*slips &&
@@ -118,11 +121,14 @@ func (g *guesser) find(k key) (springkeys.KnownKey, bool) {
 	return springkeys.KnownKey{}, false
 }
 
-func (g *guesser) isSection(k key) bool { return g.sections[k.levels[len(k.levels)-1]] }
+func (g *guesser) isSection(k key) bool {
+	last := k.levels[len(k.levels)-1]
+	return g.sections[last] || last == "default"
+}
 
 // resemblesOurs tells the few of a program's own keys that are worth a look.
 func (g *guesser) resemblesOurs(k key) bool {
-	if len(k.levels) < 2 {
+	if len(k.levels) < 2 || k.matches([]string{"logging", "level", "**"}) {
 		return false
 	}
 	return g.sections[k.levels[0]] || slices.ContainsFunc(g.roots, newWord(k.levels[0]).near) ||

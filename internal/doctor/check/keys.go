@@ -27,6 +27,9 @@ func Keys(r *springkeys.Reader) []Finding {
 
 func judgeKey(r *springkeys.Reader, g *guesser, p configcenter.Property) (Finding, bool) {
 	if r.Used(p) {
+		if f, found := misspeltDefault(p); found {
+			return f, true
+		}
 		return misplacedRibbon(p)
 	}
 	addressed, k := springkeys.Addressed(p.Key), parseKey(p.Key)
@@ -120,6 +123,19 @@ func misplacedRibbon(p configcenter.Property) (Finding, bool) {
 		return Finding{}, false
 	}
 	return At(p, Warning, "this looks misindented: it is taken for the key of a service called "+service, "write ribbon."+rest+", or put only a service's name before that"), true
+}
+
+// misspeltDefault finds the like of hystrix.command.defualt, which is read as a name.
+func misspeltDefault(p configcenter.Property) (Finding, bool) {
+	k := parseKey(p.Key)
+	for i := 2; i < len(k.levels)-1; i++ {
+		if name := k.levels[i]; takesDefault[k.levels[i-1]] && name != "default" && newWord(name).near(newWord("default")) {
+			taken := k.written[i]
+			k.written[i] = "default"
+			return At(p, Warning, "this looks misspelt: it applies only to something called "+taken, "write "+strings.Join(k.written, ".")), true
+		}
+	}
+	return Finding{}, false
 }
 
 // Registry reports Eureka keys that do nothing for want of a registry's URL,

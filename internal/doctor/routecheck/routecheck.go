@@ -15,6 +15,7 @@ import (
 	"github.com/virga/virga/internal/ant"
 	"github.com/virga/virga/internal/doctor/check"
 	"github.com/virga/virga/internal/names"
+	"github.com/virga/virga/internal/props"
 	"github.com/virga/virga/internal/springkeys"
 	"github.com/virga/virga/internal/springkeys/serverkeys"
 )
@@ -55,7 +56,7 @@ func Check(s *configcenter.Snapshot) ([]check.Call, []check.Finding) {
 		routes[i] = route{info, origins[info.ID], compile(info.FullPath)}
 	}
 	calls := plan(check.NewPlanner(s, springkeys.GatewayClient(r, nil), springkeys.Hystrix(r), true), settings, routes)
-	findings := slices.Concat(replaced(declared, routes, origins), shadowed(routes))
+	findings := slices.Concat(misindented(routes), replaced(declared, routes, origins), shadowed(routes))
 	if prefix, _ := s.Lookup("zuul.prefix"); prefix.Err == nil {
 		findings = append(findings, ignored(s, settings.Prefix, routes)...)
 	}
@@ -66,6 +67,26 @@ func Check(s *configcenter.Snapshot) ([]check.Call, []check.Finding) {
 func compile(path string) *ant.Pattern {
 	p, _ := ant.Compile("/"+strings.TrimPrefix(path, "/"), '/')
 	return p
+}
+
+// misindented reports keys that have slipped a level, and so become routes of
+// the short form.
+func misindented(routes []route) (findings []check.Finding) {
+	meant := map[string]string{}
+	for _, known := range springkeys.Known() {
+		key := strings.Replace(known.Key, "zuul.routes.*.", "zuul.routes.ID.", 1)
+		if last := key[strings.LastIndexByte(key, '.')+1:]; key == "zuul."+last || key == "zuul.routes.ID."+last {
+			meant[names.Fold(last)] = strings.TrimPrefix(meant[names.Fold(last)]+" or "+key, " or ")
+		}
+	}
+	for _, rt := range routes {
+		id := names.Fold(rt.ID)
+		// A service may well be called location; its path then tells.
+		if key := meant[id]; key != "" && len(props.Split(rt.from.Key)) == 3 && (id == "path" || !strings.HasSuffix(rt.FullPath, "/**")) {
+			findings = append(findings, check.At(rt.from, check.Warning, "this looks misindented: it declares a route called "+rt.ID, "write "+key))
+		}
+	}
+	return findings
 }
 
 // replaced reports the routes that a later one with the same path has put out
