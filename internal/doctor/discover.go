@@ -180,4 +180,3 @@ func projectName(dir string) string {
 }
 
 func stemOf(path string) string { return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) }
-

@@ -131,7 +131,7 @@ func TestRoutes(t *testing.T) {
 		"a path yet to come":  {one("zuul.routes.a=/b/**", "zuul.routes.b.path=${B}"), nil},
 		"shadowed": {one("zuul.prefix=/api", "zuul.routes.orders=/buy/**", "zuul.routes.vip.serviceId=billing", "zuul.routes.vip.path=/buy/vip/**"),
 			[]string{":4 error|route vip (/api/buy/vip/**) is shadowed|application.properties:2|declare vip before orders"}},
-		"misindented": {one("zuul.routes.location=/location/**", "zuul.routes.stripPrefix=false"), []string{":2 warning|zuul.routes.ID.strip-prefix or zuul.strip-prefix"}},
+		"misindented":                  {one("zuul.routes.location=/location/**", "zuul.routes.stripPrefix=false"), []string{":2 warning|zuul.routes.ID.strip-prefix or zuul.strip-prefix"}},
 		"one path":                     {one("zuul.routes.a=/buy/**", "zuul.routes.b=/buy/**"), []string{":1 error|route b|same path"}},
 		"ignored":                      {one("zuul.ignoredPatterns=/**/admin/**", "zuul.routes.a=/admin/**"), []string{":2 warning|/**/admin/**"}},
 		"without prefix":               {one("zuul.prefix=/api", "zuul.ignoredPatterns=/orders/**,/api/x,/*/y"), []string{":2 warning|/orders/** hides nothing"}},

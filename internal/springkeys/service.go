@@ -27,6 +27,7 @@ func Service(r *Reader, edge bool) ServiceConfig {
 		Commands: Hystrix(r), Client: newCallKeys(r, edge).settings(nil),
 	}
 	self := registry.Instance{Service: c.Server.Name, Host: c.Server.Address, Port: c.Server.Port}
+	Observe(r)
 	ConsulKV(r)
 	c.Bus = Bus(r, self.Service, self.Port)
 	if c.Consul = Consul(r, self); !c.Consul.Enabled {

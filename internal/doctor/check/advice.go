@@ -98,7 +98,7 @@ var advices = []advice{
 	{keys: "server.compression.enabled", why: "responses are not compressed", fix: "compress in your own middleware, or in a proxy in front", ifOn: true},
 	{keys: "spring.rabbitmq.host spring.rabbitmq.addresses spring.kafka.bootstrap-servers",
 		why: "its bus runs on NATS", fix: "if this broker carried Spring Cloud Bus, set virga.bus.url"},
-	{keys: "spring.zipkin.base-url management.zipkin.tracing.endpoint management.tracing.export.zipkin.endpoint", why: "no spans are sent to this address"},
+	{keys: "spring.zipkin.base-url management.zipkin.tracing.endpoint management.tracing.export.zipkin.endpoint", why: "spans are sent by OTLP, not by Zipkin's protocol", fix: "set management.otlp.tracing.endpoint to a collector that feeds Zipkin"},
 }
 
 const retriesAreRibbons = "retries take Ribbon's keys"

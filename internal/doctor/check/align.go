@@ -99,7 +99,11 @@ func (a *aligner) pair(i, j int, so alignment) {
 		a.align(i-1, j-1, so.agree(0, a.right.written[j-1]))
 		return
 	case newWord(typed).near(newWord(right)) && (a.addressed || len(right) > 3), unitLeftOut(typed, right):
-		a.align(i-1, j-1, so.agree(costSlip, a.right.written[j-1]))
+		cost := costSlip
+		if so.levels == nil {
+			cost = costLastSlip
+		}
+		a.align(i-1, j-1, so.agree(cost, a.right.written[j-1]))
 	}
 	if i > 1 && a.typed.levels[i-2]+typed == right {
 		a.align(i-2, j-1, so.agree(costSlip, a.right.written[j-1]))

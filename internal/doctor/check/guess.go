@@ -143,11 +143,12 @@ type guess struct {
 
 // The costs of the ways in which a key differs from the one that was meant.
 const (
-	costSlip    = 2 // a mistyped level, or a dot too many or too few
-	costLevel   = 3 // a level too many or too few
-	maxCost     = 3*costLevel + 1
-	maxLevels   = 14
-	mostGuesses = 2
+	costSlip     = 2 // a mistyped level, or a dot too many or too few
+	costLevel    = 3 // a level too many or too few
+	costLastSlip = 4 // a last level that is right as typed says the most
+	maxCost      = 3*costLevel + 1
+	maxLevels    = 14
+	mostGuesses  = 2
 )
 
 func (g *guesser) guess(k key, addressed bool) (best guess, ok bool) {

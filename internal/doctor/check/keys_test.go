@@ -67,11 +67,11 @@ func TestTheNearestKeyIsSuggested(t *testing.T) {
 		"spring.cloud.consul.discovery.helth-check-path":         "spring.cloud.consul.discovery.health-check-path",
 
 		"hystrix.command.defualt.execution.isolation.thread.timeoutInMilliseconds": timeout,
-		"hystrix.command.execution.isolation.thread.timeoutInMilliseconds":        timeout,
-		"hystrix.command.default.execution.timeoutInMilliseconds":                 timeout,
-		"hystrix.command.default.timeoutInMilliseconds":                           timeout,
-		"hystrix.command.default.execution.isolation.thread.timeout":              timeout,
-		"hystrix.command.default.execution.isolation.thread.timeoutInMillisecond": timeout,
+		"hystrix.command.execution.isolation.thread.timeoutInMilliseconds":         timeout,
+		"hystrix.command.default.execution.timeoutInMilliseconds":                  timeout,
+		"hystrix.command.default.timeoutInMilliseconds":                            timeout,
+		"hystrix.command.default.execution.isolation.thread.timeout":               timeout,
+		"hystrix.command.default.execution.isolation.thread.timeoutInMillisecond":  timeout,
 	} {
 		if got := say(t, typed); !strings.HasPrefix(got, "warning") || !strings.HasSuffix(got, "; write "+want) {
 			t.Errorf("%s: got %q, want %s", typed, got, want)
