@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -70,5 +71,27 @@ func TestDrop(t *testing.T) {
 	if resp, err := server.Client().Get(server.URL); err == nil {
 		resp.Body.Close()
 		t.Errorf("got %s, want no answer", resp.Status)
+	}
+}
+
+func TestControl(t *testing.T) {
+	var i Injector
+	post := func(body string) *httptest.ResponseRecorder {
+		w := httptest.NewRecorder()
+		i.Control().ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body)))
+		return w
+	}
+	const full = `{"delayMs":1500,"status":503,"drop":false,"share":0.5}`
+	want := Fault{Delay: 1500 * time.Millisecond, Status: 503, Share: 0.5}
+	if w := post(full); strings.TrimSpace(w.Body.String()) != full || i.Fault() != want {
+		t.Errorf("answered %s, and holds %+v", w.Body, i.Fault())
+	}
+	for _, bad := range []string{``, `{"status":42}`, `{"delay":1}`, `{"delayMs":-1}`, `{"share":2}`} {
+		if w := post(bad); w.Code != http.StatusBadRequest || i.Fault() != want {
+			t.Errorf("%s: answered %d, and holds %+v", bad, w.Code, i.Fault())
+		}
+	}
+	if post(`{}`); i.Fault() != (Fault{}) {
+		t.Errorf("still holds %+v", i.Fault())
 	}
 }
