@@ -16,8 +16,12 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/virga/virga/examples/shop-business/business"
+	"github.com/virga/virga/examples/shop-user-center/usercenter"
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/servers"
 	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/service/servicetest"
 )
 
 func expectGateway(t *testing.T, url string, wantStatus int, want string, headers ...string) {
@@ -28,29 +32,27 @@ func expectGateway(t *testing.T, url string, wantStatus int, want string, header
 }
 
 func TestTheShopIsReachableThroughTheGateway(t *testing.T) {
-	zone := "--eureka.client.service-url.defaultZone=" + start(t, "virga registry").URL() + "/eureka/"
-	gateway := start(t, "virga gateway", zone, "--zuul.routes.buy.service-id=shop-business",
-		`--virga.gateway.fallbacks.default.body={"success":false,"msg":"error"}`)
-	start(t, "virga gateway", zone, "--spring.application.name=other-gateway")
-	start(t, "shop-user-center", zone)
-	business := start(t, "shop-business", zone)
+	fleet := servicetest.New(t)
+	gateway := fleet.Start(servers.Gateway(), "zuul.routes.buy.service-id=shop-business",
+		`virga.gateway.fallbacks.default.body={"success":false,"msg":"error"}`)
+	fleet.Start(servers.Gateway(), "spring.application.name=other-gateway")
+	fleet.Start(usercenter.App())
+	shop := fleet.Start(business.App())
 
-	awaitBody(t, gateway.URL()+"/actuator/routes",
+	expectGateway(t, gateway.URL()+"/actuator/routes", 200,
 		`{"/buy/**":"shop-business","/shop-business/**":"shop-business","/shop-user-center/**":"shop-user-center"}`)
-	awaitBody(t, gateway.URL()+"/buy/api/v1/business/get/11", `"name":"customer 11"},"degraded":false}`)
+	expectGateway(t, gateway.URL()+"/buy/api/v1/business/get/11", 200, `"name":"customer 11"},"degraded":false}`)
 	expectGateway(t, gateway.URL()+"/shop-user-center/get/nobody", 404, `"no_user"`)
 	expectGateway(t, gateway.URL()+"/shop-business/actuator/health", 404, "management_path")
 	expectGateway(t, gateway.URL()+"/actuator/routes/details", 200,
 		`"/buy/**":{"id":"buy","fullPath":"/buy/**","location":"shop-business","path":"/**","prefix":"/buy",`)
 	expectGateway(t, gateway.URL()+"/health", 200, "UP")
 
-	if err := business.Stop(t.Context()); err != nil {
-		t.Fatal(err)
-	}
+	shop.Stop()
 	awaitBody(t, gateway.URL()+"/actuator/routes", `{"/buy/**":"shop-business","/shop-user-center/**":"shop-user-center"}`)
 	expectGateway(t, gateway.URL()+"/buy/api/v1/business/get/11", 200, `{"success":false,"msg":"error"}`)
-	if n := gateway.logged("does not act on"); n > 0 {
-		t.Errorf("%d keys were reported as having no effect", n)
+	if strings.Contains(gateway.Log(), "does not act on") {
+		t.Error("keys were reported as having no effect")
 	}
 }
 

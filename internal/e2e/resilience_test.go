@@ -4,37 +4,32 @@ import (
 	"bufio"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/virga/virga/examples/shop-business/business"
+	"github.com/virga/virga/examples/shop-user-center/usercenter"
 	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/service/servicetest"
 )
 
 func TestShopCircuitOpensAndCloses(t *testing.T) {
-	file := filepath.Join(t.TempDir(), "application.yml")
-	configure := func(sleepMillis int) {
+	const breaker = "hystrix.command.default.circuitBreaker."
+	fleet := servicetest.New(t)
+	sleepFor := func(millis string) {
 		t.Helper()
-		text := fmt.Sprintf(`
-hystrix.command.default.circuitBreaker:
-  requestVolumeThreshold: 3
-  errorThresholdPercentage: 60
-  sleepWindowInMilliseconds: %d
-`, sleepMillis)
-		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+		if err := fleet.Configure("shop-business", breaker+"sleepWindowInMilliseconds="+millis); err != nil {
 			t.Fatal(err)
 		}
 	}
-	// The sleep is endless at first, so that no machine is too slow to see it.
-	configure(3_600_000)
-	port := testkit.FreePort(t)
-	business := start(t, "shop-business", "--spring.config.location="+file,
-		fmt.Sprint("--shop-user-center.ribbon.listOfServers=127.0.0.1:", port))
-	health := business.URL() + "/actuator/health"
+	sleepFor("3600000") // endless at first, so that no machine is too slow to see it
+	users := fleet.Start(usercenter.App())
+	shop := fleet.Start(business.App(), breaker+"requestVolumeThreshold=3", breaker+"errorThresholdPercentage=60")
+	users.Kill()
+	health := shop.URL() + "/actuator/health"
 	get := func(degraded bool) {
 		t.Helper()
-		status, body := request(t, http.MethodGet, business.URL()+"/api/v1/business/get/11")
+		status, body := shop.Get("/api/v1/business/get/11")
 		if status != http.StatusOK || !strings.Contains(body, fmt.Sprint(`"degraded":`, degraded)) {
 			t.Fatalf("answer = %d %s, want degraded %v", status, body, degraded)
 		}
@@ -54,17 +49,14 @@ hystrix.command.default.circuitBreaker:
 	if status, body := request(t, http.MethodGet, health); status != http.StatusOK || !strings.HasPrefix(body, `{"status":"UP"`) {
 		t.Errorf("health with an open circuit = %d %s, want UP", status, body)
 	}
-	if event := firstCommandEvent(t, business.URL()+"/actuator/hystrix.stream"); !strings.Contains(event, `"isCircuitBreakerOpen":true`) {
+	if event := firstCommandEvent(t, shop.URL()+"/actuator/hystrix.stream"); !strings.Contains(event, `"isCircuitBreakerOpen":true`) {
 		t.Errorf("the stream does not show the open circuit: %s", event)
 	}
 
-	start(t, "shop-user-center", fmt.Sprint("--server.port=", port))
+	users.Restart()
 	get(true)
 
-	configure(300)
-	if status, body := request(t, http.MethodPost, business.URL()+"/actuator/refresh"); status != http.StatusOK {
-		t.Fatalf("refresh = %d %s", status, body)
-	}
+	sleepFor("300")
 	awaitBody(t, health, halfOpen)
 	get(false)
 	awaitBody(t, health, closed)
