@@ -8,6 +8,7 @@ func commands() []*cobra.Command {
 		newCommand(),
 		useCommand(),
 		genCommand(),
+		devCommand(),
 		registryCommand(),
 		gatewayCommand(),
 		dashboardCommand(),

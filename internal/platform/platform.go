@@ -6,13 +6,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"maps"
+	"net"
 	"net/http"
+	"os"
 	"slices"
 
 	busserver "github.com/virga/virga/bus/server"
-	"github.com/virga/virga/configcenter"
-	"github.com/virga/virga/internal/servers"
 	"github.com/virga/virga/service"
 )
 
@@ -89,11 +90,18 @@ func (m *Member) Kill() {
 	<-m.done
 }
 
-// StartBus starts the bus server, which is no service, from flags alone.
-func StartBus(ctx context.Context, flags []string, log io.Writer) (*busserver.Server, error) {
-	snapshot, err := configcenter.Read(ctx, configcenter.Options{Args: flags, Offline: true})
-	if err != nil {
-		return nil, err
+// StartBus starts the bus server, which is no service, on a loopback port or, for
+// zero, a free one. It logs only trouble.
+func StartBus(port int, log io.Writer) (*busserver.Server, error) {
+	logger := slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	return busserver.Start(busserver.Settings{Port: port}, busserver.Options{Logger: logger})
+}
+
+// InUse reports whether another program listens on addr.
+func InUse(addr string) bool {
+	ln, err := net.Listen("tcp", addr)
+	if err == nil {
+		_ = ln.Close()
 	}
-	return servers.StartBus(snapshot, log)
+	return err != nil && !errors.Is(err, os.ErrPermission)
 }

@@ -29,7 +29,6 @@ import (
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/internal/platform"
 	"github.com/virga/virga/internal/servers"
-	"github.com/virga/virga/internal/springkeys"
 	"github.com/virga/virga/internal/springkeys/serverkeys"
 	"github.com/virga/virga/service"
 )
@@ -180,8 +179,7 @@ func (f *Fleet) bus() string {
 	}
 	return f.busURL.get(func() string {
 		f.t.Helper()
-		flags := platform.Flags(map[string]string{springkeys.KeyPort: "0", serverkeys.KeyLogLevel: "warn"})
-		server, err := platform.StartBus(f.context(), flags, &instanceLog{to: &f.log, label: "bus"})
+		server, err := platform.StartBus(0, &instanceLog{to: &f.log, label: "bus"})
 		if err != nil {
 			f.t.Fatalf("servicetest: start the bus: %v", err)
 		}

@@ -171,7 +171,7 @@ func (i *Instance) Restart() {
 	i.Heal()
 
 	flags := i.flags
-	if last := i.latest.Load(); last != nil && isFree(last.Addr()) {
+	if last := i.latest.Load(); last != nil && !platform.InUse(last.Addr()) {
 		_, port, _ := net.SplitHostPort(last.Addr())
 		flags = append(slices.Clip(flags), "--"+springkeys.KeyPort+"="+port)
 	}
@@ -188,11 +188,6 @@ func (i *Instance) Restart() {
 	if err := i.fleet.awaitArrival(ctx, i); err != nil {
 		i.fleet.t.Fatalf("servicetest: %v", err)
 	}
-}
-
-func isFree(addr string) bool {
-	ln, err := net.Listen("tcp", addr)
-	return err == nil && ln.Close() == nil
 }
 
 // member returns nil unless the instance runs.

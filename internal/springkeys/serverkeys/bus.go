@@ -8,12 +8,15 @@ import (
 	keys "github.com/virga/virga/internal/springkeys"
 )
 
+// BusPort is the usual port of a bus server.
+const BusPort = 4222
+
 // BusServer reads the keys of a bus server that admits whom policy says.
 func BusServer(r *keys.Reader, policy access.Policy) server.Settings {
 	const p = "virga.bus.server."
 	s := server.Settings{
 		Host:          keys.Or(r, "", keys.Text, "server.address"),
-		Port:          keys.Or(r, 4222, keys.Int(0, 65535), "server.port"),
+		Port:          keys.Or(r, BusPort, keys.Int(0, 65535), "server.port"),
 		Anonymous:     policy.Anonymous,
 		CertFile:      keys.Or(r, "", keys.Text, p+"tls.cert-file"),
 		KeyFile:       keys.Or(r, "", keys.Text, p+"tls.key-file"),

@@ -10,6 +10,7 @@ import (
 
 // The keys that a fleet on one machine gives its members beyond their wiring.
 const (
+	KeyName          = "spring.application.name"
 	KeyInstanceID    = "eureka.instance.instance-id"
 	KeyRegister      = "eureka.client.register-with-eureka"
 	KeyRenewInterval = "eureka.instance.lease-renewal-interval-in-seconds"
@@ -22,22 +23,28 @@ const (
 	KeyOverridingFolder = configServerKeys + "native.search-locations[1]"
 )
 
+// Loopback is where such a fleet listens.
+const Loopback = "127.0.0.1"
+
 const (
-	loopback  = "127.0.0.1"
-	devPrefix = "virga.dev."
+	devPrefix         = "virga.dev."
+	oldManagementPort = "management.port"
 )
 
 // Wiring holds the URLs of the servers of a fleet on one machine. An empty one
 // means that there is no such server.
 type Wiring struct{ Registry, Config, Bus string }
 
+// RegistryURL returns the registry's service URL.
+func (w Wiring) RegistryURL() string { return w.Registry + "/eureka/" }
+
 // Keys returns what puts a service on a free loopback port and ties it to these
 // servers and no others, when they outrank files that were written for another
 // place. An empty value undoes a file's.
 func (w Wiring) Keys() map[string]string {
 	set := map[string]string{
-		keys.KeyAddress: loopback, keys.KeyPort: "0", keys.KeyAdvertise: loopback,
-		keys.KeyManagementPort: "", "management.port": "", "management.server.address": loopback,
+		keys.KeyAddress: Loopback, keys.KeyPort: "0", keys.KeyAdvertise: Loopback,
+		keys.KeyManagementPort: "", oldManagementPort: "", "management.server.address": Loopback,
 
 		"spring.cloud.consul.enabled": "false",
 		"eureka.client.enabled":       "false",
@@ -51,7 +58,7 @@ func (w Wiring) Keys() map[string]string {
 	}
 	if w.Registry != "" {
 		set["eureka.client.enabled"] = "true"
-		set["eureka.client.service-url.defaultZone"] = w.Registry + "/eureka/"
+		set["eureka.client.service-url.defaultZone"] = w.RegistryURL()
 		set["eureka.client.region"] = "virga-local" // has no zones with registries of their own
 		blank("eureka.client.", "register-with-eureka", "fetch-registry", "should-unregister-on-shutdown")
 		blank("eureka.instance.", "hostname", "ip-address", "non-secure-port", "secure-port", "secure-port-enabled", "instance-id")
@@ -70,6 +77,15 @@ func (w Wiring) Keys() map[string]string {
 		blank("spring.cloud.bus.", "destination", "id")
 	}
 	return set
+}
+
+// PortKeys returns the keys that name a service's ports.
+func PortKeys() []string { return []string{keys.KeyPort, keys.KeyManagementPort, oldManagementPort} }
+
+// NamedPorts reads those keys. A port that none names is zero.
+func NamedPorts(r *keys.Reader) (own, management int) {
+	port := keys.Int(0, math.MaxUint16)
+	return keys.Or(r, 0, port, keys.KeyPort), keys.Or(r, 0, port, keys.KeyManagementPort, oldManagementPort)
 }
 
 // DevPortKey returns the key that moves one of the servers of "virga dev".

@@ -1,0 +1,147 @@
+package dev
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+// ownLabel is for what concerns no one service.
+const ownLabel = "dev"
+
+// The codes of a terminal's styles.
+const bold, dim, red, yellow = "1", "2", "1;31", "33"
+
+// A log merges what the fleet prints, behind a column of labels.
+type log struct {
+	color   bool
+	columns map[string]string // by label
+
+	mu  sync.Mutex
+	out io.Writer
+}
+
+func newLog(out io.Writer, color bool, labels []string) *log {
+	l := &log{out: out, color: color, columns: map[string]string{}}
+	labels = append(slices.Clip(labels), ownLabel)
+	width := 0
+	for _, label := range labels {
+		width = max(width, utf8.RuneCountInString(label))
+	}
+	hues := []string{"36", "35", "32", "34", "96", "95", "92", "94"}
+	for i, label := range labels {
+		l.columns[label] = l.style(hues[i%len(hues)], fmt.Sprintf("%-*s |", width, label))
+	}
+	return l
+}
+
+func (l *log) style(code, text string) string {
+	if !l.color || code == "" {
+		return text
+	}
+	return "\x1b[" + code + "m" + text + "\x1b[0m"
+}
+
+// print writes lines that stay together.
+func (l *log) print(label string, lines ...string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	prefix := l.style(dim, time.Now().Format(time.TimeOnly)) + " " + l.columns[label] + " "
+	_, _ = io.WriteString(l.out, prefix+strings.Join(lines, "\n"+prefix)+"\n") // there is nowhere else to say so
+}
+
+// note says what virga is doing, as against what a program prints.
+func (l *log) note(label, format string, args ...any) {
+	l.say(label, bold, fmt.Sprintf(format, args...))
+}
+
+// trouble is a note of something that needs mending.
+func (l *log) trouble(label, format string, args ...any) {
+	l.say(label, red, fmt.Sprintf(format, args...))
+}
+
+func (l *log) say(label, style, text string) {
+	first, rest, _ := strings.Cut(text, "\n")
+	l.print(label, append([]string{l.style(style, "==> "+first)}, indented(rest)...)...)
+}
+
+func indented(text string) (lines []string) {
+	for line := range strings.Lines(text) {
+		lines = append(lines, "    "+strings.TrimRight(line, "\r\n"))
+	}
+	return lines
+}
+
+// A record of slog's text format, and one of its attributes.
+var (
+	recordPattern    = regexp.MustCompile(`^time=\S+ level=([\w+-]+) msg=(` + valuePattern + `)((?: .*)?)$`)
+	attributePattern = regexp.MustCompile(` ([^\s="]+)=(` + valuePattern + `)`)
+	// What every service logs as it starts. The note that it is ready says the
+	// same, and with the right port.
+	routinePattern = regexp.MustCompile(`^time=\S+ level=INFO msg=(listening address=\S+ url=|advertising address=|registered instance=|"connected to the bus" id=)`)
+)
+
+const valuePattern = `"(?:[^"\\]|\\.)*"|[^\s"]*`
+
+// output prints a line of a program's: a log record in short, and anything else
+// as it is.
+func (l *log) output(label, line string) {
+	if !routinePattern.MatchString(line) {
+		l.print(label, l.render(line)...)
+	}
+}
+
+func (l *log) render(line string) []string {
+	parts := recordPattern.FindStringSubmatch(line)
+	if parts == nil {
+		return []string{line}
+	}
+	level, message := parts[1], parts[2]
+	if text, err := strconv.Unquote(message); err == nil && !strings.ContainsFunc(text, unicode.IsControl) {
+		message = text
+	}
+	var blocks []string
+	attributes := attributePattern.ReplaceAllStringFunc(parts[3], func(attribute string) string {
+		key, value, _ := strings.Cut(attribute[1:], "=")
+		if text, _ := strconv.Unquote(value); strings.Contains(text, "\n") { // such as a stack
+			blocks = append(blocks, indented(key+":\n"+printable(text))...)
+			return ""
+		}
+		return " " + l.style(dim, key+"=") + value
+	})
+	style := map[string]string{"DEBUG": dim, "WARN": yellow, "ERROR": red}[level]
+	return append([]string{l.style(style, fmt.Sprintf("%-5s", level)) + " " + message + attributes}, blocks...)
+}
+
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return -1
+		}
+		return r
+	}, text)
+}
+
+// serverWriter takes the log of one of the platform's servers, a record in each
+// Write, and leaves out that it stops.
+func (l *log) serverWriter(label string) io.Writer {
+	return writerFunc(func(record []byte) {
+		if line := strings.TrimSuffix(string(record), "\n"); !strings.Contains(line, " level=INFO msg=stopp") {
+			l.output(label, line)
+		}
+	})
+}
+
+type writerFunc func([]byte)
+
+func (w writerFunc) Write(p []byte) (int, error) {
+	w(p)
+	return len(p), nil
+}
