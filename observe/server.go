@@ -40,6 +40,9 @@ func (o *Observer) Handler(next http.Handler) http.Handler {
 		defer func() {
 			route.Set(answer, r.Pattern)
 			status := answer.finalStatus(r, returned)
+			if r.Method == http.MethodConnect && status/100 == 3 {
+				answer.Pattern = "" // for this redirect, a ServeMux gives the path as the pattern
+			}
 			if m := o.metrics; m != nil {
 				m.requests.Get(requestKey{answer.Pattern, methodIndex(r.Method), uint32(status)}).Observe((time.Since(epoch) - start).Seconds())
 				if m.served.Add(1); status >= http.StatusInternalServerError {

@@ -56,6 +56,10 @@ func (s *Service) route(own http.Handler) http.Handler {
 func (s *Service) withManagement(work, own http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch path := r.URL.Path; {
+		case !s.app.Edge && (path == "/debug/vars" || path == "/debug/requests" || path == "/debug/events"):
+			// The libraries behind metrics and traces put these on http.DefaultServeMux
+			// unasked, and the first shows the command line.
+			s.guard(work).ServeHTTP(w, r)
 		case s.managementListener != nil && !strings.HasPrefix(path, actuator+"health"):
 			work.ServeHTTP(w, r)
 		case strings.HasPrefix(path, actuator):

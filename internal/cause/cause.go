@@ -57,18 +57,19 @@ func Status(status int) string {
 }
 
 var (
-	userinfo = regexp.MustCompile(`://[^\s"]*@`)
+	// An @ after both a slash and a question mark is in the query.
+	userinfo = regexp.MustCompile(`://([^\s"/]*|[^\s"?]*)@`)
 	query    = regexp.MustCompile(`(/[^\s"?]*)\?[^\s"]+`)
 )
 
 // Text returns text, shortened if need be, without the credentials and the
 // queries of any URLs in it.
 func Text(text string) string {
-	if strings.Contains(text, "?") {
-		text = query.ReplaceAllString(text, "$1")
-	}
 	if strings.Contains(text, "@") {
 		text = userinfo.ReplaceAllString(text, "://")
+	}
+	if strings.Contains(text, "?") {
+		text = query.ReplaceAllString(text, "$1")
 	}
 	if len(text) > maxText {
 		text = text[:maxText] + "…"

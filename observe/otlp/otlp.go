@@ -26,12 +26,27 @@ type Options struct {
 	Logger *slog.Logger
 }
 
+// A Provider makes spans and exports them.
+type Provider struct {
+	*sdk.TracerProvider
+	abort context.CancelFunc
+}
+
+// Shutdown sends the spans that are left, and gives up on them when ctx ends.
+// Either way it leaves no goroutine at work.
+func (p *Provider) Shutdown(ctx context.Context) error {
+	// The SDK would return with ctx, and go on exporting behind our back.
+	defer p.abort()
+	defer context.AfterFunc(ctx, p.abort)()
+	return cmp.Or(p.TracerProvider.Shutdown(context.WithoutCancel(ctx)), ctx.Err())
+}
+
 // New returns a provider that exports in the background, and does not make it
 // the global one. It contacts nothing yet. While the collector is away or slow,
 // spans are dropped and no request waits.
 //
-// The caller must call the provider's Shutdown, which sends what is left.
-func New(ctx context.Context, s Settings, opts Options) (*sdk.TracerProvider, error) {
+// The caller must call [Provider.Shutdown].
+func New(ctx context.Context, s Settings, opts Options) (*Provider, error) {
 	if s.Endpoint == "" {
 		return nil, errors.New("the OTLP endpoint is not set")
 	}
@@ -54,25 +69,31 @@ func New(ctx context.Context, s Settings, opts Options) (*sdk.TracerProvider, er
 	if err != nil {
 		return nil, fmt.Errorf("OTLP: %w", err)
 	}
-	logged := &loggedExporter{SpanExporter: exporter, log: log}
+	life, abort := context.WithCancel(context.Background())
+	logged := &loggedExporter{SpanExporter: exporter, life: life, log: log}
 	options := []sdk.TracerProviderOption{sdk.WithResource(source), sdk.WithBatcher(logged)}
 	if s.Probability != nil {
 		options = append(options, sdk.WithSampler(sdk.ParentBased(sdk.TraceIDRatioBased(*s.Probability))))
 	}
-	return sdk.NewTracerProvider(options...), nil
+	return &Provider{sdk.NewTracerProvider(options...), abort}, nil
 }
 
 // A loggedExporter logs an outage once. The SDK would hand every failure to a
 // global handler, which prints to standard error.
 type loggedExporter struct {
 	sdk.SpanExporter
+	life    context.Context
 	log     *slog.Logger
 	failing atomic.Bool
 }
 
 func (e *loggedExporter) ExportSpans(ctx context.Context, spans []sdk.ReadOnlySpan) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(e.life, cancel)()
 	err := e.SpanExporter.ExportSpans(ctx, spans)
 	switch was := e.failing.Swap(err != nil); {
+	case e.life.Err() != nil: // Shutdown reports it
 	case err != nil && !was:
 		e.log.Warn("cannot export spans, which are being dropped", "error", cause.Text(err.Error()))
 	case err == nil && was:

@@ -62,7 +62,7 @@ func TestBadSettingsAreRefusedWithoutQuotingSecrets(t *testing.T) {
 	}
 }
 
-func open(t *testing.T, s otlp.Settings, opts otlp.Options) *sdk.TracerProvider {
+func open(t *testing.T, s otlp.Settings, opts otlp.Options) *otlp.Provider {
 	t.Helper()
 	provider, err := otlp.New(t.Context(), s, opts)
 	if err != nil {
@@ -72,7 +72,7 @@ func open(t *testing.T, s otlp.Settings, opts otlp.Options) *sdk.TracerProvider 
 	return provider
 }
 
-func work(provider *sdk.TracerProvider) {
+func work(provider *otlp.Provider) {
 	_, span := provider.Tracer("").Start(context.Background(), "work")
 	span.End()
 }
