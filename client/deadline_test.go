@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -278,5 +279,19 @@ func TestForwardedDeadlineCountsForNothing(t *testing.T) {
 		if s := options.Commands.Circuits()[0].Stats(); s.Errors != 0 || c.Stats()[0].Instances[0].Failures != 0 {
 			t.Errorf("circuit %+v, client %+v", s, c.Stats())
 		}
+	}
+}
+
+func TestCallCutShortByItsCallerIsNoServerError(t *testing.T) {
+	t.Parallel()
+	var reported int
+	ctx, leave := context.WithCancel(httpapi.WithErrorHook(t.Context(), func(_ *http.Request, status int, _ error) { reported = status }))
+	defer leave()
+	provider := serve(t, func(w http.ResponseWriter, r *http.Request) { leave(); hang(w, r) })
+	c := newCaller(t, client.Service{Servers: []string{provider.addr}}, client.Options{})
+	req := c.request(ctx, "GET", "/", nil)
+	httpapi.WriteError(httptest.NewRecorder(), req, c.fronts()["typed"](req).err)
+	if reported != 499 {
+		t.Errorf("reported as %d", reported)
 	}
 }

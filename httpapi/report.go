@@ -50,6 +50,8 @@ func publicError(ctx context.Context, err error) *Error {
 	// A wrapper that gives another status has overruled the Error inside it.
 	isPublic = isPublic && e.Status == status
 	switch {
+	case !isPublic && callerLeft(ctx, err): // and so cut short a call, which says 502
+		status = statusCallerLeft
 	case isPublic && e.received && status/100 != 4:
 		if status != http.StatusServiceUnavailable && status != http.StatusGatewayTimeout {
 			status = http.StatusBadGateway
@@ -69,10 +71,14 @@ func impliedStatus(ctx context.Context, err error) int {
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return http.StatusGatewayTimeout
-	case errors.Is(err, context.Canceled) && ctx.Err() != nil:
+	case callerLeft(ctx, err):
 		return statusCallerLeft
 	}
 	return http.StatusInternalServerError
+}
+
+func callerLeft(ctx context.Context, err error) bool {
+	return ctx.Err() != nil && errors.Is(err, context.Canceled)
 }
 
 // An ErrorHook is told of each error with which a request is answered: the
