@@ -230,10 +230,10 @@ func TestFailedRefreshCatchesUpByItself(t *testing.T) {
 		wantValues(t, c.Snapshot(), map[string]string{"v": "old"})
 
 		s.set(nil, "v=new")
-		time.Sleep(9 * time.Second)
+		time.Sleep(3*time.Second + time.Millisecond)
 		wantValues(t, c.Snapshot(), map[string]string{"v": "new"})
 		c.Close()
-		if c.Status().Err() != nil || s.fetches > 110 {
+		if c.Status().Err() != nil || s.fetches > 280 {
 			t.Errorf("status %v after %d fetches", c.Status().Err(), s.fetches)
 		}
 	})

@@ -11,7 +11,7 @@ import (
 // The pause before a source that failed is tried again doubles between these.
 const (
 	firstRetry = 500 * time.Millisecond
-	lastRetry  = 8 * time.Second
+	lastRetry  = 3 * time.Second
 )
 
 // A round is one refresh, shared by all who asked for it before it began.

@@ -164,3 +164,20 @@ func TestBusAndConfigCommandsSayWhatIsWrong(t *testing.T) {
 		}
 	}
 }
+
+func TestACommitMadeWhileTheConfigServerIsDownArrives(t *testing.T) {
+	repo := gittest.New(t, gittest.Files{"application.yml": "shop.delay: 1"})
+	onBus := "--virga.bus.url=nats://" + start(t, "virga bus serve").Addr
+	serve := []string{onBus, "--spring.cloud.config.server.git.uri=" + repo.Dir, fmt.Sprint("--server.port=", testkit.FreePort(t))}
+	config := start(t, "virga config serve", serve...)
+	users := start(t, "shop-user-center", onBus, "--spring.cloud.config.uri="+config.URL())
+	// Once this is answered, no refresh is under way that could fail and be repeated.
+	if _, stderr, code := run(t, "virga bus refresh", "--expect", "1", onBus); code != 0 {
+		t.Fatal(stderr)
+	}
+
+	config.Kill()
+	missed := repo.Commit(gittest.Files{"application.yml": "shop.delay: 2"})
+	start(t, "virga config serve", serve...)
+	awaitBody(t, users.URL()+"/actuator/health/config", missed)
+}

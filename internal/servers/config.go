@@ -59,6 +59,10 @@ func buildConfig(svc *service.Service) (http.Handler, error) {
 			srv.Expire()
 		}
 	})
+	// A push hook that came while the server was down is not delivered again.
+	if options.Refresh != nil {
+		_ = options.Refresh(context.Background(), "*") // a bus that is down sends it later
+	}
 	handler := http.StripPrefix(c.Prefix, srv)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
