@@ -128,8 +128,12 @@ func (a *attempt) send() {
 	if a.response != nil {
 		a.response.Request = &a.req
 	}
-	if a.Outcome == Answered && a.Status < http.StatusInternalServerError && r.config.Hedge.Enabled {
-		r.service.latencies.add(a.Duration, r.config.Hedge)
+	if a.Outcome == Answered && a.Status < http.StatusInternalServerError {
+		if r.config.Hedge.Enabled {
+			r.service.latencies.add(a.Duration, r.config.Hedge)
+		} else {
+			r.service.latestAnswer.Store(int64(max(a.Duration, 1)))
+		}
 	}
 	r.attemptEnded(a.Attempt)
 	if end := r.service.client.hooks.AttemptEnd; end != nil {

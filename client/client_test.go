@@ -149,6 +149,20 @@ func TestServiceThatAppearsLaterIsFound(t *testing.T) {
 	testkit.Eventually(t, "the service", func() bool { return c.get().status == 200 })
 }
 
+func TestWaitingForTheFirstInstanceOpensNoCircuit(t *testing.T) {
+	t.Parallel()
+	for _, front := range []string{"forward", "typed"} {
+		reg := static.New()
+		c := newCaller(t, client.Service{}, discovery(t, reg))
+		for range 50 {
+			c.via(front, "GET", nil).wantErr(t, client.ErrNoInstance)
+		}
+		reg.Set(c.name, listed(t, serve(t, echo)))
+		testkit.Eventually(t, "the instance", func() bool { return len(c.Stats()[0].Instances) == 1 })
+		c.via(front, "GET", nil).want(t, 200, "")
+	}
+}
+
 type brokenRegistry struct{}
 
 func (brokenRegistry) Watch(context.Context, string, registry.Version) ([]registry.Instance, registry.Version, error) {

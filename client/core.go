@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/lb"
+	"github.com/virga/virga/resilience"
 )
 
 // A run is one request on its way through the retry loop. It belongs to one
@@ -71,17 +72,22 @@ func (r *run) execute(ctx context.Context) (*attempt, error) {
 
 	pick, err := r.firstPick(ctx)
 	if err != nil {
-		return nil, err
+		// There is nothing for the breaker to spare, and an open one would go on
+		// refusing calls after the first instance had come up.
+		return nil, resilience.Excuse(err)
 	}
 	var a *attempt
-	if delay := r.hedgeDelay(safe); delay > 0 {
+	sameLeft, nextLeft := r.config.Retry.SameInstance, r.config.Retry.NextInstance
+	if delay, tried := r.hedgeDelay(ctx, safe), len(r.choice.Tried); delay > 0 {
 		a = r.race(ctx, pick, delay)
+		if !r.config.Hedge.Enabled && len(r.choice.Tried) > tried+1 {
+			nextLeft-- // the second attempt was the retry
+		}
 	} else {
 		a = r.prepare(ctx, pick, false)
 		a.send()
 	}
 
-	sameLeft, nextLeft := r.config.Retry.SameInstance, r.config.Retry.NextInstance
 	for n := 0; r.worthRetrying(a) && sameLeft+nextLeft > 0; n++ {
 		stay := sameLeft > 0
 		if stay {

@@ -16,14 +16,38 @@ var errOvertaken = errors.New("another attempt answered first")
 
 // hedgeDelay returns how long the first attempt has to itself, or zero if there
 // is to be no hedge.
-func (r *run) hedgeDelay(safe bool) time.Duration {
+func (r *run) hedgeDelay(ctx context.Context, safe bool) time.Duration {
 	switch {
-	case !r.config.Hedge.Enabled, !safe, r.unsentOnly:
+	case !safe, r.unsentOnly, r.openEnded, r.hasBody && r.request.GetBody == nil, len(r.request.Header["Upgrade"]) > 0:
 		return 0
-	case r.openEnded, r.hasBody && r.request.GetBody == nil, len(r.request.Header["Upgrade"]) > 0:
+	case r.config.Hedge.Enabled:
+		return cmp.Or(r.config.Hedge.Delay, r.service.latencies.percentile())
+	}
+	return r.earlyRetryDelay(ctx)
+}
+
+// earlyRetryDelay is for a call whose caller's deadline comes before, or hardly
+// after, the read timeout, as it does in any service that is called with the
+// same timeouts as its own. A retry after that timeout would be too late, and a
+// frozen instance would cost the call. So the retry is made at half time, beside
+// the first attempt, which may yet be merely slow.
+func (r *run) earlyRetryDelay(ctx context.Context) time.Duration {
+	theirs, bounded := r.caller.Deadline()
+	if !bounded || r.detached || r.config.Retry.NextInstance == 0 {
 		return 0
 	}
-	return cmp.Or(r.config.Hedge.Delay, r.service.latencies.percentile())
+	left, read := theirs.Sub(r.Start), r.config.ReadTimeout
+	if ours, _ := ctx.Deadline(); ours.Before(theirs) || left > read+read/4 {
+		return 0 // the command's own timeout ends the call, or there is time
+	}
+	return left / 2
+}
+
+// answersWithin reports whether the latest good answer was that quick. If not,
+// the service may be slow as a whole, and a second attempt would only load it.
+func (s *service) answersWithin(limit time.Duration) bool {
+	took := time.Duration(s.latestAnswer.Load())
+	return took > 0 && took < limit
 }
 
 // race makes the first attempt and, if that takes longer than delay, a second
@@ -60,7 +84,7 @@ func (r *run) race(ctx context.Context, pick lb.Pick, delay time.Duration) *atte
 		mu.Lock()
 		late := over
 		mu.Unlock()
-		if late {
+		if late || !r.config.Hedge.Enabled && !r.service.answersWithin(delay) {
 			return
 		}
 		a := r.prepareHedge(ctx, first.Instance)

@@ -20,6 +20,8 @@ type service struct {
 	balancer  *lb.Balancer
 	budget    budget
 	latencies latencies
+	// latestAnswer is how long the latest good answer took, or zero before any.
+	latestAnswer atomic.Int64
 
 	raw, forward method
 	methods      map[string]*method // typed; guarded by client.changing

@@ -50,6 +50,7 @@ func TestOutcomes(t *testing.T) {
 		{"self-marked bad request", returning(statusError(404)), "partial", statusError(404), nil, resilience.Invalid, [2]int64{}},
 		{"self-marked failure", returning(statusError(503)), "spare", nil, statusError(503), resilience.Failure, [2]int64{1, 1}},
 		{"tolerated", returning(resilience.Tolerate(errBoom)), "partial", nil, nil, resilience.Failure, [2]int64{1, 1}},
+		{"excused", returning(resilience.Excuse(errBoom)), "spare", nil, errBoom, resilience.Failure, [2]int64{}},
 		{"the work's own cancellation", returning(context.Canceled), "spare", nil, context.Canceled, resilience.Failure, [2]int64{1, 1}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

@@ -122,3 +122,22 @@ func isTolerated(err error) bool {
 	_, ok := errors.AsType[*tolerated](err)
 	return ok
 }
+
+// Excuse marks a failure that says nothing of the dependency's health, such as
+// having no address for it yet. When work returns it, the call fails as usual,
+// fallback included, but the breaker does not count it. Excuse(nil) is nil.
+func Excuse(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &excused{err}
+}
+
+type excused struct{ error }
+
+func (e *excused) Unwrap() error { return e.error }
+
+func isExcused(err error) bool {
+	_, ok := errors.AsType[*excused](err)
+	return ok
+}

@@ -212,7 +212,11 @@ func (e *execution) reject(o Outcome) {
 }
 
 func (e *execution) record() {
-	e.circuit.breaker.record(e.ticket, e.outcome, e.end, e.end-e.start)
+	outcome := e.outcome
+	if outcome == Failure && isExcused(e.cause) {
+		outcome = Invalid // which only hands back a trial
+	}
+	e.circuit.breaker.record(e.ticket, outcome, e.end, e.end-e.start)
 }
 
 // abandon ends a call whose work has not returned.
