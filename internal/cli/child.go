@@ -6,10 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/virga/virga/examples/shop-business/business"
-	"github.com/virga/virga/examples/shop-user-center/usercenter"
 	"github.com/virga/virga/internal/demo"
-	"github.com/virga/virga/internal/servers"
 	"github.com/virga/virga/service"
 )
 
@@ -20,11 +17,7 @@ const childName = "child"
 func childCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: childName + " NAME", Hidden: true, Args: cobra.ExactArgs(1)}
 	return withKeys(cmd, func(cmd *cobra.Command, args, keys []string) error {
-		app, known := map[string]service.App{
-			"registry":    servers.Registry(),
-			demo.Caller:   business.App(),
-			demo.Provider: usercenter.App(),
-		}[args[0]]
+		app, known := demo.Child(args[0])
 		if !known {
 			return usageError{fmt.Errorf("no child is named %q", args[0])}
 		}

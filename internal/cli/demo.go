@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -19,16 +20,27 @@ func demoCommand() *cobra.Command {
 		Long: `Start a registry, shop-business and a slow shop-user-center as real processes on
 free loopback ports, and make one call under each of three configurations.
 
-Keys go to both services and beat the scenarios' own.`,
+Keys go to both services and beat the scenarios' own.
+
+With --serve, keep the shop running under light load behind a dashboard, on which
+you can slow, fail, kill and heal its instances, and see the experiment drawn.`,
 		Example: `  virga demo
+  virga demo --serve
   virga demo --scale 0.1 --json
   virga demo --spring.cloud.consul.host=127.0.0.1`,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print the timelines as JSON")
+	serve := cmd.Flags().Bool("serve", false, "keep the shop and its dashboard running")
 	scale := cmd.Flags().Float64("scale", 1, "multiply all times by `F`")
 	return withKeys(cmd, func(cmd *cobra.Command, _, keys []string) error {
 		if !(*scale >= demo.MinScale && *scale <= demo.MaxScale) {
 			return usageError{fmt.Errorf("--scale must be from %v to %v", demo.MinScale, demo.MaxScale)}
+		}
+		if *serve && *asJSON {
+			return usageError{errors.New("--serve draws the timelines on its page, so it takes no --json")}
+		}
+		if *serve {
+			return serveShop(cmd, *scale, keys)
 		}
 		screen := cmd.OutOrStdout()
 		if *asJSON {
@@ -41,6 +53,21 @@ Keys go to both services and beat the scenarios' own.`,
 		return json.NewEncoder(cmd.OutOrStdout()).Encode(struct {
 			Scenarios []demo.Result `json:"scenarios"`
 		}{results})
+	})
+}
+
+func serveShop(cmd *cobra.Command, scale float64, keys []string) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	return demo.Serve(cmd.Context(), demo.ServeOptions{
+		Child: []string{self, childName}, Keys: keys, Scale: scale,
+		Ready: func(dashboard, shop string) {
+			fmt.Fprintf(cmd.OutOrStdout(), "The shop is running. Open its dashboard, and break something:\n\n  %s\n\n"+
+				"To be a customer yourself: curl %s\nCtrl-C stops it all.\n", dashboard, shop)
+		},
+		Warn: func(text string) { cmd.PrintErrln(cmd.CommandPath()+":", text) },
 	})
 }
 

@@ -113,7 +113,11 @@ func (r *report) estimate() {
 		services[s.Name] = i
 	}
 	for i, c := range r.Circuits {
-		r.circuitFlows[i] = flowBetween(state.Counts{}, c.Rolling, c.Latency.Mean*state.Millis(c.Rolling.Calls), c.Window)
+		window := c.Window
+		if !r.streamed {
+			window = min(window, max(state.Ms(r.Now.Sub(r.Started)), 1000))
+		}
+		r.circuitFlows[i] = flowBetween(state.Counts{}, c.Rolling, c.Latency.Mean*state.Millis(c.Rolling.Calls), window)
 		if target := targetOf(c, services); target != "" {
 			r.serviceFlows[services[target]].add(r.circuitFlows[i], 1)
 		}

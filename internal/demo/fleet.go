@@ -19,9 +19,8 @@ import (
 )
 
 const (
-	startTimeout    = 30 * time.Second
-	registerTimeout = 10 * time.Second
-	stopTimeout     = time.Second
+	startTimeout = 30 * time.Second
+	stopTimeout  = time.Second
 )
 
 // A fleet is the processes of one scenario.
@@ -74,33 +73,15 @@ func (f *fleet) start(ctx context.Context, s Scenario) (string, error) {
 
 // provide starts a provider and waits until the registry has it.
 func (f *fleet) provide(ctx context.Context, instance int, keys []string) error {
-	registered := make(chan error, 1)
-	record := f.events.listen(Provider, instance)
+	registered, record := newRegistration(Provider), f.events.listen(Provider, instance)
 	_, err := f.spawn(ctx, Provider, keys, func(line proc.Line) {
-		var err error
-		switch {
-		case strings.HasPrefix(line.Message, "cannot register"):
-			err = fmt.Errorf("%s cannot register: %s", Provider, attributesOf(line).Error)
-		case line.Message != "registered":
-			record(line)
-			return
-		}
-		select {
-		case registered <- err:
-		default:
-		}
+		registered.hear(line)
+		record(line)
 	})
 	if err != nil {
 		return err
 	}
-	select {
-	case err := <-registered:
-		return err
-	case <-time.After(registerTimeout):
-		return fmt.Errorf("%s did not register within %v", Provider, registerTimeout)
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	return registered.wait(ctx)
 }
 
 func (f *fleet) spawn(ctx context.Context, name string, keys []string, onLine func(proc.Line)) (*proc.Process, error) {
@@ -108,10 +89,8 @@ func (f *fleet) spawn(ctx context.Context, name string, keys []string, onLine fu
 	starting, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	p, err := proc.Start(starting, name, exec.Command(f.opts.Child[0], args...), func(line proc.Line) {
-		if line.Level == "WARN" && name == Caller {
-			if key := attributesOf(line).Key; key != "" && f.given(key) {
-				f.opts.Warn(key + ": " + line.Message)
-			}
+		if warning := keyWarning(line, f.opts.Keys); warning != "" && name == Caller {
+			f.opts.Warn(warning)
 		}
 		if onLine != nil {
 			onLine(line)
@@ -125,19 +104,30 @@ func (f *fleet) spawn(ctx context.Context, name string, keys []string, onLine fu
 	return p, nil
 }
 
-// given reports whether the key is one of the user's own.
-func (f *fleet) given(key string) bool {
-	return slices.ContainsFunc(f.opts.Keys, func(arg string) bool { return strings.HasPrefix(arg, "--"+key+"=") })
+// keyWarning returns what the line warns of, if that is one of the user's keys.
+func keyWarning(line proc.Line, given []string) string {
+	if line.Level != "WARN" {
+		return ""
+	}
+	key := attributesOf(line).Key
+	if !slices.ContainsFunc(given, func(arg string) bool { return strings.HasPrefix(arg, "--"+key+"=") }) {
+		return ""
+	}
+	return key + ": " + line.Message
 }
 
 // stop ends every process, the registry last, so that the others can leave it.
 func (f *fleet) stop() {
 	for _, p := range slices.Backward(f.members) {
-		ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
-		_ = p.Stop(ctx) // the measurements are made; how it ends changes nothing
-		cancel()
+		stop(p)
 	}
 	f.watches.Wait()
+}
+
+func stop(p *proc.Process) {
+	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
+	defer cancel()
+	_ = p.Stop(ctx) // its work is done; how it ends changes nothing
 }
 
 func attributesOf(line proc.Line) (attributes struct{ Key, Error string }) {

@@ -13,12 +13,8 @@ const barWidth = 46
 // PrintHeading introduces a scenario, with the keys that make it.
 func PrintHeading(w io.Writer, s Scenario) {
 	fmt.Fprintf(w, "\n== %s ==\n%s\n\n", s.Name, s.About)
-	fmt.Fprintf(w, "  %s\n", Caller)
-	for _, key := range s.CallerKeys {
-		fmt.Fprintf(w, "    %s\n", strings.TrimPrefix(key, "--"))
-	}
-	for i, keys := range s.Providers {
-		fmt.Fprintf(w, "  %s\n    %s\n", label(Provider, s.instance(i)), strings.ReplaceAll(strings.Join(keys, "\n    "), "--", ""))
+	for _, line := range s.keyLines() {
+		fmt.Fprintf(w, "  %s\n", line)
 	}
 	fmt.Fprintln(w)
 }

@@ -69,10 +69,10 @@ func (r Result) Spans() []Span {
 
 // A Cost sums a scenario up. Times are in milliseconds.
 type Cost struct {
-	Wait       int64 // by the caller
-	Executions int   // by the provider, as are the rest
-	Spent      int64
-	Wasted     int64 // the part of Spent that came after the caller had left
+	Wait       int64 `json:"wait"`       // by the caller
+	Executions int   `json:"executions"` // by the provider, as are the rest
+	Spent      int64 `json:"spent"`
+	Wasted     int64 `json:"wasted"` // the part of Spent that came after the caller had left
 }
 
 // Cost adds up the scenario's spans.

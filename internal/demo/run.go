@@ -70,7 +70,7 @@ func (f *fleet) run(ctx context.Context, s Scenario) (Result, error) {
 
 // ask makes the customer's request, and says what kind of answer came.
 func ask(ctx context.Context, url string) (string, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url+"/api/v1/business/get/11", nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url+accountPath, nil)
 	if err != nil {
 		return "", err
 	}

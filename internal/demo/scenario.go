@@ -1,5 +1,6 @@
 // Package demo runs the timeout experiment: the shop's two services as real
-// processes, under three configurations.
+// processes, under three configurations. It can also keep the shop running
+// behind a dashboard.
 package demo
 
 import (

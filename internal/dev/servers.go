@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	registryName, busName, configName, gatewayName = "registry", "bus", "config", "gateway"
+	registryName, busName, configName, gatewayName, dashboardName = "registry", "bus", "config", "gateway", "dashboard"
 
 	serverStopTimeout = 2 * time.Second
 )
@@ -43,6 +43,7 @@ func Servers() []Server {
 		{Name: busName, Port: serverkeys.BusPort},
 		serverOf(configName, servers.Config()),
 		serverOf(gatewayName, servers.Gateway()),
+		serverOf(dashboardName, servers.Dashboard()),
 	}
 }
 
@@ -126,7 +127,7 @@ func placeServers(ctx context.Context, keys []string) ([]Server, error) {
 }
 
 // startServer returns the server's URL. Of the user's keys and variables, the
-// gateway sees those that services do, and the config server its own.
+// gateway sees those that services do, and the config server and dashboard their own.
 func (f *fleet) startServer(ctx context.Context, s Server, userKeys []string) (string, error) {
 	wiring := f.wiring
 	if s.Name != gatewayName {
@@ -142,6 +143,10 @@ func (f *fleet) startServer(ctx context.Context, s Server, userKeys []string) (s
 		flags, environ = f.keys, f.environ
 	case busName:
 		return f.startBus(s)
+	case dashboardName:
+		keys[serverkeys.KeyRegister], keys[serverkeys.KeyLogLevel] = "false", "warn"
+		flags = slices.DeleteFunc(slices.Clone(userKeys), func(flag string) bool { return !serverkeys.OfDashboard(keyOf(flag)) })
+		environ = slices.DeleteFunc(os.Environ(), func(entry string) bool { return !serverkeys.OfDashboard(keyOfVariable(entry)) })
 	case configName:
 		keys[serverkeys.KeyFolder] = cmp.Or(f.repo, f.temp)
 		flags = slices.DeleteFunc(slices.Clone(userKeys), func(flag string) bool { return !serverkeys.ForConfigServer(keyOf(flag)) })

@@ -34,7 +34,7 @@ const callList = (calls, now, { kinds, full }) => h("ol.calls", calls.map((call)
           : `the last of ${number(call.count)}`))),
     call.before && h("p.before", "Before it opened: ", call.before),
     h("div.facts", hop(call.service, call.target), call.request && code(call.request),
-      call.command !== call.target && h("span", call.command), h("span", `took ${duration(call.duration)}`)),
+      call.command !== call.target && h("span", call.command), call.duration >= 0.05 && h("span", `took ${duration(call.duration)}`)),
     call.attempts.length > 0 && attempts(call),
     full && h("dl.pairs.inline", [["Caller", call.instance], ["Trace", call.trace], ["Error", call.error]].map(([key, value]) =>
       value && h("div", { key }, h("dt", key), h("dd", value)))));

@@ -21,16 +21,19 @@ export function circuitsCard(view, link, footer, title = "Circuits") {
   const { items } = view.circuits;
   if (items.length === 0) return card(title, null, none());
   const legend = h("span.legend", h("span.key.calm", "succeeded"), h("span.key.failed", "failed"), h("span.key.tripped", "open"));
-  const period = span(view.points * view.step);
+  // A young history is drawn larger, on a shorter axis.
+  const longest = Math.max(...items.map((c) => c.history.rate.length));
+  const points = [view.points / 4, view.points / 2].find((n) => n >= longest) ?? view.points;
+  const period = span(points * view.step);
   return h("section.card.circuits", h("header", h("h2", title), h("div.aside", legend, link)),
     table(items, (c) => `${c.service} ${c.name}`, [
-      ["Circuit", (c) => [h("div.name", c.name), h("div.detail", hop(c.service, c.target !== c.name && c.target))], "lead"],
+      ["Circuit", (c) => [h("div.name", c.name), h("div.detail", hop(c.service, c.target))], "lead"],
       ["State", state, "state"],
-      [`Calls, last ${period}`, (c) => trafficChart(c.history, view.points), "plot"],
+      [`Calls, last ${period}`, (c) => trafficChart(c.history, points), "plot"],
       ["Calls/s", (c) => rate(c.rate), "num"],
       ["Failing", (c) => (c.failing > 0 ? h("a", { href: href({ page: "calls", service: c.service, q: c.name }), title: causes(c) }, failing(c)) : failing(c)), "num"],
       ["p99", (c) => h("span", { title: "On the worst instance, over its latency window" }, c.p99 ? duration(c.p99) : NONE), "num"],
-      ["Mean latency", (c) => h("div.trend", latencyChart(c.history, view.points), h("span", c.rate ? duration(c.wait) : NONE)), "num tail"],
+      ["Mean latency", (c) => h("div.trend", latencyChart(c.history, points), h("span", c.rate ? duration(c.wait) : NONE)), "num tail"],
     ]), footer);
 }
 

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 const strokes = {
   pause: "M5.5 3.5v9M10.5 3.5v9",
   play: "M5 3.5v9l7.5-4.5z",
-  theme: "M8 2.5a5.5 5.5 0 1 0 0 11 5.5 5.5 0 0 0 0-11v11M8 5h4M8 8h5M8 11h4",
+  theme: "M13.5 9.6A5.7 5.7 0 0 1 6.4 2.5a5.7 5.7 0 1 0 7.1 7.1z",
   arrow: "M3 8h10M9.5 4.5 13 8l-3.5 3.5",
 };
 

@@ -1,9 +1,12 @@
 package serverkeys
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/virga/virga/internal/dashboard"
+	"github.com/virga/virga/internal/props"
 	"github.com/virga/virga/internal/springkeys"
 )
 
@@ -17,6 +20,17 @@ func DashboardDefaults() map[string]string {
 		"eureka.client.register-with-eureka":     "false",
 		"spring.cloud.consul.discovery.register": "false",
 	}
+}
+
+// OfDashboard reports whether key is one of the dashboard's own.
+func OfDashboard(key string) bool { return strings.HasPrefix(props.Canonical(key), dashboardKeys) }
+
+// ForDashboard reports whether key, given to a command that runs a dashboard
+// among other things, is about that alone: its listener, access or settings.
+func ForDashboard(key string) bool {
+	key = props.Canonical(key)
+	return slices.ContainsFunc([]string{"server.", "management.", "security.", "spring.security.", "virga.security.", "virga.advertise.", dashboardKeys},
+		func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 }
 
 // Dashboard reads the dashboard's keys.

@@ -1,0 +1,55 @@
+package demo
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/virga/virga/bus"
+)
+
+const couponsOld = "old"
+
+// couponValues are what each position of the switch writes. shop-business
+// refuses the last, and keeps what it had.
+var couponValues = map[string]string{couponsOld: "false", "new": "true", "broken": "ture"}
+
+// A couponSwitch changes shop-business's feature switch as an operator would:
+// it edits a file of the config server's, and announces that on the bus.
+type couponSwitch struct {
+	folder string
+	bus    *bus.Bus
+
+	mu       sync.Mutex
+	position string
+}
+
+func (c *couponSwitch) get() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.position
+}
+
+func (c *couponSwitch) write(position string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	draft, text := filepath.Join(c.folder, ".draft"), "shop.coupons.new-recommender: "+couponValues[position]+"\n"
+	if err := os.WriteFile(draft, []byte(text), 0o600); err != nil {
+		return err
+	}
+	if err := os.Rename(draft, filepath.Join(c.folder, Caller+".yml")); err != nil {
+		return err
+	}
+	c.position = position
+	return nil
+}
+
+func (c *couponSwitch) set(ctx context.Context, position string) error {
+	if err := c.write(position); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
+	defer cancel()
+	return c.bus.Refresh(ctx, Caller)
+}

@@ -1,0 +1,94 @@
+package demo
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/virga/virga/examples/shop-business/business"
+)
+
+const (
+	accountPath = "/api/v1/business/get/11"
+	offerPath   = "/api/v1/business/coupons?total=100"
+
+	// Ten customers a second are five times what a breaker needs to judge by.
+	customerGap     = 100 * time.Millisecond
+	customerTimeout = 5 * time.Second
+	offerEvery      = 10 // one customer in so many also looks at coupons
+	answersKept     = 40
+)
+
+// customers are the shop's load.
+type customers struct {
+	mu      sync.Mutex
+	answers []string // "real", "fallback" or "error", the oldest first
+	offer   *business.Offer
+}
+
+// arrive sends customers at a steady pace, however slow the shop, until ctx ends.
+func (c *customers) arrive(ctx context.Context, shop string) {
+	client := &http.Client{Timeout: customerTimeout, Transport: &http.Transport{MaxIdleConnsPerHost: 32}}
+	defer client.CloseIdleConnections()
+	var visits sync.WaitGroup
+	defer visits.Wait()
+	tick := time.NewTicker(customerGap)
+	defer tick.Stop()
+	for n := 0; ; n++ {
+		select {
+		case <-tick.C:
+		case <-ctx.Done():
+			return
+		}
+		visits.Go(func() { c.noteAccount(fetch[business.Account](ctx, client, shop+accountPath)) })
+		if n%offerEvery == 0 {
+			visits.Go(func() { c.noteOffer(fetch[business.Offer](ctx, client, shop+offerPath)) })
+		}
+	}
+}
+
+func (c *customers) noteAccount(account business.Account, err error) {
+	answer := "real"
+	if err != nil {
+		answer = "error"
+	} else if account.Degraded {
+		answer = "fallback"
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.answers = append(c.answers[max(0, len(c.answers)-answersKept+1):], answer)
+}
+
+func (c *customers) noteOffer(offer business.Offer, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.offer = &offer; err != nil {
+		c.offer = nil
+	}
+}
+
+func (c *customers) latest() ([]string, *business.Offer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return append([]string{}, c.answers...), c.offer
+}
+
+func fetch[T any](ctx context.Context, client *http.Client, url string) (answer T, err error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return answer, err
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return answer, err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return answer, fmt.Errorf("%s answered %s", url, resp.Status)
+	}
+	err = json.NewDecoder(resp.Body).Decode(&answer)
+	return answer, err
+}
