@@ -318,6 +318,7 @@ shop.own: own-1
 	w.expect(`billing +\| ==> ready`)
 	awaitBody(t, gateway+"/orders/say", "shared-1 own-1")
 	w.says(gateway+"/orders/ask/billing", "shared-1 billed")
+	awaitBody(t, w.expect(`dashboard +\| ==> ready at (\S+)`)+"/api/view", `"from":"orders","to":"billing"`)
 	testkit.Eventually(t, "word of the taken port", func() bool { return w.logged("which its configuration names: bind: address already in use") == 1 })
 
 	w.write("config-repo/application.yml", "shop.shared: shared-2")
