@@ -99,7 +99,7 @@ func (b *Breaker) configure(s Settings) {
 	b.tally.configure(s.Breaker)
 	b.judge = nativeJudge{}
 	if s.Breaker.Kind == Hystrix && *s.Breaker.Enabled {
-		b.shared = configureHystrix(b.shared, b.circuitName, s)
+		b.shared = configureHystrix(b.shared, &b.mu, b.circuitName, s)
 		b.judge = b.shared
 	}
 	b.publish()

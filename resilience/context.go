@@ -15,6 +15,7 @@ type workContext struct {
 	mu       sync.Mutex
 	deadline instant // 0 if there is none
 	timeout  stopwatch
+	wall     time.Time // deadline with its pauses, once asked for
 	err      error
 	done     chan struct{}
 	// watched means that the caller is waiting on parent and will pass its end
@@ -40,17 +41,19 @@ func (c *workContext) Value(key any) any {
 }
 
 func (c *workContext) Deadline() (time.Time, bool) {
-	c.mu.Lock()
-	deadline, timeout := c.deadline, c.timeout
-	c.mu.Unlock()
 	theirs, ok := c.parent.Deadline()
-	if deadline == 0 || timeout.pauses > 0 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.deadline == 0 || c.timeout.pauses > 0 {
 		return theirs, ok
 	}
-	// Counting from now, not from the epoch, follows changes to the wall clock.
-	now := time.Now()
-	if ours := now.Add(deadline + timeout.paused - now.Sub(epoch)); !ok || ours.Before(theirs) {
-		return ours, true
+	if c.wall.IsZero() {
+		// Counting from now, not from the epoch, follows changes to the wall clock.
+		now := time.Now()
+		c.wall = now.Add(c.deadline + c.timeout.paused - now.Sub(epoch))
+	}
+	if !ok || c.wall.Before(theirs) {
+		return c.wall, true
 	}
 	return theirs, true
 }

@@ -159,3 +159,31 @@ func TestAStuckCollectorStopsNoCall(t *testing.T) {
 		wantIs(t, err, nil)
 	}
 }
+
+func TestSuccessesInABurstAllCount(t *testing.T) {
+	name, seen := unique(), &countingCollector{}
+	collector.Registry.Register(func(circuit string) collector.MetricCollector {
+		if circuit == name {
+			return seen
+		}
+		return &countingCollector{}
+	})
+	cmd := lone(t, name, time.Hour)
+	burst := func(work resilience.Work[string], n int) {
+		for range n {
+			_, _ = cmd.Do(t.Context(), work, nil)
+		}
+	}
+	burst(succeed, 300)
+	testkit.Eventually(t, "the last successes to be reported", func() bool { return seen.successes.Load() == 300 })
+
+	// Were failures to overtake the successes before them, this would open it.
+	name = unique()
+	cmd = lone(t, name, time.Hour)
+	burst(succeed, 30)
+	burst(fail, 20)
+	time.Sleep(2 * time.Millisecond) // for hystrix-go to count, but not for the wait to end
+	want(t, "state at 40% of errors", cmd.Circuit().State(), resilience.Closed)
+	burst(fail, 10)
+	awaitState(t, cmd.Circuit(), resilience.Open)
+}

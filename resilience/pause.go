@@ -53,6 +53,7 @@ func (c *workContext) resume() {
 	}
 	now := clock()
 	t.paused += now - t.pausedAt
+	c.wall = time.Time{}
 	if t.timer != nil {
 		t.timer.Reset(t.due + t.paused - now)
 	}
