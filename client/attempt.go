@@ -9,7 +9,6 @@ import (
 	"math"
 	"net/http"
 	"net/url"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -43,7 +42,7 @@ type attempt struct {
 
 // prepare makes an attempt ready to send.
 func (r *run) prepare(ctx context.Context, pick lb.Pick, hedge bool) *attempt {
-	a := &attempt{run: r, ctx: ctx, pick: pick, req: r.request, url: r.url}
+	a := &attempt{run: r, ctx: ctx, pick: pick, req: *r.request, url: *r.request.URL}
 	a.Attempt = Attempt{Service: r.Service, Instance: pick.Addr(), Hedge: hedge, Start: time.Now()}
 	r.choice.Tried = append(r.choice.Tried, a.Instance)
 	a.Number = r.attemptStarted(a.Attempt)
@@ -93,7 +92,7 @@ func (r *run) prepare(ctx context.Context, pick lb.Pick, hedge bool) *attempt {
 // send makes the attempt and reports how it went.
 func (a *attempt) send() {
 	r := a.run
-	if a.err == nil && hasControl(&a.url) {
+	if a.err == nil && (hasControl(a.url.RawQuery) || hasControl(a.url.Opaque)) {
 		a.err = fmt.Errorf("%w: the URL holds a control character", errInvalidRequest)
 		if a.req.Body != nil {
 			_ = a.req.Body.Close()
@@ -141,11 +140,6 @@ func (a *attempt) send() {
 	}
 }
 
-func hasControl(u *url.URL) bool {
-	control := func(r rune) bool { return r < ' ' || r == 0x7f }
-	return strings.ContainsFunc(u.RawQuery, control) || strings.ContainsFunc(u.Opaque, control)
-}
-
 // readAll reads a body of up to limit bytes. That of a failure is cut short
 // instead, since its status is what matters.
 func readAll(resp *http.Response, limit int64) ([]byte, error) {
@@ -154,9 +148,15 @@ func readAll(resp *http.Response, limit int64) ([]byte, error) {
 	}
 	failure := resp.StatusCode >= http.StatusBadRequest
 	size := resp.ContentLength
+	// The stated length is believed only so far, in case nothing follows it.
+	believed := min(limit, 16<<20)
+	if size > 0 && size <= believed {
+		content := make([]byte, size)
+		n, err := io.ReadFull(resp.Body, content)
+		return content[:n], err
+	}
 	if size <= limit || failure {
-		// The stated length is believed only so far, in case nothing follows it.
-		content := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), limit, 16<<20)+bytes.MinRead))
+		content := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), believed)+bytes.MinRead))
 		_, err := content.ReadFrom(io.LimitReader(resp.Body, min(limit, math.MaxInt64-1)+1))
 		if size = int64(content.Len()); size <= limit || failure {
 			return content.Bytes()[:min(size, limit)], err

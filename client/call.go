@@ -23,6 +23,7 @@ type call struct {
 	circuit *resilience.Circuit
 	caller  context.Context
 	cause   *Error // what the fallback was given
+	run     run    // belongs to the work
 
 	mu       sync.Mutex
 	deadline time.Time
@@ -37,6 +38,7 @@ func (c *call) begin(ctx context.Context, m *method, httpMethod, path string, li
 	s := m.service
 	c.method, c.service, c.config = m, s, s.config.Load()
 	c.Service, c.Command, c.Group = s.name, m.name, m.group
+	c.run.call = c
 	s.calls.Add(1)
 	ctx = c.announce(ctx, s.client, httpMethod, path)
 	if s.client.closed.Load() {

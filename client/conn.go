@@ -34,12 +34,16 @@ type conn struct {
 	era       uint64
 	idleSince time.Time
 
-	// Method values, made once.
-	abort   func()
-	onReady func(fd uintptr) bool
+	// Made once, since each would otherwise cost an allocation at every use.
+	abort             func()
+	onSend, onReceive func(fd uintptr) bool
 
+	// The arguments and results of send and receive.
 	unsent   []byte
-	sendErr  error
+	space    []byte
+	received int
+	ioErr    error
+
 	overflow chan error // the end of a write that did not fit the socket's buffer
 	unwatch  func() bool
 
@@ -56,7 +60,8 @@ func newConn(socket *net.TCPConn, pool *idleConns, addr string, era uint64) (*co
 		return nil, err
 	}
 	c := &conn{socket: socket, raw: raw, pool: pool, addr: addr, era: era}
-	c.reader, c.abort, c.onReady = bufio.NewReader(c), func() { _ = socket.Close() }, c.send
+	c.reader, c.abort = bufio.NewReader(c), func() { _ = socket.Close() }
+	c.onSend, c.onReceive = c.send, c.receive
 	return c, nil
 }
 
@@ -77,10 +82,7 @@ func (c *conn) roundTrip(ctx context.Context, x *exchange, wire []byte, due time
 	c.unwatch = afterFunc(ctx, c.abort)
 
 	var resp *http.Response
-	err := c.raw.Read(c.onReady)
-	if err == nil {
-		err = c.sendErr
-	}
+	err := c.await(c.onSend)
 	got := requestSent
 	if c.unsent != nil {
 		got, c.unsent = nothingSent, nil
@@ -127,8 +129,16 @@ func afterFunc(ctx context.Context, f func()) (stop func() bool) {
 	return context.AfterFunc(ctx, f)
 }
 
-// send is called by raw.Read, which calls it again once there is something to
-// read unless it returns true.
+// await calls step, and again whenever there is something to read, until it is
+// done or the read deadline passes.
+func (c *conn) await(step func(fd uintptr) (done bool)) error {
+	if err := c.raw.Read(step); err != nil {
+		return err
+	}
+	return c.ioErr
+}
+
+// send writes the request, and is done once the reply begins.
 //
 // Waiting for a socket must begin with a read that finds nothing. Making that
 // read before the request leaves, not after, also shows at no cost whether the
@@ -138,12 +148,11 @@ func (c *conn) send(fd uintptr) (done bool) {
 		return true
 	}
 	if !quiet(fd) {
-		c.sendErr = errSpoiled
+		c.ioErr = errSpoiled
 		return true
 	}
-	n, err := writeNow(fd, c.unsent)
-	if err != nil {
-		c.sendErr = &net.OpError{Op: "write", Net: "tcp", Source: c.socket.LocalAddr(), Addr: c.socket.RemoteAddr(), Err: err}
+	var n int
+	if n, c.ioErr = writeNow(fd, c.unsent); c.ioErr != nil {
 		return true
 	}
 	if n < len(c.unsent) {
@@ -157,6 +166,19 @@ func (c *conn) send(fd uintptr) (done bool) {
 	}
 	c.unsent = nil
 	return false
+}
+
+// quiet reports whether a socket is open and has nothing to read. If not, it is
+// of no further use.
+func quiet(fd uintptr) bool {
+	var b [1]byte
+	n, err := readNow(fd, b[:])
+	return n == 0 && err == nil
+}
+
+func (c *conn) receive(fd uintptr) (done bool) {
+	c.received, c.ioErr = readNow(fd, c.space)
+	return c.received > 0 || c.ioErr != nil
 }
 
 // readResponse skips informational responses.
@@ -179,9 +201,10 @@ func (c *conn) Read(p []byte) (int, error) {
 		if c.headRoom <= 0 {
 			return 0, errLongHeaders
 		}
-		n, err := c.socket.Read(p[:min(len(p), c.headRoom)])
-		c.headRoom -= n
-		return n, err
+		c.space, c.received = p[:min(len(p), c.headRoom)], 0
+		err := c.await(c.onReceive)
+		c.headRoom -= c.received
+		return c.received, err
 	}
 	var due time.Time
 	if c.stall > 0 {

@@ -3,9 +3,9 @@ package client
 import (
 	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"time"
@@ -18,10 +18,9 @@ import (
 // goroutine at a time.
 type run struct {
 	*call
-	// request is the pattern for the attempts. Its Body is nil while an attempt
-	// has it.
-	request http.Request
-	url     url.URL // backs request.URL
+	// request is the pattern for the attempts, but for its Body.
+	request *http.Request
+	body    io.ReadCloser // nil while an attempt has it
 	front   front
 	choice  lb.Request
 	addrs   [2]string // backs choice.Tried
@@ -49,12 +48,12 @@ const (
 // execute makes attempts until one gives an answer worth having or no more are
 // allowed, and returns the last. Its response, if any, is the caller's to close.
 func (r *run) execute(ctx context.Context) (*attempt, error) {
-	r.hasBody = hasBody(&r.request)
+	r.hasBody = hasBody(r.request)
 	// A forwarded body that is not in memory comes at its sender's pace.
-	r.openEnded = openEnded(&r.request) || r.hasBody && r.front == forwardFront && r.request.GetBody == nil
+	r.openEnded = openEnded(r.request) || r.hasBody && r.front == forwardFront && r.request.GetBody == nil
 	defer func() {
-		if r.request.Body != nil {
-			_ = r.request.Body.Close()
+		if r.body != nil {
+			_ = r.body.Close()
 		}
 	}()
 	if err := ctx.Err(); err != nil {
@@ -180,8 +179,8 @@ func (r *run) beforeRetry(ctx context.Context, last *attempt, stay bool, n int) 
 		r.gaveUp("retry budget spent")
 	case oneShot:
 		// Only now, since this may break the last attempt's connection.
-		r.request.Body = last.upload.reclaim()
-		ok = r.request.Body != nil
+		r.body = last.upload.reclaim()
+		ok = r.body != nil
 	default:
 		ok = true
 	}
@@ -261,7 +260,7 @@ func (r *run) takeBody(req *http.Request) (streamed bool, err error) {
 	if !r.hasBody {
 		return false, nil
 	}
-	if req.Body, r.request.Body = r.request.Body, nil; req.Body == nil {
+	if req.Body, r.body = r.body, nil; req.Body == nil {
 		if req.Body, err = r.request.GetBody(); err != nil {
 			return false, fmt.Errorf("%w: %w", ErrRequestBody, err)
 		}

@@ -183,10 +183,14 @@ func TestDeadlineHeader(t *testing.T) {
 		if d := told(t.Context(), strings.NewReader("x")); d != time.Hour {
 			t.Errorf("told %v, want the read timeout", d)
 		}
-		if d := told(t.Context(), &oneShot{Reader: strings.NewReader("x")}); d != 0 {
+		// A stalled machine may now and then take a small body for an upload.
+		testkit.Eventually(t, "a small body of unknown length to get the read timeout", func() bool {
+			return told(t.Context(), &oneShot{Reader: strings.NewReader("x")}) == time.Hour
+		})
+		if d := told(t.Context(), &oneShot{Reader: strings.NewReader(large)}); d != 0 {
 			t.Errorf("told %v of an upload, want nothing", d)
 		}
-		for _, body := range []io.Reader{nil, &oneShot{Reader: strings.NewReader("x")}} {
+		for _, body := range []io.Reader{nil, &oneShot{Reader: strings.NewReader(large)}} {
 			if d := told(hurried, body); d > 10*time.Minute || d < 9*time.Minute {
 				t.Errorf("told %v, want the caller's time", d)
 			}

@@ -23,7 +23,7 @@ func (c *Client) FetchOr(service string, req *http.Request, fallback func(contex
 		return nil, err
 	}
 	resp, err := invoke(req.Context(), m, req.Method, req.URL.Path, func(ctx context.Context, call *call) (*http.Response, error) {
-		resp, body, err := call.fetch(ctx, req)
+		resp, body, err := call.fetch(ctx, borrow(req))
 		if err != nil {
 			return nil, err
 		}

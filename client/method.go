@@ -137,35 +137,38 @@ func (c *call) fetch(ctx context.Context, req *http.Request) (*http.Response, []
 		req.Header = http.Header{}
 	}
 	c.config.addHeaders(req.Header)
-	r := &run{call: c}
-	r.adopt(req, typedFront)
-	a, err := r.execute(ctx)
+	if openEnded(req) {
+		resume := resilience.Pause(ctx)
+		gatherBody(ctx, req)
+		resume()
+	}
+	c.run.adopt(req, typedFront)
+	a, err := c.run.execute(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	return a.response, a.content, nil
 }
 
-// adopt makes req the pattern of the run's attempts. The run modifies
-// req.Header, but nothing else of req.
+// adopt makes req the pattern of the run's attempts. It takes over req, its
+// Header and, unless it is forwarded, its URL.
 func (r *run) adopt(req *http.Request, f front) {
-	r.request, r.url, r.front = *req, *req.URL, f
-	r.request.URL = &r.url
-	if r.request.Method == "" {
-		r.request.Method = http.MethodGet
+	r.request, r.body, r.front = req, req.Body, f
+	if req.Method == "" {
+		req.Method = http.MethodGet
 	}
 	if f == forwardFront {
 		return
 	}
 	if req.Host == req.URL.Host {
-		r.request.Host = "" // the service's name means nothing to an instance
+		req.Host = "" // the service's name means nothing to an instance
 	}
 	if base := r.config.base; base != nil && base.Path != "" {
-		r.url.RawPath = strings.TrimSuffix(base.EscapedPath(), "/") + r.url.EscapedPath()
-		r.url.Path = strings.TrimSuffix(base.Path, "/") + r.url.Path
+		req.URL.RawPath = strings.TrimSuffix(base.EscapedPath(), "/") + req.URL.EscapedPath()
+		req.URL.Path = strings.TrimSuffix(base.Path, "/") + req.URL.Path
 	}
 	if len(r.config.Query) > 0 {
-		r.url.RawQuery = withDefaults(r.url.RawQuery, r.config.Query)
+		req.URL.RawQuery = withDefaults(req.URL.RawQuery, r.config.Query)
 	}
 }
 

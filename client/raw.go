@@ -73,9 +73,9 @@ type Route struct {
 // only 502, 503 and 504 count against the breaker, and the deadline of req's
 // context never does; and no timeout applies to the response's body.
 //
-// A request body of up to 64 KiB and of known length is held
-// in memory, so that it can be sent again. The response's Request has the URL
-// that was used, with the instance as its host.
+// A request body of up to 64 KiB and of known length is held in memory, so that it
+// can be sent again. The response's Request has the URL that was used, with the
+// instance as its host.
 func (c *Client) Forward(req *http.Request, route Route) (*http.Response, error) {
 	key := serviceKey{name: strings.ToLower(route.Service)}
 	if route.URL != nil {
@@ -134,7 +134,6 @@ func pathOf(u *url.URL) string {
 // A streamedCall is a call whose response body outlives its command.
 type streamedCall struct {
 	call call
-	run  run
 	// claimed is set by whoever takes on the closing of the request's body: the
 	// work if it starts, or else the caller.
 	claimed atomic.Bool
@@ -149,24 +148,25 @@ var (
 // stream runs the command of a request until it has the response's headers.
 func (m *method) stream(req *http.Request, f front, route Route) (*http.Response, error) {
 	sc := &streamedCall{}
-	c, r := &sc.call, &sc.run
+	c, r := &sc.call, &sc.call.run
 	var unreadable error
+	// Before the call begins: a slow sender must not use up its time or a slot.
 	if f == forwardFront {
-		// Before the call begins: a slow sender must not use up its time or a slot.
 		unreadable = holdBody(req)
+	} else {
+		req = borrow(req)
 	}
+	gatherBody(req.Context(), req)
 	ctx, err := c.begin(req.Context(), m, req.Method, pathOf(req.URL), route.MaxConcurrent)
 	if err = cmp.Or(unreadable, err); err != nil {
 		closeBody(req)
 		return nil, c.end(ctx, err)
 	}
-	r.call, r.unsentOnly = c, route.NoRetry
-	r.adopt(req, f)
 	if f == rawFront {
-		r.request.Header = make(http.Header, len(req.Header)+1)
-		maps.Copy(r.request.Header, req.Header)
-		c.config.addHeaders(r.request.Header)
+		c.config.addHeaders(req.Header)
 	}
+	r.unsentOnly = route.NoRetry
+	r.adopt(req, f)
 
 	a, release, err := resilience.For[*attempt](c.circuit).Hold(ctx, sc.work, nil, (*attempt).discard)
 	if sc.claimed.CompareAndSwap(false, true) {
@@ -182,22 +182,33 @@ func (m *method) stream(req *http.Request, f front, route Route) (*http.Response
 	return a.response, c.end(ctx, nil)
 }
 
+// borrow returns a copy of req whose fields, URL and Header may be modified.
+func borrow(req *http.Request) *http.Request {
+	own := &struct {
+		req http.Request
+		url url.URL
+	}{*req, *req.URL}
+	own.req.URL, own.req.Header = &own.url, make(http.Header, len(req.Header)+1)
+	maps.Copy(own.req.Header, req.Header)
+	return &own.req
+}
+
 func (sc *streamedCall) work(ctx context.Context) (*attempt, error) {
 	if !sc.claimed.CompareAndSwap(false, true) {
 		return nil, context.Canceled
 	}
-	a, err := sc.run.execute(ctx)
+	a, err := sc.call.run.execute(ctx)
 	switch {
 	case err != nil && callersFault(err):
 		return nil, resilience.BadRequest(err)
-	case sc.run.front == forwardFront && errors.Is(err, context.DeadlineExceeded) && sc.call.callerGone():
+	case sc.call.run.front == forwardFront && errors.Is(err, context.DeadlineExceeded) && sc.call.callerGone():
 		// A proxy's client is a stranger, whose haste must not open the circuit.
 		return nil, resilience.BadRequest(ErrTimeout)
 	case err != nil:
 		return nil, err
 	case a.hurried():
 		return a, errNeutralStatus
-	case unavailable(a.Status), a.Status >= http.StatusInternalServerError && sc.run.front != forwardFront:
+	case unavailable(a.Status), a.Status >= http.StatusInternalServerError && sc.call.run.front != forwardFront:
 		return a, errFailingStatus
 	case a.Status >= http.StatusBadRequest && a.Status < http.StatusInternalServerError:
 		return a, errNeutralStatus

@@ -231,6 +231,39 @@ func TestConnectionsDroppedWhileIdle(t *testing.T) {
 	}
 }
 
+func TestPausesAroundTheInstancesIdleLimit(t *testing.T) {
+	t.Parallel()
+	var wg sync.WaitGroup
+	for _, idle := range []time.Duration{0, 100 * time.Millisecond} {
+		for _, pause := range []int{250, 290, 298, 300, 302, 310, 400, 600} {
+			var posts atomic.Int32
+			srv := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				if r.Method == http.MethodPost {
+					posts.Add(1)
+				}
+			}))
+			srv.Config.IdleTimeout = 300 * time.Millisecond
+			srv.Start()
+			t.Cleanup(srv.Close)
+			c := newCaller(t, client.Service{Servers: []string{srv.URL}, IdleTimeout: idle}, client.Options{})
+			wg.Go(func() {
+				for range 3 {
+					if got := c.get(); got.err != nil {
+						t.Errorf("GET after %d ms: %v", pause, got.err)
+					}
+					time.Sleep(time.Duration(pause) * time.Millisecond)
+					got := c.post(strings.NewReader("x"))
+					if n := posts.Swap(0); n > 1 || got.err == nil && n != 1 || got.err != nil && idle > 0 {
+						t.Errorf("POST after %d ms, with an idle limit of %v: applied %d times, error %v", pause, idle, n, got.err)
+					}
+					time.Sleep(time.Duration(pause) * time.Millisecond)
+				}
+			})
+		}
+	}
+	wg.Wait()
+}
+
 func TestIdleTimeoutClosesConnections(t *testing.T) {
 	t.Parallel()
 	closed := make(chan struct{}, 1)
@@ -253,6 +286,9 @@ func TestIdleTimeoutClosesConnections(t *testing.T) {
 	}
 }
 
+// large is too large to be held in memory.
+var large = strings.Repeat("0123456789", 7000)
+
 func TestOneShotBody(t *testing.T) {
 	t.Parallel()
 	all := retries(0, 1)
@@ -269,11 +305,11 @@ func TestOneShotBody(t *testing.T) {
 			{nil, ""},
 		} {
 			c := newCaller(t, client.Service{Servers: tt.servers, Balancer: inOrder, Retry: all}, client.Options{})
-			body := &oneShot{Reader: strings.NewReader("once")}
+			body := &oneShot{Reader: strings.NewReader(large)}
 			got := c.via(front, "POST", body)
 			c.wantOutcomes(tt.want)
 			if strings.HasSuffix(tt.want, "answered") {
-				got.want(t, 200, "once")
+				got.want(t, 200, large)
 			}
 			testkit.Eventually(t, "the body to be closed once after "+tt.want, func() bool { return body.closes.Load() == 1 })
 		}

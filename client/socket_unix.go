@@ -3,6 +3,7 @@
 package client
 
 import (
+	"io"
 	"os"
 	"syscall"
 )
@@ -10,22 +11,26 @@ import (
 // directSockets says whether a socket can be read and written without waiting.
 const directSockets = true
 
-// quiet reports whether a socket is open and has nothing to read. If it is not,
-// it is of no further use.
-func quiet(fd uintptr) bool {
-	var b [1]byte
-	_, err := syscall.Read(int(fd), b[:])
-	return err == syscall.EAGAIN //nolint:errorlint // a bare Errno
+// readNow reads what a socket has. It returns 0 and no error if that is nothing.
+func readNow(fd uintptr, p []byte) (int, error) {
+	n, err := sysRead(fd, p)
+	if n == 0 && err == nil {
+		return 0, io.EOF
+	}
+	return max(n, 0), realError("read", err)
 }
 
 // writeNow writes as much of p as the socket's buffer takes.
 func writeNow(fd uintptr, p []byte) (int, error) {
-	switch n, err := syscall.Write(int(fd), p); err { //nolint:errorlint // a bare Errno
-	case nil:
-		return n, nil
-	case syscall.EAGAIN, syscall.EINTR:
-		return 0, nil
-	default:
-		return 0, os.NewSyscallError("write", err)
+	n, err := sysWrite(fd, p)
+	return max(n, 0), realError("write", err)
+}
+
+// realError has no EINTR to expect, since a call that never sleeps is never
+// interrupted.
+func realError(call string, err error) error {
+	if err == syscall.EAGAIN { //nolint:errorlint // a bare Errno
+		return nil
 	}
+	return os.NewSyscallError(call, err)
 }

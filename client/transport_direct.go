@@ -4,19 +4,17 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptrace"
 	"sync"
 	"time"
-
-	"golang.org/x/net/http/httpguts"
 )
 
 // directTransport makes plain HTTP/1.1 exchanges on the calling goroutine, where
-// net/http's Transport passes each through two others. net/http still writes and
-// parses the messages, and its Transport carries whatever is not [plain].
+// net/http's Transport passes each through two others. net/http still parses the
+// responses, and its Transport carries whatever needs TLS, cannot be laid out in
+// memory, is traced by httptrace or is otherwise unusual.
 type directTransport struct {
 	std  transport
 	idle idleConns
@@ -37,38 +35,19 @@ func (t *directTransport) closeIdle() {
 	t.std.closeIdle()
 }
 
-// plain reports whether the request is valid, needs no TLS, and can be laid out
-// in memory and sent without a word from the instance.
-func plain(ctx context.Context, x *exchange) bool {
-	req := x.request
-	if req.URL.Scheme != "http" || x.streamed || openEnded(req) || len(req.Trailer) > 0 ||
-		req.Method == http.MethodConnect || !httpguts.ValidHeaderFieldName(req.Method) {
-		return false
-	}
-	for name, values := range req.Header {
-		if name == "Expect" || !httpguts.ValidHeaderFieldName(name) {
-			return false
-		}
-		for _, value := range values {
-			if !httpguts.ValidHeaderFieldValue(value) {
-				return false
-			}
-		}
-	}
-	return httptrace.ContextClientTrace(ctx) == nil
-}
-
 var wireBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 func (t *directTransport) roundTrip(ctx context.Context, x *exchange) (resp *http.Response, sent bool, err error) {
-	if !plain(ctx, x) {
+	wire := wireBuffers.Get().(*bytes.Buffer)
+	wire.Reset()
+	if x.request.URL.Scheme != "http" || x.streamed || openEnded(x.request) ||
+		httptrace.ContextClientTrace(ctx) != nil || !writeHead(wire, x.request) {
+		wireBuffers.Put(wire)
 		return t.std.roundTrip(ctx, x)
 	}
-	wire := wireBuffers.Get().(*bytes.Buffer)
 	defer wireBuffers.Put(wire)
-	wire.Reset()
-	if err := x.request.Write(wire); err != nil {
-		return nil, false, fmt.Errorf("%w: %w", errInvalidRequest, err)
+	if err := writeBody(wire, x.request); err != nil {
+		return nil, false, err
 	}
 
 	var due time.Time

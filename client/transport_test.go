@@ -230,6 +230,9 @@ func TestTransportRefusesWhatHTTPCannotCarry(t *testing.T) {
 		x = r.exchange("POST", "short")
 		x.request.ContentLength = 9
 		r.wantFailure(r.do(x), nil, false)
+		x = r.exchange("POST", "too long")
+		x.request.ContentLength = 3
+		r.wantFailure(r.do(x), nil, false)
 		r.wantCount("requests", &r.requests, 0)
 
 		x = r.exchange("GET", "")

@@ -25,8 +25,8 @@ type formFile struct {
 func (r *Request) Form(name, value string) { r.fields = append(r.fields, formField{name, value}) }
 
 // File adds a file to a multipart body. Its content is read as it is sent, so
-// memory does not grow with its size, and a call that has begun to send it is
-// not retried. A file without a name is named after the field.
+// memory does not grow with its size, and a call that has begun to send a large
+// one is not retried. A file without a name is named after the field.
 func (r *Request) File(field string, file httpapi.File) {
 	switch {
 	case file.Content == nil:

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -41,7 +40,10 @@ type Request struct {
 	bodyType  string // "" if there is no body
 	err       error
 
-	fewVariables [2]string // spares most calls an allocation
+	// Room for what most calls need, to spare allocating it.
+	fewVariables [2]string
+	request      http.Request
+	url          url.URL
 }
 
 // fail names the parameter but never shows the value, which may be a secret.
@@ -89,7 +91,7 @@ func (r *Request) QueryValues(values url.Values) {
 
 // appendPair writes a space as %20, which no server mistakes for a plus sign.
 func appendPair(encoded []byte, name, value string) []byte {
-	if len(encoded) > 0 {
+	if encoded = slices.Grow(encoded, len(name)+len(value)+2); len(encoded) > 0 {
 		encoded = append(encoded, '&')
 	}
 	encoded = append(encoded, strings.ReplaceAll(url.QueryEscape(name), "+", "%20")...)
@@ -139,7 +141,8 @@ func (r *Request) Format(v encoding.TextMarshaler) string {
 
 // build returns the request, with only a path and query in its URL.
 func (r *Request) build(method string) (*http.Request, error) {
-	req := &http.Request{Method: method, URL: &url.URL{RawQuery: string(r.query)}, Header: r.header}
+	req := &r.request
+	req.Method, req.URL, req.Header, r.url.RawQuery = method, &r.url, r.header, string(r.query)
 	r.writePath(req.URL)
 	switch {
 	case len(r.files) > 0:
@@ -158,10 +161,8 @@ func (r *Request) build(method string) (*http.Request, error) {
 	if r.bodyType != "" && (req.Body != nil || req.Header["Content-Type"] == nil) {
 		req.Header["Content-Type"] = []string{r.bodyType}
 	}
-	if body := r.body; len(body) > 0 {
-		req.ContentLength = int64(len(body))
-		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-		req.Body, _ = req.GetBody()
+	if len(r.body) > 0 {
+		setBody(req, r.body)
 	}
 	return req, nil
 }

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -23,21 +22,8 @@ func openEnded(req *http.Request) bool {
 	return hasBody(req) && (req.ContentLength <= 0 || req.ContentLength > smallBody)
 }
 
-// holdBody makes a small body replayable by reading it into memory. A sender
-// that waits for 100 Continue is left to wait for the instance's.
-func holdBody(req *http.Request) error {
-	if !hasBody(req) || req.GetBody != nil || openEnded(req) || len(req.Header["Expect"]) > 0 {
-		return nil
-	}
-	held := make([]byte, req.ContentLength)
-	_, err := io.ReadFull(req.Body, held)
-	_ = req.Body.Close()
-	req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(held)), nil }
-	req.Body, _ = req.GetBody()
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrRequestBody, err)
-	}
-	return nil
+func wrongLength(stated int64) error {
+	return fmt.Errorf("it is not of the stated length, %d bytes", stated)
 }
 
 var errReclaimed = errors.New("the request body went to another attempt")
@@ -79,7 +65,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	u.read += int64(n)
 	ended := err == io.EOF //nolint:errorlint // a wrapped EOF is a failure
 	if u.length > 0 && (u.read > u.length || ended && u.read < u.length) {
-		n, ended, err = 0, false, fmt.Errorf("it is not of the stated length, %d bytes", u.length)
+		n, ended, err = 0, false, wrongLength(u.length)
 	}
 	if err != nil && !ended && !u.returned {
 		u.err = err

@@ -1,0 +1,108 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+)
+
+// gatherFor is how long a body of unknown length has to turn out small. It is
+// also by how much a true stream starts late.
+const gatherFor = 50 * time.Millisecond
+
+// holdBody makes a small body of a stated length replayable, by reading it into
+// memory. A sender that waits for 100 Continue is left to wait for the instance's.
+func holdBody(req *http.Request) error {
+	if !hasBody(req) || req.GetBody != nil || openEnded(req) || len(req.Header["Expect"]) > 0 {
+		return nil
+	}
+	held := make([]byte, req.ContentLength)
+	_, err := io.ReadFull(req.Body, held)
+	_ = req.Body.Close()
+	setBody(req, held)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrRequestBody, err)
+	}
+	return nil
+}
+
+func setBody(req *http.Request, content []byte) {
+	req.ContentLength = int64(len(content))
+	req.GetBody = func() (io.ReadCloser, error) {
+		if len(content) == 0 {
+			return http.NoBody, nil
+		}
+		return io.NopCloser(bytes.NewReader(content)), nil
+	}
+	req.Body, _ = req.GetBody()
+}
+
+// gatherBody holds a body of unknown length in memory if it is small and comes at
+// once, as most do: many clients send everything in chunks. The request then has
+// a deadline and retries like any other. Otherwise it stays an upload, which
+// begins with what has been read.
+func gatherBody(ctx context.Context, req *http.Request) {
+	if !hasBody(req) || req.ContentLength > 0 || len(req.Trailer) > 0 || len(req.Header["Expect"]) > 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, gatherFor)
+	defer cancel()
+	ahead := &readAhead{ReadCloser: req.Body}
+	req.Body = ahead
+	for ahead.err == nil && len(ahead.held) <= smallBody {
+		ahead.begin()
+		select {
+		case p := <-ahead.pending:
+			ahead.take(p)
+		case <-ctx.Done():
+			return
+		}
+	}
+	if ahead.err == io.EOF && len(ahead.held) <= smallBody { //nolint:errorlint // a wrapped EOF is a failure
+		_ = ahead.Close()
+		setBody(req, ahead.held)
+	}
+}
+
+// A readAhead is a body whose start has been read, or is being read.
+type readAhead struct {
+	io.ReadCloser
+	held    []byte
+	err     error      // what follows held
+	pending chan piece // set while a read is under way
+}
+
+type piece struct {
+	data []byte
+	err  error
+}
+
+// begin starts a read, which closing the body ends if need be.
+func (r *readAhead) begin() {
+	pending, space := make(chan piece, 1), make([]byte, max(len(r.held), 1<<10))
+	r.pending = pending
+	go func() {
+		n, err := r.ReadCloser.Read(space)
+		pending <- piece{space[:n], err}
+	}()
+}
+
+func (r *readAhead) take(p piece) { r.held, r.err, r.pending = append(r.held, p.data...), p.err, nil }
+
+func (r *readAhead) Read(p []byte) (int, error) {
+	if len(r.held) == 0 && r.pending != nil {
+		r.take(<-r.pending)
+	}
+	switch {
+	case len(r.held) > 0:
+		n := copy(p, r.held)
+		r.held = r.held[n:]
+		return n, nil
+	case r.err != nil:
+		return 0, r.err
+	}
+	return r.ReadCloser.Read(p)
+}
