@@ -31,7 +31,7 @@ func eachObserver(b *testing.B, run func(*testing.B, *observe.Observer)) {
 func BenchmarkRequest(b *testing.B) {
 	bare := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusOK) })
 	run := func(b *testing.B, h http.Handler) {
-		w, r := httptest.NewRecorder(), httptest.NewRequest("GET", "/users/7", nil)
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/users/7", nil)
 		r.Pattern = "GET /users/{id}"
 		r.Header.Set("Accept", "*/*")
 		b.ReportAllocs()

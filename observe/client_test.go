@@ -66,7 +66,7 @@ func TestHostsThatNameNoServiceMakeNoSeries(t *testing.T) {
 	o := newObserver(t, observe.Settings{}, observe.Options{})
 	c := newClient(t, o, backend(t, answering(200)))
 	for i := range 20 {
-		if resp, err := c.RoundTrip(httptest.NewRequest("GET", fmt.Sprintf("http://nobody%d/", i), nil)); err == nil {
+		if resp, err := c.RoundTrip(httptest.NewRequest(http.MethodGet, fmt.Sprintf("http://nobody%d/", i), nil)); err == nil {
 			_ = resp.Body.Close()
 			t.Fatal("an unknown service answered")
 		}
@@ -79,7 +79,7 @@ func TestRoutesThatShareANameAndAnAddressAreSummed(t *testing.T) {
 	addr := backend(t, answering(404))
 	c := newClient(t, o, addr)
 	for _, timeout := range []time.Duration{time.Minute, time.Hour} {
-		req := &http.Request{Method: "GET", URL: &url.URL{Path: "/"}}
+		req := &http.Request{Method: http.MethodGet, URL: &url.URL{Path: "/"}}
 		resp, err := c.Forward(req, client.Route{Service: "legacy", URL: &url.URL{Scheme: "http", Host: addr}, ReadTimeout: timeout})
 		if err != nil {
 			t.Fatal(err)

@@ -79,9 +79,15 @@ func TestTheStatusIsWhatTheClientGot(t *testing.T) {
 		handler func(http.ResponseWriter, context.CancelFunc)
 		status  string
 	}{
-		"silent":        {func(http.ResponseWriter, context.CancelFunc) {}, "200"},
-		"early hints":   {func(w http.ResponseWriter, _ context.CancelFunc) { w.WriteHeader(103); w.WriteHeader(201) }, "201"},
-		"too late":      {func(w http.ResponseWriter, _ context.CancelFunc) { _, _ = w.Write([]byte("x")); w.WriteHeader(500) }, "200"},
+		"silent": {func(http.ResponseWriter, context.CancelFunc) {}, "200"},
+		"early hints": {func(w http.ResponseWriter, _ context.CancelFunc) {
+			w.WriteHeader(http.StatusEarlyHints)
+			w.WriteHeader(http.StatusCreated)
+		}, "201"},
+		"too late": {func(w http.ResponseWriter, _ context.CancelFunc) {
+			_, _ = w.Write([]byte("x"))
+			w.WriteHeader(http.StatusInternalServerError)
+		}, "200"},
 		"panic":         {func(http.ResponseWriter, context.CancelFunc) { panic("boom") }, "500"},
 		"client leaves": {func(_ http.ResponseWriter, leave context.CancelFunc) { leave() }, "499"},
 	} {
@@ -151,7 +157,7 @@ func TestTheResponseWriterLosesNothing(t *testing.T) {
 	testkit.Eventually(t, "the hijacked request", func() bool { return strings.Contains(scrape(o), `status="101",uri="/hijack"`) })
 
 	w := &readerFrom{ResponseWriter: httptest.NewRecorder()}
-	if o.Handler(mux).ServeHTTP(w, httptest.NewRequest("GET", "/copy", nil)); !w.used {
+	if o.Handler(mux).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/copy", nil)); !w.used {
 		t.Error("ReadFrom was not passed on")
 	}
 }
@@ -170,7 +176,7 @@ func TestLabelsReachEveryMetric(t *testing.T) {
 
 func TestWhatIsOffMeasuresNothingAndAllocatesNothing(t *testing.T) {
 	o := newObserver(t, observe.Settings{NoMetrics: true}, observe.Options{})
-	h, w, r := o.Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})), httptest.NewRecorder(), httptest.NewRequest("GET", "/", nil)
+	h, w, r := o.Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})), httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
 	if n := testing.AllocsPerRun(100, func() { h.ServeHTTP(w, r) }); n != 0 {
 		t.Errorf("%v allocations", n)
 	}

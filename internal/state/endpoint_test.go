@@ -150,3 +150,15 @@ func TestOwnCommandsShowAndAHungCheckHoldsUpNoPoll(t *testing.T) {
 		t.Errorf("%+v", s.Config)
 	}
 }
+
+// BenchmarkPoll includes the poller's side of the socket.
+func BenchmarkPoll(b *testing.B) {
+	fleet := servicetest.New(b)
+	fleet.StartN(3, app("users", 200))
+	caller := fleet.Start(app("shop", 200))
+	getUser(caller)(b.Context())
+	for b.Loop() {
+		_, body := caller.Get(state.Path)
+		b.SetBytes(int64(len(body)))
+	}
+}

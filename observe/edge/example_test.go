@@ -31,11 +31,11 @@ func ExampleHooks() {
 
 	handler := o.Handler(g)
 	for _, path := range []string{"/users/7", "/coupons/7", "/nowhere"} {
-		handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest("GET", path, nil))
+		handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, path, nil))
 	}
 
 	page := httptest.NewRecorder()
-	o.MetricsHandler().ServeHTTP(page, httptest.NewRequest("GET", "/metrics", nil))
+	o.MetricsHandler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	for line := range strings.Lines(page.Body.String()) {
 		if strings.HasPrefix(line, "virga_gateway") || strings.HasPrefix(line, "http_server_requests_seconds_count") {
 			fmt.Print(line)
