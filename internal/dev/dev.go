@@ -104,7 +104,7 @@ func Run(ctx context.Context, opts Options) error {
 	defer f.janitor.close()
 
 	f.running = &running{}
-	defer f.running.stop()
+	defer f.stopServers()
 	if err := f.startServers(ctx, opts.Keys); err != nil {
 		return err
 	}

@@ -155,13 +155,13 @@ func TestLabelsAreDistinctAndAligned(t *testing.T) {
 		l.output(label, "x")
 	}
 	l.trouble(ownLabel, "one\ntwo")
-	var got string
+	var got strings.Builder
 	for line := range strings.Lines(out.String()) {
-		got += line[len("00:00:00 "):]
+		got.WriteString(line[len("00:00:00 "):])
 	}
 	const want = "größe     | x\ngateway#2 | x\ngateway#3 | x\ndev#2     | x\ndev       | ==> one\ndev       |     two\n"
-	if got != want {
-		t.Errorf("got\n%swant\n%s", got, want)
+	if got.String() != want {
+		t.Errorf("got\n%swant\n%s", &got, want)
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	"github.com/virga/virga/configcenter"
-	"github.com/virga/virga/internal/springkeys"
 	"github.com/virga/virga/internal/springkeys/serverkeys"
 )
 
@@ -25,9 +24,8 @@ func (s *supervisor) placeDoors(ctx context.Context, p *process) (moved bool) {
 	if err != nil {
 		return false // the service says why, and keeps what it had
 	}
-	r := springkeys.NewReader(snapshot)
-	own, management := serverkeys.NamedPorts(r)
-	if err := r.Err(); err != nil {
+	own, management, err := serverkeys.NamedPorts(snapshot)
+	if err != nil {
 		s.log.trouble(s.label, "%v", err)
 		return false
 	}

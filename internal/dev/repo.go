@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -78,22 +79,26 @@ func (f *fleet) refresh(ctx context.Context, changed string) {
 		f.log.trouble(configName, "%s changed, but no refresh was sent: %v", changed, err)
 		return
 	}
-	appOf := func(id string) string {
-		app, _, _ := strings.Cut(id, ":")
-		return app
+	// Instances that fare alike share a line. The key is why they kept what they had.
+	outcomes := map[string][]string{}
+	add := func(id, reason string) {
+		if app, _, _ := strings.Cut(id, ":"); !slices.Contains(outcomes[reason], app) {
+			outcomes[reason] = append(outcomes[reason], app)
+		}
 	}
-	var refreshed []string
 	for _, ack := range report.Acks {
-		if ack.Error != "" {
-			f.log.trouble(configName, "%s changed, but %s keeps what it had: %s", changed, appOf(ack.Origin), ack.Error)
-		} else if ack.Version != "" { // otherwise it is no client of the config server
-			refreshed = append(refreshed, appOf(ack.Origin))
+		if ack.Version != "" || ack.Error != "" { // otherwise it is no client of the config server
+			add(ack.Origin, ack.Error)
 		}
 	}
 	for _, id := range report.Pending {
-		f.log.trouble(configName, "%s changed, but %s has not answered", changed, appOf(id))
+		add(id, "no answer yet")
 	}
-	if len(refreshed) > 0 {
-		f.log.note(configName, "%s changed; refreshed %s", changed, strings.Join(slices.Compact(refreshed), ", "))
+	for _, reason := range slices.Sorted(maps.Keys(outcomes)) {
+		if apps := strings.Join(outcomes[reason], ", "); reason == "" {
+			f.log.note(configName, "%s changed; refreshed %s", changed, apps)
+		} else {
+			f.log.trouble(configName, "%s changed, but not for %s: %s", changed, apps, reason)
+		}
 	}
 }

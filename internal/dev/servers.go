@@ -61,7 +61,7 @@ type running struct {
 	stops    []func()
 }
 
-func (r *running) stop() {
+func (r *running) stopServers() {
 	for _, stop := range slices.Backward(r.stops) {
 		stop()
 	}
@@ -151,7 +151,7 @@ func (f *fleet) startServer(ctx context.Context, s Server, userKeys []string) (s
 		keys[serverkeys.KeyFolder] = cmp.Or(f.repo, f.temp)
 		flags = slices.DeleteFunc(slices.Clone(userKeys), func(flag string) bool { return !serverkeys.ForConfigServer(keyOf(flag)) })
 		environ = slices.DeleteFunc(os.Environ(), func(entry string) bool { return !serverkeys.ForConfigServer(keyOfVariable(entry)) })
-		fallthrough
+		keys[serverkeys.KeyLogLevel] = "error" // its clients repeat what it would warn of
 	default:
 		keys[serverkeys.KeyLogLevel] = "warn"
 	}

@@ -56,11 +56,11 @@ func tree(dir string, wanted func(name string) bool) func(func(string)) {
 func walk(dir string, wanted, enter func(name string) bool) func(func(string)) {
 	return func(found func(string)) {
 		entries := 0
-		_ = fs.WalkDir(os.DirFS(dir), ".", func(path string, e fs.DirEntry, err error) error {
+		_ = fs.WalkDir(os.DirFS(dir), ".", func(path string, e fs.DirEntry, _ error) error {
 			switch entries++; {
 			case entries > maxTreeEntries:
 				return fs.SkipAll
-			case err != nil || path == ".":
+			case path == ".": // e is nil if it cannot be read, and then it has no files
 			case e.IsDir() && !enter(e.Name()):
 				return fs.SkipDir
 			case !e.IsDir() && wanted(e.Name()):

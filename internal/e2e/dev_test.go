@@ -325,7 +325,7 @@ shop.own: own-1
 	w.expect(`config +\| ==> config-repo/application.yml changed; refreshed billing, gateway, orders`)
 	w.says(gateway+"/orders/say", "shared-2")
 	w.write("config-repo/orders.yml", "shop.limit: many")
-	w.expect(`config +\| ==> config-repo/orders.yml changed, but orders keeps what it had: .*orders.yml:1: shop.limit`)
+	w.expect(`config +\| ==> config-repo/orders.yml changed, but not for orders: .*orders.yml:1: shop.limit`)
 	w.write("config-repo/orders.yml", "shop.limit: 3")
 	w.expect(`refreshed billing, gateway, orders`)
 

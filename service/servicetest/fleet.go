@@ -193,7 +193,7 @@ func (f *Fleet) configFolder() string {
 	f.t.Helper()
 	return f.folder.get(func() string {
 		// t.TempDir puts the test's name in the path, whose braces would be placeholders.
-		dir, err := os.MkdirTemp("", "virga-servicetest-") //nolint:usetesting // see above
+		dir, err := os.MkdirTemp("", "virga-servicetest-")
 		if err != nil {
 			f.t.Fatalf("servicetest: %v", err)
 		}

@@ -1,6 +1,7 @@
 package servicetest_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -381,7 +382,7 @@ func TestServersCanBeTakenAway(t *testing.T) {
 	expect(t, first, "/", 200, "fee 1!")
 }
 
-// A spy stands in for a test that is expected to fail.
+// A spy stands in for a test whose log, failure or end is to be observed.
 type spy struct {
 	testing.TB
 	mu       sync.Mutex
@@ -402,15 +403,22 @@ func (s *spy) Fatalf(format string, args ...any) {
 	runtime.Goexit()
 }
 
+func (s *spy) Helper()                  {}
+func (s *spy) Context() context.Context { return context.Background() }
+
+func (s *spy) finish() {
+	for _, fn := range s.cleanups {
+		fn()
+	}
+}
+
 // spyOn runs a whole test, and returns its log.
 func spyOn(t *testing.T, test func(*servicetest.Fleet), opts ...servicetest.Option) *strings.Builder {
 	s := &spy{TB: t}
 	var running sync.WaitGroup
 	running.Go(func() { test(servicetest.New(s, opts...)) })
 	running.Wait()
-	for _, fn := range s.cleanups {
-		fn()
-	}
+	s.finish()
 	return &s.log
 }
 
@@ -487,7 +495,7 @@ func BenchmarkFleet(b *testing.B) {
 				if c.gateway {
 					fleet.Gateway()
 				}
-				s.cleanups[0]()
+				s.finish()
 			}
 		})
 	}

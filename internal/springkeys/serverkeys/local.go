@@ -4,6 +4,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/props"
 	keys "github.com/virga/virga/internal/springkeys"
 )
@@ -83,9 +84,10 @@ func (w Wiring) Keys() map[string]string {
 func PortKeys() []string { return []string{keys.KeyPort, keys.KeyManagementPort, oldManagementPort} }
 
 // NamedPorts reads those keys. A port that none names is zero.
-func NamedPorts(r *keys.Reader) (own, management int) {
-	port := keys.Int(0, math.MaxUint16)
-	return keys.Or(r, 0, port, keys.KeyPort), keys.Or(r, 0, port, keys.KeyManagementPort, oldManagementPort)
+func NamedPorts(snapshot *configcenter.Snapshot) (own, management int, err error) {
+	r, port := keys.NewReader(snapshot), keys.Int(0, math.MaxUint16)
+	own, management = keys.Or(r, 0, port, keys.KeyPort), keys.Or(r, 0, port, keys.KeyManagementPort, oldManagementPort)
+	return own, management, r.Err()
 }
 
 // DevPortKey returns the key that moves one of the servers of "virga dev".
