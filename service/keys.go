@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -47,12 +48,13 @@ func (s *Service) findings(snapshot *configcenter.Snapshot) []check.Finding {
 	s.readFixed(r)
 	live := s.readLive(r)
 	r.Accept(s.claimed.all()...)
-	findings := check.Keys(r)
-	if s.app.Role != string(springkeys.PartRegistry) {
+	part := cmp.Or(springkeys.Part(s.app.Role), springkeys.PartService)
+	findings := check.Keys(r, part)
+	if part != springkeys.PartRegistry {
 		findings = append(findings, check.Registry(snapshot)...)
 	}
 	// A gateway's calls follow from its routes, and the other servers make none.
-	if s.app.Role == "" {
+	if part == springkeys.PartService {
 		findings = append(findings, check.Budgets(check.NewPlanner(snapshot, live.client, live.commands, s.app.Edge).Calls())...)
 	}
 	return findings

@@ -113,7 +113,7 @@ func keyWarning(line proc.Line, given []string) string {
 	if !slices.ContainsFunc(given, func(arg string) bool { return strings.HasPrefix(arg, "--"+key+"=") }) {
 		return ""
 	}
-	return key + ": " + line.Message
+	return strings.TrimSuffix(key+": "+line.Message+"; "+attributesOf(line).Fix, "; ")
 }
 
 // stop ends every process, the registry last, so that the others can leave it.
@@ -130,7 +130,7 @@ func stop(p *proc.Process) {
 	_ = p.Stop(ctx) // its work is done; how it ends changes nothing
 }
 
-func attributesOf(line proc.Line) (attributes struct{ Key, Error string }) {
+func attributesOf(line proc.Line) (attributes struct{ Key, Fix, Error string }) {
 	_ = json.Unmarshal([]byte(line.Raw), &attributes) // a line with a message is JSON
 	return attributes
 }

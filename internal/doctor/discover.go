@@ -58,6 +58,11 @@ func (f folder) paths(keep func(name string) bool) (paths []string) {
 	return paths
 }
 
+// bootstraps reports whether f has a file that only a service would.
+func (f folder) bootstraps() bool {
+	return slices.ContainsFunc(f.files, func(name string) bool { return stemOf(name) == "bootstrap" })
+}
+
 // discover returns the applications at a path.
 func discover(path string) ([]*application, error) {
 	info, err := os.Stat(path)
@@ -95,11 +100,10 @@ func (s *search) visit(path string, inProject bool) error {
 	resources := filepath.Base(path) == "resources" && filepath.Base(filepath.Dir(path)) == "main"
 	own := f.paths(serviceFile.MatchString)
 	others := len(f.files) > len(own)
-	bootstraps := slices.ContainsFunc(f.files, func(name string) bool { return strings.HasPrefix(name, "bootstrap.") })
 	inProject = inProject || f.project || resources
 
 	switch {
-	case f.project || resources || len(own) > 0 && (!others || bootstraps) && !hasSearchPaths(f):
+	case f.project || resources || len(own) > 0 && (!others || f.bootstraps()) && !hasSearchPaths(f):
 		config, isOwn := configFolder(f)
 		if own = append(own, config...); len(own) > 0 {
 			s.apps = append(s.apps, serviceApplication(path, own))
@@ -150,7 +154,7 @@ func holdsProjects(f folder) bool {
 // that has other applications' files too is a repository, and not its own.
 func configFolder(f folder) (files []string, own bool) {
 	config, err := readFolder(filepath.Join(f.path, "config"))
-	if files = config.paths(serviceFile.MatchString); err != nil || len(files) < len(config.files) && !config.project {
+	if files = config.paths(serviceFile.MatchString); err != nil || len(files) < len(config.files) && !config.project && !config.bootstraps() {
 		return nil, false
 	}
 	for _, sub := range config.subfolders() {

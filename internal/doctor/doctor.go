@@ -78,7 +78,7 @@ func merge(exams []*exam) []Finding {
 	for _, e := range exams {
 		for _, f := range e.findings {
 			// A shared key earns its place if any application acts on it.
-			if f.Idle && used[placeOf(f)] || slices.Contains(found[f], e) {
+			if f.Idle && used[placeOf(f)] || len(found[f]) > 0 && found[f][len(found[f])-1] == e {
 				continue
 			}
 			if found[f] == nil {

@@ -141,7 +141,7 @@ func TestRoutes(t *testing.T) {
 			[]string{":3 error|30000 ms"}},
 		"no retry":        {one("zuul.retryable=false", "ribbon.OkToRetryOnAllOperations=true"), nil},
 		"Feign's keys":    {one("zuul.prefix=/a", "feign.client.config.default.readTimeout=1"), []string{":2 warning|only Ribbon's"}},
-		"tuning no route": {one("zuul.routes.a=/a/**", "virga.gateway.routes.b.max-body-size=1KB"), []string{":2 warning|no route of this name"}},
+		"tuning no route": {one("zuul.prefix=/a", "virga.gateway.routes.b.max-body-size=1KB"), []string{":2 warning|no route of this name"}},
 	} {
 		t.Run(name, func(t *testing.T) { expect(t, c.files, c.want...) })
 	}

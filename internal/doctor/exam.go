@@ -52,7 +52,7 @@ func examine(ctx context.Context, app *application, profile string, flags []stri
 	for p := range s.All("") {
 		e.places[place{p.Source, p.Key, p.Line}] = r.Used(p) || app.referenced[props.Canonical(p.Key)]
 	}
-	e.add(check.Keys(r)...)
+	e.add(check.Keys(r, part)...)
 
 	switch part {
 	case springkeys.PartService:

@@ -12,20 +12,20 @@ import (
 
 const notActedOn = "virga does not act on this key"
 
-// Keys reports on the properties that r, which has read all that the program
+// Keys reports on the properties that r, which has read all that the given part
 // does, has left: those that are misspelt, misplaced or without effect.
-func Keys(r *springkeys.Reader) []Finding {
+func Keys(r *springkeys.Reader, part springkeys.Part) []Finding {
 	var findings []Finding
 	guesser := newGuesser()
 	for p := range r.Snapshot().All("") {
-		if f, found := judgeKey(r, guesser, p); found {
+		if f, found := judgeKey(r, part, guesser, p); found {
 			findings = append(findings, f)
 		}
 	}
 	return findings
 }
 
-func judgeKey(r *springkeys.Reader, g *guesser, p configcenter.Property) (Finding, bool) {
+func judgeKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configcenter.Property) (Finding, bool) {
 	if r.Used(p) {
 		if f, found := misspeltDefault(p); found {
 			return f, true
@@ -47,7 +47,10 @@ func judgeKey(r *springkeys.Reader, g *guesser, p configcenter.Property) (Findin
 	if isKnown && known.Part == springkeys.PartLoader {
 		return Finding{}, false
 	}
-	if why, fix := inactive(r.Snapshot(), k, known); isKnown && why != "" {
+	if why, fix := inactive(r.Snapshot(), part, known); isKnown && why != "" {
+		if strings.HasSuffix(known.Key, ".enabled") && isOff(p) {
+			return Finding{}, false // it turns off what is off
+		}
 		return idle(why, fix)
 	}
 	if a, ok := adviceFor(k); ok {
@@ -82,23 +85,23 @@ func isOff(p configcenter.Property) bool {
 }
 
 // inactive says why a key that virga knows was not read.
-func inactive(s *configcenter.Snapshot, k key, known springkeys.KnownKey) (why, fix string) {
+func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.KnownKey) (why, fix string) {
 	has := func(key string) bool { p, ok := s.Lookup(key); return ok && p.Value != "" }
 	under := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(known.Key, prefix) })
 	}
 	switch {
-	case known.Part == springkeys.PartGateway && under("spring.security.", "security."):
-		return "only the gateway verifies tokens, so this service admits any caller", "verify tokens at the gateway, or in your own middleware"
-	case under("virga.gateway.routes.") && len(s.Names("zuul.routes")) > 0 && len(s.Names("zuul.routes."+k.written[3])) == 0 && !has("zuul.routes."+k.written[3]):
+	case part == springkeys.PartGateway && under("virga.gateway.routes."):
 		return "zuul.routes has no route of this name", "declare the route, even an automatic one"
-	case known.Part != springkeys.PartService:
+	case part != springkeys.PartGateway && under("spring.security.oauth2.", "security.oauth2."):
+		return "only the gateway verifies tokens", "verify them at the gateway, or in your own middleware"
+	case known.Part != springkeys.PartService && known.Part != part:
 		return "only " + cmp.Or(serverNames[known.Part], "the "+string(known.Part)) + " reads it", ""
 	case under("spring.cloud.consul.", "virga.consul.") && !has("spring.cloud.consul.host"):
 		return "Consul is not in use, since spring.cloud.consul.host has no default", "to use Consul, set spring.cloud.consul.host"
 	case under("eureka.") && has("spring.cloud.consul.host"):
 		return "the registry is Consul, since spring.cloud.consul.host is set", ""
-	case under("feign.", "spring.cloud.openfeign.") && known.Key != "feign.client.config.*.url":
+	case part == springkeys.PartGateway && under("feign.", "spring.cloud.openfeign."):
 		return "like Zuul, the gateway takes only Ribbon's keys", "use ribbon.* or SERVICE.ribbon.*"
 	}
 	return "", ""

@@ -29,7 +29,7 @@ func say(t *testing.T, lines string) string {
 	r := springkeys.NewReader(s)
 	springkeys.Service(r, false)
 	var said []string
-	for _, f := range Keys(r) {
+	for _, f := range Keys(r, springkeys.PartService) {
 		said = append(said, f.Level.String()+": "+f.Message+"; "+f.Fix)
 	}
 	return strings.Join(said, "\n")
@@ -131,6 +131,12 @@ func TestAKeyThatIsMerelyInactiveIsNoTypo(t *testing.T) {
 		if got := say(t, lines); !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, want %q", lines, got, want)
 		}
+	}
+}
+
+func TestTurningOffWhatIsOffIsNotReported(t *testing.T) {
+	if got := say(t, "spring.cloud.consul.enabled=false\nfeign.compression.request.enabled=off"); got != "" {
+		t.Error(got)
 	}
 }
 
