@@ -128,7 +128,7 @@ func misplacedRibbon(p configcenter.Property) (Finding, bool) {
 	return At(p, Warning, "this looks misindented: it is taken for the key of a service called "+service, "write ribbon."+rest+", or put only a service's name before that"), true
 }
 
-// misspeltDefault finds the like of hystrix.command.defualt, which is read as a name.
+// misspeltDefault finds the like of hystrix.command.defsult, which is read as a name.
 func misspeltDefault(p configcenter.Property) (Finding, bool) {
 	k := parseKey(p.Key)
 	for i := 2; i < len(k.levels)-1; i++ {

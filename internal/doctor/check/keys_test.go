@@ -66,7 +66,7 @@ func TestTheNearestKeyIsSuggested(t *testing.T) {
 		"eureka.client.server.waitTimeInMsWhenSyncEmpty":         "eureka.server.wait-time-in-ms-when-sync-empty",
 		"spring.cloud.consul.discovery.helth-check-path":         "spring.cloud.consul.discovery.health-check-path",
 
-		"hystrix.command.defualt.execution.isolation.thread.timeoutInMilliseconds": timeout,
+		"hystrix.command.defsult.execution.isolation.thread.timeoutInMilliseconds": timeout,
 		"hystrix.command.execution.isolation.thread.timeoutInMilliseconds":         timeout,
 		"hystrix.command.default.execution.timeoutInMilliseconds":                  timeout,
 		"hystrix.command.default.timeoutInMilliseconds":                            timeout,
