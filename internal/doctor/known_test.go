@@ -173,8 +173,11 @@ func TestKnownKeysAreThoseThatTheReadersAskFor(t *testing.T) {
 // A reader that the doctor does not call would have its keys reported as idle,
 // and missing from the reference.
 func TestEveryReaderIsCalled(t *testing.T) {
-	readers, called := map[string]string{}, map[string]bool{"Service": true, "Read": true, "GatewayClient": true, "Client": true, "DevPort": true}
+	readers, called := map[string]string{}, map[string]bool{"Service": true, "Read": true, "GatewayClient": true, "Client": true}
 	for _, file := range slices.Concat(sources(t, "../springkeys"), sources(t, "../springkeys/serverkeys")) {
+		if filepath.Base(file) == "local.go" {
+			continue // the readers of virga dev, which is no service
+		}
 		tree, err := parser.ParseFile(token.NewFileSet(), file, nil, 0)
 		if err != nil {
 			t.Fatal(err)
