@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/virga/virga/internal/cause"
 	"github.com/virga/virga/internal/names"
 	"github.com/virga/virga/internal/state"
 	"github.com/virga/virga/registry"
@@ -195,7 +196,7 @@ func (a *asker) failureOf(err error) *failure {
 	case errors.Is(err, context.DeadlineExceeded), isNet && op.Timeout():
 		return &failure{silent: true, note: fmt.Sprintf("No answer within %v.", a.settings.Timeout)}
 	case isNet:
-		return &failure{silent: true, note: sentence(op.Err.Error())}
+		return &failure{silent: true, note: sentence(cause.Of(op))}
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return &failure{silent: true, note: "It closed the connection."}
 	default:

@@ -15,8 +15,6 @@ import (
 const (
 	// maxAsking is high enough that a zone of silent instances holds up no others.
 	maxAsking = 512
-	// beats is how many times in an interval requests are started.
-	beats = 20
 	// warmUp is how many beats the first snapshot gives the instances to answer.
 	warmUp = 4
 )
@@ -56,6 +54,9 @@ func newCollector(s Settings, l *listing) *collector {
 	return &collector{settings: s, listing: l, asker: newAsker(s), journal: newJournal()}
 }
 
+// beat is how often requests are started.
+func (c *collector) beat() time.Duration { return min(c.settings.Interval, time.Second) / 20 }
+
 // run collects from a clean slate until ctx ends or publish returns false.
 func (c *collector) run(ctx context.Context, publish func(*snapshot) bool) {
 	ctx, cancel := context.WithCancel(ctx)
@@ -72,7 +73,7 @@ func (c *collector) run(ctx context.Context, publish func(*snapshot) bool) {
 		answer
 	}
 	answers := make(chan answered, maxAsking)
-	beat := c.settings.Interval / beats
+	beat := c.beat()
 	ticker := time.NewTicker(beat)
 	defer ticker.Stop()
 	limiter := rate.NewLimiter(rate.Limit(c.settings.Rate), 1+int(2*beat.Seconds()*float64(c.settings.Rate)))
@@ -141,7 +142,7 @@ func (c *collector) takeDue(now time.Time, limiter *rate.Limiter) (due []*member
 			if c.asking == maxAsking || !limiter.AllowN(now, 1) {
 				break
 			}
-			m.asking, m.due = true, now.Add(c.settings.Interval-c.settings.Interval/beats/2)
+			m.asking, m.due = true, now.Add(c.settings.Interval-c.beat()/2)
 			c.asking++
 			due = append(due, m)
 		}

@@ -62,6 +62,6 @@ func (r *route) judge(target *service, l *link) {
 	case target.Up == 0:
 		r.Level, r.Status = bad, "None up"
 	default:
-		r.Status = fmt.Sprintf("%d of %d up", target.Up, target.Instances)
+		r.Level, r.Status = target.Level, fmt.Sprintf("%d of %d up", target.Up, target.Instances)
 	}
 }

@@ -165,6 +165,9 @@ func describe(m *member, o *opinion) *instance {
 	case !inst.down:
 		inst.Level, inst.Health = unknown, "Not asked yet"
 	}
+	if inst.down {
+		inst.Latency = 0 // an estimate is then only a penalty
+	}
 	if o.ejections > 0 {
 		inst.ail(warn, "Ejected", ailment{one: "is ejected", many: "are ejected", detail: fmt.Sprintf(
 			"Left out by %s of %s after repeated failures.", plural(o.ejections, "instance"), strings.Join(head(o.ejectedBy, 3), ", "))})

@@ -13,7 +13,7 @@ import (
 
 const (
 	accountPath = "/api/v1/business/get/11"
-	offerPath   = "/api/v1/business/coupons?total=100"
+	offerPath   = "/api/v1/business/coupons?total=200"
 
 	// Ten customers a second are five times what a breaker needs to judge by.
 	customerGap     = 100 * time.Millisecond

@@ -306,6 +306,7 @@ shop.own: own-1
 	w.edit("billing/main.go", `"flag"`, `"flag"; _ "example.test/shop/later"`)
 	w.write("billing/new_test.go", "")
 	gateway := w.startDev("orders", "./billing/")
+	dashboard := w.expect(`dashboard +\| ==> ready at (\S+)`)
 
 	w.expect(`billing +\| ==> the build failed; it will start once that is mended`)
 	w.write("later/later.go", "package later\n")
@@ -318,7 +319,7 @@ shop.own: own-1
 	w.expect(`billing +\| ==> ready`)
 	awaitBody(t, gateway+"/orders/say", "shared-1 own-1")
 	w.says(gateway+"/orders/ask/billing", "shared-1 billed")
-	awaitBody(t, w.expect(`dashboard +\| ==> ready at (\S+)`)+"/api/view", `"from":"orders","to":"billing"`)
+	awaitBody(t, dashboard+"/api/view", `"from":"orders","to":"billing"`)
 	testkit.Eventually(t, "word of the taken port", func() bool { return w.logged("which its configuration names: bind: address already in use") == 1 })
 
 	w.write("config-repo/application.yml", "shop.shared: shared-2")

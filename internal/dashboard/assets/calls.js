@@ -45,7 +45,7 @@ function attempts(call) {
   // A deadline far beyond the attempts would squeeze them into a sliver.
   const near = call.deadline > 0 && call.deadline < 20 * last;
   const rows = call.attempts.map((a, i) => ({
-    label: [h("b", a.hedge ? "hedge" : `#${i + 1}`), " ", code(a.addr)],
+    label: [h("b", a.hedge ? "hedge" : i ? "retry" : "first"), " ", code(a.addr)],
     bars: [{ from: a.from, to: a.from + a.duration, kind: a.level }],
     note: `${a.outcome}, ${duration(a.duration)}`,
     level: a.level,

@@ -11,11 +11,11 @@ function plot(points, label, ...shapes) {
     h("title", label), h("path.axis", { d: `M0 ${HEIGHT}H${points}` }), shapes);
 }
 
-// steps traces the values from left to right, each one unit wide.
+// steps traces the values from left to right, each one unit wide, with a gap for null.
 function steps(values, top, points) {
   const y = (value) => (HEIGHT - (top ? ((HEIGHT - 6) * value) / top : 0)).toFixed(1);
   const left = points - values.length;
-  return values.map((value, i) => `${i ? "V" : `M${left} `}${y(value)}h1`).join("");
+  return values.map((value, i) => (value === null ? "" : `${values[i - 1] == null ? `M${left + i} ` : "V"}${y(value)}h1`)).join("");
 }
 
 const area = (values, top, points) => values.length > 0 && `${steps(values, top, points)}V${HEIGHT}H${points - values.length}z`;
@@ -30,7 +30,7 @@ export function trafficChart({ rate: all, failing, open }, points) {
     h("path.tripped", { d: tripped }));
 }
 
-export function latencyChart({ wait }, points) {
+export function latencyChart({ wait, rate: calls }, points) {
   const top = Math.max(0, ...wait);
-  return plot(points, `Up to ${duration(top)}`, h("path.line", { d: steps(wait, top, points) }));
+  return plot(points, `Up to ${duration(top)}`, h("path.line", { d: steps(wait.map((ms, i) => (calls[i] ? ms : null)), top, points) }));
 }

@@ -31,7 +31,7 @@ export function controls({ demo, totals }, refusal, send) {
     h("section.card",
       h("h2", "New coupon recommender"),
       choice("New coupon recommender", "coupons", switches, demo.coupons),
-      h("p.detail", { id: "offer" }, demo.offer ? [`A basket of 100 gets `, h("b", `${demo.offer.percentOff}% off`), ` from the ${demo.offer.recommender} one. `] : "",
+      h("p.detail", { id: "offer" }, demo.offer ? [`A basket of 200 gets `, h("b", `${demo.offer.percentOff}% off`), ` from the ${demo.offer.recommender} one. `] : "",
         "The switch travels by ", h("a", { href: href({ page: "config" }) }, "config server and bus"), ".")));
 }
 

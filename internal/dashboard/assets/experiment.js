@@ -5,13 +5,17 @@ import { duration, number } from "./format.js";
 import { badge, code, empty, heading, stat } from "./widgets.js";
 import { timeline } from "./timeline.js";
 
-const outcomes = { end: "finished", fallback: "fell back", cancelled: "cancelled" };
+const outcomes = {
+  end: { words: "finished", level: "ok" },
+  fallback: { words: "fell back", level: "warn" },
+  cancelled: { words: "cancelled", level: "unknown" },
+};
 
 export function experimentPage({ demo }) {
   if (!demo) return empty("The experiment is part of the demo", "Run ", code("virga demo --serve"), " to see it.");
-  const end = 1.02 * Math.max(1, ...demo.experiment.flatMap((run) => run.spans ?? []).map((s) => s.to));
+  const end = Math.max(1, ...demo.experiment.flatMap((run) => run.spans ?? []).map((s) => s.to));
   return [
-    heading("The timeout experiment", "One call to a provider that is too slow, under three configurations. Each was just measured on processes of its own."),
+    heading("The timeout experiment", "One call to a provider that is too slow, under three configurations. Each is measured on processes of its own."),
     demo.experiment.map((run, i) => h("section.card.run", { key: run.name },
       h("header", h("div", h("h2", `${i + 1}. ${run.name}`), h("p.detail", run.about)),
         run.spans && badge(run.answer === "real user" ? "ok" : "warn", `The customer got: ${run.answer}`)),
@@ -22,14 +26,13 @@ export function experimentPage({ demo }) {
 }
 
 function measured({ spans, cost }, end) {
-  const rows = spans.map((s) => ({
-    label: s.label,
-    bars: [
-      s.from < cost.wait && { from: s.from, to: Math.min(s.to, cost.wait), kind: { end: "ok", fallback: "warn", cancelled: "unknown" }[s.outcome] },
-      s.to - cost.wait > end / 200 && { from: Math.max(s.from, cost.wait), to: s.to, kind: "wasted" },
-    ].filter(Boolean),
-    note: `${outcomes[s.outcome]} at ${duration(s.to)}`,
-  }));
+  const rows = spans.map(({ label, from, to, outcome }) => {
+    const late = to - cost.wait > end / 200;
+    const bars = late
+      ? [from < cost.wait && { from, to: cost.wait, kind: "unknown" }, { from: Math.max(from, cost.wait), to, kind: "wasted" }]
+      : [{ from: Math.min(from, to - end / 100), to, kind: outcomes[outcome].level }];
+    return { label, bars: bars.filter(Boolean), note: `${outcomes[outcome].words} at ${duration(to)}` };
+  });
   return [
     timeline(rows, end, { at: cost.wait, label: `caller leaves at ${duration(cost.wait)}` }),
     h("dl.stats",

@@ -17,7 +17,7 @@ export function servicePage(view, at) {
     h("section.card.verdict", { class: level },
       h("div.summary",
         h("div.headline", mark(level, { spoken: true }),
-          h("div", h("h1", at.service, s?.role && chip(s.role)), h("p", h("a", { href: href({ page: "services" }) }, "All services")))),
+          h("div", h("h1", at.service, s?.role && s.role !== s.name && chip(s.role)), h("p", h("a", { href: href({ page: "services" }) }, "All services")))),
         s && h("dl.stats",
           stat("Instances up", number(s.up), `of ${number(s.instances)}`, s.up < s.instances && "warn"),
           stat("Calls in/s", s.called ? rate(s.rate) : NONE),

@@ -12,7 +12,7 @@ export function servicesPage(view, at) {
     heading("Services", "Everything in the registry, with the troubled first.", at, "Filter by name, zone or address"),
     h("section.card",
       services.total === 0 ? noMatch(at) || nothingYet(view.registry) : table(services.items, (s) => s.name, [
-        ["Service", (s) => h("div.titled", mark(s.level, { spoken: true }), h("div", serviceLink(s.name), s.role && chip(s.role), s.note && h("div.detail", s.note))), "lead"],
+        ["Service", (s) => h("div.titled", mark(s.level, { spoken: true }), h("div", serviceLink(s.name), s.role && s.role !== s.name && chip(s.role), s.note && h("div.detail", s.note))), "lead"],
         ["Instances up", (s) => h("div.census", h("span", `${number(s.up)} of ${number(s.instances)}`), dots(s.levels))],
         ["Zones", (s) => s.zones?.join(", ") || NONE],
         ["Configuration", (s) => (s.versions > 1 ? `${s.versions} versions` : s.version ? code(version(s.version)) : NONE)],
