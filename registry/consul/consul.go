@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 
@@ -135,6 +136,7 @@ type Client struct {
 	reads    chan struct{}
 	shared   *sharedWatch
 	lastUp   lastUp
+	listedOn sync.Map // by id, the node under which the catalog has a registered instance
 }
 
 // New returns a Client without contacting Consul. The caller must Close it, and

@@ -65,7 +65,7 @@ func failing(held *api.AgentServiceChecksInfo, check string) bool {
 // Renew implements [registry.Registrar].
 func (c *Client) Renew(ctx context.Context, inst registry.Instance) error {
 	id := instanceID(inst)
-	return c.consul.Do(ctx, "renew "+id, func(q *api.QueryOptions) error {
+	err := c.consul.Do(ctx, "renew "+id, func(q *api.QueryOptions) error {
 		if check := c.settings.Check; check.TTL == 0 || check.Disabled {
 			return c.held(id, q)
 		}
@@ -76,11 +76,16 @@ func (c *Client) Renew(ctx context.Context, inst registry.Instance) error {
 		}
 		return err
 	})
+	if err == nil && c.dropped(ctx, inst) {
+		return c.consul.Wrap("renew "+id, registry.ErrNotRegistered)
+	}
+	return err
 }
 
 // Deregister implements [registry.Registrar].
 func (c *Client) Deregister(ctx context.Context, inst registry.Instance) error {
 	id := instanceID(inst)
+	c.listedOn.Delete(id)
 	return c.consul.Do(ctx, "deregister "+id, func(q *api.QueryOptions) error {
 		err := c.consul.Agent().ServiceDeregisterOpts(id, q)
 		// An unknown id gives 200, 404 or 500, by version and by whether ACLs are on.
