@@ -34,13 +34,13 @@ type shell struct {
 	bin string // where virga is installed
 }
 
-// newShell opens a terminal in an empty folder, and makes its test parallel.
+// newShell opens a terminal in an empty folder. Its tests run one at a time,
+// since side by side each would compile the same packages.
 func newShell(t *testing.T) *shell {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("builds virga and several services")
 	}
-	t.Parallel()
 	s := &shell{t: t, dir: t.TempDir(), bin: t.TempDir()}
 	s.env = append(os.Environ(),
 		// These are the flags of a release and of the Dockerfile. With them the
