@@ -49,13 +49,14 @@ func serveDemo(t *testing.T, args ...string) (url string) {
 
 func TestANewcomerWatchesABreakerOpenAndClose(t *testing.T) {
 	b := open(t, "about:blank")
-	scale := "0.2"
+	scale, history := "0.2", 1
 	if *screenshots != "" {
-		scale = "1"
+		scale, history = "1", 5
 	}
 	b.do(chromedp.Navigate(serveDemo(t, "--scale", scale)))
 	b.shows("h1", "Nothing is wrong")
 	b.shows(".circuits .name", "Users#Get")
+	b.awaitUpdates(2 * history)
 	b.inspect("healthy")
 
 	b.click("#next")
@@ -64,6 +65,7 @@ func TestANewcomerWatchesABreakerOpenAndClose(t *testing.T) {
 	b.shows(".problems", "Circuit Users#Get is open in shop-business")
 	b.shows(".call .why", "The circuit was open")
 	b.shows(".call .limit", "deadline 1 s")
+	b.awaitUpdates(history)
 	b.inspect("open")
 	b.click("#next")
 	b.shows("h1", "Nothing is wrong")

@@ -91,7 +91,9 @@ addEventListener("keydown", (event) => {
   }
 });
 
-const theme = localStorage.getItem("virga-theme");
-if (theme) document.documentElement.dataset.theme = theme;
 draw();
 feed.ask();
+
+// Last, since a browser that blocks storage throws here.
+const theme = localStorage.getItem("virga-theme");
+if (theme) document.documentElement.dataset.theme = theme;
