@@ -3,6 +3,7 @@ package edge_test
 import (
 	"fmt"
 	"log"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 
