@@ -3,7 +3,6 @@ package client
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,6 +12,7 @@ import (
 	"github.com/go-kit/kit/endpoint"
 
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/unjson"
 	"github.com/virga/virga/resilience"
 )
 
@@ -232,7 +232,7 @@ func decodeResult[Result any](resp *http.Response, body []byte) (result Result, 
 		if len(body) == 0 {
 			break
 		}
-		if err := json.Unmarshal(bytes.TrimPrefix(body, []byte("\uFEFF")), dst); err != nil {
+		if err := unjson.Decode(bytes.TrimPrefix(body, []byte("\uFEFF")), &result); err != nil {
 			var none Result
 			return none, fmt.Errorf("decoding the %d answer, of type %q: %w", resp.StatusCode, resp.Header.Get("Content-Type"), err)
 		}

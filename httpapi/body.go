@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"reflect"
 	"strings"
+
+	"github.com/virga/virga/internal/unjson"
 )
 
 // BindBody reads the request's body into dst: a string or []byte as it is, and
@@ -39,7 +41,7 @@ func BindBody[T any](dst *T, p *Params) {
 	data := bytes.TrimPrefix(buf.Bytes(), []byte("\uFEFF"))
 	if text := bytes.TrimSpace(data); len(text) == 0 || string(text) == "null" && needsValue[T]() {
 		p.Fail(badRequest("missing_body", "a JSON body is required"))
-	} else if err := json.Unmarshal(data, dst); err != nil {
+	} else if err := unjson.Decode(data, dst); err != nil {
 		p.Fail(jsonError(err))
 	}
 }
