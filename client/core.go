@@ -88,6 +88,11 @@ func (r *run) execute(ctx context.Context) (*attempt, error) {
 	}
 
 	for n := 0; r.worthRetrying(a) && sameLeft+nextLeft > 0; n++ {
+		if overloaded(a.response) {
+			if sameLeft = 0; nextLeft == 0 {
+				break
+			}
+		}
 		stay := sameLeft > 0
 		if stay {
 			sameLeft--
@@ -167,9 +172,12 @@ func (r *run) beforeRetry(ctx context.Context, last *attempt, stay bool, n int) 
 	}
 
 	now := time.Now()
-	wait := r.backoff(last, slices.Contains(r.choice.Tried, pick.Addr()), n, now)
+	revisit := slices.Contains(r.choice.Tried, pick.Addr())
+	wait := r.backoff(last, revisit, n, now)
 	deadline, bounded := ctx.Deadline()
 	switch {
+	case revisit && overloaded(last.response):
+		r.gaveUp("no other instance to try")
 	case bounded && deadline.Sub(now) < wait+time.Millisecond,
 		wait > max(r.config.ReadTimeout, r.config.Retry.MaxBackoff):
 		r.gaveUp("no time to retry")

@@ -63,8 +63,11 @@ func (a *attempt) judge(now time.Time) lb.Outcome {
 func (a *attempt) judgeAnswer() lb.Outcome {
 	a.Outcome = Answered
 	if reason, ok := httpapi.Refused(a.response); ok {
-		if a.Outcome = Refused; reason == httpapi.Expired {
+		switch a.Outcome = Refused; reason {
+		case httpapi.Expired:
 			return lb.Canceled
+		case httpapi.Overloaded:
+			return lb.Busy
 		}
 		return lb.Failure
 	}
@@ -75,6 +78,17 @@ func (a *attempt) judgeAnswer() lb.Outcome {
 		return lb.Failure
 	}
 	return lb.Success
+}
+
+// overloaded reports whether resp is the refusal of an instance that sheds load.
+// Such an instance is well, and doing all it can: were its refusals to open a
+// circuit, the calls that it does answer would be lost too.
+func overloaded(resp *http.Response) bool {
+	if resp == nil {
+		return false
+	}
+	reason, _ := httpapi.Refused(resp)
+	return reason == httpapi.Overloaded
 }
 
 // hurried reports whether an instance answered 504 to a deadline that a proxy's

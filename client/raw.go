@@ -206,7 +206,7 @@ func (sc *streamedCall) work(ctx context.Context) (*attempt, error) {
 		return nil, resilience.BadRequest(ErrTimeout)
 	case err != nil:
 		return nil, err
-	case a.hurried():
+	case a.hurried(), overloaded(a.response):
 		return a, errNeutralStatus
 	case unavailable(a.Status), a.Status >= http.StatusInternalServerError && sc.call.run.front != forwardFront:
 		return a, errFailingStatus

@@ -216,9 +216,13 @@ func (m *Method[Args, Result]) exchange(ctx context.Context, c *call, req *http.
 	case resp.StatusCode == http.StatusNotFound && hasResult && (m.api.decode404 || *settings.Decode404):
 		return result, nil
 	}
-	return result, httpapi.ReadError(&http.Response{
+	err = httpapi.ReadError(&http.Response{
 		StatusCode: resp.StatusCode, Header: resp.Header, Body: io.NopCloser(bytes.NewReader(body)),
 	})
+	if overloaded(resp) {
+		err = resilience.Busy(err)
+	}
+	return result, err
 }
 
 func decodeResult[Result any](resp *http.Response, body []byte) (result Result, err error) {

@@ -117,6 +117,10 @@ func (n *node) record(o Outcome, start, now time.Duration, e *Ejection) bool {
 		n.failures.Add(1)
 		n.failRate.Store(rate + (rateScale-rate)/16)
 		return n.fail(now, e)
+	case Busy:
+		n.heard.set(now)
+		n.failRate.Store(rate + (rateScale-rate)/16)
+		return false
 	default:
 		return false
 	}

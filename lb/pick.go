@@ -18,6 +18,9 @@ const (
 	// Canceled means that the caller stopped waiting. That is no failure, but it
 	// does show the instance to be at least this slow.
 	Canceled
+	// Busy means that it turned the request away for lack of capacity. That makes
+	// others preferable, but never ejects it: they would get its load as well.
+	Busy
 )
 
 // A Pick is one attempt on one instance. It must be released, and belongs to

@@ -103,6 +103,25 @@ func isBadRequest(err error) bool {
 	return ok && marked.BadRequest()
 }
 
+// Busy marks an error as the refusal of a dependency that is well but has no
+// capacity to spare. When work returns it, the fallback runs, but the breaker
+// does not count the call. Busy(nil) is nil.
+func Busy(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &busy{err}
+}
+
+type busy struct{ error }
+
+func (e *busy) Unwrap() error { return e.error }
+
+func isBusy(err error) bool {
+	_, ok := errors.AsType[*busy](err)
+	return ok
+}
+
 // Tolerate marks a failure that still has a usable result, such as an
 // upstream's 503 that a proxy passes on. When work returns it, the breaker
 // counts a failure, no fallback runs, and the caller gets the work's value and

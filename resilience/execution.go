@@ -245,6 +245,8 @@ func (e *execution) conclude() {
 		e.outcome = Success
 	case isBadRequest(err):
 		e.outcome, e.cause = Invalid, err
+	case isBusy(err):
+		e.outcome, e.cause = Refused, err
 	case e.caller.Err() != nil || e.callerDeadlineNear():
 		e.blameCaller(err)
 	case e.plan.timeout > 0 && e.elapsed() >= e.plan.timeout:

@@ -21,13 +21,14 @@ const (
 	Invalid                   // the work returned a [BadRequest]
 	Canceled                  // the caller cancelled
 	Expired                   // the caller's deadline left the work too little time
+	Refused                   // the work returned a [Busy]
 	FromCache                 // the request cache answered
 	outcomes
 )
 
 func (o Outcome) String() string {
 	return nameOf(o, "success", "failure", "timeout", "pool-rejected", "semaphore-rejected",
-		"short-circuited", "bad-request", "canceled", "expired", "from-cache")
+		"short-circuited", "bad-request", "canceled", "expired", "refused", "from-cache")
 }
 
 func (o Outcome) failed() bool { return Failure <= o && o <= SemaphoreRejected }

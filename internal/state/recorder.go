@@ -148,7 +148,7 @@ func (r *Recorder) CommandDone(ctx context.Context, e resilience.Event) {
 		outcome = Failed
 	case resilience.Timeout, resilience.Expired:
 		outcome = TimedOut
-	case resilience.PoolRejected, resilience.SemaphoreRejected:
+	case resilience.PoolRejected, resilience.SemaphoreRejected, resilience.Refused:
 		outcome = Rejected
 	case resilience.ShortCircuited:
 		outcome = ShortCircuited
