@@ -12,6 +12,7 @@ import (
 	"github.com/virga/virga/internal/series"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/resilience"
+	"github.com/virga/virga/shed"
 )
 
 // Sources are what an Observer reads when it is scraped. Each may be nil.
@@ -21,6 +22,7 @@ type Sources struct {
 	Registration *registry.Registration
 	Config       *configcenter.Config
 	Bus          *bus.Bus
+	Shedder      *shed.Shedder
 }
 
 // Watch adds the metrics of the sources, which cost nothing between scrapes. It
@@ -41,6 +43,9 @@ func (o *Observer) Watch(s Sources) error {
 	}
 	if s.Config != nil {
 		all = append(all, watchConfig(s.Config))
+	}
+	if s.Shedder != nil {
+		all = append(all, watchShedder(s.Shedder))
 	}
 	if s.Bus != nil {
 		all = append(all, watchBus(s.Bus))
@@ -240,6 +245,22 @@ func watchBus(b *bus.Bus) *collector {
 		received(to, float64(s.Received))
 		malformed(to, float64(s.Malformed))
 		overflows(to, float64(s.Overflows))
+	}
+	return c
+}
+
+func watchShedder(shedder *shed.Shedder) *collector {
+	c := &collector{}
+	var (
+		refused = c.counter("virga_shed_refused_requests_total", "Requests refused because the service was overloaded.")
+		wasted  = c.counter("virga_shed_wasted_requests_total", "Requests that were let in and whose callers gave up.")
+		limited = c.gauge("virga_shed_limited_routes", "Routes on which load is being shed.")
+	)
+	c.read = func(to sink) {
+		s := shedder.Stats()
+		refused(to, float64(s.Refused))
+		wasted(to, float64(s.Wasted))
+		limited(to, float64(len(s.Limits)))
 	}
 	return c
 }

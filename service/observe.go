@@ -55,7 +55,7 @@ func (s *Service) openObserver(ctx context.Context) (err error) {
 }
 
 func (s *Service) watchParts(context.Context) error {
-	return s.observer.Watch(observe.Sources{Client: s.client, Commands: s.commands, Config: s.config, Bus: s.bus})
+	return s.observer.Watch(observe.Sources{Client: s.client, Commands: s.commands, Config: s.config, Bus: s.bus, Shedder: s.shedder})
 }
 
 // laterConfigHooks stand in for the observer's, which can be made only once the

@@ -10,15 +10,16 @@ import (
 )
 
 // route returns what serves the main listener: management, and around the
-// service's own handler the caller's deadline and the request scope.
+// service's own handler the caller's deadline, load shedding and the request
+// scope.
 func (s *Service) route(own http.Handler) http.Handler {
-	inner := own
+	inner := s.shedding(own)
 	if !s.app.Edge {
-		inner = httpapi.Deadline(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		inner = httpapi.Deadline(s.shedding(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			r = r.WithContext(resilience.WithRequestScope(r.Context()))
 			defer func() { observe.SetRoute(w, r.Pattern) }() // a ServeMux sets it only in this copy
 			own.ServeHTTP(w, r)
-		}))
+		})))
 	}
 	observed := s.observer.Handler(inner)
 	work := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -64,7 +65,7 @@ func (s *Service) withManagement(work, own http.Handler) http.Handler {
 			work.ServeHTTP(w, r)
 		case strings.HasPrefix(path, actuator):
 			s.management.ServeHTTP(w, r)
-		case path == "/health" || path == "/refresh" || path == "/bus/refresh" || path == "/hystrix.stream":
+		case isOldManagementPath(path):
 			if !s.serveIfRouted(w, r, work, own) {
 				s.management.ServeHTTP(w, r)
 			}
@@ -72,6 +73,11 @@ func (s *Service) withManagement(work, own http.Handler) http.Handler {
 			work.ServeHTTP(w, r)
 		}
 	})
+}
+
+// isOldManagementPath reports whether Spring Boot 1 served management at path.
+func isOldManagementPath(path string) bool {
+	return path == "/health" || path == "/refresh" || path == "/bus/refresh" || path == "/hystrix.stream"
 }
 
 // serveIfRouted lets work serve r if own has a route for it, and reports

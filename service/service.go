@@ -26,6 +26,7 @@ import (
 	"github.com/virga/virga/observe"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/resilience"
+	"github.com/virga/virga/shed"
 )
 
 // A Service is one instance of a service. Its methods are safe for concurrent
@@ -51,6 +52,7 @@ type Service struct {
 	managementListener net.Listener // nil if management shares listener
 	management         *http.ServeMux
 	traffic            traffic
+	shedder            *shed.Shedder
 
 	self         registry.Instance // as it listens, before a registry's keys
 	hostReason   string
@@ -97,6 +99,7 @@ func (a App) New(ctx context.Context, opts ...Option) (*Service, error) {
 	s.life, s.end = context.WithCancel(context.WithoutCancel(ctx))
 	s.serving, s.stopServing = context.WithCancel(s.life)
 	s.checks = newChecks(s.log)
+	s.shedder = shed.New(shed.Options{Logger: s.log})
 
 	for _, step := range []func(context.Context) error{
 		s.loadConfig, s.listen, s.deriveSettings, s.openObserver, s.openRegistry, s.openClient, s.openBus, s.watchParts,

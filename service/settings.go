@@ -19,6 +19,7 @@ type settings struct {
 	management springkeys.ManagementConfig
 	commands   resilience.Config
 	client     client.Settings
+	shed       bool
 }
 
 func (s *Service) loadConfig(ctx context.Context) error {
@@ -92,6 +93,7 @@ func (s *Service) readLive(r *springkeys.Reader) settings {
 		management: springkeys.Management(r),
 		commands:   springkeys.Hystrix(r),
 		client:     readClient(r, s.opts.rules),
+		shed:       springkeys.Shedding(r),
 	}
 }
 

@@ -37,9 +37,9 @@ var heavy = map[string]string{
 
 const (
 	clientKit  = "registry registry/static lb resilience httpapi"
-	observeKit = clientKit + " client bus configcenter"
+	observeKit = clientKit + " client shed bus configcenter"
 	observeLib = "hystrix go-kit viper nats prometheus otel"
-	serviceKit = clientKit + " client access bus configcenter configcenter/consulkv registry/consul registry/eureka observe observe/otlp"
+	serviceKit = clientKit + " client shed access bus configcenter configcenter/consulkv registry/consul registry/eureka observe observe/otlp"
 	serviceLib = "hystrix go-kit consul viper nats prometheus otel grpc"
 	serversKit = serviceKit + " service gateway gateway/zuul observe/edge bus/server configcenter/server registry/eureka/server"
 	serversLib = serviceLib + " nats-server go-git jwt"
@@ -59,6 +59,7 @@ var rules = map[string]rule{
 	"lb":                     {"registry", "none"},
 	"resilience":             {"", "hystrix go-kit"},
 	"httpapi":                {"", "go-kit"},
+	"shed":                   {"httpapi", "go-kit"},
 	"client":                 {clientKit, "hystrix go-kit"},
 	"gateway":                {clientKit + " client", "hystrix go-kit jwt"},
 	"gateway/zuul":           {serversKit, serversLib},

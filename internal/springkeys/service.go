@@ -29,6 +29,7 @@ func Service(r *Reader, edge bool) ServiceConfig {
 	self := registry.Instance{Service: c.Server.Name, Host: c.Server.Address, Port: c.Server.Port}
 	Observe(r)
 	ConsulKV(r)
+	Shedding(r)
 	c.Bus = Bus(r, self.Service, self.Port)
 	if c.Consul = Consul(r, self); !c.Consul.Enabled {
 		c.Eureka = Eureka(r, self)

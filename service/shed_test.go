@@ -1,0 +1,101 @@
+package service_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/testkit"
+)
+
+// oneAtATime serves /work at 50 calls a second.
+func oneAtATime() http.Handler {
+	busy := make(chan struct{}, 1)
+	mux := http.NewServeMux()
+	mux.HandleFunc("/work", func(_ http.ResponseWriter, r *http.Request) {
+		select {
+		case busy <- struct{}{}:
+			time.Sleep(20 * time.Millisecond)
+			<-busy
+		case <-r.Context().Done():
+		}
+	})
+	return mux
+}
+
+// flood sends /work four times what it can take, until the test ends. The channel
+// gets the first refusal's header.
+func flood(t *testing.T, i instance) <-chan http.Header {
+	refused := make(chan http.Header, 1)
+	transport := &http.Transport{MaxIdleConnsPerHost: 500}
+	call := func() {
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+i.Addr()+"/work", nil)
+		httpapi.SetTimeout(req.Header, time.Second)
+		resp, err := transport.RoundTrip(req)
+		if err != nil {
+			return
+		}
+		defer resp.Body.Close()
+		_, _ = io.Copy(io.Discard, resp.Body)
+		if reason, _ := httpapi.Refused(resp); reason == httpapi.Overloaded && resp.StatusCode == http.StatusServiceUnavailable {
+			select {
+			case refused <- resp.Header:
+			default:
+			}
+		}
+	}
+	for range 5 {
+		call()
+	}
+	var calls sync.WaitGroup
+	calls.Go(func() {
+		ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+		defer cancel()
+		for at := time.Now(); ctx.Err() == nil; at = at.Add(5 * time.Millisecond) {
+			time.Sleep(time.Until(at))
+			calls.Go(call)
+		}
+	})
+	t.Cleanup(func() {
+		calls.Wait()
+		transport.CloseIdleConnections()
+	})
+	return refused
+}
+
+func TestAnOverloadedServiceShedsLoadButStaysManageable(t *testing.T) {
+	t.Parallel()
+	i := launch(t, ledger(oneAtATime()))
+	select {
+	case h := <-flood(t, i):
+		if h.Get("Retry-After") != "1" {
+			t.Errorf("Retry-After = %q", h.Get("Retry-After"))
+		}
+	case <-time.After(testkit.Patience):
+		t.Fatal("nothing was refused")
+	}
+	i.awaitLog(t, "shedding load")
+	i.expect(t, "GET /actuator/health", http.StatusOK, "UP")
+	i.expect(t, "GET /health", http.StatusOK, "UP")
+	if _, metrics := send(t, http.MethodGet, "http://"+i.Addr()+"/actuator/prometheus", ""); !strings.Contains(metrics, "\nvirga_shed_refused_requests_total") {
+		t.Error("the metrics do not count refusals")
+	}
+}
+
+func TestSheddingCanBeTurnedOff(t *testing.T) {
+	t.Parallel()
+	i := launch(t, ledger(oneAtATime()), "--virga.shed.enabled=false")
+	select {
+	case <-flood(t, i):
+		t.Error("a request was refused")
+	case <-time.After(3 * time.Second):
+	}
+	if strings.Contains(i.log.String(), "virga.shed") {
+		t.Error("the key was reported as having no effect")
+	}
+}
