@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync"
 )
 
 // A Live is a value that follows the configuration. It lasts as long as its
@@ -117,6 +118,21 @@ func (l *Live[T]) OnChange(fn func(before, after T)) (stop func()) {
 			fn(l.in(before), l.in(after))
 		}
 	})
+}
+
+// Follow calls apply with the value now, and again after each change, until
+// stop is called. Calls never overlap, and none has an older value than the one
+// before, which Get followed by OnChange cannot promise.
+func (l *Live[T]) Follow(apply func(T)) (stop func()) {
+	var applying sync.Mutex
+	newest := func(_, _ T) {
+		applying.Lock()
+		defer applying.Unlock()
+		apply(l.Get())
+	}
+	stop = l.OnChange(newest)
+	newest(l.Get(), l.Get())
+	return stop
 }
 
 // OnChange calls fn with the changed keys after each change, until stop is

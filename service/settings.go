@@ -3,7 +3,6 @@ package service
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"github.com/virga/virga/access"
 	"github.com/virga/virga/client"
@@ -69,7 +68,7 @@ func (s *Service) deriveSettings(context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	follow(s.settings, func(live settings) { s.logs.set(live.management) })
+	s.settings.Follow(func(live settings) { s.logs.set(live.management) })
 	return nil
 }
 
@@ -97,19 +96,6 @@ func (s *Service) readLive(r *springkeys.Reader) settings {
 	}
 }
 
-// follow calls apply with the value as it is, and again after each change.
-func follow[T any](live *configcenter.Live[T], apply func(T)) {
-	// A change between the two steps must not be overwritten by an older value.
-	var mu sync.Mutex
-	newest := func(_, _ T) {
-		mu.Lock()
-		defer mu.Unlock()
-		apply(live.Get())
-	}
-	live.OnChange(newest)
-	newest(live.Get(), live.Get())
-}
-
 func (s *Service) openClient(context.Context) (err error) {
 	first := s.settings.Get()
 	s.commands, err = resilience.NewSet(first.commands, resilience.Options{
@@ -124,7 +110,7 @@ func (s *Service) openClient(context.Context) (err error) {
 		return err
 	}
 	s.OnClose(s.client.Close)
-	follow(s.settings, func(live settings) {
+	s.settings.Follow(func(live settings) {
 		if err := errors.Join(s.commands.Update(live.commands), s.client.Update(live.client)); err != nil {
 			s.log.Error("cannot apply the new configuration", "error", err)
 		}

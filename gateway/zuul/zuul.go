@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"strings"
-	"sync"
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/gateway"
@@ -67,18 +66,12 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 	svc.Manage("routes", routesHandler(g))
 	svc.Recorder().SetRoutes(func() []state.Route { return routesOf(g) })
 
-	var applying sync.Mutex
-	apply := func(_, _ reading) {
-		applying.Lock()
-		defer applying.Unlock()
-		newest := live.Get()
+	live.Follow(func(newest reading) {
 		svc.ClaimKeys(newest.keys...)
 		if err := g.Update(newest.settings); err != nil {
 			svc.Logger().Error("cannot apply the new routes", "error", err)
 		}
-	}
-	live.OnChange(apply)
-	apply(reading{}, reading{}) // in case of a change since New
+	})
 	svc.OnClose(check.Follow(svc.Config(), svc.Logger(), func(snapshot *configcenter.Snapshot) []check.Finding {
 		_, findings := routecheck.Check(snapshot)
 		return findings

@@ -1,0 +1,56 @@
+package call_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/virga/virga/bench/internal/rig"
+)
+
+// besideKratos runs a case for virga and for the quickest of its peers.
+func besideKratos(b *testing.B, name, addr string, run func(*testing.B, get)) {
+	b.Run(name+"/virga", func(b *testing.B) { run(b, virgaClient(b, addr)) })
+	b.Run(name+"/kratos", func(b *testing.B) { run(b, kratosClient(b, addr)) })
+}
+
+// BenchmarkCallers is BenchmarkCall with few callers and with many.
+func BenchmarkCallers(b *testing.B) {
+	addr := rig.Upstream(b)
+	for _, n := range []int{1, 100, 1000} {
+		besideKratos(b, fmt.Sprint("callers=", n), addr, func(b *testing.B, get get) {
+			rig.Measure(b, os.Getpid(), slices.Repeat([]func(context.Context) error{func(ctx context.Context) error {
+				_, err := get(ctx, 11, "en")
+				return err
+			}}, n))
+		})
+	}
+}
+
+// BenchmarkBodies times one caller fetching answers of growing size from a server
+// in the same process.
+func BenchmarkBodies(b *testing.B) {
+	for _, size := range []int{100, 10_000, 1_000_000, 10_000_000} {
+		body := `{"id":11,"name":"` + strings.Repeat("a", size) + `"}`
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+			_, _ = io.WriteString(w, body)
+		}))
+		b.Cleanup(server.Close)
+		besideKratos(b, fmt.Sprint("bytes=", size), server.Listener.Addr().String(), func(b *testing.B, get get) {
+			for b.Loop() {
+				if user, err := get(b.Context(), 11, "en"); err != nil || len(user.Name) != size {
+					b.Fatalf("got %d bytes, %v", len(user.Name), err)
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,42 @@
+package main
+
+// A suite is the benchmarks behind one table.
+type suite struct {
+	name, pkg, pattern string
+	time               string // for -benchtime
+	long               bool   // too long to repeat
+	columns            []column
+}
+
+func suites() []suite {
+	plain := func(heading, unit string) column { return column{heading, unit, 1, false} }
+	var (
+		cpu    = column{"CPU, µs", "cpu-ns/op", 1e3, true}
+		nanos  = column{"ns", "ns/op", 1, true}
+		micros = column{"µs", "ns/op", 1e3, true}
+		millis = column{"ms", "ns/op", 1e6, false}
+		allocs = plain("Allocations", "allocs/op")
+	)
+	return []suite{
+		{"call", "./call", "^BenchmarkCall$", "1s", false, []column{cpu, allocs}},
+		{"callers", "./call", "Callers", "300ms", false, []column{cpu}},
+		{"bodies", "./call", "Bodies", "200ms", false, []column{micros}},
+		{"proxy", "./proxy", ".", "1s", false, []column{cpu, {"Peak memory, MiB", "peak-rss-MiB", 1, true}}},
+		{"handler", "./handler", "Socket", "500ms", false, []column{cpu}},
+		{"handler-alone", "./handler", "Handler", "200ms", false, []column{micros, allocs}},
+		{"resilience", "./resilience", ".", "200ms", false, []column{nanos, allocs}},
+		{"pick", "./lb", "Pick$", "100ms", false, []column{nanos, allocs}},
+		{"sick", "./sick", ".", "1x", true, []column{
+			plain("Failed", "failed"), plain("Over 100 ms", "slow"), plain("Extra load, %", "%extra-load"),
+		}},
+		{"registry", "./eureka", "Propagation", "40x", true, []column{
+			plain("Median, ms", "median-ms"), plain("Worst, ms", "worst-ms"), plain("Server's peak memory, MB", "server-peak-MB"),
+		}},
+		{"push", "./fleet", "Push", "10x", true, []column{millis, plain("Worst, ms", "worst-ms"), plain("Git fetches", "fetches/op")}},
+		{"history", "./fleet", "History", "1x", true, []column{millis}},
+		{"startup", "./startup", ".", "10x", true, []column{millis, plain("Memory, MiB", "peak-rss-MiB")}},
+		{"config", "./config", "Load|Decode", "200ms", true, []column{{"µs a key", "ns/key", 1e3, true}}},
+		{"routes", "./gateway", "Routing", "100ms", false, []column{{"µs", "ns/op", 1e3, false}, allocs}},
+		{"transfer", "./gateway", "Transfer", "1x", true, []column{millis, plain("Rise of the heap, KiB", "heap-rise-KiB")}},
+	}
+}
