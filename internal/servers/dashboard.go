@@ -2,7 +2,9 @@ package servers
 
 import (
 	"errors"
+	"maps"
 	"net/http"
+	"slices"
 
 	"github.com/virga/virga/internal/dashboard"
 	"github.com/virga/virga/internal/springkeys"
@@ -34,6 +36,8 @@ func buildDashboard(svc *service.Service, controls http.Handler) (http.Handler, 
 		return nil, errNoRegistry
 	}
 	svc.ClaimKeys(r.Keys()...)
+	// The defaults cover both registries, so one of them is always idle.
+	svc.ClaimKeys(slices.Collect(maps.Keys(serverkeys.DashboardDefaults()))...)
 	warnOfChanges(svc, append(r.Asked(), r.Keys()...))
 
 	d := dashboard.New(settings, dashboard.Options{Discovery: svc.Discovery(), Demo: controls})
