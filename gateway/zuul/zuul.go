@@ -13,7 +13,7 @@ import (
 	"github.com/virga/virga/internal/doctor/check"
 	"github.com/virga/virga/internal/doctor/routecheck"
 	"github.com/virga/virga/internal/springkeys"
-	"github.com/virga/virga/internal/springkeys/serverkeys"
+	"github.com/virga/virga/internal/springkeys/gatewaykeys"
 	"github.com/virga/virga/internal/state"
 	"github.com/virga/virga/service"
 )
@@ -49,7 +49,7 @@ type reading struct {
 func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 	live, err := configcenter.Derive(svc.Config(), func(snapshot *configcenter.Snapshot) (reading, error) {
 		r := springkeys.NewReader(snapshot)
-		settings := serverkeys.Gateway(r)
+		settings := gatewaykeys.Gateway(r)
 		return reading{settings, r.Keys()}, r.Err()
 	})
 	if err != nil {

@@ -174,7 +174,7 @@ func TestKnownKeysAreThoseThatTheReadersAskFor(t *testing.T) {
 // and missing from the reference.
 func TestEveryReaderIsCalled(t *testing.T) {
 	readers, called := map[string]string{}, map[string]bool{"Service": true, "Read": true, "GatewayClient": true, "Client": true}
-	for _, file := range slices.Concat(sources(t, "../springkeys"), sources(t, "../springkeys/serverkeys")) {
+	for _, file := range slices.Concat(sources(t, "../springkeys"), sources(t, "../springkeys/serverkeys"), sources(t, "../springkeys/gatewaykeys")) {
 		if filepath.Base(file) == "local.go" {
 			continue // the readers of virga dev, which is no service
 		}

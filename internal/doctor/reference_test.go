@@ -12,6 +12,7 @@ import (
 
 	"github.com/virga/virga/internal/props"
 	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/springkeys/gatewaykeys"
 	"github.com/virga/virga/internal/springkeys/serverkeys"
 	"github.com/virga/virga/resilience"
 )
@@ -240,7 +241,7 @@ func settingsOf(t *testing.T, properties string) map[string]string {
 	calls, command := c.Client.For("NAME"), c.Commands.For(resilience.Spec{Name: "NAME"})
 	c.Client.Services, c.Commands.Commands, c.Bus.Client.ID = nil, nil, ""
 	fields := map[string]string{}
-	for _, v := range []any{c, calls, command, serverkeys.Gateway(r), serverkeys.Registry(r), serverkeys.ConfigServer(r)} {
+	for _, v := range []any{c, calls, command, gatewaykeys.Gateway(r), serverkeys.Registry(r), serverkeys.ConfigServer(r)} {
 		flatten(fields, fmt.Sprintf("%T", v), reflect.ValueOf(v))
 	}
 	return fields

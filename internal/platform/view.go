@@ -14,7 +14,7 @@ import (
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/internal/ant"
 	"github.com/virga/virga/internal/springkeys"
-	"github.com/virga/virga/internal/springkeys/serverkeys"
+	"github.com/virga/virga/internal/springkeys/gatewaykeys"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/service"
@@ -89,7 +89,7 @@ func (m *Member) hasRoute(ctx context.Context, name string) bool {
 			return true
 		}
 	}
-	settings := serverkeys.Gateway(springkeys.NewReader(m.Config().Snapshot()))
+	settings := gatewaykeys.Gateway(springkeys.NewReader(m.Config().Snapshot()))
 	return !told || slices.ContainsFunc(settings.IgnoredServices, func(glob string) bool { return ant.Glob(strings.ToLower(glob), name) })
 }
 

@@ -62,7 +62,7 @@ var rules = map[string]rule{
 	"shed":                   {"httpapi", "go-kit"},
 	"client":                 {clientKit, "hystrix go-kit"},
 	"gateway":                {clientKit + " client", "hystrix go-kit jwt"},
-	"gateway/zuul":           {serversKit, serversLib},
+	"gateway/zuul":           {serviceKit + " service gateway observe/edge", serviceLib + " jwt"},
 	"configcenter":           {"", "viper"},
 	"configcenter/consulkv":  {"configcenter", "viper consul"},
 	"configcenter/server":    {"access", "go-git"},

@@ -37,7 +37,7 @@ func buildRegistry(svc *service.Service) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	policy.OnChange(func(_, changed access.Policy) { registry.SetAccess(changed) })
+	policy.Follow(registry.SetAccess)
 	svc.OnDrain(registry.Close) // the drain would wait for its long polls
 	svc.OnClose(registry.Close)
 	return registry, nil

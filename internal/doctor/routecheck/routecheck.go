@@ -17,7 +17,7 @@ import (
 	"github.com/virga/virga/internal/names"
 	"github.com/virga/virga/internal/props"
 	"github.com/virga/virga/internal/springkeys"
-	"github.com/virga/virga/internal/springkeys/serverkeys"
+	"github.com/virga/virga/internal/springkeys/gatewaykeys"
 )
 
 // A route is one that is in the gateway's table.
@@ -39,8 +39,8 @@ func (r route) shown() string {
 // with them and with its routes.
 func Check(s *configcenter.Snapshot) ([]check.Call, []check.Finding) {
 	r := springkeys.NewReader(s)
-	settings := serverkeys.Gateway(r)
-	origins := serverkeys.RouteOrigins(s)
+	settings := gatewaykeys.Gateway(r)
+	origins := gatewaykeys.RouteOrigins(s)
 	// A route that the environment completes cannot be judged.
 	declared := slices.DeleteFunc(slices.Clone(settings.Routes), func(rt gateway.Route) bool { return origins[rt.ID].Err != nil })
 	table, err := gateway.Settings{Prefix: settings.Prefix, NoRetry: settings.NoRetry, Routes: declared}.Table()
@@ -196,8 +196,8 @@ func plan(p *check.Planner, settings gateway.Settings, routes []route) (calls []
 			c.Attempts = 1
 		}
 		if fixed {
-			c.From.Connect, c.From.Read = p.First(serverkeys.KeyHostConnectTimeout), p.First(serverkeys.KeyHostReadTimeout)
-			c.From.OwnConnect, c.From.OwnRead, c.ReadKey = configcenter.Property{}, configcenter.Property{}, serverkeys.KeyHostReadTimeout
+			c.From.Connect, c.From.Read = p.First(gatewaykeys.KeyHostConnectTimeout), p.First(gatewaykeys.KeyHostReadTimeout)
+			c.From.OwnConnect, c.From.OwnRead, c.ReadKey = configcenter.Property{}, configcenter.Property{}, gatewaykeys.KeyHostReadTimeout
 		}
 		calls = append(calls, c)
 	}

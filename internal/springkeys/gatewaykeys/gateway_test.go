@@ -1,4 +1,4 @@
-package serverkeys_test
+package gatewaykeys_test
 
 import (
 	"fmt"
@@ -12,7 +12,7 @@ import (
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/gateway"
 	"github.com/virga/virga/internal/springkeys"
-	"github.com/virga/virga/internal/springkeys/serverkeys"
+	"github.com/virga/virga/internal/springkeys/gatewaykeys"
 )
 
 func readGateway(t *testing.T, name, text string, environ ...string) (gateway.Settings, *springkeys.Reader) {
@@ -22,7 +22,7 @@ func readGateway(t *testing.T, name, text string, environ ...string) (gateway.Se
 		t.Fatal(err)
 	}
 	r := springkeys.NewReader(snapshot)
-	return serverkeys.Gateway(r), r
+	return gatewaykeys.Gateway(r), r
 }
 
 func TestGatewayKeys(t *testing.T) {

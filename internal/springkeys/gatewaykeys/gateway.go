@@ -1,4 +1,6 @@
-package serverkeys
+// Package gatewaykeys reads the keys of the gateway. It stands apart from the
+// other servers' keys so that a gateway links none of those servers.
+package gatewaykeys
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package serverkeys
+package gatewaykeys
 
 import (
 	"cmp"
