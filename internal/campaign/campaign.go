@@ -116,7 +116,7 @@ func (c campaign) conduct(ctx context.Context) (err error) {
 			c.report.violate(leak, *last, err.Error())
 		}
 		if c.duration == 0 || over() || ctx.Err() != nil {
-			return nil
+			return ctx.Err()
 		}
 	}
 }
