@@ -49,14 +49,14 @@ func serveDemo(t *testing.T, args ...string) (url string) {
 
 func TestANewcomerWatchesABreakerOpenAndClose(t *testing.T) {
 	b := open(t, "about:blank")
-	scale, history := "0.2", 1
+	scale, calm := "0.2", 1
 	if *screenshots != "" {
-		scale, history = "1", 5
+		scale, calm = "1", 12 // for charts with something in them
 	}
 	b.do(chromedp.Navigate(serveDemo(t, "--scale", scale)))
 	b.shows("h1", "Nothing is wrong")
 	b.shows(".circuits .name", "Users#Get")
-	b.awaitUpdates(2 * history)
+	b.awaitUpdates(calm)
 	b.inspect("healthy")
 
 	b.click("#next")
@@ -65,7 +65,7 @@ func TestANewcomerWatchesABreakerOpenAndClose(t *testing.T) {
 	b.shows(".problems", "Circuit Users#Get is open in shop-business")
 	b.shows(".call .why", "The circuit was open")
 	b.shows(".call .limit", "deadline 1 s")
-	b.awaitUpdates(history)
+	b.awaitUpdates(2)
 	b.inspect("open")
 	b.click("#next")
 	b.shows("h1", "Nothing is wrong")
