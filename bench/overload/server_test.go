@@ -43,25 +43,30 @@ func serve(shed string) error {
 	if err != nil {
 		return err
 	}
-	pool := make(chan struct{}, poolSize)
 	mux := http.NewServeMux()
 	mux.HandleFunc("/ping", func(http.ResponseWriter, *http.Request) {})
 	mux.Handle("/cpu", hash(hashRounds))
 	mux.Handle("/long-cpu", hash(6*hashRounds)) // long enough to be preempted
-	mux.HandleFunc("/pool", func(w http.ResponseWriter, r *http.Request) {
-		_, _ = io.Copy(io.Discard, r.Body)
-		select {
-		case pool <- struct{}{}:
-			time.Sleep(poolTime)
-			<-pool
-		case <-r.Context().Done():
-			w.WriteHeader(http.StatusGatewayTimeout)
-		}
-	})
+	mux.Handle("/pool", pool(poolSize))
+	mux.Handle("/small-pool", pool(poolSize/4))
 	go func() { log.Fatal(svc.Run(context.Background(), mux)) }()
 	fmt.Println(svc.URL())
 	_, err = io.Copy(io.Discard, os.Stdin)
 	return err
+}
+
+func pool(size int) http.HandlerFunc {
+	places := make(chan struct{}, size)
+	return func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		select {
+		case places <- struct{}{}:
+			time.Sleep(poolTime)
+			<-places
+		case <-r.Context().Done():
+			w.WriteHeader(http.StatusGatewayTimeout)
+		}
+	}
 }
 
 func hash(rounds int) http.HandlerFunc {
