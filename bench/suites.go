@@ -29,6 +29,9 @@ func suites() []suite {
 		{"sick", "./sick", ".", "1x", true, []column{
 			plain("Failed", "failed"), plain("Over 100 ms", "slow"), plain("Extra load, %", "%extra-load"),
 		}},
+		{"overload", "./overload", "Overload/./^(header|hang-up)$", "1x", true, []column{
+			plain("Capacity, calls/s", "capacity/s"), plain("Once settled, %", "steady-%"), plain("From the first call, %", "whole-%"),
+		}},
 		{"registry", "./eureka", "Propagation", "40x", true, []column{
 			plain("Median, ms", "median-ms"), plain("Worst, ms", "worst-ms"), plain("Server's peak memory, MB", "server-peak-MB"),
 		}},
