@@ -17,7 +17,12 @@ func (s *Service) route(own http.Handler) http.Handler {
 	if !s.app.Edge {
 		inner = httpapi.Deadline(s.shedding(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			r = r.WithContext(resilience.WithRequestScope(r.Context()))
-			defer func() { observe.SetRoute(w, r.Pattern) }() // a ServeMux sets it only in this copy
+			defer func() { // both are set only in this copy, where net/http does not look
+				observe.SetRoute(w, r.Pattern)
+				if r.MultipartForm != nil {
+					_ = r.MultipartForm.RemoveAll() // the handler may have moved the files
+				}
+			}()
 			own.ServeHTTP(w, r)
 		})))
 	}
@@ -57,9 +62,9 @@ func (s *Service) route(own http.Handler) http.Handler {
 func (s *Service) withManagement(work, own http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch path := r.URL.Path; {
-		case !s.app.Edge && (path == "/debug/vars" || path == "/debug/requests" || path == "/debug/events"):
-			// The libraries behind metrics and traces put these on http.DefaultServeMux
-			// unasked, and the first shows the command line.
+		case !s.app.Edge && (path == "/debug/vars" || path == "/debug/requests" || path == "/debug/events" || strings.HasPrefix(path, "/debug/pprof/")):
+			// The libraries behind metrics, traces and the bus server put these on
+			// http.DefaultServeMux unasked, and two show the command line.
 			s.guard(work).ServeHTTP(w, r)
 		case s.managementListener != nil && !strings.HasPrefix(path, actuator+"health"):
 			work.ServeHTTP(w, r)

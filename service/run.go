@@ -80,7 +80,7 @@ func (s *Service) newServer(handler http.Handler) *http.Server {
 	protocols.SetUnencryptedHTTP2(c.HTTP2 != nil && *c.HTTP2)
 	base := httpapi.WithErrorHook(s.life, httpapi.LogErrors(s.log))
 	return &http.Server{
-		Handler:           handler,
+		Handler:           paced(handler, c.ClientTimeout),
 		TLSConfig:         s.tls.Clone(),
 		Protocols:         &protocols,
 		MaxHeaderBytes:    int(c.MaxHeaderBytes),

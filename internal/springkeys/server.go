@@ -45,6 +45,7 @@ type ServerConfig struct {
 	HTTP2          *bool
 	MaxHeaderBytes int64
 	HeaderTimeout  time.Duration
+	ClientTimeout  time.Duration
 	IdleTimeout    time.Duration
 }
 
@@ -68,6 +69,7 @@ func Server(r *Reader) ServerConfig {
 		HTTP2:          Opt(r, Bool, "server.http2.enabled"),
 		MaxHeaderBytes: Or(r, 64<<10, Size, "server.max-http-request-header-size", "server.max-http-header-size"),
 		HeaderTimeout:  Or(r, 20*time.Second, Duration(time.Millisecond, time.Millisecond), "virga.server.header-timeout"),
+		ClientTimeout:  Or(r, time.Minute, Duration(time.Millisecond, time.Millisecond), "virga.server.client-timeout"),
 		IdleTimeout:    Or(r, 2*time.Minute, Duration(time.Millisecond, time.Millisecond), "virga.server.idle-timeout"),
 	}
 	c.ManagementAddress = strings.Trim(Or(r, c.Address, Text, "management.server.address", "management.address"), "[]")
