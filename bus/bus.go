@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -120,6 +121,9 @@ func Connect(s Settings, o Options) (*Bus, error) {
 }
 
 func (b *Bus) open(s Settings) (err error) {
+	if err := s.checkCredentialsFile(); err != nil {
+		return err
+	}
 	tried := make(signal, 1)
 	connected := func(*nats.Conn) {
 		b.setCause(nil)
@@ -218,10 +222,19 @@ func (b *Bus) enter() bool {
 
 // send returns once a server has the message.
 func (b *Bus) send(ctx context.Context, subject string, data []byte) error {
+	before := b.conn.LastError()
 	if err := b.conn.Publish(subject, data); err != nil {
 		return cmp.Or(b.Err(), fmt.Errorf("bus: %w", err))
 	}
-	return b.flush(ctx)
+	if err := b.flush(ctx); err != nil {
+		return err
+	}
+	// A server that forbids the subject says so, and then confirms the flush.
+	if err := b.conn.LastError(); errors.Is(err, nats.ErrPermissionViolation) && !errors.Is(err, before) &&
+		strings.Contains(err.Error(), "Publish to "+strconv.Quote(subject)) {
+		return fmt.Errorf("bus: %w", err)
+	}
+	return nil
 }
 
 func (b *Bus) flush(ctx context.Context) error {

@@ -2,9 +2,12 @@ package bus
 
 import (
 	"encoding/json"
+	"errors"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
+	"unicode/utf8"
 )
 
 func TestDestinations(t *testing.T) {
@@ -59,6 +62,35 @@ func FuzzUnwrap(f *testing.F) {
 		content, _ = json.Marshal(json.RawMessage(content))
 		if again, _, err := unwrap(wrap(e, content)); err != nil || again != e {
 			t.Errorf("%+v came back as %+v, %v", e, again, err)
+		}
+	})
+}
+
+func FuzzDestination(f *testing.F) {
+	for _, destination := range []string{"", "shop", "shop:8080", "sh?p:**", "**:ab12", "{name:[a-z]+}", "{", " : "} {
+		f.Add(destination, "shop")
+	}
+	plain := regexp.MustCompile(`^[\w.-]{1,200}$`)
+	f.Fuzz(func(t *testing.T, destination, app string) {
+		if !plain.MatchString(app) {
+			app = "shop"
+		}
+		b := &Bus{aliases: aliases(app+":dev,db:8080:ab12", nil)}
+		e, err := b.newEvent(refreshType, destination)
+		if err != nil {
+			if !errors.Is(err, ErrDestination) {
+				t.Fatalf("%q: %v", destination, err)
+			}
+			return
+		}
+		mine, err := b.addressed(e)
+		if err != nil || plain.MatchString(destination) && mine != (destination == app) {
+			t.Fatalf("%q addresses %s: %v, %v", destination, app, mine, err)
+		}
+		// The fleet reads a destination as its sender does.
+		heard, err := decodeEvent(encode(e))
+		if again, _ := b.addressed(heard); err != nil || utf8.ValidString(destination) && again != mine {
+			t.Fatalf("%q was heard as %q, %v", e.Destination, heard.Destination, err)
 		}
 	})
 }

@@ -78,6 +78,24 @@ func (s Settings) hosts() string {
 	return strings.Join(hosts, ",")
 }
 
+// checkCredentialsFile refuses what nats.go would go on trying for ever. Given a
+// file with a seed alone, it would even send that in place of the JWT.
+func (s Settings) checkCredentialsFile() error {
+	if s.CredentialsFile == "" {
+		return nil
+	}
+	var o nats.Options
+	if err := nats.UserCredentials(s.CredentialsFile)(&o); err != nil {
+		return err
+	}
+	jwt, jwtErr := o.UserJWT()
+	_, seedErr := o.SignatureCB(nil)
+	if jwtErr != nil || seedErr != nil || strings.Count(jwt, ".") != 2 || strings.Contains(jwt, "\n") {
+		return fmt.Errorf("%s is not a .creds file with a user's JWT and seed", s.CredentialsFile)
+	}
+	return nil
+}
+
 func (s Settings) security() []nats.Option {
 	options := []nats.Option{nats.UserInfo(s.Username, s.Password), nats.Token(s.Token)}
 	if s.CredentialsFile != "" {
