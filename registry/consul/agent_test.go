@@ -236,3 +236,15 @@ func namesStayNames(t *testing.T, agent *consultest.Agent) {
 	_, _, err := c.Watch(t.Context(), "", 0)
 	wantError(t, err, "empty")
 }
+
+func TestAWeightAboveConsulsLimit(t *testing.T) {
+	t.Parallel()
+	c := open(t, heartbeats(consultest.Start(t, consultest.Options{})))
+	heavy := instance("heavy", "a")
+	heavy.Weight = 100_000
+	must(t, c.Register(t.Context(), heavy))
+	testkit.Eventually(t, "the weight to come back", func() bool {
+		got := lookUp(t, c, "heavy")
+		return len(got) == 1 && got[0].Weight == heavy.Weight
+	})
+}

@@ -129,3 +129,9 @@ func TestBadSettings(t *testing.T) {
 		wantError(t, err, mention)
 	}
 }
+
+func TestARefusedRegistrationSaysWhy(t *testing.T) {
+	t.Parallel()
+	c := open(t, mock(t, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "ACL not found", http.StatusForbidden) }))
+	wantError(t, c.Register(t.Context(), instance("ledger", "a")), "ACL not found")
+}

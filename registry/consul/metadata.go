@@ -14,6 +14,7 @@ const (
 	maxMetadata = 64
 	maxKey      = 128
 	maxValue    = 512
+	maxWeight   = 65535
 )
 
 // escaped starts a key that Consul would have refused as it was.

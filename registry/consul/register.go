@@ -39,6 +39,10 @@ func (c *Client) Register(ctx context.Context, inst registry.Instance) error {
 	return c.consul.Do(ctx, "register "+id, func(q *api.QueryOptions) error {
 		_, held, err := agent.AgentHealthServiceByIDOpts(id, q)
 		if err != nil {
+			// That call takes the text of a refusal for malformed JSON, and drops its status.
+			if refusal := c.held(id, q); consulapi.Status(refusal) != 0 {
+				return refusal
+			}
 			return err
 		}
 		// A check keeps its state through a registration, so one that failed while
@@ -122,7 +126,7 @@ func (c *Client) registration(inst registry.Instance) (*api.AgentServiceRegistra
 	if !c.settings.UseAgentAddress {
 		service.Address = inst.Host
 	}
-	if inst.Weight > 1 {
+	if inst.Weight > 1 && inst.Weight <= maxWeight { // a larger one travels as metadata alone
 		service.Weights = &api.AgentWeights{Passing: inst.Weight, Warning: 1}
 	}
 	if !c.settings.Check.Disabled {
