@@ -76,7 +76,10 @@ func (j *hystrixJudge) report(o Outcome, now instant, took time.Duration) bool {
 			return true
 		}
 	}
-	return j.flush(now) && j.send(o, now, took)
+	if !j.flush(now) {
+		return false
+	}
+	return o == Success && j.open || j.send(o, now, took) // flush may have found it open
 }
 
 func (j *hystrixJudge) send(o Outcome, now instant, took time.Duration) bool {
@@ -106,7 +109,9 @@ func (j *hystrixJudge) flush(now instant) bool {
 	}
 	sent := len(j.waiting)
 	// They are dropped if the circuit has opened since, for they would close it.
-	if !j.circuit.IsOpen() {
+	if j.circuit.IsOpen() {
+		j.open = true
+	} else {
 		for sent = 0; sent < len(j.waiting) && j.send(Success, now, j.waiting[sent]); {
 			sent++
 		}
