@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -45,6 +46,7 @@ type clone struct {
 	remote    remote
 	timeout   time.Duration
 	temporary bool
+	azure     bool // the host is Azure DevOps
 	maxPacks  int
 	files     int // in the folder of packs, after the latest update
 
@@ -54,6 +56,10 @@ type clone struct {
 
 func newClone(r remote, s Settings) *clone {
 	c := &clone{remote: r, timeout: s.Timeout, maxPacks: maxPacks, temporary: s.BaseDir == ""}
+	if ep, err := ParseURI(s.URI); err == nil {
+		host := "." + strings.ToLower(ep.Host)
+		c.azure = strings.HasSuffix(host, ".dev.azure.com") || strings.HasSuffix(host, ".visualstudio.com")
+	}
 	if !c.temporary {
 		c.dir = filepath.Join(s.BaseDir, fmt.Sprintf("%.8x", sha256.Sum256([]byte(Redact(s.URI)))))
 	}
@@ -128,6 +134,12 @@ func (c *clone) update(ctx context.Context, old references) (refs references, fe
 			return err
 		}
 		full := len(packs) >= c.maxPacks
+		if c.azure {
+			// It insists on multi_ack, which go-git hides from the offer because it
+			// can follow that only in a full fetch.
+			full = true
+			_ = offer.Capabilities.Set(capability.MultiACKDetailed) // it takes no arguments
+		}
 		req := request(s, offer, old, refs, full)
 		if fetched = len(req.Wants) > 0; !fetched {
 			return nil
