@@ -9,6 +9,9 @@ import (
 	"github.com/virga/virga/internal/props"
 )
 
+// variableSource, and then its name, is the source of a variable.
+const variableSource = "environment variable "
+
 // A variable is one environment variable. Its name does not say which
 // underscores stand for dots, so it is matched against keys, not parsed.
 type variable struct {
@@ -51,8 +54,9 @@ func readEnvironment(environ []string) environment {
 		v.Property = Property{
 			Key:    keyFor(words),
 			Value:  value,
-			Source: "environment variable " + name,
-			Secret: props.IsSecret(props.Canonical(name)) || props.IsSecret(words),
+			Source: variableSource + name,
+			// PWD and OLDPWD are folders, whatever their names suggest.
+			Secret: !shellVariable.MatchString(name) && (props.IsSecret(props.Canonical(name)) || props.IsSecret(words)),
 		}
 		env.byName[name] = v
 		env.all = append(env.all, v)

@@ -20,6 +20,7 @@ func (s *Snapshot) resolve(generate generator) {
 	for _, v := range s.env.all {
 		all = append(all, &v.entry)
 	}
+	s.named = map[string]bool{}
 	s.decrypt(all, generate)
 	r := s.resolver(generate)
 	for i, e := range all {
@@ -48,6 +49,7 @@ func (s *Snapshot) resolver(generate generator) *props.Resolver {
 		key := props.Canonical(name)
 		e, v := s.nodes[key].pick(name), s.env.byName[name]
 		if e != nil && (e.Key == name || v == nil) {
+			s.named[e.identity()] = true
 			return e.template(), true
 		}
 		if v == nil {
@@ -56,6 +58,7 @@ func (s *Snapshot) resolver(generate generator) *props.Resolver {
 		if v == nil {
 			return props.Value{}, false
 		}
+		s.named[v.identity()] = true
 		value := v.template()
 		value.Key = v.name
 		return value, true

@@ -20,6 +20,7 @@ type Snapshot struct {
 	entries  []*entry         // effective, in declared order
 	nodes    map[string]*node // by canonical key; parents are here too
 	env      environment
+	named    map[string]bool // by identity, what placeholders name
 	profiles []string
 	version  string
 	// fault is why the snapshot must not be put to use.
@@ -89,6 +90,19 @@ func (s *Snapshot) Lookup(key string) (Property, bool) {
 		return p, true
 	}
 	return Property{}, false
+}
+
+// Referenced reports whether a placeholder in some value names p, for tools that
+// report unused keys.
+func (s *Snapshot) Referenced(p Property) bool { return s.named[p.identity()] }
+
+// identity is the same for a property however it was reached: a variable has one
+// name, but may spell several keys.
+func (p Property) identity() string {
+	if strings.HasPrefix(p.Source, variableSource) {
+		return p.Source
+	}
+	return props.Canonical(p.Key)
 }
 
 // pick returns the entry spelt exactly as key, or else the one that wins.

@@ -267,6 +267,15 @@ func TestMasking(t *testing.T) {
 	}
 }
 
+func TestTheWorkingFolderIsNoSecret(t *testing.T) {
+	s := read(t, yml("a: ${PWD}/data\nb: ${OLDPWD}\nc: ${DB_PWD}"), "PWD=/srv/shop", "OLDPWD=/srv", "DB_PWD=hunter2")
+	for key, want := range map[string]string{"a": "/srv/shop/data", "b": "/srv", "c": "******"} {
+		if p, _ := s.Lookup(key); p.Masked() != want {
+			t.Errorf("%s shows as %q, want %q", key, p.Masked(), want)
+		}
+	}
+}
+
 // Random layers, each with its own spelling, must read like one plain map.
 func TestLayersAgreeWithAModel(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))

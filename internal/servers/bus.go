@@ -7,6 +7,7 @@ import (
 
 	"github.com/virga/virga/bus/server"
 	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/doctor/check"
 	"github.com/virga/virga/internal/springkeys"
 	"github.com/virga/virga/internal/springkeys/serverkeys"
 )
@@ -25,7 +26,12 @@ func StartBus(snapshot *configcenter.Snapshot, logOutput io.Writer) (*server.Ser
 		log = slog.New(slog.NewJSONHandler(logOutput, level))
 	}
 	for _, p := range r.Unread() {
-		log.Warn("the bus server does not act on this key", "key", p.Key, "origin", p.Origin())
+		if !snapshot.Referenced(p) {
+			log.Warn("the bus server does not act on this key", "key", p.Key, "origin", p.Origin())
+		}
+	}
+	for _, f := range check.Flags(snapshot) {
+		f.Log(log)
 	}
 	srv, err := server.Start(settings, server.Options{Logger: log})
 	if err != nil {

@@ -60,7 +60,7 @@ func (a *aligner) align(i, j int, so alignment) {
 	if i > 0 {
 		next := so.with(costLevel)
 		next.extra++
-		if !a.sections[a.typed.levels[i-1]] {
+		if a.sections[a.typed.levels[i-1]] == nil {
 			next.foreign = true
 		}
 		if !next.foreign || j == 0 {

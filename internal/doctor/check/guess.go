@@ -49,13 +49,13 @@ type knownKey struct {
 // A catalog indexes the keys that virga reads. It never changes.
 type catalog struct {
 	byLast   map[string][]knownKey
-	sections map[string]bool // every level that has levels below it
+	sections map[string][][]string // the paths to each level that has levels below it
 	lasts    []word
 	roots    []word
 }
 
 var loadCatalog = sync.OnceValue(func() *catalog {
-	c := &catalog{byLast: map[string][]knownKey{}, sections: map[string]bool{}}
+	c := &catalog{byLast: map[string][]knownKey{}, sections: map[string][][]string{}}
 	for _, known := range springkeys.Known() {
 		k := parseKey(known.Key)
 		last := k.levels[len(k.levels)-1]
@@ -63,8 +63,8 @@ var loadCatalog = sync.OnceValue(func() *catalog {
 			c.lasts = append(c.lasts, newWord(last))
 		}
 		c.byLast[last] = append(c.byLast[last], knownKey{known, k})
-		for _, level := range k.levels[:len(k.levels)-1] {
-			c.sections[level] = true
+		for i, level := range k.levels[:len(k.levels)-1] {
+			c.sections[level] = append(c.sections[level], k.levels[:i+1])
 		}
 	}
 	for _, root := range roots {
@@ -123,7 +123,7 @@ func (g *guesser) find(k key) (springkeys.KnownKey, bool) {
 
 func (g *guesser) isSection(k key) bool {
 	last := k.levels[len(k.levels)-1]
-	return g.sections[last] || last == "default"
+	return slices.ContainsFunc(g.sections[last], k.matches) || last == "default"
 }
 
 // resemblesOurs tells the few of a program's own keys that are worth a look.
@@ -131,7 +131,7 @@ func (g *guesser) resemblesOurs(k key) bool {
 	if len(k.levels) < 2 || k.matches([]string{"logging", "level", "**"}) {
 		return false
 	}
-	return g.sections[k.levels[0]] || slices.ContainsFunc(g.roots, newWord(k.levels[0]).near) ||
+	return g.sections[k.levels[0]] != nil || slices.ContainsFunc(g.roots, newWord(k.levels[0]).near) ||
 		newWord(k.levels[1]).near(newWord("ribbon"))
 }
 

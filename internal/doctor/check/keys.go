@@ -16,6 +16,9 @@ const notActedOn = "virga does not act on this key"
 // does, has left: those that are misspelt, misplaced or without effect.
 func Keys(r *springkeys.Reader, part springkeys.Part) []Finding {
 	var findings []Finding
+	if part != springkeys.PartService { // which may have flags of its own
+		findings = Flags(r.Snapshot())
+	}
 	guesser := newGuesser()
 	for p := range r.Snapshot().All("") {
 		if f, found := judgeKey(r, part, guesser, p); found {
@@ -31,6 +34,9 @@ func judgeKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 			return f, true
 		}
 		return misplacedRibbon(p)
+	}
+	if r.Snapshot().Referenced(p) {
+		return Finding{}, false
 	}
 	addressed, k := springkeys.Addressed(p.Key), parseKey(p.Key)
 	if len(k.levels) == 0 || !addressed && !g.resemblesOurs(k) && advisedKeys()[k.levels[0]] == nil {
@@ -71,12 +77,33 @@ func judgeKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 		return Finding{}, false
 	case isKnown:
 		return idle("it has no effect with the other keys as they are", "")
+	case p.Line == 0: // a flag or a variable has no indentation to get wrong
 	case g.isSection(k) && p.Value == "":
 		return idle("it is a section with nothing in it", "indent its keys below it, or remove it")
 	case g.isSection(k):
 		return idle("it is a section, and takes keys rather than a value", "check the indentation, and that a space follows each colon")
 	}
 	return idle("", "")
+}
+
+// Flags reports the flags that other servers take, and virga's spell as keys.
+func Flags(s *configcenter.Snapshot) []Finding {
+	var findings []Finding
+	for p := range s.All("") {
+		if p.Source != "command line" || s.Referenced(p) {
+			continue
+		}
+		if key := meantFlags[props.Canonical(p.Key)]; key != "" {
+			findings = append(findings, At(p, Warning, notActedOn, "write --"+key))
+		}
+	}
+	return findings
+}
+
+var meantFlags = map[string]string{
+	"port": springkeys.KeyPort, "serverport": springkeys.KeyPort,
+	"host": springkeys.KeyAddress, "addr": springkeys.KeyAddress, "address": springkeys.KeyAddress, "bind": springkeys.KeyAddress,
+	"profile": "spring.profiles.active", "profiles": "spring.profiles.active", "config": "spring.config.location",
 }
 
 func isOff(p configcenter.Property) bool {

@@ -227,3 +227,54 @@ func FuzzKeys(f *testing.F) {
 		}
 	})
 }
+
+func TestAKeyThatAPlaceholderNamesIsInUse(t *testing.T) {
+	s, err := configcenter.Parse("a.yml", `
+eureka.host: localhost
+eureka.path: eureka
+eureka.client.service-url.defaultZone: http://${eureka.host}:${EUREKA_PORT}/${EUREKA_PATH}/${eureka.version}
+`, "EUREKA_PORT=8761", "EUREKA_PATH=eureka", "EUREKA_VERSION=v2", "EUREKA_INSTANCE=unused")
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := springkeys.NewReader(s)
+	springkeys.Service(r, false)
+	if got := Keys(r, springkeys.PartService); len(got) != 1 || got[0].Key != "eureka.instance" || got[0].Fix != "" {
+		t.Errorf("got %+v, want only the unused variable, and no word of indentation", got)
+	}
+}
+
+func TestAServerSaysWhichKeyAFamiliarFlagMeans(t *testing.T) {
+	for _, c := range []struct {
+		part springkeys.Part
+		args []string
+		want string
+	}{
+		{springkeys.PartRegistry, []string{"--port=9000"}, "write --server.port"},
+		{springkeys.PartGateway, []string{"--server-port=9000"}, "write --server.port"},
+		{springkeys.PartRegistry, []string{"--port=9000", "--server.port=${port}"}, ""},
+		{springkeys.PartService, []string{"--port=9000"}, ""},
+	} {
+		s, err := configcenter.Read(t.Context(), configcenter.Options{Args: c.args})
+		if err != nil {
+			t.Fatal(err)
+		}
+		r := springkeys.NewReader(s)
+		springkeys.Service(r, false)
+		got := ""
+		for _, f := range Keys(r, c.part) {
+			got += f.Fix
+		}
+		if got != c.want {
+			t.Errorf("%s %v: got %q, want %q", c.part, c.args, got, c.want)
+		}
+	}
+}
+
+func TestALevelThatIsASectionElsewhereIsNotCalledOne(t *testing.T) {
+	for _, key := range []string{"eureka.host", "ribbon.timeout"} {
+		if got := say(t, key); got == "" || strings.Contains(got, "section") {
+			t.Errorf("%s: got %q", key, got)
+		}
+	}
+}
