@@ -28,6 +28,7 @@ var mistakes = []struct{ source, want string }{
 	{"\t\n>//virga:route GET /{id...}/x\nGet(ctx Ctx, id string) error", "must end the path"},
 	{"\t\n>//virga:route GET /a//b\nGet(ctx Ctx) error", "empty or dot segment"},
 	{"\t\n>//virga:route GET /a/**\nGet(ctx Ctx) error", "* is not a wildcard"},
+	{"\t\n>//virga:route GET /a/:id\nGet(ctx Ctx, id string) error", "write {id}"},
 	{"\t\n>//virga:route GET /100%\nGet(ctx Ctx) error", "invalid URL escape"},
 	{"\t\n>//virga:route GET / 404\nGet(ctx Ctx) error", "from 200 to 299"},
 	{"\t\n>//virga:route PUT / 204\nPut(ctx Ctx) (int, error)", "Put can return only an error"},

@@ -61,6 +61,8 @@ func (r *route) addSegment(segment string, last bool) error {
 			return fmt.Errorf("in the path: %w", err)
 		case text == "." || text == ".." || text == "/" || text == "" && !last:
 			return errors.New("the path has an empty or dot segment")
+		case strings.HasPrefix(segment, ":") && token.IsIdentifier(segment[1:]):
+			return fmt.Errorf("%s is not a path variable here; write {%s}, or %%3A%[2]s for that very text", segment, segment[1:])
 		case strings.Contains(segment, "*"):
 			return errors.New("* is not a wildcard here; write {name} for one segment or {name...} for the rest of the path")
 		}
