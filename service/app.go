@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 )
 
@@ -46,10 +47,24 @@ func (a App) Run(ctx context.Context, opts ...Option) error {
 	return svc.Run(ctx, handler)
 }
 
+const usage = `Usage: %s [--key=value...]
+
+Runs the service until it is interrupted. Any key of application.yml may also be
+given as a flag or as an environment variable:
+
+  --server.port=8081                SERVER_PORT=8081
+  --spring.profiles.active=prod     SPRING_PROFILES_ACTIVE=prod
+`
+
 // Main is the whole of a service's main function. It runs the app until SIGINT
 // or SIGTERM, and on a second signal ends at once. If the app fails, it prints
-// why and exits with status 1.
+// why and exits with status 1. Given --help, it only says how to configure it.
 func Main(app App, opts ...Option) {
+	// Beside other arguments, -h may be a flag of the program's own.
+	if args := newOptions(opts).args; slices.Contains(args, "--help") || slices.Equal(args, []string{"-h"}) {
+		fmt.Printf(usage, app.Name)
+		return
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	err := app.Run(ctx, opts...)

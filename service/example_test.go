@@ -37,3 +37,15 @@ func Example() {
 	// hello
 	// <nil>
 }
+
+func ExampleMain_help() {
+	service.Main(service.App{Name: "ledger"}, service.WithArgs("--help"))
+	// Output:
+	// Usage: ledger [--key=value...]
+	//
+	// Runs the service until it is interrupted. Any key of application.yml may also be
+	// given as a flag or as an environment variable:
+	//
+	//   --server.port=8081                SERVER_PORT=8081
+	//   --spring.profiles.active=prod     SPRING_PROFILES_ACTIVE=prod
+}

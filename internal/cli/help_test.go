@@ -109,3 +109,10 @@ func TestVersionIsACommandAndAFlag(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeyWithoutAnEqualsSignIsExplained(t *testing.T) {
+	code, _, errs := runLine(t.Context(), "registry --server.port 9000")
+	if code != exitUsage || !strings.Contains(errs, "write --server.port=VALUE") {
+		t.Errorf("exit %d: %s", code, errs)
+	}
+}

@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 // withKeys makes cmd take configuration as --key=value beside its own flags.
@@ -21,6 +24,9 @@ func withKeys(cmd *cobra.Command, run func(cmd *cobra.Command, args, keys []stri
 			return cmd.Help()
 		}
 		if err := cmd.Flags().Parse(own); err != nil {
+			if flag, ok := errors.AsType[*pflag.NotExistError](err); ok && strings.Contains(flag.GetSpecifiedName(), ".") {
+				err = fmt.Errorf("write --%s=VALUE, with an equals sign", flag.GetSpecifiedName())
+			}
 			return usageError{err}
 		}
 		if err := check(cmd, cmd.Flags().Args()); err != nil {
