@@ -92,12 +92,15 @@ func (p Policy) Check(r *http.Request) error {
 }
 
 func (p Policy) checkCredentials(r *http.Request) error {
-	user, password, _ := r.BasicAuth()
+	user, password, given := r.BasicAuth()
+	if !given {
+		return ErrCredentials
+	}
 	// Hashed, so that the comparison does not reveal the length either.
 	got := sha256.Sum256([]byte(user + ":" + password))
 	want := sha256.Sum256([]byte(cmp.Or(p.Username, "user") + ":" + p.Password))
 	if subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
-		return ErrCredentials
+		return fmt.Errorf("%w, and those given are wrong", ErrCredentials)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package access_test
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -87,5 +88,15 @@ func TestPolicyPrintsNoPassword(t *testing.T) {
 	fmt.Fprintf(&out, "%v %+v", policy, struct{ Access access.Policy }{policy})
 	if strings.Contains(out.String(), "hunter2") {
 		t.Errorf("the password shows in %s", &out)
+	}
+}
+
+func TestWrongCredentialsAreToldFromMissingOnes(t *testing.T) {
+	policy, r := access.Policy{Password: "right"}, httptest.NewRequest(http.MethodGet, "/", nil)
+	missing := policy.Check(r)
+	r.SetBasicAuth("user", "typo")
+	wrong := policy.Check(r)
+	if !errors.Is(missing, access.ErrCredentials) || !errors.Is(wrong, access.ErrCredentials) || wrong.Error() == missing.Error() {
+		t.Errorf("missing: %v; wrong: %v", missing, wrong)
 	}
 }

@@ -125,6 +125,7 @@ func (b *Bus) open(s Settings) (err error) {
 		return err
 	}
 	tried := make(signal, 1)
+	var opened atomic.Bool
 	connected := func(*nats.Conn) {
 		b.setCause(nil)
 		b.log.Info("connected to the bus", "id", b.id)
@@ -132,7 +133,7 @@ func (b *Bus) open(s Settings) (err error) {
 		tried.raise()
 	}
 	failed := func(_ *nats.Conn, err error) {
-		if err != nil && b.setCause(err) {
+		if err != nil && b.setCause(err) && (opened.Load() || refusal(err) == nil) {
 			b.log.Warn("not connected to the bus; still trying", "servers", s.hosts(), "error", err)
 		}
 		tried.raise()
@@ -158,16 +159,27 @@ func (b *Bus) open(s Settings) (err error) {
 		return err
 	}
 	<-tried
-	err = b.Err()
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, nats.ErrAuthorization) {
+	if err := refusal(b.Err()); err != nil {
 		return err
 	}
+	opened.Store(true)
 	for _, subject := range []string{b.subjects.refresh(), b.subjects.reminder()} {
 		if _, err := b.listen(subject, b.receive); err != nil {
 			return err
 		}
 	}
 	_ = b.flush(b.ctx) // if it fails, connecting again makes up for what was missed
+	return nil
+}
+
+// refusal returns the part of err that trying again will not mend, if any.
+func refusal(err error) error {
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return untrusted
+	}
+	if errors.Is(err, nats.ErrAuthorization) {
+		return fmt.Errorf("the credentials are missing or wrong: %w", nats.ErrAuthorization)
+	}
 	return nil
 }
 

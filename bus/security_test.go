@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -85,5 +86,16 @@ func TestInvalidSettings(t *testing.T) {
 		if err := s.Validate(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestRefusedCredentialsAreOneErrorAndNoNoise(t *testing.T) {
+	t.Parallel()
+	var log strings.Builder
+	logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	url := serve(t, server.Settings{Username: "bus", Password: "s3cret"}).URL()
+	_, err := bus.Connect(bus.Settings{URLs: []string{url}, Username: "bus", Password: "typo"}, bus.Options{Logger: logger})
+	if err == nil || !strings.Contains(err.Error(), "credentials are missing or wrong") || log.Len() > 0 {
+		t.Errorf("got %v, and logged %q", err, &log)
 	}
 }

@@ -3,6 +3,7 @@ package registry_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -120,7 +121,11 @@ func TestSubscriptionReportsADownRegistryAndThenRecovers(t *testing.T) {
 		reg := newFlaky()
 		reg.crash()
 		var recovered atomic.Int32
-		cache := registry.NewCache(reg, registry.CacheOptions{Hooks: registry.CacheHooks{Recovered: func(string) { recovered.Add(1) }}})
+		var log strings.Builder
+		cache := registry.NewCache(reg, registry.CacheOptions{
+			Logger: slog.New(slog.NewTextHandler(&log, nil)),
+			Hooks:  registry.CacheHooks{Recovered: func(string) { recovered.Add(1) }},
+		})
 		sub := cache.Subscribe("ledger", func([]registry.Instance) {})
 		if err := sub.Wait(t.Context()); !errors.Is(err, errDown) {
 			t.Fatalf("Wait = %v, want the registry's error", err)
@@ -133,6 +138,9 @@ func TestSubscriptionReportsADownRegistryAndThenRecovers(t *testing.T) {
 		cache.Close()
 		if _, err := cache.Instances(t.Context(), "ledger"); !errors.Is(err, registry.ErrClosed) {
 			t.Fatalf("Instances after Close = %v", err)
+		}
+		if !strings.Contains(log.String(), "cannot read the registry") || strings.Contains(log.String(), "last good list") {
+			t.Errorf("with no list yet, it logged: %s", &log)
 		}
 	})
 }

@@ -103,8 +103,11 @@ func (f *feed[T]) next(ctx context.Context, since Version) ([]T, Version, error)
 }
 
 func (f *feed[T]) fail(err error, first bool) {
-	if first {
-		f.opts.Logger.Warn("cannot reach the registry; keeping the last good list", "service", f.key, "error", err)
+	switch {
+	case first && f.state.Load().known:
+		f.opts.Logger.Warn("cannot read the registry; keeping the last good list", "service", f.key, "error", err)
+	case first:
+		f.opts.Logger.Warn("cannot read the registry; will keep trying", "service", f.key, "error", err)
 	}
 	if hook := f.opts.Hooks.Failed; hook != nil {
 		hook(f.key, err)

@@ -119,7 +119,7 @@ func (s *Service) register() (deregister func() time.Duration) {
 		ctx, cancel := context.WithTimeout(s.life, deregisterTimeout)
 		defer cancel()
 		if err := registration.Close(ctx); err != nil {
-			s.log.Warn("cannot deregister; the registry will evict this instance", "error", err)
+			s.log.Warn("cannot deregister; a registry that holds this instance will evict it", "error", err)
 			return 0
 		}
 		return s.driver.propagation()

@@ -191,14 +191,26 @@ type logger struct {
 }
 
 func (l logger) Noticef(format string, v ...any) { l.log.Debug(fmt.Sprintf(format, v...)) }
-func (l logger) Warnf(format string, v ...any)   { l.log.Warn(fmt.Sprintf(format, v...)) }
 func (l logger) Errorf(format string, v ...any)  { l.log.Error(fmt.Sprintf(format, v...)) }
 func (logger) Debugf(string, ...any)             {}
 func (logger) Tracef(string, ...any)             {}
 
+func (l logger) Warnf(format string, v ...any) {
+	// This one advises options of NATS that Settings does not have.
+	if !strings.HasPrefix(format, "Plaintext passwords") {
+		l.log.Warn(fmt.Sprintf(format, v...))
+	}
+}
+
 func (l logger) Fatalf(format string, v ...any) {
+	err := fmt.Errorf(format, v...)
+	for _, arg := range v {
+		if cause, ok := arg.(*net.OpError); ok {
+			err = cause // it names the address
+		}
+	}
 	select {
-	case l.fatal <- fmt.Errorf(format, v...):
+	case l.fatal <- err:
 	default:
 		l.Errorf(format, v...)
 	}

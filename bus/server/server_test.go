@@ -1,10 +1,13 @@
 package server_test
 
 import (
+	"errors"
 	"fmt"
 	"log"
+	"log/slog"
 	"net"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/virga/virga/bus/server"
@@ -26,7 +29,7 @@ func Example() {
 func TestPortInUse(t *testing.T) {
 	port := testkit.Listen(t).Addr().(*net.TCPAddr).Port
 	for _, s := range []server.Settings{{Port: port}, {ClusterPort: port}} {
-		if _, err := server.Start(s, server.Options{}); err == nil || !strings.Contains(err.Error(), fmt.Sprint(port)) {
+		if _, err := server.Start(s, server.Options{}); !errors.Is(err, syscall.EADDRINUSE) || !strings.Contains(err.Error(), fmt.Sprint(port)) {
 			t.Errorf("%+v: %v, want an error naming the port", s, err)
 		}
 	}
@@ -48,5 +51,16 @@ func TestValidate(t *testing.T) {
 		if err := s.Validate(); err != nil {
 			t.Errorf("%+v: %v", s, err)
 		}
+	}
+}
+
+func TestAPasswordIsNoReasonForAWarning(t *testing.T) {
+	var out strings.Builder
+	srv, err := server.Start(server.Settings{Username: "bus", Password: "s3cret"}, server.Options{Logger: slog.New(slog.NewTextHandler(&out, nil))})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if srv.Close(); out.Len() > 0 {
+		t.Errorf("logged %s", &out)
 	}
 }
