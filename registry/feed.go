@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -103,11 +104,12 @@ func (f *feed[T]) next(ctx context.Context, since Version) ([]T, Version, error)
 }
 
 func (f *feed[T]) fail(err error, first bool) {
-	switch {
-	case first && f.state.Load().known:
-		f.opts.Logger.Warn("cannot read the registry; keeping the last good list", "service", f.key, "error", err)
-	case first:
-		f.opts.Logger.Warn("cannot read the registry; will keep trying", "service", f.key, "error", err)
+	if first {
+		next := "will keep trying"
+		if f.state.Load().known {
+			next = "keeping the last good list"
+		}
+		f.opts.Logger.Warn("cannot read the registry; "+next, "service", cmp.Or(f.key, "*"), "error", err)
 	}
 	if hook := f.opts.Hooks.Failed; hook != nil {
 		hook(f.key, err)
@@ -119,7 +121,7 @@ func (f *feed[T]) fail(err error, first bool) {
 
 // recover starts the grace period.
 func (f *feed[T]) recover() {
-	f.opts.Logger.Info("the registry answers again", "service", f.key)
+	f.opts.Logger.Info("the registry answers again", "service", cmp.Or(f.key, "*"))
 	if hook := f.opts.Hooks.Recovered; hook != nil {
 		hook(f.key)
 	}

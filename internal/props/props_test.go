@@ -182,3 +182,14 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestAMavenTokenIsNotToBeQuoted(t *testing.T) {
+	for text, want := range map[string]string{
+		"a: 1\r\nversion: @project.version@\r\n": "a.yml:2: invalid YAML: Maven",
+		"a: 1\nhandle: @ada\n":                   "quote a value",
+	} {
+		if _, err := Parse("a.yml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
