@@ -7,14 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/virga/virga/internal/socket"
 )
 
 var (
@@ -25,8 +25,7 @@ var (
 // A conn is a connection of the direct transport. It belongs to one exchange at
 // a time, or to its pool. Only abort may be called by others.
 type conn struct {
-	socket *net.TCPConn
-	raw    syscall.RawConn
+	socket *socket.Conn
 	reader *bufio.Reader // of the conn itself
 
 	pool      *idleConns
@@ -35,15 +34,11 @@ type conn struct {
 	idleSince time.Time
 
 	// Made once, since each would otherwise cost an allocation at every use.
-	abort             func()
-	onSend, onReceive func(fd uintptr) bool
+	abort  func()
+	onSend func(fd uintptr) bool
 
-	// The arguments and results of send and receive.
 	unsent   []byte
-	space    []byte
-	received int
-	ioErr    error
-
+	sendErr  error
 	overflow chan error // the end of a write that did not fit the socket's buffer
 	unwatch  func() bool
 
@@ -53,16 +48,10 @@ type conn struct {
 	timedOut bool
 }
 
-func newConn(socket *net.TCPConn, pool *idleConns, addr string, era uint64) (*conn, error) {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		_ = socket.Close()
-		return nil, err
-	}
-	c := &conn{socket: socket, raw: raw, pool: pool, addr: addr, era: era}
-	c.reader, c.abort = bufio.NewReader(c), func() { _ = socket.Close() }
-	c.onSend, c.onReceive = c.send, c.receive
-	return c, nil
+func newConn(s *socket.Conn, pool *idleConns, addr string, era uint64) *conn {
+	c := &conn{socket: s, pool: pool, addr: addr, era: era}
+	c.reader, c.abort, c.onSend = bufio.NewReader(c), func() { _ = s.Close() }, c.send
+	return c
 }
 
 // progress is how far an exchange got.
@@ -82,7 +71,10 @@ func (c *conn) roundTrip(ctx context.Context, x *exchange, wire []byte, due time
 	c.unwatch = afterFunc(ctx, c.abort)
 
 	var resp *http.Response
-	err := c.await(c.onSend)
+	err := c.socket.Raw.Read(c.onSend)
+	if err == nil {
+		err = c.sendErr
+	}
 	got := requestSent
 	if c.unsent != nil {
 		got, c.unsent = nothingSent, nil
@@ -129,16 +121,8 @@ func afterFunc(ctx context.Context, f func()) (stop func() bool) {
 	return context.AfterFunc(ctx, f)
 }
 
-// await calls step, and again whenever there is something to read, until it is
-// done or the read deadline passes.
-func (c *conn) await(step func(fd uintptr) (done bool)) error {
-	if err := c.raw.Read(step); err != nil {
-		return err
-	}
-	return c.ioErr
-}
-
-// send writes the request, and is done once the reply begins.
+// send writes the request. As the step of a raw read, it is called again once
+// there is something to read, unless it is done.
 //
 // Waiting for a socket must begin with a read that finds nothing. Making that
 // read before the request leaves, not after, also shows at no cost whether the
@@ -148,11 +132,11 @@ func (c *conn) send(fd uintptr) (done bool) {
 		return true
 	}
 	if !quiet(fd) {
-		c.ioErr = errSpoiled
+		c.sendErr = errSpoiled
 		return true
 	}
 	var n int
-	if n, c.ioErr = writeNow(fd, c.unsent); c.ioErr != nil {
+	if n, c.sendErr = socket.WriteNow(fd, c.unsent); c.sendErr != nil {
 		return true
 	}
 	if n < len(c.unsent) {
@@ -172,13 +156,8 @@ func (c *conn) send(fd uintptr) (done bool) {
 // of no further use.
 func quiet(fd uintptr) bool {
 	var b [1]byte
-	n, err := readNow(fd, b[:])
+	n, err := socket.ReadNow(fd, b[:])
 	return n == 0 && err == nil
-}
-
-func (c *conn) receive(fd uintptr) (done bool) {
-	c.received, c.ioErr = readNow(fd, c.space)
-	return c.received > 0 || c.ioErr != nil
 }
 
 // readResponse skips informational responses.
@@ -201,10 +180,9 @@ func (c *conn) Read(p []byte) (int, error) {
 		if c.headRoom <= 0 {
 			return 0, errLongHeaders
 		}
-		c.space, c.received = p[:min(len(p), c.headRoom)], 0
-		err := c.await(c.onReceive)
-		c.headRoom -= c.received
-		return c.received, err
+		n, err := c.socket.Read(p[:min(len(p), c.headRoom)])
+		c.headRoom -= n
+		return n, err
 	}
 	var due time.Time
 	if c.stall > 0 {
@@ -239,7 +217,7 @@ func (c *conn) finish(keep bool) {
 // spoiled reports whether an idle connection has been closed or written to.
 func (c *conn) spoiled() bool {
 	ok := false
-	_ = c.raw.Control(func(fd uintptr) { ok = quiet(fd) })
+	_ = c.socket.Raw.Control(func(fd uintptr) { ok = quiet(fd) })
 	return !ok
 }
 
@@ -296,7 +274,7 @@ func switchesProtocol(resp *http.Response) bool {
 // switched is a connection that has left HTTP.
 type switched struct {
 	io.Reader
-	socket *net.TCPConn
+	socket *socket.Conn
 }
 
 func (s switched) Write(p []byte) (int, error) { return s.socket.Write(p) }

@@ -9,6 +9,8 @@ import (
 	"net/http/httptrace"
 	"sync"
 	"time"
+
+	"github.com/virga/virga/internal/socket"
 )
 
 // directTransport makes plain HTTP/1.1 exchanges on the calling goroutine, where
@@ -24,7 +26,7 @@ type directTransport struct {
 func newTransport(p poolSettings) transport {
 	std := newStdTransport(p)
 	// Two pools could not keep to one limit.
-	if !directSockets || p.maxConnections > 0 {
+	if !socket.Supported || p.maxConnections > 0 {
 		return std
 	}
 	return &directTransport{std: std, idle: idleConns{timeout: p.idle}}
@@ -92,9 +94,9 @@ func (t *directTransport) dial(ctx context.Context, x *exchange, again bool) (*c
 		dialer = net.Dialer{Timeout: x.connect}
 	}
 	addr, era := x.request.URL.Host, t.idle.era.Load()
-	socket, err := dialer.DialContext(ctx, "tcp", addr)
+	tcp, err := dialer.DialContext(ctx, "tcp", addr)
 	if err == nil {
-		return newConn(socket.(*net.TCPConn), &t.idle, addr, era)
+		return newConn(socket.Wrap(tcp.(*net.TCPConn)), &t.idle, addr, era), nil
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/socket"
 )
 
 // How long a stopping service goes on serving. One that callers find through a
@@ -37,6 +38,9 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 	defer running.Wait()
 	failed := make(chan error, 2)
 	serve := func(ln net.Listener, handler http.Handler) *http.Server {
+		if s.app.Edge {
+			ln = socket.Listener(ln) // a gateway does little else than read and write
+		}
 		server := s.newServer(handler)
 		s.connections.add(func() { _ = server.Close() })
 		running.Go(func() {

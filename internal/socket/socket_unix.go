@@ -1,6 +1,6 @@
 //go:build unix
 
-package client
+package socket
 
 import (
 	"io"
@@ -8,11 +8,11 @@ import (
 	"syscall"
 )
 
-// directSockets says whether a socket can be read and written without waiting.
-const directSockets = true
+// Supported says whether a socket can be read and written without waiting.
+const Supported = true
 
-// readNow reads what a socket has. It returns 0 and no error if that is nothing.
-func readNow(fd uintptr, p []byte) (int, error) {
+// ReadNow reads what a socket has. It returns 0 and no error if that is nothing.
+func ReadNow(fd uintptr, p []byte) (int, error) {
 	n, err := sysRead(fd, p)
 	if n == 0 && err == nil {
 		return 0, io.EOF
@@ -20,8 +20,8 @@ func readNow(fd uintptr, p []byte) (int, error) {
 	return max(n, 0), realError("read", err)
 }
 
-// writeNow writes as much of p as the socket's buffer takes.
-func writeNow(fd uintptr, p []byte) (int, error) {
+// WriteNow writes as much of p as the socket's buffer takes.
+func WriteNow(fd uintptr, p []byte) (int, error) {
 	n, err := sysWrite(fd, p)
 	return max(n, 0), realError("write", err)
 }

@@ -1,6 +1,6 @@
 //go:build unix && (!linux || race || msan || asan)
 
-package client
+package socket
 
 import "syscall"
 

@@ -1,6 +1,6 @@
 //go:build !race && !msan && !asan
 
-package client
+package socket
 
 import (
 	"syscall"
@@ -9,13 +9,13 @@ import (
 
 // These calls never block, so the scheduler need not hear of them. If it did, it
 // would hand the processor to another thread whenever the kernel ran the woken
-// instance first, and take it back a moment later. The sanitizers do need to.
+// peer first, and take it back a moment later. The sanitizers do need to.
 
-func sysRead(fd uintptr, p []byte) (int, error) { return transfer(syscall.SYS_READ, fd, p) }
+func sysRead(fd uintptr, p []byte) (int, error) { return rawCall(syscall.SYS_READ, fd, p) }
 
-func sysWrite(fd uintptr, p []byte) (int, error) { return transfer(syscall.SYS_WRITE, fd, p) }
+func sysWrite(fd uintptr, p []byte) (int, error) { return rawCall(syscall.SYS_WRITE, fd, p) }
 
-func transfer(call, fd uintptr, p []byte) (int, error) {
+func rawCall(call, fd uintptr, p []byte) (int, error) {
 	n, _, errno := syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
 	if errno != 0 {
 		return 0, errno
