@@ -6,7 +6,8 @@ import (
 	"github.com/virga/virga/examples/shop-user-center/userapi"
 )
 
-//go:generate go run github.com/virga/virga/cmd/virga gen
+// In a module of your own, the command is "go tool virga gen".
+//go:generate go run ../../../internal/gen/regen
 
 // Shop is what shop-business offers.
 //

@@ -3,7 +3,8 @@ package userapi
 
 import "context"
 
-//go:generate go run github.com/virga/virga/cmd/virga gen
+// In a module of your own, the command is "go tool virga gen".
+//go:generate go run ../../../internal/gen/regen
 
 // Users looks customers up and records their orders.
 //
