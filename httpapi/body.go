@@ -30,9 +30,9 @@ func BindBody[T any](dst *T, p *Params) {
 		return
 	}
 
-	// Browsers send forms and plain text to other sites without asking, so
-	// taking those for JSON would invite request forgery.
-	if t := p.mediaType(); t != "" && t != "application/json" && !strings.HasSuffix(t, "+json") {
+	// Browsers send forms, plain text and bodies of no type to other sites without
+	// asking, so taking those for JSON would invite request forgery.
+	if t := p.mediaType(); (t != "" || p.r.Header["Origin"] != nil) && t != "application/json" && !strings.HasSuffix(t, "+json") {
 		p.Fail(unsupported("Content-Type must be application/json"))
 	}
 	if !p.readBody(buf) {

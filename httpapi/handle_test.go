@@ -139,6 +139,8 @@ func TestJSONBody(t *testing.T) {
 	}
 	resp, _ := s.do(http.MethodPost, "/", strings.NewReader("{}"), "Content-Encoding", "gzip")
 	wantError(t, resp, http.StatusUnsupportedMediaType, "compressed")
+	resp, _ = s.do(http.MethodPost, "/", strings.NewReader("{}"), "Origin", "http://page.example")
+	wantError(t, resp, http.StatusUnsupportedMediaType, "must be application/json")
 }
 
 type created struct{ ID int }
