@@ -148,7 +148,7 @@ func subscribe[T any](c *Cache, feeds map[string]*feed[T], key string, update fu
 	f.subscribers++
 
 	ctx, cancel := context.WithCancel(c.ctx)
-	sub := newSubscription(cancel)
+	sub := newSubscription(cancel, &f.outage)
 	c.running.Go(func() {
 		defer close(sub.done)
 		deliver(ctx, f, sub, update)

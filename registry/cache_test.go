@@ -135,12 +135,20 @@ func TestSubscriptionReportsADownRegistryAndThenRecovers(t *testing.T) {
 		if err := sub.Wait(t.Context()); err != nil || recovered.Load() != 1 {
 			t.Fatalf("Wait = %v after %d recoveries, want nil after 1", err, recovered.Load())
 		}
+		if !strings.Contains(log.String(), "cannot read the registry") || strings.Contains(log.String(), "last good list") {
+			t.Errorf("with no list yet, it logged: %s", &log)
+		}
+		if err := sub.Err(); err != nil {
+			t.Fatalf("Err = %v while the registry answers", err)
+		}
+		reg.crash()
+		synctest.Wait()
+		if sub.Wait(t.Context()) != nil || !errors.Is(sub.Err(), errDown) {
+			t.Fatalf("in a later outage, Wait = %v and Err = %v", sub.Wait(t.Context()), sub.Err())
+		}
 		cache.Close()
 		if _, err := cache.Instances(t.Context(), "ledger"); !errors.Is(err, registry.ErrClosed) {
 			t.Fatalf("Instances after Close = %v", err)
-		}
-		if !strings.Contains(log.String(), "cannot read the registry") || strings.Contains(log.String(), "last good list") {
-			t.Errorf("with no list yet, it logged: %s", &log)
 		}
 	})
 }

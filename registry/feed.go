@@ -37,10 +37,11 @@ type feedState[T any] struct {
 // A feed follows one list in the registry.
 type feed[T any] struct {
 	source[T]
-	key   string
-	opts  CacheOptions
-	stop  context.CancelFunc
-	state atomic.Pointer[feedState[T]]
+	key    string
+	opts   CacheOptions
+	stop   context.CancelFunc
+	state  atomic.Pointer[feedState[T]]
+	outage atomic.Pointer[error] // nil while the registry answers
 
 	subscribers int // guarded by Cache.mu
 
@@ -104,6 +105,7 @@ func (f *feed[T]) next(ctx context.Context, since Version) ([]T, Version, error)
 }
 
 func (f *feed[T]) fail(err error, first bool) {
+	f.outage.Store(&err)
 	if first {
 		next := "will keep trying"
 		if f.state.Load().known {
@@ -121,6 +123,7 @@ func (f *feed[T]) fail(err error, first bool) {
 
 // recover starts the grace period.
 func (f *feed[T]) recover() {
+	f.outage.Store(nil)
 	f.opts.Logger.Info("the registry answers again", "service", cmp.Or(f.key, "*"))
 	if hook := f.opts.Hooks.Recovered; hook != nil {
 		hook(f.key)

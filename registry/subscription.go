@@ -10,16 +10,18 @@ type Subscription struct {
 	cancel   context.CancelFunc
 	answered chan struct{} // closed after the first update or failure
 	done     chan struct{}
-	failure  atomic.Pointer[error] // why there has been no update yet
+	failure  atomic.Pointer[error]  // why there has been no update yet
+	outage   *atomic.Pointer[error] // the feed's
 }
 
-func newSubscription(cancel context.CancelFunc) *Subscription {
-	return &Subscription{cancel: cancel, answered: make(chan struct{}), done: make(chan struct{})}
+func newSubscription(cancel context.CancelFunc, outage *atomic.Pointer[error]) *Subscription {
+	return &Subscription{cancel: cancel, outage: outage, answered: make(chan struct{}), done: make(chan struct{})}
 }
 
 func failedSubscription(err error) *Subscription {
-	s := newSubscription(func() {})
+	s := newSubscription(func() {}, new(atomic.Pointer[error]))
 	s.failure.Store(&err)
+	s.outage.Store(&err)
 	close(s.answered)
 	close(s.done)
 	return s
@@ -39,6 +41,15 @@ func (s *Subscription) Wait(ctx context.Context) error {
 		}
 	}
 	if err := s.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Err returns why the registry cannot be reached, and the last update may be
+// stale, or nil if the latest request to it succeeded.
+func (s *Subscription) Err() error {
+	if err := s.outage.Load(); err != nil {
 		return *err
 	}
 	return nil

@@ -168,17 +168,17 @@ func TestInstancesAreAskedOnlyWhileSomeoneWatches(t *testing.T) {
 	}
 }
 
-// A flakyRegistry fails whatever is asked of it while it is down.
+// A flakyRegistry fails to list its services while it is down.
 type flakyRegistry struct {
 	*static.Registry
 	down atomic.Bool
 }
 
-func (f *flakyRegistry) Watch(ctx context.Context, service string, since registry.Version) ([]registry.Instance, registry.Version, error) {
+func (f *flakyRegistry) Services(ctx context.Context, since registry.Version) ([]string, registry.Version, error) {
 	if f.down.Load() {
 		return nil, 0, errors.New("connection refused")
 	}
-	return f.Registry.Watch(ctx, service, since)
+	return f.Registry.Services(ctx, since)
 }
 
 func TestALostRegistryIsSaidAndItsInstancesKept(t *testing.T) {
@@ -189,6 +189,7 @@ func TestALostRegistryIsSaidAndItsInstancesKept(t *testing.T) {
 	defer r.Close()
 	r.settled("", 1)
 	flaky.down.Store(true)
+	flaky.Set("none", nil) // ends the request that is waiting
 	r.await("", func(v view) bool { return v.Registry.Error == "connection refused" && v.Totals.Up == 1 })
 	flaky.down.Store(false)
 	r.await("", func(v view) bool { return v.Registry == registryStatus{Known: true} })

@@ -77,7 +77,6 @@ func (c *collector) run(ctx context.Context, publish func(*snapshot) bool) {
 	ticker := time.NewTicker(beat)
 	defer ticker.Stop()
 	limiter := rate.NewLimiter(rate.Limit(c.settings.Rate), 1+int(2*beat.Seconds()*float64(c.settings.Rate)))
-	c.listing.status() // begins a probe, which the first snapshot reads
 	for next := time.Now().Add(warmUp * beat); ; {
 		select {
 		case a := <-answers:

@@ -1,8 +1,6 @@
 package dashboard
 
 import (
-	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -11,19 +9,11 @@ import (
 	"github.com/virga/virga/registry"
 )
 
-// probeName is a service that nobody follows, so that asking the cache for it
-// asks the registry.
-const probeName = "virga-dashboard-probe"
-
 // A listing holds every instance of every service in the registry.
 type listing struct {
 	cache   *registry.Cache
 	names   *registry.Subscription
 	follows map[string]*registry.Subscription // owned by names' updates
-
-	// Owned by the caller of status.
-	probe *registry.Subscription
-	lost  string
 
 	mu        sync.Mutex
 	instances map[string][]registry.Instance
@@ -73,34 +63,20 @@ func (l *listing) since(version int) (instances map[string][]registry.Instance, 
 	return maps.Clone(l.instances), l.changes
 }
 
-// status does not block. A cache hides an outage from its subscribers, so each
-// call reads the outcome of a probe that an earlier one began.
+// status does not block.
 func (l *listing) status() registryStatus {
-	if l.probe != nil {
-		impatient, cancel := context.WithCancel(context.Background())
-		cancel()
-		switch err := l.probe.Wait(impatient); {
-		case err == nil:
-			l.probe.Close()
-			l.probe, l.lost = nil, ""
-		case !errors.Is(err, context.Canceled):
-			l.lost = cause.Text(err.Error())
-		}
-	}
-	if l.probe == nil {
-		l.probe = l.cache.Subscribe(probeName, func([]registry.Instance) {})
+	var lost string
+	if err := l.names.Err(); err != nil {
+		lost = cause.Text(err.Error())
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return registryStatus{Known: l.named && len(l.instances) >= l.services, Error: l.lost}
+	return registryStatus{Known: l.named && len(l.instances) >= l.services, Error: lost}
 }
 
 func (l *listing) close() {
 	l.names.Close()
 	for _, sub := range l.follows {
 		sub.Close()
-	}
-	if l.probe != nil {
-		l.probe.Close()
 	}
 }
