@@ -52,7 +52,7 @@ func expectLogin(t *testing.T, s bus.Settings, refusal, secret string) {
 func TestTokenLogin(t *testing.T) {
 	t.Parallel()
 	url := serveNATS(t, &natsserver.Options{Authorization: "s3cret"})
-	for token, refusal := range map[string]string{"s3cret": "", "s3cret-typo": "Authorization", "": "Authorization"} {
+	for token, refusal := range map[string]string{"s3cret": "", "s3cret-typo": "authorization violation", "": "authorization violation"} {
 		expectLogin(t, bus.Settings{URLs: []string{url}, Token: token}, refusal, "s3cret")
 		expectLogin(t, bus.Settings{URLs: []string{strings.Replace(url, "://", "://"+token+"@", 1)}}, refusal, "s3cret")
 	}
@@ -93,7 +93,7 @@ func TestCredentialsFileLogin(t *testing.T) {
 	const malformed = "is not a .creds file"
 	for text, refusal := range map[string]string{
 		good: "", "\ufeff" + strings.ReplaceAll(good, "\n", "\r\n"): "",
-		creds(stranger, 0): "Authorization", creds(account, 1): "Authorization",
+		creds(stranger, 0): "authorization violation", creds(account, 1): "authorization violation",
 		string(seed): malformed, withoutSeed: malformed, "": malformed,
 	} {
 		file := filepath.Join(t.TempDir(), "bus.creds")
