@@ -71,7 +71,7 @@ type Hooks struct {
 
 // Status says how current the configuration in use is.
 type Status struct {
-	// Version is that of the snapshot in use.
+	// Version is that of the snapshot in use, once its listeners have run.
 	Version string
 	// Changed is when the configuration was loaded or last changed.
 	Changed time.Time

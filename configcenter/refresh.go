@@ -142,6 +142,11 @@ func (c *Config) apply() ([]string, error) {
 		return nil, err
 	}
 	c.inUse = in
+	if len(changed) > 0 {
+		c.log.Info("configuration changed", "version", s.version, "count", len(changed), "keys", changed[:min(len(changed), 20)])
+	}
+	c.notify(before, changed)
+	// Only now, so that whoever sees the new version finds it in effect.
 	c.mu.Lock()
 	c.status.Version, c.status.Refused = s.version, nil
 	c.status.LastGood = slices.ContainsFunc(c.fetched, func(f fetched) bool { return f.fromCopy })
@@ -149,10 +154,6 @@ func (c *Config) apply() ([]string, error) {
 		c.status.Changed = time.Now()
 	}
 	c.mu.Unlock()
-	if len(changed) > 0 {
-		c.log.Info("configuration changed", "version", s.version, "count", len(changed), "keys", changed[:min(len(changed), 20)])
-	}
-	c.notify(before, changed)
 	c.lastGood.save(c.plan, c.fetched, false)
 	if c.opts.Hooks.Applied != nil {
 		c.opts.Hooks.Applied(changed, nil)
