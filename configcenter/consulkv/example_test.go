@@ -34,3 +34,15 @@ func Example() {
 		fmt.Println(limit.Get())
 	}
 }
+
+// A source dials nothing until it is read, and an optional one lets the
+// application start without it.
+func ExampleNew() {
+	source, err := consulkv.New(consulkv.Settings{Format: consulkv.YAML, Prefixes: []string{"shop/config"}, Optional: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer source.Close()
+	fmt.Println(source.Optional())
+	// Output: true
+}
