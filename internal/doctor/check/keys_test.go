@@ -261,11 +261,11 @@ func TestAServerSaysWhichKeyAFamiliarFlagMeans(t *testing.T) {
 		}
 		r := springkeys.NewReader(s)
 		springkeys.Service(r, false)
-		got := ""
+		var fixes strings.Builder
 		for _, f := range Keys(r, c.part) {
-			got += f.Fix
+			fixes.WriteString(f.Fix)
 		}
-		if got != c.want {
+		if got := fixes.String(); got != c.want {
 			t.Errorf("%s %v: got %q, want %q", c.part, c.args, got, c.want)
 		}
 	}
