@@ -38,9 +38,7 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 	defer running.Wait()
 	failed := make(chan error, 2)
 	serve := func(ln net.Listener, handler http.Handler) *http.Server {
-		if s.app.Edge {
-			ln = socket.Listener(ln) // a gateway does little else than read and write
-		}
+		ln = socket.Listener(ln)
 		server := s.newServer(handler)
 		s.connections.add(func() { _ = server.Close() })
 		running.Go(func() {
