@@ -29,7 +29,7 @@ func suites() []suite {
 		{"sick", "./sick", ".", "1x", true, []column{
 			plain("Failed", "failed"), plain("Over 100 ms", "slow"), plain("Extra load, %", "%extra-load"),
 		}},
-		{"overload", "./overload", "Overload/./^(header|hang-up)$", "1x", true, []column{
+		{"overload", "./overload", "Overload", "1x", true, []column{
 			plain("Capacity, calls/s", "capacity/s"), plain("Once settled, %", "steady-%"), plain("From the first call, %", "whole-%"),
 		}},
 		{"registry", "./eureka", "Propagation", "40x", true, []column{
