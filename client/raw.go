@@ -18,10 +18,11 @@ import (
 // service, and its port is ignored; https insists on TLS. An error is an [*Error].
 //
 // The call runs in a command named after the service, until it has the
-// response's headers. A status from 500 counts against the breaker and one from
-// 400 does not count, but either is a response, not an error. From then on the
-// request's context governs the body, which must be closed. One of a stated
-// length also fails if it stalls for the read timeout.
+// response's headers. A status from 500, other than an overloaded instance's
+// refusal, counts against the breaker and one from 400 does not count, but
+// either is a response, not an error. From then on the request's context
+// governs the body, which must be closed. One of a stated length also fails if
+// it stalls for the read timeout.
 func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.URL == nil {
 		return nil, c.turnAway(req, "", errors.New("the request has no URL"))
@@ -67,11 +68,12 @@ type Route struct {
 // Forward sends a request on a proxy's behalf. It takes req over, and may
 // modify its Header. An error is an [*Error].
 //
-// It differs from [Client.RoundTrip] in that the URL gives only the path and the
-// query, which are sent as they are; Host is kept if set; no header is added
-// but the deadline; the command runs on the calling goroutine; of the statuses
-// only 502, 503 and 504 count against the breaker, and the deadline of req's
-// context never does; and no timeout applies to the response's body.
+// It differs from [Client.RoundTrip] in that the URL gives only the path and
+// the query, which are sent as they are; Host is kept if set; no header is
+// added but the deadline; the command runs on the calling goroutine; of the
+// statuses only 502, 503 and 504 count against the breaker (an overload refusal
+// aside), and the deadline of req's context never does; and no timeout applies
+// to the response's body.
 //
 // A request body of up to 64 KiB and of known length is held in memory, so that it
 // can be sent again. The response's Request has the URL that was used, with the

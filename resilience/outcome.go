@@ -10,7 +10,8 @@ import (
 type Outcome uint8
 
 // Success counts in a breaker's favour; Failure, Timeout, PoolRejected and
-// SemaphoreRejected count against it; the rest do not count.
+// SemaphoreRejected count against it; the rest do not count, nor does a
+// Failure marked by [Excuse].
 const (
 	Success           Outcome = iota
 	Failure                   // the work returned an error or panicked

@@ -104,8 +104,7 @@ func publish(path string, content []byte) error {
 	return nil
 }
 
-// build returns a static program that holds nothing of this machine, so that
-// the same source and Go give the same bytes.
+// build returns a static program that holds nothing of this machine.
 func build(ctx context.Context, tag, goos, goarch string) (file, error) {
 	dir, err := os.MkdirTemp("", "virga-release-")
 	if err != nil {
