@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/virga/virga/internal/pace"
 )
 
 // A plan is the local sources, and what they say to ask of the remote ones. It
@@ -115,7 +117,7 @@ func (c *Config) fetchAtStart(ctx context.Context) error {
 		pause := server.retry.pause
 		for try := int64(1); c.fetched[0].err != nil && try < server.retry.attempts; try++ {
 			c.log.WarnContext(ctx, "config server is not ready; trying again", "error", c.fetched[0].err, "pause", pause)
-			if !sleep(ctx, pause) {
+			if !pace.Sleep(ctx, pause) {
 				break
 			}
 			c.fetchOne(ctx, c.plan, 0, &c.fetched[0])
@@ -171,16 +173,4 @@ func (c *Config) build() (inputs, *Snapshot) {
 	slices.Reverse(in.remote)
 	in.version = strings.Join(versions, "+")
 	return in, in.build()
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

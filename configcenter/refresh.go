@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/virga/virga/internal/pace"
 )
 
 // The pause before a source that failed is tried again doubles between these.
@@ -240,7 +242,7 @@ func (c *Config) watchSource(ctx context.Context, source WatchedSource, i int) {
 			pause = min(max(2*pause, firstRetry), lastRetry)
 		}
 		c.work.Unlock()
-		if !sleep(ctx, jitter(pause)) {
+		if !pace.Sleep(ctx, jitter(pause)) {
 			return
 		}
 	}

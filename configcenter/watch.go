@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"time"
+
+	"github.com/virga/virga/internal/pace"
 )
 
 const (
@@ -69,7 +71,7 @@ func (s stamps) lost(now stamps) (absent, empty string) {
 }
 
 func (c *Config) watchFiles(ctx context.Context) {
-	for sleep(ctx, filePoll) {
+	for pace.Sleep(ctx, filePoll) {
 		if c.filesStale() {
 			c.reloadFiles(ctx)
 		}
@@ -110,7 +112,7 @@ func (c *Config) readFiles(ctx context.Context, explicit bool) {
 		}
 		// Whatever is written meanwhile ends the wait, and is read in its turn.
 		for ; rest > 0 && !files.stamps.stale(); rest -= settleTime {
-			if !sleep(ctx, settleTime) {
+			if !pace.Sleep(ctx, settleTime) {
 				return
 			}
 		}

@@ -7,11 +7,9 @@ import (
 	"os"
 	"sync"
 	"time"
-)
 
-// timePerByte sets the slowest pace at which a body may come: 250 bytes a
-// second. Without one, a byte now and then would hold a backend for ever.
-const timePerByte = 4 * time.Millisecond
+	"github.com/virga/virga/internal/pace"
+)
 
 // A requestBody is a client's body with limits on its size and pace. The
 // transport may read it on another goroutine, and after the response has begun.
@@ -53,7 +51,7 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	}
 	n, err := b.source.Body.Read(p)
 	b.size += int64(n)
-	b.patience = min(b.timeout, b.patience-time.Since(start)+time.Duration(n)*timePerByte)
+	b.patience = pace.Patience(b.patience, b.timeout, time.Since(start), n)
 	switch limit := b.x.maxBodyBytes(); {
 	case limit > 0 && b.size > limit:
 		n, err = 0, errLargeBody

@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"context"
 	"math/rand/v2"
 	"time"
 )
@@ -11,12 +10,4 @@ import (
 func backoff(failures int) time.Duration {
 	limit := 50 * time.Millisecond << min(failures, 5)
 	return limit - rand.N(limit/2)
-}
-
-// sleep waits for d or the end of ctx.
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

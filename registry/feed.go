@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/virga/virga/internal/pace"
 )
 
 // A registry that answers at once with no news, again and again, is asked only
@@ -73,7 +75,7 @@ func (f *feed[T]) follow(ctx context.Context) {
 		if err != nil {
 			f.fail(err, failures == 0)
 			version, failures = 0, failures+1
-			sleep(ctx, backoff(failures))
+			pace.Sleep(ctx, backoff(failures))
 			continue
 		}
 		if failures > 0 {
@@ -83,7 +85,7 @@ func (f *feed[T]) follow(ctx context.Context) {
 		if f.accept(items) || time.Since(asked) >= idlePause {
 			idle = 0
 		} else if idle++; idle >= idleBurst {
-			sleep(ctx, idlePause)
+			pace.Sleep(ctx, idlePause)
 			idle = idleBurst - 1
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/virga/virga/internal/pace"
 )
 
 // DefaultRenewInterval is Eureka's heartbeat period.
@@ -141,7 +143,7 @@ func (r *Registration) Close(ctx context.Context) error {
 		if try == deregisterTries || ctx.Err() != nil {
 			return fmt.Errorf("deregister %s: %w", inst.ID, err)
 		}
-		sleep(ctx, backoff(try))
+		pace.Sleep(ctx, backoff(try))
 	}
 }
 

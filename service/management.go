@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"strings"
 
+	"github.com/virga/virga/access"
 	"github.com/virga/virga/internal/props"
 	"github.com/virga/virga/internal/state"
 	"github.com/virga/virga/registry"
@@ -81,10 +82,14 @@ func (s *Service) onManagementListener(r *http.Request) bool {
 	return s.managementListener == nil || local != nil && local.Port == tcpAddr(s.managementListener).Port
 }
 
-func (s *Service) admits(r *http.Request) bool {
+func (s *Service) managementPolicy() access.Policy {
 	policy := s.Access()
 	policy.Anonymous = false // opens virga's servers, never management
-	return !s.closedToAll() && policy.Check(r) == nil
+	return policy
+}
+
+func (s *Service) admits(r *http.Request) bool {
+	return !s.closedToAll() && s.managementPolicy().Check(r) == nil
 }
 
 // guard passes on only the requests of those who may manage the service.
@@ -98,9 +103,7 @@ func (s *Service) guard(next http.Handler) http.Handler {
 			http.Error(w, errNotLoopback.Error(), http.StatusForbidden)
 			return
 		}
-		policy := s.Access()
-		policy.Anonymous = false
-		policy.Protect(next).ServeHTTP(w, r)
+		s.managementPolicy().Protect(next).ServeHTTP(w, r)
 	})
 }
 

@@ -9,11 +9,11 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/virga/virga/internal/pace"
 )
 
 const (
-	// timePerByte sets the slowest pace of a body: 250 bytes a second.
-	timePerByte = 4 * time.Millisecond
 	// buffered is how much of an answer net/http takes without waiting.
 	buffered = 2048
 	// piece is how much of an answer a caller must take within the timeout.
@@ -163,7 +163,7 @@ func (b *pacedBody) Read(buf []byte) (int, error) {
 	start := time.Now()
 	b.pacer.readBy(start.Add(b.patience))
 	n, err := b.ReadCloser.Read(buf)
-	b.patience = min(b.pacer.timeout, b.patience-time.Since(start)+time.Duration(n)*timePerByte)
+	b.patience = pace.Patience(b.patience, b.pacer.timeout, time.Since(start), n)
 	// After the body, an HTTP/1 deadline would end the request's context.
 	if b.pacer.http2 || errors.Is(err, io.EOF) || errors.Is(err, http.ErrBodyReadAfterClose) {
 		b.pacer.readBy(time.Time{})

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/pace"
 	"github.com/virga/virga/internal/springkeys/serverkeys"
 )
 
@@ -75,7 +76,7 @@ func openDoor(port int, target func() string) (*door, error) {
 			conn, err := ln.Accept()
 			if err == nil {
 				d.running.Go(func() { relay(ctx, conn.(*net.TCPConn), target) })
-			} else if errors.Is(err, net.ErrClosed) || !sleep(ctx, pollInterval) {
+			} else if errors.Is(err, net.ErrClosed) || !pace.Sleep(ctx, pollInterval) {
 				return
 			}
 		}

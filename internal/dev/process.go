@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/virga/virga/internal/pace"
 	"github.com/virga/virga/internal/platform"
 	"github.com/virga/virga/internal/proc"
 	"github.com/virga/virga/internal/springkeys/serverkeys"
@@ -115,7 +116,7 @@ func (s *supervisor) awaitReady(ctx context.Context, p *process) bool {
 	}
 	s.awaitNotice(ctx, p, true)
 	if s.serving() != nil {
-		sleep(ctx, probation)
+		pace.Sleep(ctx, probation)
 	}
 	return ctx.Err() == nil && !p.ended()
 }

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/virga/virga/internal/pace"
 )
 
 // Files are polled. That works on every file system and through editors that
@@ -108,7 +110,7 @@ func (w *watcher) stale() bool { return !maps.Equal(w.seen, w.look()) }
 
 // next waits for a change and names it, or reports false when ctx ends.
 func (w *watcher) next(ctx context.Context) (changed string, ok bool) {
-	for pause := pollInterval; sleep(ctx, pause); {
+	for pause := pollInterval; pace.Sleep(ctx, pause); {
 		began := time.Now()
 		now := w.look()
 		pause = max(pollInterval, 10*time.Since(began)) // a huge set must not keep a core busy
@@ -116,7 +118,7 @@ func (w *watcher) next(ctx context.Context) (changed string, ok bool) {
 			continue
 		}
 		for range maxRests {
-			if !sleep(ctx, restTime) {
+			if !pace.Sleep(ctx, restTime) {
 				return "", false
 			}
 			before := now
@@ -160,13 +162,4 @@ func shortPath(path string) string {
 		return rel
 	}
 	return path
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

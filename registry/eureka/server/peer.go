@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/virga/virga/internal/pace"
 	"github.com/virga/virga/registry/eureka/internal/wire"
 )
 
@@ -64,7 +65,7 @@ func (s *Server) join() {
 				ready()
 			}
 			// A peer that is out of reach now may still hold the only copy.
-			for err != nil && !errors.Is(err, errSelf) && sleep(s.closing, time.Second) {
+			for err != nil && !errors.Is(err, errSelf) && pace.Sleep(s.closing, time.Second) {
 				err = p.copyRegistry()
 			}
 		})
@@ -145,7 +146,7 @@ func (p *peer) send() {
 		case <-time.After(batchDelay):
 		case <-closing.Done():
 		}
-		for p.flush(ctx) != nil && !p.isSelf.Load() && sleep(closing, retryDelay) {
+		for p.flush(ctx) != nil && !p.isSelf.Load() && pace.Sleep(closing, retryDelay) {
 			continue
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/access"
+	"github.com/virga/virga/internal/pace"
 	"github.com/virga/virga/registry/eureka/internal/wire"
 )
 
@@ -150,7 +151,7 @@ func (s *Server) evict(interval time.Duration) {
 	preserving := false
 	for {
 		due := time.Now().Add(interval)
-		if !sleep(s.closing, interval) {
+		if !pace.Sleep(s.closing, interval) {
 			return
 		}
 		evicted, now := s.store.sweep(time.Since(due))
@@ -163,16 +164,6 @@ func (s *Server) evict(interval time.Duration) {
 			s.log.Info("self-preservation has ended")
 		}
 		preserving = now
-	}
-}
-
-// sleep waits for d, and reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 
