@@ -123,7 +123,7 @@ func (b *Balancer) Pick(r Request) (Pick, error) {
 	if len(r.Tried) > 0 {
 		scratch := b.turns.borrow()
 		defer b.turns.giveBack(scratch)
-		p = untried(tiers, r.Tried, scratch)
+		p = untried(tiers, r.Tried, scratch, now)
 	}
 
 	var m *member
@@ -135,7 +135,7 @@ func (b *Balancer) Pick(r Request) (Pick, error) {
 		}
 		m = p.members[i]
 	case len(p.members) == 1:
-		m = p.members[0]
+		m = p.orEjected(p.members[0], now)
 	default:
 		m = v.choose(p, &v.settings, r.Key, now)
 	}

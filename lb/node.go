@@ -36,6 +36,7 @@ type node struct {
 	picks    atomic.Uint64 // total
 	failures atomic.Uint64 // total
 	probed   atomicTime    // the last pick made on trial
+	failed   atomicTime    // the last failure
 
 	mu         sync.Mutex
 	previous   time.Duration // the latency reported last
@@ -54,6 +55,8 @@ const (
 	rateScale = 1 << 16
 	// An estimate is out of date after this many times its own length.
 	staleAfter = 4
+	// Silence that outlasts twice the estimate by this much is a stall.
+	stallSlack = 100 * time.Millisecond
 )
 
 // join gives an instance that has just come up a clean record.
@@ -79,6 +82,12 @@ func (n *node) latency(now time.Duration) time.Duration {
 		return n.estimate.get()
 	}
 	return max(n.estimate.get(), now-n.heard.get())
+}
+
+// stalled reports whether the instance has kept silent far longer than is usual
+// for it.
+func (n *node) stalled(now time.Duration) bool {
+	return n.waiting.Load() >= 2 && now-n.heard.get() > 2*n.estimate.get()+stallSlack
 }
 
 // record takes in one outcome, and reports whether it calls for a new view.
@@ -115,6 +124,7 @@ func (n *node) record(o Outcome, start, now time.Duration, e *Ejection) bool {
 		return n.succeed(start)
 	case Failure:
 		n.failures.Add(1)
+		n.failed.set(now)
 		n.failRate.Store(rate + (rateScale-rate)/16)
 		return n.fail(now, e)
 	case Busy:

@@ -36,7 +36,31 @@ func choosePeakEWMA(p *pool, s *Settings, _ string, now time.Duration) *member {
 	if best.shunned.Load() {
 		best.pardon() // with none better, it is what the others are measured against
 	}
-	return best
+	return p.orEjected(best, now)
+}
+
+// orEjected returns m, unless it has stalled and an ejected instance may be back.
+func (p *pool) orEjected(m *member, now time.Duration) *member {
+	if len(p.ejected) > 0 {
+		if other := p.ejected[rand.IntN(len(p.ejected))]; other.relieves(m, now) {
+			return other
+		}
+	}
+	return m
+}
+
+// relieves reports whether o has stalled and m is the better bet. A stall is
+// happening now, while m's failures or its slow start only tell of the past.
+func (m *member) relieves(o *member, now time.Duration) bool {
+	switch {
+	case !o.stalled(now):
+		return false
+	case m.streak.Load() > 0:
+		// It may still be down and o merely busy, so it gets one call at a time.
+		return m.waiting.Load() == 0 && now-m.failed.get() > minTrialPause
+	default:
+		return !m.stalled(now) && m.latency(now) < o.latency(now)
+	}
 }
 
 // better returns a unless there is a reason to prefer b.
@@ -44,6 +68,12 @@ func better(a, b *member, slowStart, now time.Duration) *member {
 	latencyA, latencyB := a.latency(now), b.latency(now)
 	loadA, loadB := float64(a.active.Load()), float64(b.active.Load())
 	switch {
+	case b.relieves(a, now):
+		a.shun()
+		return b
+	case a.relieves(b, now):
+		b.shun()
+		return a
 	case a.failsMoreThan(b):
 		a.shun()
 		return b

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // turns are the positions of a route's rotations. Those of the plain route
@@ -38,6 +39,8 @@ type pool struct {
 	slots  []*member
 	turn   *atomic.Uint64
 	offset uint64
+	// ejected would be members but for their ejection. Only PeakEWMA has them.
+	ejected []*member
 
 	zonesOnce sync.Once
 	zoneList  [][]*member
@@ -84,7 +87,7 @@ func (p *pool) zones() [][]*member {
 
 // untried fills scratch with what remains of the best tier that has an untried
 // member. With none left, a retry avoids at least the instance tried last.
-func untried(tiers []*pool, tried []string, scratch *pool) *pool {
+func untried(tiers []*pool, tried []string, scratch *pool, now time.Duration) *pool {
 	for _, avoid := range [][]string{tried, tried[len(tried)-1:]} {
 		for _, tier := range tiers {
 			left, clean := scratch.members[:0], false
@@ -92,9 +95,9 @@ func untried(tiers []*pool, tried []string, scratch *pool) *pool {
 				if slices.Contains(avoid, m.addr) {
 					continue
 				}
-				// A call has few attempts, so it spends none on an instance whose
-				// last call failed while there is one whose last did not.
-				switch ok := m.streak.Load() == 0; {
+				// A call has few attempts, so it spends none on an instance that has
+				// stalled or whose last call failed, while there is another.
+				switch ok := m.streak.Load() == 0 && !m.stalled(now); {
 				case ok && !clean:
 					left, clean = append(left[:0], m), true
 				case ok == clean:

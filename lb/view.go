@@ -81,17 +81,26 @@ func (v *view) newRoute(require, prefer map[string]string, t *turns) *route {
 	}
 	side := func(turn *atomic.Uint64, belongs func(*member) bool) []*pool {
 		tiers := []*pool{newPool(allowed, turn, t.offset)}
-		narrow := func(keep func(*member) bool, enough func(*member) bool) {
+		narrow := func(keep func(*member) bool, enough func(*member) bool) bool {
 			wider := tiers[0].members
-			if kept := filter(wider, keep); len(kept) < len(wider) && slices.ContainsFunc(kept, enough) {
+			kept := filter(wider, keep)
+			met := slices.ContainsFunc(kept, enough)
+			if met && len(kept) < len(wider) {
 				tiers = slices.Insert(tiers, 0, newPool(kept, turn, t.offset))
 			}
+			return met
 		}
 		admitted := func(m *member) bool { return !m.ejected.Load() }
-		narrow(admitted, admitted)
-		narrow(func(m *member) bool { return m.has(prefer) }, (*member).works)
-		narrow(belongs, (*member).works)
-		narrow(inZone, (*member).works)
+		var ejected []*member
+		if narrow(admitted, admitted) && s.Rule == PeakEWMA && len(tiers) > 1 {
+			ejected = filter(allowed, func(m *member) bool { return !admitted(m) })
+		}
+		for _, wanted := range []func(*member) bool{func(m *member) bool { return m.has(prefer) }, belongs, inZone} {
+			if narrow(wanted, (*member).works) {
+				ejected = filter(ejected, wanted)
+			}
+		}
+		tiers[0].ejected = ejected
 		return tiers
 	}
 	split := len(s.Canary.Metadata) > 0
