@@ -11,7 +11,6 @@ package bus
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -32,18 +31,15 @@ var (
 	ErrDestination = errors.New("bus: invalid destination")
 )
 
-const (
-	pingInterval  = 5 * time.Second // a silent link is given up at the third
-	reconnectWait = 250 * time.Millisecond
-	flushTimeout  = 5 * time.Second
-)
+const flushTimeout = 5 * time.Second
 
 // Options are the collaborators of a [Bus]. All are optional.
 type Options struct {
 	// Refresh fetches configuration again. It returns the version now held,
 	// also when it fails or refuses what it fetched. Calls never overlap, and
 	// the events that arrive during one are answered together by the next. A
-	// call that fails is repeated, at growing intervals of up to a minute.
+	// call that fails is repeated, at growing intervals of up to a minute. Its
+	// error goes to the sender of the event and to the hooks, and is not logged.
 	//
 	// Without it the bus sends refresh events but acknowledges none.
 	Refresh func(ctx context.Context) (version string, err error)
@@ -74,14 +70,16 @@ type Bus struct {
 	id       string
 	aliases  []string // what destinations are matched against
 	subjects subjects
-	conn     *nats.Conn
+	link     link
 	options  Options
 	log      *slog.Logger
 
 	refreshes refreshQueue
 	reminders *reminders
 
+	connects, outages    atomic.Uint64
 	overflows, malformed atomic.Uint64
+	overLimit            atomic.Uint64 // subscriptions refused as too many
 
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
@@ -106,6 +104,7 @@ func Connect(s Settings, o Options) (*Bus, error) {
 		log:       cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		refreshes: refreshQueue{wake: make(signal, 1)},
 		reminders: newReminders(),
+		link:      link{tried: make(signal, 1), ended: make(signal, 1), subs: map[*subscription]*nats.Subscription{}},
 	}
 	b.aliases = aliases(b.id, s.Names)
 	b.ctx, b.cancel = context.WithCancel(context.Background())
@@ -117,109 +116,8 @@ func Connect(s Settings, o Options) (*Bus, error) {
 		b.work.Go(b.refreshLoop)
 	}
 	b.work.Go(b.remindLoop)
+	b.work.Go(func() { b.redialLoop(s) })
 	return b, nil
-}
-
-func (b *Bus) open(s Settings) (err error) {
-	if err := s.checkCredentialsFile(); err != nil {
-		return err
-	}
-	tried := make(signal, 1)
-	var opened atomic.Bool
-	connected := func(*nats.Conn) {
-		b.setCause(nil)
-		b.log.Info("connected to the bus", "id", b.id)
-		b.refreshes.add()
-		tried.raise()
-	}
-	failed := func(_ *nats.Conn, err error) {
-		if err != nil && b.setCause(err) && (opened.Load() || refusal(err) == nil) {
-			b.log.Warn("not connected to the bus; still trying", "servers", s.hosts(), "error", err)
-		}
-		tried.raise()
-	}
-	b.conn, err = nats.Connect(strings.Join(s.URLs, ","), append(s.security(),
-		nats.Name(b.id),
-		nats.RetryOnFailedConnect(true),
-		nats.MaxReconnects(-1),
-		nats.IgnoreAuthErrorAbort(),
-		nats.ReconnectWait(reconnectWait),
-		nats.ReconnectJitter(reconnectWait, 4*reconnectWait),
-		nats.ReconnectBufSize(-1), // or a publish while offline would seem to succeed
-		nats.PingInterval(pingInterval),
-		nats.FlusherTimeout(flushTimeout),
-		nats.NoCallbacksAfterClientClose(),
-		nats.ConnectHandler(connected),
-		nats.ReconnectHandler(connected),
-		nats.DisconnectErrHandler(failed),
-		nats.ReconnectErrHandler(failed),
-		nats.ErrorHandler(b.asyncError),
-	)...)
-	if err != nil {
-		return err
-	}
-	<-tried
-	if err := refusal(b.Err()); err != nil {
-		return err
-	}
-	opened.Store(true)
-	for _, subject := range []string{b.subjects.refresh(), b.subjects.reminder()} {
-		if _, err := b.listen(subject, b.receive); err != nil {
-			return err
-		}
-	}
-	_ = b.flush(b.ctx) // if it fails, connecting again makes up for what was missed
-	return nil
-}
-
-// refusal returns the part of err that trying again will not mend, if any.
-func refusal(err error) error {
-	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return untrusted
-	}
-	if errors.Is(err, nats.ErrAuthorization) {
-		return fmt.Errorf("the credentials are missing or wrong: %w", nats.ErrAuthorization)
-	}
-	return nil
-}
-
-// setCause reports whether err begins an outage.
-func (b *Bus) setCause(err error) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	first := b.cause == nil
-	b.cause = err
-	return first
-}
-
-func (b *Bus) asyncError(_ *nats.Conn, sub *nats.Subscription, err error) {
-	b.log.Warn("bus error", "error", err)
-	if errors.Is(err, nats.ErrSlowConsumer) {
-		b.overflows.Add(1)
-		if sub != nil && sub.Subject == b.subjects.refresh() {
-			b.refreshes.add()
-		}
-	}
-}
-
-// listen subscribes so that Close waits for a running handler, and a panic
-// costs one message.
-func (b *Bus) listen(subject string, handle func(*nats.Msg) error) (*nats.Subscription, error) {
-	return b.conn.Subscribe(subject, func(m *nats.Msg) {
-		if !b.enter() {
-			return
-		}
-		defer b.work.Done()
-		defer func() {
-			if p := recover(); p != nil {
-				b.log.Error("bus event handler panicked", "panic", p)
-			}
-		}()
-		if err := handle(m); err != nil {
-			b.malformed.Add(1)
-			b.log.Warn("ignored a bus message", "subject", m.Subject, "error", err)
-		}
-	})
 }
 
 func (b *Bus) enter() bool {
@@ -234,28 +132,39 @@ func (b *Bus) enter() bool {
 
 // send returns once a server has the message.
 func (b *Bus) send(ctx context.Context, subject string, data []byte) error {
-	before := b.conn.LastError()
-	if err := b.conn.Publish(subject, data); err != nil {
+	conn := b.conn()
+	before := conn.LastError()
+	if err := conn.Publish(subject, data); err != nil {
 		return cmp.Or(b.Err(), fmt.Errorf("bus: %w", err))
 	}
-	if err := b.flush(ctx); err != nil {
+	if err := b.flush(ctx, conn); err != nil {
 		return err
 	}
-	// A server that forbids the subject says so, and then confirms the flush.
-	if err := b.conn.LastError(); errors.Is(err, nats.ErrPermissionViolation) && !errors.Is(err, before) &&
-		strings.Contains(err.Error(), "Publish to "+strconv.Quote(subject)) {
+	return forbidden(conn, before, "Publish", subject)
+}
+
+// forbidden is for after a flush: a server that forbids a subject says so, and
+// then confirms the flush. before is the connection's last error beforehand.
+func forbidden(conn *nats.Conn, before error, action, subject string) error {
+	if err := conn.LastError(); errors.Is(err, nats.ErrPermissionViolation) && !errors.Is(err, before) &&
+		strings.Contains(err.Error(), action+" to "+strconv.Quote(subject)) {
 		return fmt.Errorf("bus: %w", err)
 	}
 	return nil
 }
 
-func (b *Bus) flush(ctx context.Context) error {
+// hopeless reports whether a message that failed so would fail again.
+func hopeless(err error) bool {
+	return errors.Is(err, nats.ErrPermissionViolation) && !errors.Is(err, ErrDisconnected) || errors.Is(err, nats.ErrMaxPayload)
+}
+
+func (b *Bus) flush(ctx context.Context, conn *nats.Conn) error {
 	if err := b.Err(); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
-	if err := b.conn.FlushWithContext(ctx); err != nil {
+	if err := conn.FlushWithContext(ctx); err != nil {
 		return fmt.Errorf("%w: %w", ErrDisconnected, err)
 	}
 	return nil
@@ -267,10 +176,11 @@ func (b *Bus) ID() string { return b.id }
 // Err returns nil while the bus is connected, and otherwise
 // [ErrDisconnected] with the reason.
 func (b *Bus) Err() error {
-	if b.conn.IsConnected() {
+	conn := b.conn()
+	if conn.IsConnected() {
 		return nil
 	}
-	last := b.conn.LastError()
+	last := conn.LastError()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if cause := cmp.Or(b.cause, last); cause != nil {
@@ -281,11 +191,11 @@ func (b *Bus) Err() error {
 
 // Stats returns the counters as they stand.
 func (b *Bus) Stats() Stats {
-	s := b.conn.Stats()
+	sent, received := b.link.totals()
 	return Stats{
-		Reconnects: s.Reconnects,
-		Sent:       s.OutMsgs,
-		Received:   s.InMsgs,
+		Reconnects: max(b.connects.Load(), 1) - 1, // nats.go counts failed logins too
+		Sent:       sent,
+		Received:   received,
 		Overflows:  b.overflows.Load(),
 		Malformed:  b.malformed.Load(),
 	}
@@ -298,8 +208,8 @@ func (b *Bus) Close() {
 	b.cancel()
 	b.mu.Unlock()
 	b.work.Wait()
-	if b.conn != nil {
-		b.conn.Close()
+	if conn := b.conn(); conn != nil {
+		conn.Close()
 	}
 }
 

@@ -41,7 +41,8 @@ type Expect struct {
 // met. If ctx ends first, or about a minute passes, it returns what it has.
 //
 // The bus has no list of members: an instance that is cut off is not in the
-// report, and catches up later.
+// report, and catches up later. If this one is cut off meanwhile, the report
+// comes with [ErrDisconnected].
 func (b *Bus) Collect(ctx context.Context, destination string, expect Expect) (Report, error) {
 	e, err := b.newEvent(refreshType, destination)
 	if err != nil {
@@ -52,16 +53,20 @@ func (b *Bus) Collect(ctx context.Context, destination string, expect Expect) (R
 	defer context.AfterFunc(b.ctx, cancel)()
 
 	c := collector{acks: map[string]Ack{}, pending: map[string]bool{}, changed: make(signal, 1)}
-	sub, err := b.listen(b.subjects.acks(e.ID), c.add)
+	stop, err := b.subscribe(b.subjects.acks(e.ID), c.add)
 	if err != nil {
 		return Report{}, cmp.Or(b.Err(), err)
 	}
-	defer sub.Unsubscribe() //nolint:errcheck // it fails only once the connection is closed
+	defer stop()
+	outages := b.outages.Load()
 	if err := b.announce(ctx, e); err != nil {
 		return Report{}, err
 	}
 	c.wait(ctx, expect.Instances, cmp.Or(expect.Quiet, defaultQuiet))
-	return c.report(), b.Err()
+	if err = b.Err(); err == nil && b.outages.Load() != outages {
+		err = fmt.Errorf("%w for a time, so answers may be missing", ErrDisconnected)
+	}
+	return c.report(), err
 }
 
 type collector struct {
@@ -75,7 +80,7 @@ type collector struct {
 
 func (c *collector) add(m *nats.Msg) error {
 	var ack Ack
-	if err := json.Unmarshal(m.Data, &ack); err != nil {
+	if err := json.Unmarshal(m.Data, &ack); err != nil || ack.Type != ackType && ack.Type != receiptType {
 		return err
 	}
 	c.mu.Lock()
@@ -136,15 +141,4 @@ func (b *Bus) WatchAcks(handle func(Ack)) (stop func(), err error) {
 		}
 		return err
 	})
-}
-
-// subscribe returns once a server, if one is connected, knows of the
-// subscription.
-func (b *Bus) subscribe(subject string, handle func(*nats.Msg) error) (stop func(), err error) {
-	sub, err := b.listen(subject, handle)
-	if err != nil {
-		return nil, fmt.Errorf("bus: subscribe: %w", err)
-	}
-	_ = b.flush(b.ctx) // connecting again renews every subscription
-	return func() { _ = sub.Unsubscribe() }, nil
 }

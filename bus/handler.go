@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+
+	"github.com/nats-io/nats.go"
 )
 
 // RefreshHandler serves Spring's busrefresh endpoint. It checks no
@@ -13,8 +15,9 @@ import (
 // "destination", with each "/" read as ":", so mount it at
 // "POST /actuator/busrefresh" and "POST /actuator/busrefresh/{destination...}".
 //
-// It answers 204 once a server has the event, and 503 if none has yet. With
-// the parameter "wait" it answers 200 with the [Report] of [Bus.Collect].
+// It answers 204 once a server has the event, 503 if none has yet, and 502 if
+// one refused. With the parameter "wait" it answers 200 with the [Report] of
+// [Bus.Collect].
 func (b *Bus) RefreshHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodPost {
@@ -43,6 +46,8 @@ func (b *Bus) RefreshHandler() http.Handler {
 		switch {
 		case errors.Is(err, ErrDestination):
 			http.Error(w, err.Error(), http.StatusBadRequest)
+		case hopeless(err) || errors.Is(err, nats.ErrMaxSubscriptionsExceeded):
+			http.Error(w, err.Error(), http.StatusBadGateway)
 		case err != nil:
 			http.Error(w, err.Error()+"; the event is kept until the bus is back", http.StatusServiceUnavailable)
 		case wait:

@@ -19,6 +19,10 @@ import (
 // serveNATS starts a server with logins that package server does not offer.
 func serveNATS(t *testing.T, o *natsserver.Options) string {
 	o.Host, o.Port, o.NoSigs = "127.0.0.1", natsserver.RANDOM_PORT, true
+	return startNATS(t, o).ClientURL()
+}
+
+func startNATS(t *testing.T, o *natsserver.Options) *natsserver.Server {
 	srv, err := natsserver.NewServer(o)
 	must(t, err)
 	srv.Start()
@@ -29,7 +33,7 @@ func serveNATS(t *testing.T, o *natsserver.Options) string {
 	if !srv.ReadyForConnections(testkit.Patience) {
 		t.Fatal("the server is not ready")
 	}
-	return srv.ClientURL()
+	return srv
 }
 
 // expectLogin wants a bus that works or, if refusal is set, none at all.

@@ -2,6 +2,7 @@ package bus
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -37,11 +38,17 @@ func (b *Bus) announce(ctx context.Context, e Event) error {
 	b.reminders.own(e, time.Now())
 	mine, _ := b.addressed(e) // newEvent has checked the destination
 	b.act(e, mine)
-	if err := b.send(ctx, b.subjects.refresh(), encode(e)); err != nil {
-		return err
+	return b.sendRefresh(ctx, e)
+}
+
+func (b *Bus) sendRefresh(ctx context.Context, e Event) error {
+	err := b.send(ctx, b.subjects.refresh(), encode(e))
+	if err == nil {
+		b.reminders.sent(e, time.Now())
+	} else if hopeless(err) {
+		b.reminders.forget(e)
 	}
-	b.reminders.sent(e, time.Now())
-	return nil
+	return err
 }
 
 func (b *Bus) receive(m *nats.Msg) error {
@@ -73,11 +80,15 @@ func (b *Bus) act(e Event, mine bool) {
 
 func (b *Bus) answer(kind string, e Event, version, problem string) {
 	header, _ := b.newEvent(kind, "")
-	// An answer that is lost shows at the collector as a missing one.
-	_ = b.conn.Publish(b.subjects.acks(e.ID), encode(Ack{
-		Event: header, AckID: e.ID, AckDestination: e.Destination, AckClass: refreshClass,
-		Version: version, Error: problem[:min(len(problem), maxErrorText)],
-	}))
+	ack := Ack{Event: header, AckID: e.ID, AckDestination: e.Destination, AckClass: refreshClass, Version: version}
+	// The reason is cut to what the server takes. An answer that is lost shows at
+	// the collector as a missing one.
+	for room := maxErrorText; room > 0; room /= 2 {
+		ack.Error = problem[:min(len(problem), room)]
+		if !errors.Is(b.conn().Publish(b.subjects.acks(e.ID), encode(ack)), nats.ErrMaxPayload) {
+			return
+		}
+	}
 }
 
 // refreshQueue holds the events that the next refresh will answer.
@@ -111,9 +122,8 @@ func (q *refreshQueue) take() []Event {
 
 func (b *Bus) refreshLoop() {
 	var (
-		retry    <-chan time.Time
-		backoff  = firstRetry
-		reported string
+		retry   <-chan time.Time
+		backoff = firstRetry
 	)
 	for {
 		select {
@@ -133,11 +143,7 @@ func (b *Bus) refreshLoop() {
 		if retry = nil; err != nil {
 			problem = err.Error()
 			retry = time.After(backoff - rand.N(backoff/4))
-			if problem != reported {
-				b.log.Warn("refresh failed; will try again", "version", version, "error", err)
-			}
 		}
-		reported = problem
 		for _, e := range events {
 			b.answer(ackType, e, version, problem)
 		}
@@ -155,6 +161,7 @@ func (b *Bus) refreshOnce() (version string, err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("refresh panicked: %v", p)
+			b.log.Error("refresh panicked", "panic", p)
 		}
 		if b.options.Hooks.Refreshed != nil {
 			b.options.Hooks.Refreshed(version, time.Since(start), err)

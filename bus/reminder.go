@@ -79,6 +79,15 @@ func (rs *reminders) sent(e Event, now time.Time) {
 	}
 }
 
+// forget gives e up.
+func (rs *reminders) forget(e Event) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if r, ok := rs.latest.Peek(e.Destination); ok && r.event.ID == e.ID {
+		rs.latest.Remove(e.Destination)
+	}
+}
+
 // heard records an event from the bus, and reports whether it is new.
 func (rs *reminders) heard(e Event, firstHand, mine bool, now time.Time) bool {
 	rs.mu.Lock()
@@ -131,13 +140,11 @@ func (b *Bus) remindLoop() {
 		send, next := b.reminders.due(time.Now())
 		for _, r := range send {
 			if !r.unsent {
-				_ = b.conn.Publish(b.subjects.reminder(), encode(r.event)) // it will be due again
+				_ = b.conn().Publish(b.subjects.reminder(), encode(r.event)) // it will be due again
 				continue
 			}
 			r.event.Timestamp = time.Now().UnixMilli()
-			if b.send(b.ctx, b.subjects.refresh(), encode(r.event)) == nil {
-				b.reminders.sent(r.event, time.Now())
-			}
+			_ = b.sendRefresh(b.ctx, r.event) // likewise, unless a server refused it
 		}
 		select {
 		case <-b.ctx.Done():
