@@ -47,7 +47,7 @@ type Settings struct {
 	// Empty means "stale", the only one that answers while there is no leader.
 	Consistency string
 	// MaxWatches is how many services get a blocking query, and so a connection,
-	// of their own. All others share two. Zero means 10.
+	// of their own. All others share three. Zero means 10.
 	MaxWatches int
 }
 

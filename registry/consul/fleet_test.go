@@ -65,7 +65,7 @@ func TestThreeHundredServicesNeedFewConnections(t *testing.T) {
 	}
 	t.Log("at most", most, "connections")
 	if most > 30 {
-		t.Errorf("%d connections, want about 16", most)
+		t.Errorf("%d connections, want about 17", most)
 	}
 }
 

@@ -24,11 +24,12 @@ const (
 	idlePause = 250 * time.Millisecond
 )
 
-// A sharedWatch tells any number of services when to look again, over two
+// A sharedWatch tells any number of services when to look again, over three
 // blocking queries for each datacenter. One follows all health checks, which
-// shows at once whose instances came, went or changed health. The other follows
-// the catalog, which shows only that something changed: it covers the rest, such
-// as new metadata or an instance without checks.
+// shows at once whose instances came, went or changed health. The others follow
+// the catalog's services and its nodes, and show only that something changed.
+// They cover the rest, such as new metadata, an instance without checks, or a
+// new address for the node that an instance takes its own from.
 type sharedWatch struct {
 	client  *Client
 	ctx     context.Context // ends with close
@@ -39,11 +40,11 @@ type sharedWatch struct {
 	sessions map[string]*session // by datacenter
 }
 
-// A session is one unbroken run of the two queries. The first error ends it.
+// A session is one unbroken run of the queries. The first error ends it.
 type session struct {
 	ctx   context.Context
 	end   context.CancelCauseFunc
-	ready chan struct{} // closed once both have a first answer
+	ready chan struct{} // closed once all have a first answer
 
 	// Guarded by sharedWatch.mu.
 	waiters  map[*waiter]bool
@@ -111,10 +112,13 @@ func (me *waiter) leave() {
 	me.session.lastLeft = time.Now()
 }
 
-// wait blocks until the service may have changed. Like a blocking query it also
-// ends after a time, here a long one, in case a stale server hid a change.
+// patience is how long a waiter goes without news before it looks anyway, in
+// case a stale server hid a change. Each adds up to as much again at random.
+func (w *sharedWatch) patience() time.Duration { return 4 * w.client.consul.WaitTime }
+
+// wait blocks until the service may have changed.
 func (me *waiter) wait(ctx context.Context) error {
-	patience := 4 * me.watch.client.consul.WaitTime
+	patience := me.watch.patience()
 	timer := time.NewTimer(patience + rand.N(patience))
 	defer timer.Stop()
 	for sweep := me.sweep; ; {
@@ -140,21 +144,31 @@ func (w *sharedWatch) run(s *session, datacenter string) error {
 	if err != nil {
 		return err
 	}
-	_, catalogIndex, err := w.client.catalog(s.ctx, datacenter, 0)
-	if err != nil {
-		return err
+	services := func(since uint64) (uint64, int, error) {
+		catalog, index, err := w.client.catalog(s.ctx, datacenter, since)
+		return index, len(catalog), err
+	}
+	nodes := func(since uint64) (uint64, int, error) {
+		nodes, index, err := w.client.nodes(s.ctx, datacenter, since)
+		return index, len(nodes), err
+	}
+	for _, query := range []func(uint64) (uint64, int, error){services, nodes} {
+		first, _, err := query(0)
+		if err != nil {
+			return err
+		}
+		w.running.Go(func() {
+			s.end(w.follow(s, first, func(since uint64) (uint64, int, error) {
+				index, size, err := query(since)
+				if err == nil && index != since {
+					w.notify(s, true, nil, nil)
+				}
+				return index, size, err
+			}))
+		})
 	}
 	close(s.ready)
 
-	w.running.Go(func() {
-		s.end(w.follow(s, catalogIndex, func(since uint64) (uint64, int, error) {
-			catalog, index, err := w.client.catalog(s.ctx, datacenter, since)
-			if err == nil && index != since {
-				w.notify(s, true, nil, nil)
-			}
-			return index, len(catalog), err
-		}))
-	})
 	return w.follow(s, checksIndex, func(since uint64) (uint64, int, error) {
 		next, index, size, err := w.checks(s.ctx, datacenter, since)
 		if err == nil {

@@ -27,7 +27,8 @@ type lastUp struct {
 
 type survivors struct {
 	entries []*api.ServiceEntry
-	since   time.Time // when they were first found stranded
+	until   time.Time // when they are forgotten
+	lost    bool      // they have been found stranded
 }
 
 // withStranded converts an answer, adding stranded instances if none is up.
@@ -46,7 +47,9 @@ func (c *Client) withStranded(ctx context.Context, service string, entries []*ap
 		}
 	}
 	if anyUp {
-		c.lastUp.set(service, survivors{entries: up})
+		// A watch sees them again within twice its patience. Without one, they may
+		// have left in good order long before their nodes did.
+		c.lastUp.set(service, survivors{entries: up, until: time.Now().Add(strandedFor + 2*c.shared.patience())})
 		return instances(entries, c.settings.ZoneKey), nil
 	}
 	stranded, err := c.stranded(ctx, service)
@@ -56,28 +59,23 @@ func (c *Client) withStranded(ctx context.Context, service string, entries []*ap
 // stranded returns the instances last seen up whose nodes have gone.
 func (c *Client) stranded(ctx context.Context, service string) ([]*api.ServiceEntry, error) {
 	last := c.lastUp.get(service)
-	if len(last.entries) == 0 {
+	if time.Now().After(last.until) {
+		c.lastUp.set(service, survivors{})
 		return nil, nil
 	}
-	if last.since.IsZero() {
-		last.since = time.Now()
+	if !last.lost {
+		last.lost, last.until = true, time.Now().Add(strandedFor)
 	}
-	present := map[string]bool{}
-	_, err := c.query(ctx, "list nodes", c.queryFor(service).Datacenter, 0, func(q *api.QueryOptions) (*api.QueryMeta, error) {
-		nodes, meta, err := c.consul.Catalog().Nodes(q)
-		for _, n := range nodes {
-			if n != nil {
-				present[n.Node] = true
-			}
-		}
-		return meta, err
-	})
+	// One dead server can strand every service at once.
+	if err := c.startRead(ctx); err != nil {
+		return nil, err
+	}
+	defer c.endRead()
+	present, _, err := c.nodes(ctx, c.queryFor(service).Datacenter, 0)
 	if err != nil {
 		return nil, err
 	}
-	last.entries = slices.DeleteFunc(slices.Clone(last.entries), func(e *api.ServiceEntry) bool {
-		return present[e.Node.Node] || time.Since(last.since) > strandedFor
-	})
+	last.entries = slices.DeleteFunc(slices.Clone(last.entries), func(e *api.ServiceEntry) bool { return present[e.Node.Node] })
 	c.lastUp.set(service, last)
 	return last.entries, nil
 }

@@ -81,12 +81,10 @@ func (c *Client) read(ctx context.Context, spellings []string, query Query) (all
 	if len(spellings) == 0 {
 		return nil, 0, errors.New("consul: the service name is empty")
 	}
-	select {
-	case c.reads <- struct{}{}:
-		defer func() { <-c.reads }()
-	case <-ctx.Done():
-		return nil, 0, ctx.Err()
+	if err := c.startRead(ctx); err != nil {
+		return nil, 0, err
 	}
+	defer c.endRead()
 	for _, service := range spellings {
 		entries, index, err := c.health(ctx, service, query, 0)
 		if err != nil {
@@ -96,6 +94,18 @@ func (c *Client) read(ctx context.Context, spellings []string, query Query) (all
 	}
 	return all, latest, nil
 }
+
+// startRead waits for a place among the look-ups that do not block.
+func (c *Client) startRead(ctx context.Context) error {
+	select {
+	case c.reads <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (c *Client) endRead() { <-c.reads }
 
 func (c *Client) health(ctx context.Context, service string, query Query, since uint64) (entries []*api.ServiceEntry, index uint64, err error) {
 	index, err = c.query(ctx, "watch "+service, query.Datacenter, since, func(q *api.QueryOptions) (meta *api.QueryMeta, err error) {
@@ -150,6 +160,21 @@ func (c *Client) catalog(ctx context.Context, datacenter string, since uint64) (
 		return meta, err
 	})
 	return catalog, index, err
+}
+
+// nodes returns the names of the nodes, as a set.
+func (c *Client) nodes(ctx context.Context, datacenter string, since uint64) (present map[string]bool, index uint64, err error) {
+	present = map[string]bool{}
+	index, err = c.query(ctx, "list nodes", datacenter, since, func(q *api.QueryOptions) (*api.QueryMeta, error) {
+		nodes, meta, err := c.consul.Catalog().Nodes(q)
+		for _, n := range nodes {
+			if n != nil {
+				present[n.Node] = true
+			}
+		}
+		return meta, err
+	})
+	return present, index, err
 }
 
 func (c *Client) query(ctx context.Context, what, datacenter string, since uint64, ask func(*api.QueryOptions) (*api.QueryMeta, error)) (uint64, error) {
