@@ -16,6 +16,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -76,6 +77,9 @@ type Settings struct {
 	// WatchDelay is the pause after a write that did not concern this
 	// application. Zero means 250 ms.
 	WatchDelay time.Duration
+
+	// Logger hears which contexts the token may not read. Nil means slog.Default.
+	Logger *slog.Logger
 }
 
 // Validate reports the first setting that cannot work.
@@ -86,6 +90,11 @@ func (s Settings) Validate() error {
 	if s.WatchDelay < 0 {
 		return fmt.Errorf("consul: watch delay %v is negative", s.WatchDelay)
 	}
+	for _, context := range s.Contexts {
+		if strings.Trim(context, "/") == "" { // a transaction cannot read the root
+			return fmt.Errorf("consul: context %q names no folder", context)
+		}
+	}
 	return s.Agent.Validate()
 }
 
@@ -95,8 +104,10 @@ type Source struct {
 	consul   *consulapi.Client
 	// fetched is the version that Fetch last saw, even if it could not be parsed.
 	fetched atomic.Pointer[string]
-	// written is the index of the latest write among the keys last fetched.
-	written atomic.Uint64
+
+	// Owned by Fetch.
+	written uint64 // the index of the latest write among the keys last fetched
+	grant   grant
 }
 
 // New returns a Source without contacting Consul. The caller must Close it.
@@ -109,6 +120,7 @@ func New(s Settings) (*Source, error) {
 	s.ProfileSeparator = cmp.Or(s.ProfileSeparator, ",")
 	s.DataKey = cmp.Or(s.DataKey, "data")
 	s.WatchDelay = cmp.Or(s.WatchDelay, 250*time.Millisecond)
+	s.Logger = cmp.Or(s.Logger, slog.Default())
 	if len(s.Prefixes) == 0 {
 		s.Prefixes = []string{"config"}
 	}
@@ -129,7 +141,8 @@ func (s *Source) Close() error {
 func (s *Source) Optional() bool { return s.settings.Optional }
 
 // Fetch implements [configcenter.Source]. It reads all contexts in one
-// transaction, so it never sees half of another.
+// transaction, so it never sees half of another. Contexts that the token may not
+// read are left out with a warning, unless they are all, or were read before.
 func (s *Source) Fetch(ctx context.Context, req configcenter.Request) (configcenter.Content, error) {
 	places := s.settings.places(req)
 	pairs, version, err := s.read(ctx, places)
@@ -137,16 +150,24 @@ func (s *Source) Fetch(ctx context.Context, req configcenter.Request) (configcen
 		return configcenter.Content{}, err
 	}
 	s.fetched.Store(&version)
-	if len(pairs) == 0 {
-		if err := s.confirmEmpty(ctx, req); err != nil {
-			return configcenter.Content{}, err
-		}
+	now, err := s.askGrant(ctx, places, pairs)
+	if err == nil {
+		err = s.consul.Wrap("read configuration", now.check(s.grant))
 	}
-	var written uint64
+	if err == nil && len(pairs) == 0 {
+		err = s.confirmEmpty(ctx, now.open[0])
+	}
+	if err != nil {
+		return configcenter.Content{}, err
+	}
+	if len(now.closed) > 0 && !slices.Equal(now.closed, s.grant.closed) {
+		s.settings.Logger.WarnContext(ctx, "the Consul ACL token may not read all of these contexts; what it cannot read is left out of the configuration",
+			"contexts", now.closed)
+	}
+	s.grant, s.written = now, 0
 	for _, p := range pairs {
-		written = max(written, p.ModifyIndex)
+		s.written = max(s.written, p.ModifyIndex)
 	}
-	s.written.Store(written)
 	content := configcenter.Content{Version: version}
 	for _, place := range places {
 		layers, err := s.settings.layers(place, pairs, req.Profiles)
@@ -158,15 +179,12 @@ func (s *Source) Fetch(ctx context.Context, req configcenter.Request) (configcen
 	return content, nil
 }
 
-// confirmEmpty tells keys that were deleted, or never there, from two faults that
-// look the same and must not strip an application of its configuration: a token
-// that may not read them, and a Consul that has lost its data.
-func (s *Source) confirmEmpty(ctx context.Context, req configcenter.Request) error {
-	own := s.settings.placesOf(s.settings.stems(req)[0])[0]
-	return s.consul.Do(ctx, "read "+own, func(q *api.QueryOptions) error {
-		// Only a read of a single key is refused rather than filtered.
-		_, meta, err := s.consul.KV().Get(own, q)
-		if err == nil && meta.LastIndex < s.written.Load() {
+// confirmEmpty tells keys that were deleted, or never there, from a Consul that
+// has lost its data, which must not strip an application of its configuration.
+func (s *Source) confirmEmpty(ctx context.Context, place string) error {
+	return s.consul.Do(ctx, "read "+place, func(q *api.QueryOptions) error {
+		_, meta, err := s.consul.KV().Get(place, q)
+		if err == nil && meta.LastIndex < s.written {
 			return fmt.Errorf("all keys are gone, and %w", consulapi.ErrReset)
 		}
 		return err

@@ -215,6 +215,7 @@ func TestTokenThatMayReadNothingIsAnError(t *testing.T) {
 func TestBadSettings(t *testing.T) {
 	for mention, s := range map[string]consulkv.Settings{
 		`"toml"`: {Format: "toml"},
+		`"/"`:    {Contexts: []string{"/"}},
 		"-1s":    {WatchDelay: -time.Second},
 		"ftp":    {Agent: consulkv.Agent{Address: "ftp://127.0.0.1"}},
 	} {
