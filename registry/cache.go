@@ -28,7 +28,8 @@ type CacheOptions struct {
 	// Grace bounds how long instances are remembered when a registry comes back
 	// from an outage without them. Zero means DefaultGrace.
 	Grace time.Duration
-	// Logger hears when the registry is lost and found. Nil is silent.
+	// Logger hears when the registry is lost and found, once however many
+	// services are followed. Nil is silent.
 	Logger *slog.Logger
 	Hooks  CacheHooks
 }
@@ -58,6 +59,7 @@ type Cache struct {
 	ctx     context.Context // ends with Close
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+	outages outages
 
 	mu        sync.Mutex
 	instances map[string]*feed[Instance]
@@ -141,14 +143,14 @@ func subscribe[T any](c *Cache, feeds map[string]*feed[T], key string, update fu
 	f := feeds[key]
 	if f == nil {
 		ctx, stop := context.WithCancel(c.ctx)
-		f = newFeed(key, src, c.opts, stop)
+		f = newFeed(key, src, c, stop)
 		feeds[key] = f
 		c.running.Go(func() { f.follow(ctx) })
 	}
 	f.subscribers++
 
 	ctx, cancel := context.WithCancel(c.ctx)
-	sub := newSubscription(cancel, &f.outage)
+	sub := newSubscription(cancel, &f.failure)
 	c.running.Go(func() {
 		defer close(sub.done)
 		deliver(ctx, f, sub, update)

@@ -39,23 +39,25 @@ type feedState[T any] struct {
 // A feed follows one list in the registry.
 type feed[T any] struct {
 	source[T]
-	key    string
-	opts   CacheOptions
-	stop   context.CancelFunc
-	state  atomic.Pointer[feedState[T]]
-	outage atomic.Pointer[error] // nil while the registry answers
+	key     string
+	opts    CacheOptions
+	stop    context.CancelFunc
+	outages *outages // of the whole cache
+	state   atomic.Pointer[feedState[T]]
+	failure atomic.Pointer[error] // nil while the registry answers
 
 	subscribers int // guarded by Cache.mu
 
 	// Owned by follow.
+	part      part
 	live      []T       // the registry's last answer
 	held      []T       // lost in an outage, and not seen since
 	before    int       // how many there were when the outage began
 	heldUntil time.Time // when the held ones are given up
 }
 
-func newFeed[T any](key string, src source[T], opts CacheOptions, stop context.CancelFunc) *feed[T] {
-	f := &feed[T]{source: src, key: key, opts: opts, stop: stop}
+func newFeed[T any](key string, src source[T], c *Cache, stop context.CancelFunc) *feed[T] {
+	f := &feed[T]{source: src, key: key, opts: c.opts, outages: &c.outages, stop: stop}
 	f.state.Store(&feedState[T]{superseded: make(chan struct{})})
 	return f
 }
@@ -73,10 +75,13 @@ func (f *feed[T]) follow(ctx context.Context) {
 			return
 		}
 		if err != nil {
-			f.fail(err, failures == 0)
+			f.fail(err, asked)
 			version, failures = 0, failures+1
 			pace.Sleep(ctx, backoff(failures))
 			continue
+		}
+		if f.outages.answered(&f.part) {
+			f.opts.Logger.Info("the registry answers again")
 		}
 		if failures > 0 {
 			f.recover()
@@ -106,9 +111,9 @@ func (f *feed[T]) next(ctx context.Context, since Version) ([]T, Version, error)
 	return items, next, err
 }
 
-func (f *feed[T]) fail(err error, first bool) {
-	f.outage.Store(&err)
-	if first {
+func (f *feed[T]) fail(err error, asked time.Time) {
+	f.failure.Store(&err)
+	if f.outages.failed(&f.part, asked) {
 		next := "will keep trying"
 		if f.state.Load().known {
 			next = "keeping the last good list"
@@ -125,8 +130,7 @@ func (f *feed[T]) fail(err error, first bool) {
 
 // recover starts the grace period.
 func (f *feed[T]) recover() {
-	f.outage.Store(nil)
-	f.opts.Logger.Info("the registry answers again", "service", cmp.Or(f.key, "*"))
+	f.failure.Store(nil)
 	if hook := f.opts.Hooks.Recovered; hook != nil {
 		hook(f.key)
 	}

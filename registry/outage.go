@@ -1,0 +1,60 @@
+package registry
+
+import (
+	"sync"
+	"time"
+)
+
+// outages tells which failures and recoveries of a cache's feeds are news. The
+// feeds that fail with no answer in between share one outage. One that goes on
+// failing while others are answered, as when its service is forbidden, has an
+// outage of its own, and so hides no later one.
+type outages struct {
+	mu     sync.Mutex
+	latest *outage
+}
+
+type outage struct {
+	answered time.Time // when any feed first got an answer after it began
+	over     bool      // a feed that failed in it has recovered
+}
+
+// covers reports whether o explains the failure of a request made at that time.
+func (o *outage) covers(asked time.Time) bool {
+	return o != nil && (o.answered.IsZero() || asked.Before(o.answered))
+}
+
+// A part is one feed's place in an outage. It is zero while the feed is answered.
+type part struct {
+	*outage
+	first bool // the outage was reported with this feed's error
+}
+
+// failed reports whether the failure of a request begins an outage.
+func (all *outages) failed(p *part, asked time.Time) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if p.covers(asked) || p.first && !p.over {
+		return false
+	}
+	first := !all.latest.covers(asked)
+	if first {
+		all.latest = new(outage)
+	}
+	*p = part{all.latest, first}
+	return first
+}
+
+// answered reports whether an answer ends an outage.
+func (all *outages) answered(p *part) (ends bool) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if o := all.latest; o != nil && o.answered.IsZero() {
+		o.answered = time.Now()
+	}
+	if p.outage != nil {
+		ends, p.over = !p.over, true
+	}
+	*p = part{}
+	return ends
+}
