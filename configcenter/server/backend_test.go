@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -75,6 +76,25 @@ func TestOutage(t *testing.T) {
 		Repos: []server.Repo{{Patterns: []string{"a"}, Git: remote(url)}},
 		Git:   server.Git{URI: gittest.New(t, nil).Dir},
 	}).refuses("/a/x", 503, "502")
+}
+
+func TestUnreachableRemoteIsLoggedBeforeAnyRequest(t *testing.T) {
+	t.Parallel()
+	host, url := gittest.New(t, files{"a.yml": "v: 1"}).Serve()
+	host.Down.Store(true)
+	var log strings.Builder
+	checked := make(chan struct{}, 1)
+	srv, err := server.New(t.Context(), server.Settings{Git: remote(url)}, server.Options{
+		Logger: slog.New(slog.NewTextHandler(&log, nil)),
+		Hooks:  server.Hooks{Checked: func(string, bool, time.Duration, error) { checked <- struct{}{} }},
+	})
+	must(t, err)
+	defer srv.Close()
+	testkit.Eventually(t, "the first check", func() bool { return len(checked) > 0 })
+	<-checked
+	if got := log.String(); !strings.Contains(got, "cannot read the repository") || !strings.Contains(got, url) || srv.Err() == nil {
+		t.Errorf("Err = %v, and it logged %q", srv.Err(), got)
+	}
 }
 
 func TestRepositoryPerApplication(t *testing.T) {

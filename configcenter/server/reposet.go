@@ -75,9 +75,14 @@ func newRepoSet(r Repo, hooks func(string) gitrepo.Hooks) (*repoSet, error) {
 	return s, nil
 }
 
-// start reads what must be there from the outset.
+// start reads what must be there from the outset. Any other remote is read
+// meanwhile, so that the hooks hear at once if it cannot be.
 func (s *repoSet) start(ctx context.Context) error {
-	if s.only == nil || !s.CloneOnStart && !s.only.Local() {
+	if s.only == nil {
+		return nil
+	}
+	if !s.CloneOnStart && !s.only.Local() {
+		s.work.Go(func() { _, _ = s.only.Commit(s.ctx, s.labels("")...) })
 		return nil
 	}
 	_, err := s.only.Commit(ctx, s.labels("")...)

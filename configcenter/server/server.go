@@ -69,8 +69,9 @@ type Server struct {
 }
 
 // New returns a server, which must be closed. It fails if a local repository
-// or folder is missing, but contacts a remote only for [Git.CloneOnStart]. ctx
-// bounds nothing else.
+// or folder is missing, but waits for a remote only under [Git.CloneOnStart],
+// which is all that ctx bounds. Without that, a remote that cannot be read is
+// logged and shows in [Server.Err].
 func New(ctx context.Context, s Settings, o Options) (*Server, error) {
 	if err := s.Validate(); err != nil {
 		return nil, fmt.Errorf("config server: %w", err)
