@@ -46,7 +46,7 @@ func TestBusOutlivesAnErrorThatEndsItsConnection(t *testing.T) {
 		stop()
 		stop = subscribe(&late)
 		holds(t, version, r)
-		testkit.Eventually(t, "the connection", func() bool { return r.Err() == nil })
+		testkit.Eventually(t, "the connection", func() bool { return r.Err() == nil && r.Stats().Reconnects > before.Reconnects })
 		must(t, notes.Publish(t.Context(), "", "short"))
 		testkit.Eventually(t, "the note", func() bool { return int(min(kept.Load(), late.Load())) == round+1 })
 		if after := r.Stats(); after.Reconnects != before.Reconnects+1 || after.Sent != before.Sent+2 {
