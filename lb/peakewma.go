@@ -41,7 +41,7 @@ func choosePeakEWMA(p *pool, s *Settings, _ string, now time.Duration) *member {
 
 // orEjected returns m, unless it has stalled and an ejected instance may be back.
 func (p *pool) orEjected(m *member, now time.Duration) *member {
-	if len(p.ejected) > 0 {
+	if len(p.ejected) > 0 && m.stalled(now) {
 		if other := p.ejected[rand.IntN(len(p.ejected))]; other.relieves(m, now) {
 			return other
 		}
@@ -49,18 +49,14 @@ func (p *pool) orEjected(m *member, now time.Duration) *member {
 	return m
 }
 
-// relieves reports whether o has stalled and m is the better bet. A stall is
+// relieves reports whether m is a better bet than o, which has stalled. That is
 // happening now, while m's failures or its slow start only tell of the past.
 func (m *member) relieves(o *member, now time.Duration) bool {
-	switch {
-	case !o.stalled(now):
-		return false
-	case m.streak.Load() > 0:
+	if m.streak.Load() > 0 {
 		// It may still be down and o merely busy, so it gets one call at a time.
 		return m.waiting.Load() == 0 && now-m.failed.get() > minTrialPause
-	default:
-		return !m.stalled(now) && m.latency(now) < o.latency(now)
 	}
+	return !m.stalled(now) && m.latency(now) < o.latency(now)
 }
 
 // better returns a unless there is a reason to prefer b.
@@ -68,10 +64,10 @@ func better(a, b *member, slowStart, now time.Duration) *member {
 	latencyA, latencyB := a.latency(now), b.latency(now)
 	loadA, loadB := float64(a.active.Load()), float64(b.active.Load())
 	switch {
-	case b.relieves(a, now):
+	case a.stalled(now) && b.relieves(a, now):
 		a.shun()
 		return b
-	case a.relieves(b, now):
+	case b.stalled(now) && a.relieves(b, now):
 		b.shun()
 		return a
 	case a.failsMoreThan(b):
