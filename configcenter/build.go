@@ -17,7 +17,7 @@ type inputs struct {
 	defaults  Layer
 	files     []Layer
 	remote    []Layer
-	environ   []string
+	env       environment
 	flags     []Layer // SPRING_APPLICATION_JSON, then the command line
 	overrides Layer
 
@@ -27,12 +27,17 @@ type inputs struct {
 	dir      string
 }
 
-func layerOf(name string, doc props.Document) Layer {
-	layer := Layer{Name: name, Properties: make([]Property, len(doc.Properties))}
-	for i, p := range doc.Properties {
-		layer.Properties[i] = Property{Key: p.Key, Value: p.Value, Line: p.Line}
+func layerOf(name string, doc props.Document) Layer { return Layer{Name: name, parsed: doc.Properties} }
+
+func (l Layer) size() int { return len(l.Properties) + len(l.parsed) }
+
+func (l Layer) all(yield func(Property) bool) {
+	for _, p := range l.parsed {
+		if !yield(Property{Key: p.Key, Value: p.Value, Line: p.Line}) {
+			return
+		}
 	}
-	return layer
+	slices.Values(l.Properties)(yield)
 }
 
 // A builder lays one layer over another, lowest first.
@@ -43,6 +48,16 @@ type builder struct {
 	adHoc    []*entry
 	lists    []*node
 	aboveEnv bool // the environment has been laid
+
+	keys   props.Arena
+	spare  []soleNode // allocated together
+	parent *node      // of the newest node, and probably of the next
+}
+
+// A soleNode is a node with room for the one entry that nearly all have.
+type soleNode struct {
+	node
+	room [1]*entry
 }
 
 func (in inputs) build() *Snapshot {
@@ -52,11 +67,11 @@ func (in inputs) build() *Snapshot {
 	}
 	size := 0
 	for _, layer := range layers {
-		size += len(layer.Properties)
+		size += layer.size()
 	}
 	b := builder{Snapshot: &Snapshot{
 		nodes:    make(map[string]*node, size+size/4),
-		env:      readEnvironment(in.environ),
+		env:      in.env.clone(),
 		profiles: in.profiles,
 		version:  in.version,
 	}}
@@ -96,29 +111,53 @@ func yieldsToLocal(remote []Layer) bool {
 	return none && allowed
 }
 
+// node returns the node of a canonical key, which it adds if need be.
 func (b *builder) node(key string) *node {
-	n := b.nodes[key]
-	if n == nil {
-		n = &node{key: key}
-		b.nodes[key] = n
-		if dot := strings.LastIndexByte(key, '.'); dot >= 0 {
-			n.parent = b.node(key[:dot])
-			n.parent.children = append(n.parent.children, n)
-		}
+	if n := b.nodes[key]; n != nil {
+		return n
 	}
+	if len(b.spare) == 0 {
+		b.spare = make([]soleNode, min(len(b.nodes)+4, 128))
+	}
+	n := &b.spare[0].node
+	n.key, n.entries, b.spare = key, b.spare[0].room[:0], b.spare[1:]
+	b.nodes[key] = n
+	dot := strings.LastIndexByte(key, '.')
+	if dot < 0 {
+		return n
+	}
+	if b.parent == nil || b.parent.key != key[:dot] {
+		b.parent = b.node(key[:dot])
+	}
+	if n.parent = b.parent; n.parent.first == nil {
+		n.parent.first = n
+	} else {
+		n.parent.last.next = n
+	}
+	n.parent.last = n
 	return n
+}
+
+func (b *builder) canonical(key string) string {
+	var buf [128]byte
+	if folded := props.AppendCanonical(buf[:0], key); string(folded) != key {
+		return b.keys.String(folded)
+	}
+	return key
 }
 
 // lay applies a layer and returns the entries it added. An ad hoc layer leaves
 // the spelling and position of existing keys alone.
 func (b *builder) lay(layer Layer, adHoc bool) []*entry {
 	b.rank++
-	added := make([]*entry, 0, len(layer.Properties))
-	storage := make([]entry, len(layer.Properties))
-	for i, p := range layer.Properties {
-		key := props.Canonical(p.Key)
+	added := make([]*entry, 0, layer.size())
+	storage := make([]entry, layer.size())
+	for given := range layer.all {
+		p := &storage[len(added)]
+		p.Property, p.rank, p.adHoc = given, b.rank, adHoc
+		key := b.canonical(p.Key)
 		p.Source = cmp.Or(p.Source, layer.Name)
-		if strings.Count(key, ".") > props.MaxDepth {
+		if len(key) > props.MaxDepth && strings.Count(key, ".") > props.MaxDepth {
 			p.Key = p.Key[:props.MaxDepth] + "..."
 			b.fault = cmp.Or(b.fault, p.Errorf("the key has more than %d levels", props.MaxDepth))
 			continue
@@ -134,18 +173,16 @@ func (b *builder) lay(layer Layer, adHoc bool) []*entry {
 		if adHoc && len(replaced) > 0 {
 			for _, e := range replaced {
 				p.Key = e.Key
-				e.Property, e.rank = p, b.rank
+				e.Property, e.rank = p.Property, b.rank
 			}
 			continue
 		}
 		for _, e := range replaced {
 			e.dropped = true
 		}
-		e := &storage[i]
-		*e = entry{Property: p, rank: b.rank, adHoc: adHoc}
-		n.entries = append(slices.DeleteFunc(n.entries, func(e *entry) bool { return e.dropped }), e)
-		e.twin = len(n.entries) > 1 && n.entries[len(n.entries)-2].rank == b.rank
-		added = append(added, e)
+		n.entries = append(slices.DeleteFunc(n.entries, func(e *entry) bool { return e.dropped }), p)
+		p.twin = len(n.entries) > 1 && n.entries[len(n.entries)-2].rank == b.rank
+		added = append(added, p)
 	}
 	return added
 }
@@ -185,7 +222,7 @@ func (b *builder) replaceLists(n *node) {
 
 // dropItems removes what lower layers gave as the items of a list.
 func (b *builder) dropItems(list *node) {
-	for _, child := range list.children {
+	for child := list.first; child != nil; child = child.next {
 		if list.listRank != 0 && props.IsIndex(child.key[len(list.key)+1:]) {
 			b.drop(child, true)
 		}
@@ -206,7 +243,7 @@ func (b *builder) drop(n *node, descendants bool) {
 		return e.dropped
 	})
 	if descendants {
-		for _, child := range n.children {
+		for child := n.first; child != nil; child = child.next {
 			b.drop(child, true)
 		}
 	}
@@ -216,38 +253,29 @@ func (b *builder) drop(n *node, descendants bool) {
 // found when someone asks for them.
 func (b *builder) layEnvironment() {
 	b.rank++
-	if len(b.env.all) == 0 {
-		return
-	}
-	starts := map[string][]*variable{} // variables that give an item 0, by folded list
+	var whole, lists []*node // that a variable spells, and that one gives an item 0
 	for _, v := range b.env.all {
 		v.rank, v.adHoc = b.rank, true
-		for i, words := 0, v.words+"."; i < len(words); i++ {
-			if strings.HasPrefix(words[i:], ".0.") {
-				list := strings.ReplaceAll(words[:i], ".", "")
-				starts[list] = append(starts[list], v)
+		var buf [128]byte
+		b.spelt(buf[:0], v.words, func(n *node, rest string) {
+			if rest == "" {
+				whole = append(whole, n)
+			} else if rest == "0" || strings.HasPrefix(rest, "0.") {
+				lists = append(lists, n)
 			}
-		}
+		})
 	}
 	for _, list := range b.lists {
 		if b.env.find(list.key, false) != nil {
 			b.collapse(list)
 		}
 	}
-	for key, n := range b.nodes {
-		if len(starts) > 0 && slices.ContainsFunc(starts[strings.ReplaceAll(key, ".", "")], func(v *variable) bool {
-			_, ok := cutWords(v.words, key)
-			return ok
-		}) {
-			b.drop(n, false)
-			b.dropItems(n)
-		}
+	for _, n := range lists {
+		b.drop(n, false)
+		b.dropItems(n)
 	}
-	for key, n := range b.nodes {
-		if len(n.entries) == 0 {
-			continue
-		}
-		if v := b.env.find(key, false); v != nil {
+	for _, n := range whole {
+		if v := b.env.find(n.key, false); v != nil && len(n.entries) > 0 {
 			v.applied = true
 			for _, e := range n.entries {
 				e.Property = Property{Key: e.Key, Value: v.Value, Source: v.Source, Secret: e.Secret || v.Secret}

@@ -192,14 +192,15 @@ func Read(ctx context.Context, opts Options) (*Snapshot, error) {
 }
 
 func newConfig(opts Options) (*Config, error) {
-	flags, err := readFlags(opts.Args, opts.Environ)
+	env := readEnvironment(opts.Environ)
+	flags, err := readFlags(opts.Args, env)
 	if err != nil {
 		return nil, err
 	}
 	c := &Config{
 		opts: opts,
 		log:  cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
-		base: inputs{defaults: layerFromMap("defaults", opts.Defaults), environ: opts.Environ, flags: flags, seed: newSeed(), dir: opts.Dir},
+		base: inputs{defaults: layerFromMap("defaults", opts.Defaults), env: env, flags: flags, seed: newSeed(), dir: opts.Dir},
 		wake: make(chan struct{}, 1),
 	}
 	if opts.Name != "" {

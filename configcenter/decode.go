@@ -1,7 +1,6 @@
 package configcenter
 
 import (
-	"cmp"
 	"encoding"
 	"errors"
 	"fmt"
@@ -13,8 +12,6 @@ import (
 
 	"github.com/go-viper/mapstructure/v2"
 	"github.com/spf13/viper"
-
-	"github.com/virga/virga/internal/props"
 )
 
 // maxFaults is how many faulty keys one error names.
@@ -32,16 +29,8 @@ const maxFaults = 20
 // milliseconds), [DataSize], [url.URL] and [encoding.TextUnmarshaler]. The
 // error joins a [*KeyError] for each value that does not fit.
 func (s *Snapshot) Decode(prefix string, dst any) error {
-	// Viper folds the case of keys and guesses at types. It is therefore given
-	// views, which the hook opens once the destination's type is known.
-	var d decoder
-	v := viper.New()
-	v.Set("root", opaque{s.view(prefix)})
-	err := v.UnmarshalKey("root", dst, viper.DecodeHook(d.open), func(c *mapstructure.DecoderConfig) {
-		c.TagName, c.Squash = "-", true
-		c.MatchName = func(key, field string) bool { return key == field }
-	})
-	if err != nil {
+	d := decoder{viper: viper.New(), shapes: shapes{}}
+	if err := d.decode(s.view(prefix), dst); err != nil {
 		return fmt.Errorf("decode %s: %w", prefix, err)
 	}
 	slices.SortFunc(d.faults, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
@@ -51,7 +40,23 @@ func (s *Snapshot) Decode(prefix string, dst any) error {
 // An opaque keeps viper from looking into a view.
 type opaque struct{ view }
 
-type decoder struct{ faults []error }
+type decoder struct {
+	shapes
+	viper   *viper.Viper
+	faults  []error
+	scratch view
+}
+
+// decode has viper walk dst. Viper folds the case of keys and guesses at types.
+// It is therefore given views, which the hook opens once the destination's type
+// is known.
+func (d *decoder) decode(v view, dst any) error {
+	d.viper.Set("root", opaque{v})
+	return d.viper.UnmarshalKey("root", dst, viper.DecodeHook(d.open), func(c *mapstructure.DecoderConfig) {
+		c.TagName = "-"
+		c.MatchName = func(key, field string) bool { return key == field }
+	})
+}
 
 func (d *decoder) fail(err error) {
 	if err != nil {
@@ -75,12 +80,8 @@ func (d *decoder) open(from, to reflect.Value) (any, error) {
 			unshare(to)
 			return o, nil
 		}
-	case isScalar(to.Type()):
-		if !hasValue {
-			d.misfit(v, "expected one value at the key above this one")
-		} else if !p.blank() || kind == reflect.String {
-			d.fail(setScalar(to, p))
-		}
+	case d.shapeOf(to.Type()).scalar:
+		d.scalar(v, to)
 	case kind == reflect.Interface && to.NumMethod() == 0:
 		to.Set(d.untyped(v))
 	case kind == reflect.Slice || kind == reflect.Array:
@@ -92,13 +93,21 @@ func (d *decoder) open(from, to reflect.Value) (any, error) {
 			d.misfit(v, "expected keys under this one, not a value")
 		}
 	case kind == reflect.Struct:
-		fields := map[string]any{}
-		openStruct(v, to, fields)
-		return fields, nil
+		if fields := d.openStruct(v, to); fields != nil {
+			return fields, nil
+		}
 	default:
-		return openMap(v, to), nil
+		return d.openMap(v, to), nil
 	}
 	return nil, nil
+}
+
+func (d *decoder) scalar(v view, to reflect.Value) {
+	if p, ok := v.value(); !ok {
+		d.misfit(v, "expected one value at the key above this one")
+	} else if !p.blank() || to.Kind() == reflect.String {
+		d.fail(setScalar(to, p))
+	}
 }
 
 // misfit reports properties of the wrong shape. A variable is excused, since
@@ -137,7 +146,7 @@ func (d *decoder) untyped(v view) reflect.Value {
 		d.fail(err)
 		return reflect.ValueOf(text)
 	}
-	if len(v.under("0")) > 0 {
+	if len(v.under(nil, "0")) > 0 {
 		items, _ := v.items()
 		list := make([]any, len(items))
 		for i, item := range items {
@@ -146,7 +155,7 @@ func (d *decoder) untyped(v view) reflect.Value {
 		return reflect.ValueOf(list)
 	}
 	m := map[string]any{}
-	for _, g := range v.groups(reflect.TypeFor[any](), nil) {
+	for _, g := range v.groups(&shape{}, nil) {
 		m[g.name] = d.untyped(g.view).Interface()
 	}
 	return reflect.ValueOf(m)
@@ -161,43 +170,43 @@ func unshare(pointer reflect.Value) {
 	pointer.Set(fresh)
 }
 
-// fieldKey returns the canonical key of a field, or "" if it has none.
-func fieldKey(f reflect.StructField) string {
-	tag, _, _ := strings.Cut(cmp.Or(f.Tag.Get("config"), f.Tag.Get("mapstructure")), ",")
-	if !f.IsExported() {
-		return ""
-	}
-	return props.Canonical(cmp.Or(tag, f.Name))
-}
-
-func indirect(t reflect.Type) reflect.Type {
-	for t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	return t
-}
-
-func openStruct(v view, to reflect.Value, fields map[string]any) {
-	for f, field := range to.Fields() {
-		sub, key := v, fieldKey(f)
-		embedded := f.Anonymous && indirect(f.Type).Kind() == reflect.Struct
-		if tagged := f.Tag.Get("config") != ""; tagged || !embedded {
-			if sub = v.under(key); key == "" || len(sub) == 0 {
+// openStruct sets the scalar fields, and returns the views of the others.
+func (d *decoder) openStruct(v view, to reflect.Value) (fields map[string]any) {
+	for i, f := range d.shapeOf(to.Type()).fields {
+		sub, field := v, to.Field(i)
+		if f.keyed {
+			if f.key == "" {
 				continue
 			}
+			if d.scratch = v.under(d.scratch[:0], f.key); len(d.scratch) == 0 {
+				continue
+			}
+			if f.scalar {
+				d.scalar(d.scratch, field)
+				continue
+			}
+			sub = slices.Clone(d.scratch)
 		}
-		if f.Type.Kind() == reflect.Pointer && field.CanSet() && (embedded || !field.IsNil()) {
+		if field.Kind() == reflect.Pointer && field.CanSet() && (f.embedded || !field.IsNil()) {
 			unshare(field)
 		}
-		if !embedded {
-			fields[f.Name] = opaque{sub}
+		if !f.embedded {
+			if fields == nil {
+				fields = map[string]any{}
+			}
+			fields[f.name] = opaque{sub}
 		} else if field.Kind() == reflect.Struct || field.CanSet() {
-			openStruct(sub, reflect.Indirect(field), fields)
+			// Its fields may have the same names as these, or as another's.
+			inner := reflect.Indirect(field)
+			for name, o := range d.openStruct(sub, inner) {
+				d.fail(d.decode(o.(opaque).view, inner.FieldByName(name).Addr().Interface()))
+			}
 		}
 	}
+	return fields
 }
 
-func openMap(v view, to reflect.Value) map[*opaque]opaque {
+func (d *decoder) openMap(v view, to reflect.Value) any {
 	merged := reflect.MakeMap(to.Type())
 	var known []string
 	for key, value := range to.Seq2() {
@@ -207,8 +216,16 @@ func openMap(v view, to reflect.Value) map[*opaque]opaque {
 		}
 	}
 	to.Set(merged)
-	m := map[*opaque]opaque{}
-	for _, g := range v.groups(indirect(to.Type().Elem()), known) {
+	groups := v.groups(d.shapeOf(indirect(to.Type().Elem())), known)
+	if to.Type().Key() == reflect.TypeFor[string]() {
+		m := make(map[string]opaque, len(groups))
+		for _, g := range groups {
+			m[g.name] = opaque{g.view}
+		}
+		return m
+	}
+	m := make(map[*opaque]opaque, len(groups))
+	for _, g := range groups {
 		first := g.view[0]
 		key := Property{Key: first.Key, Value: g.name, Source: first.Source, Line: first.Line}
 		m[&opaque{viewOf(key)}] = opaque{g.view}
@@ -216,51 +233,48 @@ func openMap(v view, to reflect.Value) map[*opaque]opaque {
 	return m
 }
 
-func isScalar(t reflect.Type) bool {
-	switch kind := t.Kind(); {
-	case kind == reflect.String, reflect.Bool <= kind && kind <= reflect.Float64:
-		return true
-	case kind == reflect.Slice && t.Elem() == reflect.TypeFor[byte]():
-		return true
+func setScalar(to reflect.Value, p Property) error {
+	switch to.Addr().Interface().(type) {
+	case *time.Duration:
+		d, err := p.Duration(time.Millisecond)
+		return store(to.SetInt, int64(d), err)
+	case *DataSize:
+		size, err := p.DataSize()
+		return store(to.SetInt, size, err)
+	case *url.URL:
+		u, err := convert(p, "a URL", url.Parse)
+		return store(to.Set, reflect.ValueOf(u).Elem(), err)
+	case encoding.TextUnmarshaler:
+		fresh, err := convert(p, "a valid "+to.Type().String(), func(s string) (reflect.Value, error) {
+			fresh := reflect.New(to.Type())
+			return fresh.Elem(), fresh.Interface().(encoding.TextUnmarshaler).UnmarshalText([]byte(s))
+		})
+		return store(to.Set, fresh, err)
 	}
-	return t == reflect.TypeFor[url.URL]() || reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+	switch {
+	case to.Kind() == reflect.Bool:
+		on, err := p.Bool()
+		return store(to.SetBool, on, err)
+	case to.CanInt():
+		n, err := p.signed(to.Type().Bits())
+		return store(to.SetInt, n, err)
+	case to.CanUint():
+		n, err := p.unsigned(to.Type().Bits())
+		return store(to.SetUint, n, err)
+	case to.CanFloat():
+		f, err := p.float(to.Type().Bits())
+		return store(to.SetFloat, f, err)
+	}
+	text, err := p.Text()
+	if to.Kind() == reflect.Slice {
+		return store(to.SetBytes, []byte(text), err)
+	}
+	return store(to.SetString, text, err)
 }
 
-func setScalar(to reflect.Value, p Property) error {
-	fresh := reflect.New(to.Type())
-	var value any
-	var err error
-	switch target := fresh.Interface().(type) {
-	case *time.Duration:
-		value, err = p.Duration(time.Millisecond)
-	case *DataSize:
-		value, err = p.DataSize()
-	case *url.URL:
-		value, err = convert(p, "a URL", func(s string) (url.URL, error) {
-			err := target.UnmarshalBinary([]byte(s))
-			return *target, err
-		})
-	case encoding.TextUnmarshaler:
-		value, err = convert(p, "a valid "+to.Type().String(), func(s string) (any, error) {
-			err := target.UnmarshalText([]byte(s))
-			return fresh.Elem().Interface(), err
-		})
-	default:
-		switch {
-		case to.Kind() == reflect.Bool:
-			value, err = p.Bool()
-		case to.CanInt():
-			value, err = p.signed(to.Type().Bits())
-		case to.CanUint():
-			value, err = p.unsigned(to.Type().Bits())
-		case to.CanFloat():
-			value, err = p.float(to.Type().Bits())
-		default:
-			value, err = p.Text()
-		}
-	}
+func store[T any](set func(T), value T, err error) error {
 	if err == nil {
-		to.Set(reflect.ValueOf(value).Convert(to.Type()))
+		set(value)
 	}
 	return err
 }

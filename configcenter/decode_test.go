@@ -84,6 +84,21 @@ func TestDecode(t *testing.T) {
 	wantDecoded(t, s, "nothing", 3, 3)
 }
 
+func TestEmbeddedStructsKeepFieldsOfOneNameApart(t *testing.T) {
+	type Pool struct {
+		Size  int
+		Hosts []string
+	}
+	type Replicas Pool
+	type database struct {
+		Hosts    []string
+		Pool     `config:"write"`
+		Replicas `config:"read"`
+	}
+	s := read(t, yml("db: {hosts: [a], write: {size: 1, hosts: [b]}, read: {size: 2, hosts: [c]}}"))
+	wantDecoded(t, s, "db", database{}, database{[]string{"a"}, Pool{1, []string{"b"}}, Replicas{2, []string{"c"}}})
+}
+
 func TestDecodeMaps(t *testing.T) {
 	s := read(t, files{
 		"bootstrap.yml": "backends: {user-api: {weight: 1}}",

@@ -28,43 +28,69 @@ type variable struct {
 
 type environment struct {
 	all    []*variable // sorted by name
-	byName map[string]*variable
-	byFold map[string][]*variable
+	byName map[string]int
+	byFold map[string][]int
+}
+
+// clone returns variables for one snapshot to mark and fill in.
+func (env environment) clone() environment {
+	storage := make([]variable, len(env.all))
+	env.all = slices.Clone(env.all)
+	for i, v := range env.all {
+		storage[i], env.all[i] = *v, &storage[i]
+	}
+	return env
+}
+
+// named returns the variable with exactly this name, or nil.
+func (env *environment) named(name string) *variable {
+	if i, ok := env.byName[name]; ok {
+		return env.all[i]
+	}
+	return nil
+}
+
+// value returns that of a variable, or "".
+func (env *environment) value(name string) string {
+	if v := env.named(name); v != nil {
+		return v.Value
+	}
+	return ""
 }
 
 var (
-	shellVariable = regexp.MustCompile(`^(?i:HOME|PATH|USER|USERNAME|LOGNAME|SHELL|PWD|OLDPWD|LANG|LANGUAGE|TERM|HOSTNAME|MAIL|EDITOR|PAGER|DISPLAY|TMP|TEMP|TMPDIR|OS)$`)
+	shellVariables = strings.Fields("HOME PATH USER USERNAME LOGNAME SHELL PWD OLDPWD LANG LANGUAGE TERM HOSTNAME MAIL EDITOR PAGER DISPLAY TMP TEMP TMPDIR OS")
 	// Kubernetes and Docker describe every nearby service in these.
 	linkVariable = regexp.MustCompile(`_PORT=(tcp|udp)://|^[^=]*_PORT_\d+_(TCP|UDP)`)
 )
 
 func readEnvironment(environ []string) environment {
-	env := environment{byName: map[string]*variable{}, byFold: map[string][]*variable{}}
+	env := environment{byName: make(map[string]int, len(environ)), byFold: make(map[string][]int, len(environ))}
 	for _, pair := range slices.Backward(environ) {
 		name, value, ok := strings.Cut(pair, "=")
 		words := strings.Join(strings.FieldsFunc(strings.ToLower(name), func(r rune) bool {
-			return strings.ContainsRune("_.-[]", r)
+			return r == '_' || r == '.' || r == '-' || r == '[' || r == ']'
 		}), ".")
-		if !ok || words == "" || env.byName[name] != nil {
+		if !ok || words == "" || env.named(name) != nil {
 			continue
 		}
-		v := &variable{name: name, words: words}
-		v.ambient = name[0] == '_' || name == jsonVariable || shellVariable.MatchString(name) ||
+		v, shell := &variable{name: name, words: words}, slices.Contains(shellVariables, strings.ToUpper(name))
+		v.ambient = name[0] == '_' || name == jsonVariable || shell ||
 			strings.Contains(name, "_PORT") && linkVariable.MatchString(pair)
 		v.Property = Property{
 			Key:    keyFor(words),
 			Value:  value,
 			Source: variableSource + name,
 			// PWD and OLDPWD are folders, whatever their names suggest.
-			Secret: !shellVariable.MatchString(name) && (props.IsSecret(props.Canonical(name)) || props.IsSecret(words)),
+			Secret: !shell && (props.IsSecret(props.Canonical(name)) || props.IsSecret(words)),
 		}
-		env.byName[name] = v
+		env.byName[name] = len(env.all)
 		env.all = append(env.all, v)
 	}
 	slices.SortFunc(env.all, func(a, b *variable) int { return strings.Compare(a.name, b.name) })
-	for _, v := range env.all {
+	for i, v := range env.all {
 		fold := names.Fold(v.words)
-		env.byFold[fold] = append(env.byFold[fold], v)
+		env.byName[v.name], env.byFold[fold] = i, append(env.byFold[fold], i)
 	}
 	return env
 }
@@ -119,12 +145,27 @@ func (env *environment) find(key string, ambient bool) *variable {
 			fold = append(fold, key[i])
 		}
 	}
-	for _, v := range env.byFold[string(fold)] {
+	for _, i := range env.byFold[string(fold)] {
+		v := env.all[i]
 		if _, ok := cutWords(v.words, key); ok && (ambient || !v.ambient) {
 			return v
 		}
 	}
 	return nil
+}
+
+// spelt calls visit for each node under prefix, which is empty or ends in a
+// dot, whose key the words spell or begin to. It passes the words left over.
+func (s *Snapshot) spelt(prefix []byte, words string, visit func(n *node, rest string)) {
+	for words != "" {
+		var word string
+		word, words, _ = strings.Cut(words, ".")
+		prefix = append(prefix, word...)
+		if n := s.nodes[string(prefix)]; n != nil {
+			visit(n, words)
+			s.spelt(append(prefix, '.'), words, visit)
+		}
+	}
 }
 
 // related reports whether a variable that replaced no entry is evidently

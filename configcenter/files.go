@@ -79,10 +79,10 @@ func (r *fileReader) read() error {
 // Unless those have placeholders, it spares the cost of all other keys.
 func (r *fileReader) preview(layers []Layer) *Snapshot {
 	in := r.base
-	whole := slices.ContainsFunc(in.environ, func(v string) bool { return strings.HasPrefix(v, "SPRING_") && strings.Contains(v, "${") })
+	whole := slices.ContainsFunc(in.env.all, func(v *variable) bool { return strings.HasPrefix(v.name, "SPRING_") && strings.Contains(v.Value, "${") })
 	for i, layer := range slices.Concat(layers, in.flags) {
 		var kept Layer
-		for _, p := range layer.Properties {
+		for p := range layer.all {
 			if steers(p.Key) {
 				kept.Properties = append(kept.Properties, p)
 				whole = whole || strings.Contains(p.Value, "${")
@@ -99,6 +99,9 @@ func (r *fileReader) preview(layers []Layer) *Snapshot {
 }
 
 func steers(key string) bool {
+	if len(key) < len("spring.") || key[len("spring")] != '.' {
+		return false
+	}
 	for _, prefix := range [...]string{"spring.profiles", "spring.config"} {
 		if len(key) >= len(prefix) && strings.EqualFold(key[:len(prefix)], prefix) {
 			return true
@@ -232,9 +235,8 @@ func (r *fileReader) addFile(path, format string) error {
 		if doc.Conditional() && (!r.settled || !doc.Active(r.profiles)) || !r.onPlatform(doc.Platform) {
 			continue
 		}
-		layer := layerOf(path, doc)
-		r.layers = append(r.layers, layer)
-		if slices.ContainsFunc(layer.Properties, func(p Property) bool {
+		r.layers = append(r.layers, layerOf(path, doc))
+		if slices.ContainsFunc(doc.Properties, func(p props.Property) bool {
 			return steers(p.Key) && strings.HasPrefix(props.Canonical(p.Key), importKey)
 		}) {
 			if err := r.addImports(r.documentImports(), filepath.Dir(path)); err != nil {
@@ -246,7 +248,7 @@ func (r *fileReader) addFile(path, format string) error {
 }
 
 func (r *fileReader) onPlatform(platform string) bool {
-	kubernetes := slices.ContainsFunc(r.base.environ, func(v string) bool { return strings.HasPrefix(v, "KUBERNETES_SERVICE_HOST=") })
+	kubernetes := r.base.env.named("KUBERNETES_SERVICE_HOST") != nil
 	return platform == "" || strings.EqualFold(platform, "kubernetes") && kubernetes || strings.EqualFold(platform, "none") && !kubernetes
 }
 
@@ -257,6 +259,7 @@ func (r *fileReader) parse(path, format string) ([]props.Document, error) {
 	}
 	data, err := r.readFile(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		r.parsed[path] = nil
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -270,8 +273,12 @@ func (r *fileReader) parse(path, format string) ([]props.Document, error) {
 }
 
 func (r *fileReader) readFile(path string) ([]byte, error) {
+	info, err := r.stamps.look(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
 	// Opening a named pipe would block for ever.
-	if info := r.stamps.take(path); info != nil && !info.Mode().IsRegular() {
+	if info != nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", path)
 	}
 	f, err := os.Open(path)

@@ -13,9 +13,9 @@ import (
 const jsonVariable = "SPRING_APPLICATION_JSON"
 
 // readFlags returns the layers that rank above the environment.
-func readFlags(args, environ []string) ([]Layer, error) {
+func readFlags(args []string, env environment) ([]Layer, error) {
 	var layers []Layer
-	if v := readEnvironment(environ).byName[jsonVariable]; v != nil {
+	if v := env.named(jsonVariable); v != nil {
 		docs, err := props.ParseYAML(v.Source, []byte(v.Value))
 		if err != nil {
 			return nil, err

@@ -19,18 +19,12 @@ type generator = func(name, place string) (string, bool)
 // generate knows random.* and the Java system properties that files use in
 // paths.
 func (in inputs) generate(name, place string) (string, bool) {
-	variable := func(name string) string {
-		if v := readEnvironment(in.environ).byName[name]; v != nil {
-			return v.Value
-		}
-		return ""
-	}
 	var path string
 	switch name {
 	case "user.home":
-		path = cmp.Or(variable("HOME"), variable("USERPROFILE"))
+		path = cmp.Or(in.env.value("HOME"), in.env.value("USERPROFILE"))
 	case "java.io.tmpdir":
-		path = cmp.Or(variable("TMPDIR"), variable("TEMP"), "/tmp")
+		path = cmp.Or(in.env.value("TMPDIR"), in.env.value("TEMP"), "/tmp")
 	case "user.dir":
 		if in.dir != "" {
 			path, _ = filepath.Abs(in.dir) // empty if the folder is gone

@@ -21,7 +21,7 @@ const (
 func (r *fileReader) documentImports() *Snapshot {
 	last := r.layers[len(r.layers)-1]
 	own := Layer{Name: last.Name}
-	for _, p := range last.Properties {
+	for p := range last.all {
 		if strings.HasPrefix(props.Canonical(p.Key), importKey) {
 			own.Properties = append(own.Properties, p)
 		}

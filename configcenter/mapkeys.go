@@ -1,8 +1,7 @@
 package configcenter
 
 import (
-	"reflect"
-	"strings"
+	"slices"
 
 	"github.com/virga/virga/internal/names"
 	"github.com/virga/virga/internal/props"
@@ -14,91 +13,94 @@ type group struct {
 	view view
 }
 
-// groups divides a view into the entries of a map with values of type elem,
+// groups divides a view into the entries of a map with values of some shape,
 // which already has the known keys.
 //
 // Names that differ only in spelling are one entry, so that a profile, a flag
 // or a variable can reach it, unless a single source uses both spellings.
-func (v view) groups(elem reflect.Type, known []string) []*group {
+func (v view) groups(of *shape, known []string) []group {
 	type spelling struct {
-		fold string
+		id   string
 		rank int
 	}
-	type member struct {
-		name string
-		cursor
-	}
-	var members []member
-	spelt, distinct := map[spelling]string{}, map[string]bool{}
-	cut := keyCutter(elem)
-	for _, c := range v {
-		name, c, ok := cut(c)
-		if !ok {
-			continue
+	runs := v.runs(of)
+	ids := make([]string, len(runs))
+	spelt, distinct := make(map[spelling]string, len(runs)), map[string]bool{}
+	variables := false
+	for i, run := range runs {
+		first := run.view[0]
+		ids[i], variables = props.Canonical(run.name), variables || first.env
+		at := spelling{ids[i], first.rank}
+		if other, ok := spelt[at]; ok && other != run.name && !first.env {
+			distinct[at.id] = true
 		}
-		members = append(members, member{name, c})
-		at := spelling{props.Canonical(name), c.rank}
-		if other, ok := spelt[at]; ok && other != name && !c.env {
-			distinct[at.fold] = true
-		}
-		spelt[at] = name
+		spelt[at] = run.name
 	}
 
-	var groups []*group
-	byName, byFold, defaults := map[string]*group{}, map[string]*group{}, map[string]string{}
+	groups := runs[:0]
+	byID, byFold, defaults := make(map[string]int, len(runs)), map[string]int{}, map[string]string{}
 	for _, name := range known {
 		defaults[props.Canonical(name)], defaults[names.Fold(name)] = name, name
 	}
-	for _, m := range members {
-		id, fold := props.Canonical(m.name), names.Fold(m.name)
+	for i, run := range runs {
+		id, fold, env := ids[i], "", run.view[0].env
+		if variables {
+			fold = names.Fold(run.name)
+		}
 		if distinct[id] {
-			id = "=" + m.name
+			id = "=" + run.name
 		} else if name, ok := defaults[id]; ok {
-			m.name = name
-		} else if name, ok := defaults[fold]; ok && m.env {
-			m.name = name
+			run.name = name
+		} else if name, ok := defaults[fold]; ok && env {
+			run.name = name
 		}
-		g := byName[id]
-		if m.env && byFold[fold] != nil {
-			g = byFold[fold]
+		g, found := byID[id]
+		if other, ok := byFold[fold]; ok && env {
+			g, found = other, true
 		}
-		if g == nil {
-			g = &group{name: m.name}
-			byName[id], byFold[fold] = g, g
-			groups = append(groups, g)
+		if found {
+			groups[g].view = append(groups[g].view, run.view...)
+			continue
 		}
-		g.view = append(g.view, m.cursor)
+		byID[id], byFold[fold] = len(groups), len(groups)
+		groups = append(groups, run)
 	}
 	return groups
 }
 
-// keyCutter returns what finds the key of a map entry of type elem. For plain
+// runs cuts the key of a map entry off each property, and puts neighbours
+// together that have the same one from the same source.
+func (v view) runs(of *shape) (runs []group) {
+	cut, start := make(view, 0, len(v)), 0
+	for _, c := range v {
+		name, c, ok := of.cutKey(c)
+		if !ok {
+			continue
+		}
+		if len(runs) == 0 || runs[len(runs)-1].name != name || cut[start].rank != c.rank || cut[start].env != c.env {
+			runs, start = append(runs, group{name: name}), len(cut)
+		}
+		cut = append(cut, c)
+		runs[len(runs)-1].view = slices.Clip(cut[start:])
+	}
+	return runs
+}
+
+// cutKey finds the key of a map entry whose value has this shape. For plain
 // values and lists the key may hold dots, as in logging.level.org.example.
-func keyCutter(elem reflect.Type) func(cursor) (string, cursor, bool) {
-	scalar, list := isScalar(elem), elem.Kind() == reflect.Slice || elem.Kind() == reflect.Array
-	var fields []string
-	if !scalar && elem.Kind() == reflect.Struct {
-		for _, f := range reflect.VisibleFields(elem) {
-			if key := fieldKey(f); key != "" {
-				fields = append(fields, key)
-			}
+func (s *shape) cutKey(c cursor) (string, cursor, bool) {
+	if c.env {
+		if name, after, ok := c.cutName(s.keys); ok && !s.scalar && !s.list || len(s.keys) > 0 {
+			return name, after, ok
 		}
 	}
-	return func(c cursor) (string, cursor, bool) {
-		if c.env {
-			if name, after, ok := c.cutName(fields); ok && !scalar && !list || len(fields) > 0 {
-				return name, after, ok
-			}
+	name, c, ok := c.cutName(nil)
+	for c.rest != "" && (s.scalar || s.list) {
+		element, rest := props.Cut(c.rest)
+		if !s.scalar && props.IsIndex(element) {
+			break
 		}
-		name, c, ok := c.cutName(nil)
-		parts := []string{name}
-		for c.rest != "" && (scalar || list) {
-			element, rest := props.Cut(c.rest)
-			if !scalar && props.IsIndex(element) {
-				break
-			}
-			parts, c.rest = append(parts, element), rest
-		}
-		return strings.Join(parts, "."), c, ok
+		name, c.rest = name+"."+element, rest
 	}
+	return name, c, ok
 }

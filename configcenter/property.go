@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/virga/virga/internal/props"
 )
 
 // A Property is one key, its value and where they came from. Printing or
@@ -121,6 +123,9 @@ func (p Property) unsigned(bits int) (uint64, error) {
 }
 
 func integerBase(s string) (digits string, base int) {
+	if props.IsIndex(s) {
+		return s, 10
+	}
 	if strings.ContainsAny(s, "xX") {
 		return s, 0
 	}

@@ -15,15 +15,10 @@ var errNoKey = errors.New("the value is encrypted, and encrypt.key is not set")
 // resolve decrypts values and fills placeholders. What only concerns readers
 // of one key goes into its Err, and the rest into the snapshot's fault.
 func (s *Snapshot) resolve(generate generator) {
-	all := make([]*entry, 0, len(s.entries)+len(s.env.all))
-	all = append(all, s.entries...)
-	for _, v := range s.env.all {
-		all = append(all, &v.entry)
-	}
 	s.named = map[string]bool{}
-	s.decrypt(all, generate)
+	s.decrypt(generate)
 	r := s.resolver(generate)
-	for i, e := range all {
+	for i, e := range s.everything {
 		if e.literal || e.Err != nil || !strings.Contains(e.Value, "${") {
 			continue
 		}
@@ -40,6 +35,20 @@ func (s *Snapshot) resolve(generate generator) {
 	}
 }
 
+// everything yields the entries and then the variables, counting through both.
+func (s *Snapshot) everything(yield func(int, *entry) bool) {
+	for i, e := range s.entries {
+		if !yield(i, e) {
+			return
+		}
+	}
+	for i, v := range s.env.all {
+		if !yield(len(s.entries)+i, &v.entry) {
+			return
+		}
+	}
+}
+
 func (e *entry) template() props.Value {
 	return props.Value{Key: e.Key, Text: e.Value, Literal: e.literal, Secret: e.Secret, Err: e.Err}
 }
@@ -47,7 +56,7 @@ func (e *entry) template() props.Value {
 func (s *Snapshot) resolver(generate generator) *props.Resolver {
 	return &props.Resolver{Generate: generate, Lookup: func(name string) (props.Value, bool) {
 		key := props.Canonical(name)
-		e, v := s.nodes[key].pick(name), s.env.byName[name]
+		e, v := s.nodes[key].pick(name), s.env.named(name)
 		if e != nil && (e.Key == name || v == nil) {
 			s.named[e.identity()] = true
 			return e.template(), true
@@ -65,10 +74,10 @@ func (s *Snapshot) resolver(generate generator) *props.Resolver {
 	}}
 }
 
-func (s *Snapshot) decrypt(all []*entry, generate generator) {
+func (s *Snapshot) decrypt(generate generator) {
 	var c *cipher.Cipher
 	var keyErr error
-	for i, e := range all {
+	for i, e := range s.everything {
 		if !strings.HasPrefix(e.Value, cipher.Prefix) {
 			continue
 		}

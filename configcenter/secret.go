@@ -20,18 +20,22 @@ func hasSecretDefault(text string) bool {
 }
 
 // Each pattern's first and second groups are the text around a secret.
-var embeddedSecrets = []*regexp.Regexp{
+// A match has one of the clues, in some case, which spares most values the search.
+var embeddedSecrets = []struct {
+	clues   []string
+	pattern *regexp.Regexp
+}{
 	// scheme://user:password@host, where the password may hold a bare @ or /.
-	regexp.MustCompile(`(://[^\s:/@]*:)(?:[^\s,]*|[^\s/@]*)(@)`),
+	{[]string{"@"}, regexp.MustCompile(`(://[^\s:/@]*:)(?:[^\s,]*|[^\s/@]*)(@)`)},
 	// scheme://token@host
-	regexp.MustCompile(`((?:https?|nats|tls|wss?)://)[^\s:/@]+(@)`),
+	{[]string{"@"}, regexp.MustCompile(`((?:https?|nats|tls|wss?)://)[^\s:/@]+(@)`)},
 	// user:password@tcp(host)/db and jdbc:oracle:thin:user/password@host
-	regexp.MustCompile(`(^[\w.-]+:)\S+(@(?:tcp|unix)\()`),
-	regexp.MustCompile(`(:(?:thin|oci):\w+/)[^\s@]+(@)`),
+	{[]string{"@"}, regexp.MustCompile(`(^[\w.-]+:)\S+(@(?:tcp|unix)\()`)},
+	{[]string{"@"}, regexp.MustCompile(`(:(?:thin|oci):\w+/)[^\s@]+(@)`)},
 	// password=... in a query, a connection string or JSON
-	regexp.MustCompile(`(?i)((?:password|passwd|pwd|secret|token|key|signature|\bsig)(?:\s*=|"\s*:)\s*)(?:"[^"]*"|'[^']*'|[^\s&;]+)()`),
-	regexp.MustCompile(`(?i)(\bbearer |authorization[:=,] *basic )[\w.~+/=-]{8,}()`),
-	regexp.MustCompile(`(?s)(PRIVATE KEY-----).+()`),
+	{[]string{"=", `"`}, regexp.MustCompile(`(?i)((?:password|passwd|pwd|secret|token|key|signature|\bsig)(?:\s*=|"\s*:)\s*)(?:"[^"]*"|'[^']*'|[^\s&;]+)()`)},
+	{[]string{"bearer ", "authorization"}, regexp.MustCompile(`(?i)(\bbearer |authorization[:=,] *basic )[\w.~+/=-]{8,}()`)},
+	{[]string{"private key"}, regexp.MustCompile(`(?s)(PRIVATE KEY-----).+()`)},
 }
 
 // Masked returns the value as it may be shown: stars for a secret, and
@@ -47,8 +51,11 @@ func maskEmbedded(text string) string {
 	if !strings.ContainsAny(text, "@=\" ") {
 		return text
 	}
-	for _, pattern := range embeddedSecrets {
-		text = pattern.ReplaceAllString(text, "${1}"+mask+"${2}")
+	lower := strings.ToLower(text)
+	for _, secret := range embeddedSecrets {
+		if slices.ContainsFunc(secret.clues, func(clue string) bool { return strings.Contains(lower, clue) }) {
+			text = secret.pattern.ReplaceAllString(text, "${1}"+mask+"${2}")
+		}
 	}
 	return text
 }
@@ -66,18 +73,12 @@ func (e *redactedError) Unwrap() error { return e.cause }
 // code, which may quote any value.
 func (s *Snapshot) redact(err error) error {
 	text := err.Error()
-	hide := func(p *Property) {
+	for _, p := range s.everything {
 		// Starring out a short or obvious word would garble the message, and
 		// the gaps would show what the word is.
 		if len(p.Value) >= 5 && p.Err == nil && strings.Contains(text, p.Value) && !strings.Contains(p.Key, p.Value) {
 			text = strings.ReplaceAll(text, p.Value, p.Masked())
 		}
-	}
-	for _, e := range s.entries {
-		hide(&e.Property)
-	}
-	for _, v := range s.env.all {
-		hide(&v.Property)
 	}
 	if text == err.Error() {
 		return err

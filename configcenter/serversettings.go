@@ -103,11 +103,11 @@ func importParameters(s *Snapshot, p Property, query url.Values) *Snapshot {
 		}
 		parameters.Properties = append(parameters.Properties, p)
 	}
-	in := inputs{files: []Layer{keys}, flags: []Layer{parameters}}
+	var environ []string
 	for _, v := range s.env.all {
-		in.environ = append(in.environ, v.name+"="+v.Value)
+		environ = append(environ, v.name+"="+v.Value)
 	}
-	return in.build()
+	return inputs{files: []Layer{keys}, env: readEnvironment(environ), flags: []Layer{parameters}}.build()
 }
 
 func parseURLs(k *keyReader, p Property, list string) []*url.URL {

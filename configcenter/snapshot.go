@@ -41,11 +41,12 @@ type entry struct {
 // A node is one canonical key. It has several entries only where one source
 // has keys that differ just in spelling, as the keys of a map may.
 type node struct {
-	key      string
-	entries  []*entry
-	parent   *node
-	children []*node
-	listRank int // of the layer that last gave this key an item 0
+	key     string
+	entries []*entry
+	parent  *node
+	// The children are a list from first to last, linked by next.
+	first, last, next *node
+	listRank          int // of the layer that last gave this key an item 0
 }
 
 // Parse returns the snapshot of one YAML or properties text, by the extension
@@ -56,7 +57,7 @@ func Parse(name, text string, environ ...string) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := inputs{environ: environ, seed: newSeed()}
+	in := inputs{env: readEnvironment(environ), seed: newSeed()}
 	for _, doc := range docs {
 		if doc.Active(nil) && doc.Platform == "" {
 			in.files = append(in.files, layerOf(name, doc))

@@ -1,6 +1,10 @@
 package configcenter
 
-import "context"
+import (
+	"context"
+
+	"github.com/virga/virga/internal/props"
+)
 
 // A Source is a remote store of configuration, such as Consul's KV store. The
 // Spring Cloud Config server is built in and needs none.
@@ -46,4 +50,6 @@ type Layer struct {
 	// Name is the Source of each property that has none of its own.
 	Name       string
 	Properties []Property
+
+	parsed []props.Property // stands in for Properties, to spare a file a copy
 }

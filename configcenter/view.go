@@ -2,7 +2,6 @@ package configcenter
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -45,7 +44,7 @@ func (n *node) collect(entries []*entry) []*entry {
 		return entries
 	}
 	entries = append(entries, n.entries...)
-	for _, child := range n.children {
+	for child := n.first; child != nil; child = child.next {
 		entries = child.collect(entries)
 	}
 	return entries
@@ -56,6 +55,12 @@ func (c cursor) skip(key string) (_ cursor, ok bool) {
 	if c.env {
 		c.rest, ok = cutWords(c.rest, key)
 		return c, ok
+	}
+	// Most keys differ at their first letter.
+	if key != "" && c.rest != "" {
+		if letter := c.rest[0] | ('a' - 'A'); 'a' <= letter && letter <= 'z' && letter != key[0] {
+			return c, false
+		}
 	}
 	var buf [128]byte
 	for key != "" {
@@ -95,9 +100,8 @@ func (c cursor) cutName(stops []string) (name string, after cursor, ok bool) {
 	return "", c, false
 }
 
-// under narrows the view to a canonical key.
-func (v view) under(key string) view {
-	var sub view
+// under appends to sub the part of the view that is under a canonical key.
+func (v view) under(sub view, key string) view {
 	for _, c := range v {
 		if c, ok := c.skip(key); ok {
 			sub = append(sub, c)
@@ -124,16 +128,24 @@ func viewOf(p Property) view { return view{{entry: &entry{Property: p}}} }
 
 // items returns the items of the list at the view's key, if there is one.
 func (v view) items() ([]view, bool) {
-	byIndex := map[string]view{}
-	for _, c := range v {
+	type member struct {
+		index string
+		cursor
+	}
+	var members []member
+	for i, c := range v {
 		if index, c, ok := c.cutName(nil); ok && props.IsIndex(index) {
-			byIndex[index] = append(byIndex[index], c)
+			members = append(slices.Grow(members, len(v)-i), member{index, c})
 		}
 	}
 	var items []view
-	if len(byIndex) > 0 {
-		for _, index := range slices.SortedFunc(maps.Keys(byIndex), compareIndexes) {
-			items = append(items, byIndex[index])
+	if len(members) > 0 {
+		slices.SortStableFunc(members, func(a, b member) int { return compareIndexes(a.index, b.index) })
+		all, start := make(view, len(members)), 0
+		for i, m := range members {
+			if all[i] = m.cursor; i+1 == len(all) || members[i+1].index != m.index {
+				items, start = append(items, all[start:i+1:i+1]), i+1
+			}
 		}
 		return items, true
 	}

@@ -32,14 +32,21 @@ func stat(path string) fs.FileInfo {
 	return info
 }
 
-// take records a path's first look, before it is read, and returns that.
-func (s stamps) take(path string) fs.FileInfo {
-	info, ok := s[path]
-	if !ok {
-		info = stat(path)
+// look is os.Stat, and records a path's first look, before it is read.
+func (s stamps) look(path string) (fs.FileInfo, error) {
+	info, err := os.Stat(path)
+	if _, ok := s[path]; !ok {
 		s[path] = info
 	}
-	return info
+	return info, err
+}
+
+// take returns a path's first look.
+func (s stamps) take(path string) fs.FileInfo {
+	if _, ok := s[path]; !ok {
+		s[path] = stat(path)
+	}
+	return s[path]
 }
 
 func (s stamps) stale() bool {

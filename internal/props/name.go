@@ -21,8 +21,10 @@ func Canonical(key string) string {
 func AppendCanonical(dst []byte, key string) []byte {
 	for i, r := range key {
 		switch {
-		case 'a' <= r && r <= 'z':
+		case 'a' <= r && r <= 'z', '.' <= r && r <= '9':
 			dst = append(dst, byte(r))
+		case 'A' <= r && r <= 'Z':
+			dst = append(dst, byte(r)+'a'-'A')
 		case r == '-' || r == '_' || r == ']':
 		case r == '[':
 			if i > 0 && key[i-1] != '.' {
@@ -76,7 +78,12 @@ func Split(key string) []string {
 
 // IsIndex reports whether an element is all digits, as a list index is.
 func IsIndex(element string) bool {
-	return element != "" && strings.Trim(element, "0123456789") == ""
+	for i := range len(element) {
+		if element[i] < '0' || element[i] > '9' {
+			return false
+		}
+	}
+	return element != ""
 }
 
 // SplitList returns the items of a comma-separated value, trimmed, without the

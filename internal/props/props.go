@@ -135,7 +135,7 @@ func parse(name string, data []byte, read func([]byte, *collector) *Error) ([]Do
 	if i := bytes.IndexByte(text, 0); i >= 0 {
 		return nil, &Error{File: name, Line: lineAt(text, i), Err: errNotUTF8}
 	}
-	c := collector{current: make([]Property, 0, min(1+bytes.Count(text, []byte{'\n'}), 1<<14))}
+	c := collector{current: make([]Property, 0, min(1+bytes.Count(text, []byte{'\n'}), 1<<17))}
 	if err := read(text, &c); err != nil {
 		err.File = name
 		return nil, err
@@ -151,6 +151,7 @@ func lineAt(text []byte, offset int) int {
 type collector struct {
 	documents []Document
 	current   []Property
+	unique    bool // no key in current is given twice
 }
 
 func (c *collector) add(p Property) { c.current = append(c.current, p) }
@@ -159,21 +160,28 @@ func (c *collector) endDocument() *Error {
 	if len(c.current) == 0 {
 		return nil
 	}
-	// A key given again keeps its first position and takes its last value.
-	position := make(map[string]int, len(c.current))
-	doc := Document{Properties: c.current[:0]}
-	for _, p := range c.current {
-		if i, ok := position[p.Key]; ok {
-			doc.Properties[i] = p
-			continue
-		}
-		position[p.Key] = len(doc.Properties)
-		doc.Properties = append(doc.Properties, p)
+	doc := Document{Properties: slices.Clip(c.current)}
+	if c.current = c.current[len(c.current):]; !c.unique {
+		doc.Properties = withoutRepeats(doc.Properties)
 	}
-	doc.Properties, c.current = slices.Clip(doc.Properties), c.current[len(c.current):]
 	if err := doc.readSelectors(); err != nil {
 		return err
 	}
 	c.documents = append(c.documents, doc)
 	return nil
+}
+
+// withoutRepeats gives a key that is given again its first position and its
+// last value.
+func withoutRepeats(all []Property) []Property {
+	position, kept := make(map[string]int, len(all)), all[:0]
+	for _, p := range all {
+		if i, ok := position[p.Key]; ok {
+			kept[i] = p
+			continue
+		}
+		position[p.Key] = len(kept)
+		kept = append(kept, p)
+	}
+	return slices.Clip(kept)
 }

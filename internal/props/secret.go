@@ -5,21 +5,31 @@ import "strings"
 // IsSecret reports whether a key, in canonical form, looks like a secret's.
 // It would rather hide too much than too little.
 func IsSecret(key string) bool {
-	key = strings.TrimRight(key, ".0123456789")
+	for key != "" && (key[len(key)-1] == '.' || IsIndex(key[len(key)-1:])) {
+		key = key[:len(key)-1]
+	}
 	dot := strings.LastIndexByte(key, '.')
 	parent, last := key[:dot+1], key[dot+1:]
 	for _, word := range [...]string{"password", "passwd", "passphrase", "secret", "credential"} {
-		if strings.Contains(last, word) {
+		if len(last) >= len(word) && strings.Contains(last, word) {
 			return true
 		}
 	}
-	for _, word := range [...]string{"key", "keys", "token", "tokens", "pwd", "pass", "authorization", "cookie", "salt", "seed"} {
-		if strings.HasSuffix(last, word) {
-			return !strings.HasSuffix(last, "bypass") && !strings.HasSuffix(last, "monkey")
+	if endsIn(last, "key", "keys", "token", "tokens", "pwd", "pass", "authorization", "cookie", "salt", "seed") {
+		return !endsIn(last, "bypass", "monkey")
+	}
+	for i := range len(parent) {
+		if parent[i] == '.' && endsIn(parent[:i], "secret", "secrets", "password", "passwords", "credentials", "tokens", "keys") {
+			return true
 		}
 	}
-	for _, word := range [...]string{"secret.", "secrets.", "password.", "passwords.", "credentials.", "tokens.", "keys."} {
-		if strings.Contains(parent, word) {
+	return false
+}
+
+func endsIn(text string, words ...string) bool {
+	for _, word := range words {
+		// Every key comes here, and one byte turns most of them away.
+		if start := len(text) - len(word); start >= 0 && text[start] == word[0] && text[start:] == word {
 			return true
 		}
 	}

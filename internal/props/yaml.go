@@ -39,7 +39,8 @@ func readYAML(text []byte, c *collector) *Error {
 		if target(root).Kind != yaml.MappingNode {
 			return errorAt(root.Line, `expected "key: value" lines, with a space after each colon`)
 		}
-		if err := f.walk(nil, root, root.Line, 0); err != nil {
+		c.unique = true
+		if err := f.walk(make([]byte, 0, 256), root, root.Line, 0); err != nil {
 			return err
 		}
 		if err := c.endDocument(); err != nil {
@@ -53,6 +54,7 @@ type flattener struct {
 	out       *collector
 	nodesLeft int
 	bytesLeft int
+	keys      Arena
 }
 
 func target(n *yaml.Node) *yaml.Node {
@@ -98,9 +100,9 @@ func (f *flattener) walk(key []byte, n *yaml.Node, line, depth int) *Error {
 			}
 		}
 	case n.Kind == yaml.SequenceNode || n.Tag == "!!null":
-		f.out.add(Property{Key: string(key), Line: line, Kind: Null})
+		f.out.add(Property{Key: f.keys.String(key), Line: line, Kind: Null})
 	default:
-		f.out.add(Property{Key: string(key), Value: n.Value, Line: line, Kind: kindOf(n)})
+		f.out.add(Property{Key: f.keys.String(key), Value: n.Value, Line: line, Kind: kindOf(n)})
 	}
 	return nil
 }
@@ -112,7 +114,7 @@ func kindOf(n *yaml.Node) Kind {
 			return Bool
 		}
 	case "!!int", "!!float":
-		if strings.Trim(n.Value, "+-.0123456789eE") == "" && json.Valid([]byte(n.Value)) {
+		if IsIndex(n.Value) && n.Value[0] != '0' || strings.Trim(n.Value, "+-.0123456789eE") == "" && json.Valid([]byte(n.Value)) {
 			return Number
 		}
 	}
@@ -126,6 +128,10 @@ func (f *flattener) mapping(key []byte, n *yaml.Node, depth int) *Error {
 	}
 	for i := 0; i < len(pairs); i += 2 {
 		name, child := target(pairs[i]), key
+		// Only such a name can spell a key that nesting spells too.
+		if name.Value == "" || strings.IndexByte(name.Value, '.') >= 0 || strings.IndexByte(name.Value, '[') >= 0 {
+			f.out.unique = false
+		}
 		switch {
 		case name.Tag == "!!int" || name.Tag == "!!float" || name.Tag == "!!bool":
 			child = append(append(append(child, '['), name.Value...), ']')
@@ -144,6 +150,9 @@ func (f *flattener) mapping(key []byte, n *yaml.Node, depth int) *Error {
 // pairs returns the keys and values of a mapping in turn, with merge keys
 // replaced by what they bring. The mapping's own keys win, then earlier merges.
 func (f *flattener) pairs(n *yaml.Node, depth int) ([]*yaml.Node, *Error) {
+	if plainKeys(n) {
+		return n.Content, nil
+	}
 	seen := make(map[string]int, len(n.Content)/2)
 	merges := false
 	for i := 0; i < len(n.Content); i += 2 {
@@ -180,6 +189,26 @@ func (f *flattener) pairs(n *yaml.Node, depth int) ([]*yaml.Node, *Error) {
 		all = append(all, merged...)
 	}
 	return all, nil
+}
+
+// plainKeys reports whether a mapping is short and has nothing for pairs to
+// find, as nearly all are. It needs no map to tell.
+func plainKeys(n *yaml.Node) bool {
+	if len(n.Content) > 2*16 {
+		return false
+	}
+	for i := 0; i < len(n.Content); i += 2 {
+		name := n.Content[i]
+		if name.Kind != yaml.ScalarNode || name.Tag == "!!merge" || misplacedSpace(name) {
+			return false
+		}
+		for j := 0; j < i; j += 2 {
+			if n.Content[j].Value == name.Value {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // merge returns the pairs of a merge key's value whose keys are not yet seen.
