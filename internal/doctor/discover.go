@@ -19,6 +19,7 @@ const maxFolders = 100_000
 type folder struct {
 	path     string
 	files    []string // the names of those that may be configuration
+	own      []string // the paths of those that a service reads by itself
 	children []string
 	project  bool // it has source code or a build file
 }
@@ -46,6 +47,7 @@ func readFolder(path string) (folder, error) {
 			f.files = append(f.files, name)
 		}
 	}
+	f.own = f.paths(serviceFile.MatchString)
 	return f, err
 }
 
@@ -98,7 +100,7 @@ func (s *search) visit(path string, inProject bool) error {
 		return err
 	}
 	resources := filepath.Base(path) == "resources" && filepath.Base(filepath.Dir(path)) == "main"
-	own := f.paths(serviceFile.MatchString)
+	own := slices.Clip(f.own)
 	others := len(f.files) > len(own)
 	inProject = inProject || f.project || resources
 
@@ -154,11 +156,11 @@ func holdsProjects(f folder) bool {
 // that has other applications' files too is a repository, and not its own.
 func configFolder(f folder) (files []string, own bool) {
 	config, err := readFolder(filepath.Join(f.path, "config"))
-	if files = config.paths(serviceFile.MatchString); err != nil || len(files) < len(config.files) && !config.project && !config.bootstraps() {
+	if files = config.own; err != nil || len(files) < len(config.files) && !config.project && !config.bootstraps() {
 		return nil, false
 	}
 	for _, sub := range config.subfolders() {
-		files = append(files, sub.paths(serviceFile.MatchString)...)
+		files = append(files, sub.own...)
 	}
 	return files, len(files) > 0
 }

@@ -5,7 +5,10 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/virga/virga/internal/doctor/check"
 )
@@ -38,14 +41,25 @@ func Examine(ctx context.Context, path string, flags []string) (*Report, error) 
 	if err != nil {
 		return nil, err
 	}
-	var exams []*exam
+	var (
+		exams   []*exam
+		running errgroup.Group
+	)
+	running.SetLimit(runtime.GOMAXPROCS(0))
 	for _, app := range apps {
 		for _, profile := range app.profilesUnder(flags) {
-			if err := ctx.Err(); err != nil {
-				return nil, err
-			}
-			exams = append(exams, examine(ctx, app, profile, flags))
+			e := &exam{app: app, name: app.name, profile: profile, places: map[place]bool{}}
+			exams = append(exams, e)
+			running.Go(func() error {
+				if ctx.Err() == nil {
+					e.run(ctx, flags)
+				}
+				return ctx.Err()
+			})
 		}
+	}
+	if err := running.Wait(); err != nil {
+		return nil, err
 	}
 	compareLayers(exams)
 

@@ -32,11 +32,12 @@ type exam struct {
 	places   map[place]bool // true for the properties that have an effect
 }
 
-func examine(ctx context.Context, app *application, profile string, flags []string) *exam {
-	e := &exam{app: app, name: app.name, profile: profile, places: map[place]bool{}}
+func (e *exam) run(ctx context.Context, flags []string) {
+	app := e.app
+	defer func() { e.snapshot = nil }() // there may be thousands
 	opts, ok := e.load(ctx, flags)
 	if !ok {
-		return e
+		return
 	}
 	s := e.snapshot
 	if p, _ := s.Lookup("spring.application.name"); !app.served && p.Err == nil && !p.Secret {
@@ -74,7 +75,6 @@ func examine(ctx context.Context, app *application, profile string, flags []stri
 			e.add(check.Registry(s)...)
 		}
 	}
-	return e
 }
 
 func (e *exam) add(findings ...check.Finding) { e.findings = append(e.findings, findings...) }

@@ -83,16 +83,16 @@ func readersKeys(t *testing.T) map[string]springkeys.Part {
 	}
 	add(springkeys.PartLoader, loadersKeys(t))
 	for _, registry := range eachRegistry {
-		r := springkeys.NewReader(snapshotOf(t, probe+registry))
+		r := springkeys.NewRecorder(snapshotOf(t, probe+registry))
 		springkeys.Service(r, false)
 		add(springkeys.PartService, r.Asked())
 	}
 	for _, part := range serverParts {
-		r := springkeys.NewReader(snapshotOf(t, probe))
+		r := springkeys.NewRecorder(snapshotOf(t, probe))
 		serverkeys.Read(r, part)
 		add(part, r.Asked())
 	}
-	r := springkeys.NewReader(snapshotOf(t, probe))
+	r := springkeys.NewRecorder(snapshotOf(t, probe))
 	serverkeys.DevPort(r, "NAME", 0)
 	add(springkeys.PartDev, r.Asked())
 	return keys

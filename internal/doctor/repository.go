@@ -47,7 +47,7 @@ func served(folders ...folder) (apps []*application) {
 func servedAs(name string, own []string, folders []folder) *application {
 	var dirs, shared []string
 	for _, f := range folders {
-		dirs, shared = append(dirs, f.path), append(shared, f.paths(serviceFile.MatchString)...)
+		dirs, shared = append(dirs, f.path), append(shared, f.own...)
 	}
 	opts := configcenter.Options{Files: dirs, Args: []string{"--spring.config.name=application," + name}}
 	app := newApplication(name, opts, slices.Concat(own, shared))

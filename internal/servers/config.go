@@ -27,7 +27,7 @@ func Config() service.App {
 }
 
 func buildConfig(svc *service.Service) (http.Handler, error) {
-	r := springkeys.NewReader(svc.Config().Snapshot())
+	r := springkeys.NewRecorder(svc.Config().Snapshot())
 	c := serverkeys.ConfigServer(r)
 	c.Server.Access = springkeys.Access(r)
 	if err := r.Err(); err != nil {

@@ -27,7 +27,7 @@ func DemoDashboard(controls http.Handler) service.App {
 }
 
 func buildDashboard(svc *service.Service, controls http.Handler) (http.Handler, error) {
-	r := springkeys.NewReader(svc.Config().Snapshot())
+	r := springkeys.NewRecorder(svc.Config().Snapshot())
 	settings := serverkeys.Dashboard(r)
 	if err := r.Err(); err != nil {
 		return nil, err

@@ -25,7 +25,7 @@ import (
 // value counts as none, except for a list.
 type Reader struct {
 	snapshot *configcenter.Snapshot
-	asked    []string          // every key looked for, as spelt in the code
+	asked    map[string]bool   // every key looked for, as spelt in the code; nil if not kept
 	read     map[string]string // identity to key, for those that were there
 	errs     []error
 	failed   map[string]bool // the texts of errs
@@ -34,6 +34,14 @@ type Reader struct {
 // NewReader returns a Reader that has read nothing yet.
 func NewReader(s *configcenter.Snapshot) *Reader {
 	return &Reader{snapshot: s, read: map[string]string{}, failed: map[string]bool{}}
+}
+
+// NewRecorder returns a Reader that also keeps what it looked for in vain, which
+// is dozens of keys for each service or route.
+func NewRecorder(s *configcenter.Snapshot) *Reader {
+	r := NewReader(s)
+	r.asked = map[string]bool{}
+	return r
 }
 
 // Read applies one area's function to a snapshot.
@@ -53,8 +61,8 @@ func (r *Reader) Names(prefix string, next ...string) []string {
 
 // Lookup returns the first of the keys that has a value.
 func (r *Reader) Lookup(keys ...string) (first configcenter.Property, found bool) {
-	r.asked = append(r.asked, keys...)
 	for _, key := range keys {
+		r.ask(key)
 		p, ok := r.snapshot.Lookup(key)
 		if !ok {
 			continue
@@ -131,7 +139,7 @@ func List[T any](r *Reader, parse Parser[T], keys ...string) (values []T, found 
 // Map returns the values under prefix by the rest of their keys, spelt as
 // written, or nil if there are none.
 func (r *Reader) Map(prefix string) map[string]string {
-	r.asked = append(r.asked, prefix+".*")
+	r.ask(prefix + ".*")
 	var values map[string]string
 	for p := range r.snapshot.All(prefix) {
 		r.mark(p)
@@ -181,8 +189,15 @@ func (r *Reader) Err() error { return errors.Join(r.errs...) }
 // Errors returns them one by one.
 func (r *Reader) Errors() []error { return slices.Clone(r.errs) }
 
-// Asked returns every key that was looked for, sorted. A map's key ends in ".*".
-func (r *Reader) Asked() []string { return slices.Compact(slices.Sorted(slices.Values(r.asked))) }
+// Asked returns every key that a Reader from [NewRecorder] looked for, sorted. A
+// map's key ends in ".*".
+func (r *Reader) Asked() []string { return slices.Sorted(maps.Keys(r.asked)) }
+
+func (r *Reader) ask(key string) {
+	if r.asked != nil {
+		r.asked[key] = true
+	}
+}
 
 // Keys returns the keys that were found, for another Reader to Accept.
 func (r *Reader) Keys() []string { return slices.Sorted(maps.Values(r.read)) }
