@@ -3,18 +3,80 @@
 package unjson
 
 import (
+	"encoding"
 	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync/atomic"
 
 	fast "github.com/goccy/go-json"
 )
 
-// Decode is json.Unmarshal, except that a field with the string option also takes
-// a number such as "+2" or ".5". It keeps no reference to data.
+// Decode is json.Unmarshal into a zero value, with two exceptions. A float32
+// written with more digits than it holds may differ in its last bit, and null
+// does not undo an earlier member of the same name that gave a slice or a map as
+// a string. Decode keeps no reference to data.
 func Decode[T any](data []byte, dst *T) error {
-	if fast.Unmarshal(data, dst) == nil {
-		return nil
+	if suitsFast(reflect.TypeFor[T]()) {
+		if fast.Unmarshal(data, dst) == nil {
+			return nil
+		}
+		// Callers look for encoding/json's own errors.
+		*dst = *new(T)
 	}
-	// Callers look for encoding/json's own errors.
-	*dst = *new(T)
 	return json.Unmarshal(data, dst)
 }
+
+// verdicts holds the answers of suitsFast by the address of the type, which is
+// quicker to hash than the type. A race loses an answer, to be found again.
+var verdicts atomic.Pointer[map[uintptr]bool]
+
+// suitsFast reports whether the two decoders agree on a type.
+func suitsFast(t reflect.Type) bool {
+	var known map[uintptr]bool
+	if p := verdicts.Load(); p != nil {
+		known = *p
+	}
+	id := reflect.ValueOf(t).Pointer()
+	suits, ok := known[id]
+	if !ok {
+		suits = !differs(t, map[reflect.Type]bool{})
+		more := map[uintptr]bool{id: suits}
+		maps.Copy(more, known)
+		verdicts.Store(&more)
+	}
+	return suits
+}
+
+// differs finds what the fast decoder reads in its own way: a field with the
+// string option, for which it takes "+2"; an unusual key of a map; and a struct
+// that has an unmarshaler but no name.
+func differs(t reflect.Type, seen map[reflect.Type]bool) bool {
+	if seen[t] {
+		return false
+	}
+	seen[t] = true
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array:
+		return differs(t.Elem(), seen)
+	case reflect.Map:
+		kind := t.Key().Kind()
+		plain := kind == reflect.String || reflect.Int <= kind && kind <= reflect.Uintptr || has[encoding.TextUnmarshaler](t.Key())
+		return !plain || has[json.Unmarshaler](t.Key()) || differs(t.Elem(), seen)
+	case reflect.Struct:
+		if has[json.Unmarshaler](t) || has[encoding.TextUnmarshaler](t) {
+			return t.Name() == ""
+		}
+		for f := range t.Fields() {
+			options := strings.Split(f.Tag.Get("json"), ",")[1:]
+			if (f.IsExported() || f.Anonymous) && (slices.Contains(options, "string") || differs(f.Type, seen)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func has[I any](t reflect.Type) bool { return reflect.PointerTo(t).Implements(reflect.TypeFor[I]()) }

@@ -34,10 +34,6 @@ type (
 		ByAddr map[netip.Addr]string
 		Pair   [2]int
 		Blob   []byte
-		Quoted int      `json:",string"`
-		Rate   *float64 `json:",string"`
-		Flag   bool     `json:",string"`
-		Word   string   `json:",string"`
 		When   time.Time
 		Number json.Number
 		Raw    json.RawMessage
@@ -49,6 +45,12 @@ type (
 		Any    any
 		Left
 		*Right
+	}
+	quoted struct {
+		Quoted int      `json:",string"`
+		Rate   *float64 `json:",omitempty,string"`
+		Flag   bool     `json:",string"`
+		Word   string   `json:",string"`
 	}
 )
 
@@ -64,7 +66,7 @@ var members = []string{
 	`"Blob":"aGk="`, `"Blob":[1,2]`, `"Quoted":"12"`, `"Quoted":"+2"`, `"Rate":"1.5"`, `"Rate":"null"`, `"Flag":"true"`, `"Word":"\"a\""`,
 	`"When":"2020-01-01T00:00:00Z"`, `"When":null`, `"Number":1.0`, `"Number":"12"`,
 	`"Raw": [ 1 ,"a"] `, `"Raw":null`, `"Big":123456789012345678901234567890`, `"Addr":"192.0.2.1"`, `"Addr":null`, `"Own":{"a": 1}`, `"Own":null`,
-	`"Parent":{"id":1}`, `"Parent":{"name":"b"}`, `"Parent":null`, `"Admin":true`, `"-":true`, `"Any":[{"a":"\""}]`, `"Any":12`,
+	`"Parent":{"id":1}`, `"Parent":{"name":"b"}`, `"Parent":null`, `"Parent":{"Quoted":"+2"}`, `"Admin":true`, `"-":true`, `"Any":[{"a":"\""}]`, `"Any":12`,
 	`"Same":"x"`, `"OnlyLeft":"x"`, `"Tagged":"x"`, `"unknown":{"y":[1.0e-2,"\\",false]}`,
 }
 
@@ -74,9 +76,6 @@ func agree[T any](t *testing.T, data []byte) {
 	own := slices.Clone(data)
 	err, wantErr := unjson.Decode(own, &got), json.Unmarshal(data, &want)
 	clear(own)
-	if err == nil && wantErr != nil && strings.Contains(wantErr.Error(), "invalid use of ,string") {
-		return
-	}
 	if fmt.Sprintf("%T %[1]v", err) != fmt.Sprintf("%T %[1]v", wantErr) || !reflect.DeepEqual(got, want) {
 		t.Errorf("%.200q into %T: error %v, want %v", data, got, err, wantErr)
 	}
@@ -87,6 +86,8 @@ func agreeOnAll(t *testing.T, data []byte) {
 	agree[order](t, data)
 	agree[*order](t, data)
 	agree[[]order](t, data)
+	agree[quoted](t, data)
+	agree[struct{ Parent *struct{ quoted } }](t, data)
 	agree[any](t, data)
 	agree[struct{ ID int }](t, data)
 	agree[map[string]json.RawMessage](t, data)
@@ -116,6 +117,23 @@ func TestAgreesWithEncodingJSON(t *testing.T) {
 		agreeOnAll(t, []byte(`{"x":`+strings.Repeat("[", depth)+strings.Repeat("]", depth)+"}"))
 		agreeOnAll(t, []byte(strings.Repeat(`{"Parent":`, depth)+"null"+strings.Repeat("}", depth)))
 	}
+}
+
+type twoWays string
+
+func (v *twoWays) UnmarshalText(text []byte) error { return v.UnmarshalJSON(text) }
+
+func (v *twoWays) UnmarshalJSON(data []byte) error {
+	*v = twoWays(data)
+	return nil
+}
+
+func TestAgreesOnUnusualTypes(t *testing.T) {
+	agree[[]map[string]quoted](t, []byte(`[{"a":{"Rate":".5"}}]`))
+	agree[map[float64]int](t, []byte(`{"1":1}`))
+	agree[map[any]int](t, []byte(`{"1":1}`))
+	agree[map[twoWays]int](t, []byte(`{"1":1}`))
+	agree[[]struct{ time.Time }](t, []byte(`["2020-01-01T00:00:00Z"]`))
 }
 
 func FuzzAgreesWithEncodingJSON(f *testing.F) {
