@@ -18,7 +18,7 @@ type inputs struct {
 	files     []Layer
 	remote    []Layer
 	env       environment
-	flags     []Layer // SPRING_APPLICATION_JSON, then the command line
+	flags     []Layer // -D flags, SPRING_APPLICATION_JSON, then the other flags
 	overrides Layer
 
 	profiles []string
@@ -33,7 +33,11 @@ func (l Layer) size() int { return len(l.Properties) + len(l.parsed) }
 
 func (l Layer) all(yield func(Property) bool) {
 	for _, p := range l.parsed {
-		if !yield(Property{Key: p.Key, Value: p.Value, Line: p.Line}) {
+		var err error
+		if p.Kind == props.Unfilled {
+			err = props.ErrBuildToken
+		}
+		if !yield(Property{Key: p.Key, Value: p.Value, Line: p.Line, Err: err}) {
 			return
 		}
 	}

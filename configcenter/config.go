@@ -28,7 +28,8 @@ type Options struct {
 	// Name is the default for spring.application.name.
 	Name string
 	// Args are searched for --key=value; pass os.Args[1:]. A bare --key is true,
-	// the last of a repeated key wins, and other arguments are ignored.
+	// the last of a repeated key wins, and Java's -Dkey=value ranks just above
+	// the environment. Other arguments are ignored.
 	Args []string
 	// Environ holds "NAME=value" entries; pass os.Environ().
 	Environ []string

@@ -264,7 +264,7 @@ func (r *fileReader) parse(path, format string) ([]props.Document, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	docs, err := props.Parse(path+format, data)
+	docs, err := props.ParseUnbuilt(path+format, data)
 	if fault, ok := errors.AsType[*props.Error](err); ok {
 		fault.File = path
 	}

@@ -218,3 +218,24 @@ func TestWatchCanBeTurnedOff(t *testing.T) {
 		}
 	})
 }
+
+func TestJavasFlagsRankBetweenVariablesAndTheOthers(t *testing.T) {
+	s, err := configcenter.Read(t.Context(), configcenter.Options{
+		Args:    []string{"--x.a=flag", "-Dx.a=java", "-Dx.b=java=1", "-Dx.c", "-Debug", "-Dspring.profiles.active=prod", "--", "-Dx.d=late"},
+		Environ: []string{"X_B=variable"},
+	})
+	must(t, err)
+	wantDecoded(t, s, "x", nil, map[string]string{"a": "flag", "b": "java=1", "c": ""})
+	if _, taken := s.Lookup("ebug"); taken || len(s.Profiles()) != 1 {
+		t.Errorf("-Debug taken: %t; profiles %v", taken, s.Profiles())
+	}
+}
+
+func TestAMavenTokenFailsOnlyWhoeverReadsIt(t *testing.T) {
+	s := read(t, yml("a: @project.version@\nb: v${a}\nc: @x@\nd: fine"), "C=given")
+	for key, bad := range map[string]bool{"a": true, "b": true, "c": false, "d": false} {
+		if err := s.Decode(key, new(string)); (err != nil) != bad || bad && !strings.Contains(err.Error(), "Maven") {
+			t.Errorf("%s: %v", key, err)
+		}
+	}
+}

@@ -14,7 +14,16 @@ const jsonVariable = "SPRING_APPLICATION_JSON"
 
 // readFlags returns the layers that rank above the environment.
 func readFlags(args []string, env environment) ([]Layer, error) {
-	var layers []Layer
+	system := Layer{Name: "command line"}
+	for _, arg := range args {
+		if arg == "--" {
+			break
+		}
+		if key, value, ok := props.SystemProperty(arg); ok {
+			system.Properties = append(system.Properties, Property{Key: key, Value: value})
+		}
+	}
+	layers := []Layer{system}
 	if v := env.named(jsonVariable); v != nil {
 		docs, err := props.ParseYAML(v.Source, []byte(v.Value))
 		if err != nil {

@@ -53,7 +53,7 @@ type node struct {
 // of name, with no profile active. The environ entries are "NAME=value". It
 // reads nothing else, which suits tests.
 func Parse(name, text string, environ ...string) (*Snapshot, error) {
-	docs, err := props.Parse(name, []byte(text))
+	docs, err := props.ParseUnbuilt(name, []byte(text))
 	if err != nil {
 		return nil, err
 	}

@@ -28,10 +28,10 @@ func busCommand() *cobra.Command {
 	)
 }
 
-// localConfig reads the current folder, the environment and the given keys.
-func localConfig(ctx context.Context, name string, keys []string, defaults map[string]string) (*configcenter.Snapshot, error) {
+// localConfig reads a folder, the environment and the given keys.
+func localConfig(ctx context.Context, dir, name string, keys []string, defaults map[string]string) (*configcenter.Snapshot, error) {
 	return configcenter.Read(ctx, configcenter.Options{
-		Name: name, Args: keys, Environ: os.Environ(), Dir: ".", Defaults: defaults, Offline: true,
+		Name: name, Args: keys, Environ: os.Environ(), Dir: dir, Defaults: defaults, Offline: true,
 	})
 }
 
@@ -44,10 +44,12 @@ server.port say otherwise. Services join it through virga.bus.url.`,
 		Example: `  virga bus serve
   virga bus serve --virga.bus.server.cluster.port=6222 --virga.bus.server.cluster.peers=bus1:6222,bus2:6222`,
 	}, func(cmd *cobra.Command, _, keys []string) error {
-		snapshot, err := localConfig(cmd.Context(), "bus", keys, nil)
+		h := homeOf(cmd, springkeys.PartBus, keys)
+		snapshot, err := localConfig(cmd.Context(), h.dir, "bus", keys, nil)
 		if err != nil {
 			return err
 		}
+		h.tell(servers.BusLogger(snapshot, cmd.ErrOrStderr()), snapshot)
 		srv, err := servers.StartBus(snapshot, cmd.ErrOrStderr())
 		if err != nil {
 			return err
@@ -108,7 +110,7 @@ nats://127.0.0.1:4222 unless set.`,
 }
 
 func connectBus(ctx context.Context, keys []string) (*bus.Bus, error) {
-	snapshot, err := localConfig(ctx, "virga", keys, map[string]string{"virga.bus.url": "nats://127.0.0.1:4222"})
+	snapshot, err := localConfig(ctx, ".", "virga", keys, map[string]string{"virga.bus.url": "nats://127.0.0.1:4222"})
 	if err != nil {
 		return nil, err
 	}

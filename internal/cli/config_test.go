@@ -82,3 +82,10 @@ func TestConfigPrintReadsConsul(t *testing.T) {
 		t.Errorf("exit %d\n%s%s", code, out, errs)
 	}
 }
+
+func TestCommandsTakeJavasFlags(t *testing.T) {
+	inFolderWith(t, "application.yml", "a: file\nb: file")
+	if code, out, errs := configPrint(t, "--a=flag", "-Da=java", "-Db=java"); code != 0 || !strings.Contains(out, "\"a\": \"flag\",\n  \"b\": \"java\"") {
+		t.Errorf("exit %d\n%s%s", code, out, errs)
+	}
+}

@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/virga/virga/internal/servers"
-	"github.com/virga/virga/service"
+	"github.com/virga/virga/internal/springkeys"
 )
 
 func configServeCommand() *cobra.Command {
@@ -17,6 +17,6 @@ With virga.bus.url set, a push hook on /monitor refreshes the services affected.
 		Example: `  virga config serve --spring.cloud.config.server.git.uri=$HOME/config-repo
   virga config serve --spring.cloud.config.server.native.search-locations=./shared`,
 	}, func(cmd *cobra.Command, _, keys []string) error {
-		return servers.Config().Run(cmd.Context(), service.WithArgs(keys...), service.WithLogOutput(cmd.ErrOrStderr()))
+		return runServer(cmd, servers.Config(), springkeys.PartConfig, keys)
 	})
 }

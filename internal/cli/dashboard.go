@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/virga/virga/internal/servers"
-	"github.com/virga/virga/service"
+	"github.com/virga/virga/internal/springkeys"
 )
 
 func dashboardCommand() *cobra.Command {
@@ -18,6 +18,6 @@ Instances whose management has a password need virga.dashboard.instances.passwor
 		Example: `  virga dashboard --eureka.client.service-url.defaultZone=http://localhost:8761/eureka/
   virga dashboard --spring.cloud.consul.host=127.0.0.1`,
 	}, func(cmd *cobra.Command, _, keys []string) error {
-		return servers.Dashboard().Run(cmd.Context(), service.WithArgs(keys...), service.WithLogOutput(cmd.ErrOrStderr()))
+		return runServer(cmd, servers.Dashboard(), springkeys.PartDashboard, keys)
 	})
 }

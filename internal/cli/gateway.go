@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/virga/virga/internal/servers"
-	"github.com/virga/virga/service"
+	"github.com/virga/virga/internal/springkeys"
 )
 
 func gatewayCommand() *cobra.Command {
@@ -23,7 +23,7 @@ otherwise. /actuator/routes lists the routes in the order they are tried.`,
   virga gateway --spring.config.location=gateway.yml`,
 	}, func(cmd *cobra.Command, _, keys []string) error {
 		defer runtime.KeepAlive(headroom())
-		return servers.Gateway().Run(cmd.Context(), service.WithArgs(keys...), service.WithLogOutput(cmd.ErrOrStderr()))
+		return runServer(cmd, servers.Gateway(), springkeys.PartGateway, keys)
 	})
 }
 

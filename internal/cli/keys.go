@@ -8,10 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/virga/virga/internal/props"
 )
 
 // withKeys makes cmd take configuration as --key=value beside its own flags.
-// run gets the plain arguments, checked by cmd.Args, and the keys as written.
+// run gets the plain arguments, checked by cmd.Args, and the keys as --key=value.
 func withKeys(cmd *cobra.Command, run func(cmd *cobra.Command, args, keys []string) error) *cobra.Command {
 	check := cmd.Args
 	if check == nil {
@@ -39,9 +41,15 @@ func withKeys(cmd *cobra.Command, run func(cmd *cobra.Command, args, keys []stri
 
 // splitKeys separates configuration keys from a command's own arguments. A key
 // is --name=value where name is no flag of the command, so a misspelt switch
-// such as --jsno is still refused.
+// such as --jsno is still refused. Java's -Dname=value is one too, and is put
+// first so that the others win.
 func splitKeys(cmd *cobra.Command, args []string) (own, keys []string) {
+	var system []string
 	for _, arg := range args {
+		if key, value, ok := props.SystemProperty(arg); ok {
+			system = append(system, "--"+key+"="+value)
+			continue
+		}
 		flag, long := strings.CutPrefix(arg, "--")
 		name, _, valued := strings.Cut(flag, "=")
 		if long && valued && cmd.Flags().Lookup(name) == nil {
@@ -50,5 +58,5 @@ func splitKeys(cmd *cobra.Command, args []string) (own, keys []string) {
 			own = append(own, arg)
 		}
 	}
-	return own, keys
+	return own, append(system, keys...)
 }

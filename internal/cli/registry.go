@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/virga/virga/internal/servers"
-	"github.com/virga/virga/service"
+	"github.com/virga/virga/internal/springkeys"
 )
 
 func registryCommand() *cobra.Command {
@@ -18,6 +18,6 @@ eureka.client.service-url.defaultZone.`,
 		Example: `  virga registry
   virga registry --server.address=0.0.0.0 --spring.config.location=peers.yml --spring.profiles.active=peer1`,
 	}, func(cmd *cobra.Command, _, keys []string) error {
-		return servers.Registry().Run(cmd.Context(), service.WithArgs(keys...), service.WithLogOutput(cmd.ErrOrStderr()))
+		return runServer(cmd, servers.Registry(), springkeys.PartRegistry, keys)
 	})
 }

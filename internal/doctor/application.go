@@ -53,7 +53,7 @@ func parse(path string) []props.Document {
 		return nil
 	}
 	data, _ := os.ReadFile(path)
-	docs, _ := props.Parse(path, data)
+	docs, _ := props.ParseUnbuilt(path, data)
 	return docs
 }
 

@@ -60,6 +60,17 @@ func expect(t *testing.T, all files, want ...string) *Report {
 	return report
 }
 
+func TestMavenTokensAreNamedAndTheRestExamined(t *testing.T) {
+	expect(t, files{"application.yml": `spring.profiles.active: @env@
+server.port: @port@
+info.version: @project.version@
+info.name: "@project.name@"
+ribbon.ReadTimout: 1
+`}, "application.yml:1 error|Maven", "application.yml:2 error|Maven", "application.yml:3 warning|@project.version@|is an error",
+		"application.yml:4 warning|@project.name@|as written", "application.yml:5 warning|ribbon.ReadTimeout")
+	expect(t, files{"shop.yml": "info.version: @project.version@"}, "shop.yml:1 error|the config server refuses")
+}
+
 func one(lines ...string) files { return files{"application.properties": strings.Join(lines, "\n")} }
 
 const (

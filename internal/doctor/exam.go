@@ -54,6 +54,7 @@ func (e *exam) run(ctx context.Context, flags []string) {
 		e.places[place{p.Source, p.Key, p.Line}] = r.Used(p) || app.referenced[props.Canonical(p.Key)]
 	}
 	e.add(check.Keys(r, part)...)
+	e.checkBuildTokens()
 
 	switch part {
 	case springkeys.PartService:
@@ -92,6 +93,11 @@ func (e *exam) load(ctx context.Context, flags []string) (configcenter.Options, 
 			return opts, true
 		}
 		bad, isKey := errors.AsType[*configcenter.KeyError](err)
+		if isKey && errors.Is(err, props.ErrBuildToken) && !slices.Contains(opts.Args, "--"+bad.Key+"=") {
+			e.refuse(err)
+			opts.Args = append(opts.Args, "--"+bad.Key+"=")
+			continue
+		}
 		if !isKey || !errors.Is(err, props.ErrUnresolved) {
 			e.refuse(err)
 			return opts, false
@@ -108,6 +114,34 @@ func (e *exam) load(ctx context.Context, flags []string) (configcenter.Options, 
 }
 
 var unresolved = regexp.MustCompile(`\$\{([^}]+)\}`)
+
+// checkBuildTokens names the values that Maven filled in, other than those
+// already refused.
+func (e *exam) checkBuildTokens() {
+	refused := map[place]bool{}
+	for _, f := range e.findings {
+		refused[placeOf(f)] = refused[placeOf(f)] || f.Level == check.Error
+	}
+	for p := range e.snapshot.All("") {
+		if !props.IsBuildToken(p.Value) || p.Secret && p.Err == nil || refused[place{p.Source, p.Key, p.Line}] {
+			continue
+		}
+		level, effect := check.Warning, "it is taken as written"
+		if unquoted := errors.Is(p.Err, props.ErrBuildToken); unquoted && e.app.served {
+			level, effect = check.Error, "the config server refuses the file"
+		} else if unquoted {
+			effect = "reading this key is an error"
+		}
+		e.add(check.At(p, level, "nothing here fills in "+p.Masked()+", as Maven does when it builds, so "+effect,
+			"write the value, or a placeholder such as ${NAME:default}"))
+	}
+}
+
+// PartOf tells which program a service's or a server's own files are for.
+func PartOf(s *configcenter.Snapshot) springkeys.Part {
+	name, _ := s.Lookup("spring.application.name")
+	return (&exam{app: &application{}, name: name.Value, snapshot: s}).part()
+}
 
 // part tells from its keys and its name which program an application is.
 func (e *exam) part() springkeys.Part {
@@ -152,6 +186,8 @@ var (
 func (e *exam) refuse(err error) {
 	bad, isKey := errors.AsType[*configcenter.KeyError](err)
 	switch {
+	case errors.Is(err, props.ErrBuildToken):
+		e.add(findingOf(err, check.Error, "refused at start: ", ""))
 	case e.snapshot != nil && e.awaitsEnvironment(err):
 	case e.snapshot != nil && errors.Is(err, fs.ErrNotExist):
 		e.add(findingOf(err, check.Note, "this file must exist where the program runs: ", ""))

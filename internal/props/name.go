@@ -76,6 +76,14 @@ func Split(key string) []string {
 	return elements
 }
 
+// SystemProperty reads an argument in Java's form, -Dkey=value. Without a value
+// it takes a dot to tell the key from a program's own flag, such as -Debug.
+func SystemProperty(arg string) (key, value string, ok bool) {
+	property, ok := strings.CutPrefix(arg, "-D")
+	key, value, valued := strings.Cut(property, "=")
+	return key, value, ok && key != "" && (valued || strings.Contains(key, "."))
+}
+
 // IsIndex reports whether an element is all digits, as a list index is.
 func IsIndex(element string) bool {
 	for i := range len(element) {

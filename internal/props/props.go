@@ -39,7 +39,8 @@ const (
 	String Kind = iota
 	Bool
 	Number
-	Null // null, ~, nothing at all, or []; the value is empty
+	Null     // null, ~, nothing at all, or []; the value is empty
+	Unfilled // see ParseUnbuilt
 )
 
 // A Property is one key and its value, both as written.
@@ -152,9 +153,15 @@ type collector struct {
 	documents []Document
 	current   []Property
 	unique    bool // no key in current is given twice
+	standIns  bool // the text has them in place of some @ signs
 }
 
-func (c *collector) add(p Property) { c.current = append(c.current, p) }
+func (c *collector) add(p Property) {
+	if c.standIns {
+		p = withoutStandIns(p)
+	}
+	c.current = append(c.current, p)
+}
 
 func (c *collector) endDocument() *Error {
 	if len(c.current) == 0 {

@@ -183,9 +183,23 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
+func TestParseUnbuiltMarksUnquotedTokensAndChangesNoText(t *testing.T) {
+	docs, err := ParseUnbuilt("a.yml", []byte("a: '@x@'\nb: [@y@]\n---\nc: @x@-@y@ # @z@\nd: |\n  e: @x@\nf: v@x@\n"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []Property{{"a", "@x@", 1, String}, {"b[0]", "@y@", 2, Unfilled}, {"c", "@x@-@y@", 4, Unfilled}, {"d", "e: @x@\n", 5, String}, {"f", "v@x@", 7, String}}
+	if got := slices.Concat(docs[0].Properties, docs[1].Properties); !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
+	}
+	if _, err := ParseUnbuilt("a.yml", []byte("a: @x@\nb: @ada\n")); err == nil || !strings.Contains(err.Error(), "a.yml:2") {
+		t.Errorf("got %v, want the other fault", err)
+	}
+}
+
 func TestAMavenTokenIsNotToBeQuoted(t *testing.T) {
 	for text, want := range map[string]string{
-		"a: 1\r\nversion: @project.version@\r\n": "a.yml:2: invalid YAML: Maven",
+		"a: 1\r\nversion: @project.version@\r\n": "a.yml:2: invalid YAML: nothing here fills in @...@, as Maven does",
 		"a: 1\nhandle: @ada\n":                   "quote a value",
 	} {
 		if _, err := Parse("a.yml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {

@@ -101,6 +101,8 @@ func (f *flattener) walk(key []byte, n *yaml.Node, line, depth int) *Error {
 		}
 	case n.Kind == yaml.SequenceNode || n.Tag == "!!null":
 		f.out.add(Property{Key: f.keys.String(key), Line: line, Kind: Null})
+	case f.out.standIns && n.Style == 0 && strings.HasPrefix(n.Value, standIn):
+		f.out.add(Property{Key: f.keys.String(key), Value: n.Value, Line: line, Kind: Unfilled})
 	default:
 		f.out.add(Property{Key: f.keys.String(key), Value: n.Value, Line: line, Kind: kindOf(n)})
 	}

@@ -42,7 +42,7 @@ func syntaxError(text []byte, err error) *Error {
 	case at != nil && strings.HasPrefix(problem, "did not find expected"):
 		line, problem = lineAt(text, at[0]), "put a value that starts with {cipher} in quotes"
 	case strings.Contains(problem, "cannot start any token") && hasBuildToken(text, line):
-		problem = "Maven fills in @...@ when it builds, and nothing does here; write the value, or a placeholder such as ${NAME:default}"
+		return errorAt(line, "invalid YAML: %w", ErrBuildToken)
 	case strings.Contains(problem, "cannot start any token"):
 		problem += "; indent with spaces, not tabs, and quote a value that starts with @, % or `"
 	case problem == "did not find expected key":
@@ -51,15 +51,6 @@ func syntaxError(text []byte, err error) *Error {
 		problem = "put a value that starts with * or & in quotes"
 	}
 	return errorAt(line, "invalid YAML: %s", problem)
-}
-
-var buildToken = regexp.MustCompile(`[:-] +@[\w.-]+@`)
-
-// hasBuildToken reports whether the value on a line is the like of
-// @project.version@, which quotes would only turn into a wrong value.
-func hasBuildToken(text []byte, line int) bool {
-	at := buildToken.FindIndex(text)
-	return at != nil && lineAt(text, at[0]) == line
 }
 
 // firstFailingLine returns how many lines of text it takes to get the same

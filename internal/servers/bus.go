@@ -12,19 +12,26 @@ import (
 	"github.com/virga/virga/internal/springkeys/serverkeys"
 )
 
+// BusLogger returns the logger that the logging.* keys configure.
+func BusLogger(snapshot *configcenter.Snapshot, output io.Writer) *slog.Logger {
+	management := springkeys.Management(springkeys.NewReader(snapshot))
+	level := &slog.HandlerOptions{Level: management.LogLevel}
+	if management.LogJSON {
+		return slog.New(slog.NewJSONHandler(output, level))
+	}
+	return slog.New(slog.NewTextHandler(output, level))
+}
+
 // StartBus starts the bus server. It speaks no HTTP, so it is not a service,
 // but it reads keys and logs as one does.
 func StartBus(snapshot *configcenter.Snapshot, logOutput io.Writer) (*server.Server, error) {
 	r := springkeys.NewReader(snapshot)
-	settings, management := serverkeys.BusServer(r, springkeys.Access(r)), springkeys.Management(r)
+	settings := serverkeys.BusServer(r, springkeys.Access(r))
+	springkeys.Management(r) // for its errors, and to mark its keys as read
 	if err := r.Err(); err != nil {
 		return nil, err
 	}
-	level := &slog.HandlerOptions{Level: management.LogLevel}
-	log := slog.New(slog.NewTextHandler(logOutput, level))
-	if management.LogJSON {
-		log = slog.New(slog.NewJSONHandler(logOutput, level))
-	}
+	log := BusLogger(snapshot, logOutput)
 	for _, p := range r.Unread() {
 		if !snapshot.Referenced(p) {
 			log.Warn("the bus server does not act on this key", "key", p.Key, "origin", p.Origin())
