@@ -38,7 +38,11 @@ func suites() []suite {
 		{"push", "./fleet", "Push", "10x", true, []column{millis, plain("Worst, ms", "worst-ms"), plain("Git fetches", "fetches/op")}},
 		{"history", "./fleet", "History", "1x", true, []column{millis}},
 		{"startup", "./startup", ".", "10x", true, []column{millis, plain("Memory, MiB", "peak-rss-MiB")}},
-		{"config", "./config", "Load|Decode", "200ms", true, []column{{"µs a key", "ns/key", 1e3, true}}},
+		{"config", "./config", "Load|Decode", "200ms", false, []column{{"CPU, µs a key", "cpu-ns/key", 1e3, true}}},
+		{"config-shapes", "./config", "Shapes", "5x", false, []column{{"CPU, µs a key", "cpu-ns/key", 1e3, false}}},
+		{"tools", "./tools", ".", "3x", true, []column{millis, {"CPU, ms", "cpu-ns/op", 1e6, false}, plain("Peak memory, MiB", "peak-rss-MiB")}},
+		{"scrape", "./scrape", "Scrape", "10x", true, []column{millis, plain("Series", "series"), plain("Peak memory, MiB", "peak-rss-MiB")}},
+		{"idle", "./scrape", "Idle", "5x", true, []column{plain("Memory, MiB", "rss-MiB"), plain("CPU, % of a core", "%core")}},
 		{"routes", "./gateway", "Routing", "100ms", false, []column{{"µs", "ns/op", 1e3, false}, allocs}},
 		{"transfer", "./gateway", "Transfer", "1x", true, []column{millis, plain("Rise of the heap, KiB", "heap-rise-KiB")}},
 	}

@@ -2,13 +2,16 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/spf13/viper"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/virga/virga/configcenter"
 )
@@ -24,9 +27,7 @@ func folder(b *testing.B, keys int) string {
 		}
 	}
 	dir := b.TempDir()
-	if err := os.WriteFile(filepath.Join(dir, "application.yml"), []byte(text.String()), 0o644); err != nil {
-		b.Fatal(err)
-	}
+	write(b, dir, "application.yml", text.String())
 	return dir
 }
 
@@ -49,27 +50,47 @@ func loadViper(b *testing.B, dir string) *viper.Viper {
 	return v
 }
 
-// bySize runs both at each size, and reports the time for one key.
-func bySize(b *testing.B, virga, plain func(b *testing.B, dir string)) {
+// perKey reports the process's CPU time for one key, which counts the garbage
+// collector's work on other cores too.
+func perKey(b *testing.B, keys int, run func()) {
+	used := func() int64 {
+		var usage syscall.Rusage
+		if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+			b.Fatal(err)
+		}
+		return usage.Utime.Nano() + usage.Stime.Nano()
+	}
+	before := used()
+	for b.Loop() {
+		run()
+	}
+	b.ReportMetric(float64(used()-before)/float64(b.N*keys), "cpu-ns/key")
+}
+
+// bySize runs a contender on a file of each size.
+func bySize(b *testing.B, names []string, prepare func(b *testing.B, name, dir string) (run func())) {
 	for _, keys := range []int{1_000, 10_000, 100_000} {
 		dir := folder(b, keys)
-		for i, run := range []func(*testing.B, string){virga, plain} {
-			b.Run(fmt.Sprintf("keys=%d/%s", keys, []string{"virga", "viper"}[i]), func(b *testing.B) {
-				run(b, dir)
-				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*keys), "ns/key")
-			})
+		for _, name := range names {
+			b.Run(fmt.Sprintf("keys=%d/%s", keys, name), func(b *testing.B) { perKey(b, keys, prepare(b, name, dir)) })
 		}
 	}
 }
 
+// BenchmarkLoad includes the YAML parser that both use, alone, as their floor.
 func BenchmarkLoad(b *testing.B) {
-	bySize(b, func(b *testing.B, dir string) {
-		for b.Loop() {
-			loadVirga(b, dir).Close()
+	bySize(b, []string{"virga", "viper", "yaml-parser"}, func(b *testing.B, name, dir string) func() {
+		switch name {
+		case "virga":
+			return func() { loadVirga(b, dir).Close() }
+		case "viper":
+			return func() { loadViper(b, dir) }
 		}
-	}, func(b *testing.B, dir string) {
-		for b.Loop() {
-			loadViper(b, dir)
+		return func() {
+			text, err := os.ReadFile(filepath.Join(dir, "application.yml"))
+			if err := errors.Join(err, yaml.Unmarshal(text, new(yaml.Node))); err != nil {
+				b.Fatal(err)
+			}
 		}
 	})
 }
@@ -81,21 +102,22 @@ type tenant struct {
 }
 
 func BenchmarkDecode(b *testing.B) {
-	decode := func(b *testing.B, into func(dst any) error) {
-		for b.Loop() {
+	bySize(b, []string{"virga", "viper"}, func(b *testing.B, name, dir string) func() {
+		var into func(dst any) error
+		if name == "virga" {
+			c := loadVirga(b, dir)
+			b.Cleanup(c.Close)
+			into = func(dst any) error { return c.Snapshot().Decode("", dst) }
+		} else {
+			v := loadViper(b, dir)
+			into = func(dst any) error { return v.Unmarshal(dst) }
+		}
+		return func() {
 			var all struct{ Tenants map[string]tenant }
 			if err := into(&all); err != nil || all.Tenants["tenant-7"].Limits.Days != 7 {
 				b.Fatal("wrong result: ", err)
 			}
 		}
-	}
-	bySize(b, func(b *testing.B, dir string) {
-		c := loadVirga(b, dir)
-		defer c.Close()
-		decode(b, func(dst any) error { return c.Snapshot().Decode("", dst) })
-	}, func(b *testing.B, dir string) {
-		v := loadViper(b, dir)
-		decode(b, func(dst any) error { return v.Unmarshal(dst) })
 	})
 }
 

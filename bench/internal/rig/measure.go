@@ -55,12 +55,12 @@ func Measure(b *testing.B, pid int, callers []func(context.Context) error) {
 	run() // opens the connections and grows the heap
 	var start, end runtime.MemStats
 	runtime.ReadMemStats(&start)
-	before, requests := cpuTime(b, pid), 0
+	before, requests := CPUTime(b, pid), 0
 	for b.Loop() {
 		run()
 		requests += batch
 	}
-	b.ReportMetric(float64(cpuTime(b, pid)-before)/float64(requests), "cpu-ns/op")
+	b.ReportMetric(float64(CPUTime(b, pid)-before)/float64(requests), "cpu-ns/op")
 	b.ReportMetric(float64(b.Elapsed())/float64(requests), "ns/op")
 	if runtime.ReadMemStats(&end); pid == os.Getpid() {
 		b.ReportAllocs()
@@ -69,9 +69,9 @@ func Measure(b *testing.B, pid int, callers []func(context.Context) error) {
 	}
 }
 
-// cpuTime adds up the threads' own counts, which are exact where the process's
+// CPUTime adds up the threads' own counts, which are exact where the process's
 // is in ticks of 10 ms.
-func cpuTime(b *testing.B, pid int) (total time.Duration) {
+func CPUTime(b *testing.B, pid int) (total time.Duration) {
 	b.Helper()
 	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
 	if len(threads) == 0 {
