@@ -47,13 +47,12 @@ func withoutStandIns(p Property) Property {
 	return p
 }
 
-var unquotedBuildToken = regexp.MustCompile(`(?:^|[:\[,-]) *@[\w.-]+@`)
+var (
+	unquotedBuildToken = regexp.MustCompile(`(?:^|[:\[,-]) *@[\w.-]+@`)
+	lineBreak          = regexp.MustCompile(`\r\n?|\n`)
+)
 
 func hasBuildToken(text []byte, line int) bool {
-	for content := range bytes.Lines(text) {
-		if line--; line == 0 {
-			return unquotedBuildToken.Match(content)
-		}
-	}
-	return false
+	lines := lineBreak.Split(string(text), line+1)
+	return 0 < line && line <= len(lines) && unquotedBuildToken.MatchString(lines[line-1])
 }

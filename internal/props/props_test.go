@@ -200,6 +200,8 @@ func TestParseUnbuiltMarksUnquotedTokensAndChangesNoText(t *testing.T) {
 func TestAMavenTokenIsNotToBeQuoted(t *testing.T) {
 	for text, want := range map[string]string{
 		"a: 1\r\nversion: @project.version@\r\n": "a.yml:2: invalid YAML: nothing here fills in @...@, as Maven does",
+		"a: 1\rversion: @project.version@\r":     "a.yml:2: invalid YAML: nothing here fills in",
+		"version: @project.version@":             "invalid YAML: nothing here fills in",
 		"a: 1\nhandle: @ada\n":                   "quote a value",
 	} {
 		if _, err := Parse("a.yml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
