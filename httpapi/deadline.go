@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/virga/virga/internal/lazyctx"
 )
 
 // TimeoutHeader carries the milliseconds that an attempt has left. It is a
@@ -78,8 +80,9 @@ func Deadline(next http.Handler) http.Handler {
 		case deadline.IsZero() || asksForStream(r.Header):
 			next.ServeHTTP(w, r)
 		default:
-			lw := &liftingWriter{ResponseWriter: w, ctx: callerContext{Context: r.Context(), deadline: deadline}}
-			defer lw.ctx.end()
+			lw := &liftingWriter{ResponseWriter: w}
+			lw.ctx.Parent, lw.ctx.Due = r.Context(), deadline
+			defer lw.ctx.End()
 			next.ServeHTTP(lw, r.WithContext(&lw.ctx))
 		}
 	})
@@ -112,36 +115,36 @@ func admit(w http.ResponseWriter, r *http.Request) (deadline time.Time, ok bool)
 // liftingWriter lifts the deadline of ctx when the answer starts.
 type liftingWriter struct {
 	http.ResponseWriter
-	ctx callerContext
+	ctx lazyctx.Liftable
 }
 
 func (w *liftingWriter) WriteHeader(status int) {
 	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
-		w.ctx.lift()
+		w.ctx.Lift()
 	}
 	w.ResponseWriter.WriteHeader(status)
 }
 
 func (w *liftingWriter) Write(b []byte) (int, error) {
-	w.ctx.lift()
+	w.ctx.Lift()
 	return w.ResponseWriter.Write(b)
 }
 
 // ReadFrom keeps sendfile available to io.Copy and http.ServeFile.
 func (w *liftingWriter) ReadFrom(r io.Reader) (int64, error) {
-	w.ctx.lift()
+	w.ctx.Lift()
 	return io.Copy(w.ResponseWriter, r)
 }
 
 func (w *liftingWriter) Flush() { _ = w.FlushError() }
 
 func (w *liftingWriter) FlushError() error {
-	w.ctx.lift()
+	w.ctx.Lift()
 	return http.NewResponseController(w.ResponseWriter).Flush()
 }
 
 func (w *liftingWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	w.ctx.lift()
+	w.ctx.Lift()
 	return http.NewResponseController(w.ResponseWriter).Hijack()
 }
 

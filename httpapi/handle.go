@@ -16,6 +16,7 @@ import (
 	"github.com/go-kit/kit/endpoint"
 
 	kithttp "github.com/go-kit/kit/transport/http"
+	"github.com/virga/virga/internal/lazyctx"
 	"github.com/virga/virga/internal/route"
 )
 
@@ -74,16 +75,12 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	ctx := r.Context()
-	// One allocation serves for both.
-	state := &struct {
-		params Params
-		caller callerContext
-	}{Params{w: w, r: r, options: &h.options}, callerContext{Context: ctx, deadline: deadline}}
 	if !deadline.IsZero() {
-		ctx = &state.caller
-		defer state.caller.end()
+		limited := &lazyctx.Liftable{Context: lazyctx.Context{Parent: ctx}, Due: deadline}
+		defer limited.End()
+		ctx = limited
 	}
-	if err := h.serve(ctx, &state.params); err != nil {
+	if err := h.serve(ctx, &Params{w: w, r: r, options: &h.options}); err != nil {
 		WriteError(w, r, err)
 	}
 }

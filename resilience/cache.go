@@ -3,17 +3,19 @@ package resilience
 import (
 	"context"
 	"sync"
+
+	"github.com/virga/virga/internal/lazyctx"
 )
 
 // WithRequestScope returns a context in which [Command.Cached] remembers
 // results and a [Collapser] forms batches of its own. Call it once for each
 // incoming request.
 func WithRequestScope(ctx context.Context) context.Context {
-	return &requestScope{Context: ctx}
+	return &requestScope{Values: lazyctx.Values{Context: ctx}}
 }
 
 type requestScope struct {
-	context.Context
+	lazyctx.Values
 	mu      sync.Mutex
 	entries map[any]any // a cacheKey[K, T] maps to a *cacheEntry[T]
 }

@@ -15,7 +15,10 @@ type Fallback[T any] func(ctx context.Context, cause error) (T, error)
 
 // Command runs work with results of type T through a [Circuit]. It is a small
 // value, free to make and to copy, and safe for concurrent use.
-type Command[T any] struct{ circuit *Circuit }
+type Command[T any] struct {
+	circuit *Circuit
+	prompt  bool
+}
 
 // New returns a command that stands alone, in a [Set] of its own that keeps no
 // goroutines and needs no closing. Make it once and keep it. MaxConcurrent is
@@ -26,7 +29,12 @@ func New[T any](name string, settings Settings) (Command[T], error) {
 }
 
 // For returns a command on c. Commands of any types may share a Circuit.
-func For[T any](c *Circuit) Command[T] { return Command[T]{c} }
+func For[T any](c *Circuit) Command[T] { return Command[T]{circuit: c} }
+
+// Prompt returns the command for work that is sure to return as soon as its
+// context ends. [Thread] isolation then needs no goroutine to keep the caller
+// from waiting, and runs the work on the caller's if the pool has a slot free.
+func (c Command[T]) Prompt() Command[T] { return Command[T]{c.circuit, true} }
 
 // Circuit returns the command's shared state.
 func (c Command[T]) Circuit() *Circuit { return c.circuit }
@@ -41,7 +49,7 @@ func (c Command[T]) Circuit() *Circuit { return c.circuit }
 // the breaker counts the call only if it had 90% of the command's timeout.
 func (c Command[T]) Do(ctx context.Context, work Work[T], fallback Fallback[T]) (T, error) {
 	call := &call[T]{run: work}
-	return call.do(ctx, c.circuit, fallback)
+	return call.do(ctx, c, fallback)
 }
 
 // Hold is Do for a result that goes on using the work's context, such as an
@@ -53,7 +61,7 @@ func (c Command[T]) Do(ctx context.Context, work Work[T], fallback Fallback[T]) 
 // has timed out or been cancelled, discard is called with it. It may be nil.
 func (c Command[T]) Hold(ctx context.Context, work Work[T], fallback Fallback[T], discard func(T)) (value T, release func(), err error) {
 	call := &call[T]{run: work, discardValue: discard, hold: true}
-	value, err = call.do(ctx, c.circuit, fallback)
+	value, err = call.do(ctx, c, fallback)
 	if !call.held {
 		return value, func() {}, err
 	}
@@ -80,8 +88,9 @@ func (c *call[T]) dispose() {
 	}
 }
 
-func (c *call[T]) do(ctx context.Context, circuit *Circuit, fallback Fallback[T]) (value T, err error) {
-	ctx = circuit.begin(ctx)
+func (c *call[T]) do(ctx context.Context, command Command[T], fallback Fallback[T]) (value T, err error) {
+	circuit := command.circuit
+	ctx, c.prompt = circuit.begin(ctx), command.prompt
 	c.caller, c.circuit, c.plan, c.work, c.start = ctx, circuit, circuit.plan.Load(), c, clock()
 	c.execute()
 

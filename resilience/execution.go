@@ -27,6 +27,7 @@ type execution struct {
 	start   instant
 	alarm   *alarm
 	work    work
+	prompt  bool // the work returns once ctx has ended
 
 	queued      *list.Element // guarded by the pool's lock
 	concurrency atomic.Int64  // of the command, as the work began
@@ -78,26 +79,30 @@ func (e *execution) execute() {
 		e.outcome, e.cause = ShortCircuited, ErrOpen
 		return
 	}
-	e.ctx.parent = e.caller
+	e.ctx.Parent = e.caller
 	switch {
 	case p.detached:
-		e.ctx.parent = context.WithoutCancel(e.caller)
+		e.ctx.Parent = context.WithoutCancel(e.caller)
 	case p.timeout > 0:
 		e.ctx.deadline = e.start + p.timeout
 	}
-	if p.pool == nil {
-		e.runInline()
-	} else {
+	switch {
+	case p.pool == nil:
+		if n, ok := acquire(&c.running, p.MaxConcurrent); ok {
+			e.runInline(n)
+		} else {
+			e.reject(SemaphoreRejected)
+		}
+	case e.prompt && !p.detached && p.pool.enter(e.start):
+		defer p.pool.free(nil)
+		e.runInline(c.running.Add(1))
+	default:
 		e.runPooled()
 	}
 }
 
-func (e *execution) runInline() {
-	n, ok := acquire(&e.circuit.running, e.plan.MaxConcurrent)
-	if !ok {
-		e.reject(SemaphoreRejected)
-		return
-	}
+// runInline runs work that is counted as the command's nth.
+func (e *execution) runInline(n int64) {
 	e.concurrency.Store(n)
 	e.arm()
 	var err error
@@ -119,7 +124,6 @@ func (e *execution) runInline() {
 }
 
 func (e *execution) runPooled() {
-	e.ctx.watched = true
 	e.arm()
 	if !e.plan.pool.submit(e) && e.settle() {
 		e.disarm()
@@ -232,7 +236,7 @@ func (e *execution) abandon() {
 		e.outcome, e.cause, err = Timeout, ErrTimeout, context.DeadlineExceeded
 	}
 	if !e.plan.detached {
-		e.ctx.cancel(err)
+		e.ctx.Cancel(err)
 	}
 	e.record()
 }

@@ -90,14 +90,29 @@ func (p *pool) submit(e *execution) bool {
 	return false
 }
 
-// take occupies a slot and returns an idle worker, if there is one.
-func (p *pool) take(now instant) *worker {
+// enter occupies a slot for work that needs no goroutine, if one is free.
+func (p *pool) enter(now instant) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.active >= p.limit {
+		return false
+	}
+	p.occupy(now)
+	return true
+}
+
+func (p *pool) occupy(now instant) {
 	p.active++
 	p.started++
 	p.largest = max(p.largest, p.active)
 	counts := p.counts.at(now)
 	counts.executed++
 	counts.maxActive = max(counts.maxActive, p.active)
+}
+
+// take occupies a slot and returns an idle worker, if there is one.
+func (p *pool) take(now instant) *worker {
+	p.occupy(now)
 	last := len(p.idle) - 1
 	if last < 0 {
 		return nil
@@ -139,7 +154,13 @@ func (p *pool) withdraw(e *execution) {
 func (w *worker) run(e *execution) {
 	for e != nil {
 		parked := false
-		e.serve(func(exiting bool) { parked = w.pool.free(w, exiting) })
+		e.serve(func(exiting bool) {
+			if exiting {
+				w.pool.free(nil)
+			} else {
+				parked = w.pool.free(w)
+			}
+		})
 		if !parked {
 			return
 		}
@@ -148,13 +169,14 @@ func (w *worker) run(e *execution) {
 	close(w.exited)
 }
 
-// free gives up w's slot and reports whether w is to wait for more work.
-func (p *pool) free(w *worker, exiting bool) (parked bool) {
+// free gives up a slot, and reports whether w, which may be nil, is to wait for
+// more work.
+func (p *pool) free(w *worker) (parked bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.active--
 	p.completed++
-	if parked = p.reuse && !exiting; parked {
+	if parked = p.reuse && w != nil; parked {
 		if w.next == nil {
 			w.next, w.exited = make(chan *execution, 1), make(chan struct{})
 		}

@@ -1,0 +1,85 @@
+package lazyctx
+
+import "context"
+
+// A Follower is told of the end of a context, on any goroutine. It must not block.
+type Follower interface{ Ended() }
+
+// A Link is context.AfterFunc without the allocations, where the context is one
+// of this package. It can be started again once Stop has reported true.
+type Link struct {
+	follower   Follower
+	of         *Context // nil for a context of another kind
+	prev, next *Link
+	stop       func() bool
+}
+
+type followable interface{ follow(l *Link) bool }
+
+// Start has f told when ctx ends. If it already has, Start only reports false.
+func (l *Link) Start(ctx context.Context, f Follower) bool {
+	*l = Link{follower: f}
+	return l.start(ctx)
+}
+
+func (l *Link) start(ctx context.Context) bool {
+	if own, ok := ctx.(followable); ok {
+		return own.follow(l)
+	}
+	if ctx.Err() != nil {
+		return false
+	}
+	if ctx.Done() != nil {
+		l.stop = context.AfterFunc(ctx, l.follower.Ended)
+	}
+	return true
+}
+
+// Stop follows a Start that reported true, once. It reports whether it came in
+// time for the follower not to be told.
+func (l *Link) Stop() bool {
+	switch {
+	case l.of != nil:
+		return l.of.unfollow(l)
+	case l.stop != nil:
+		return l.stop()
+	}
+	return true
+}
+
+func (c *Context) follow(l *Link) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.link() {
+		return false
+	}
+	if l.of, l.next = c, c.followers; l.next != nil {
+		l.next.prev = l
+	}
+	c.followers = l
+	return true
+}
+
+func (c *Context) unfollow(l *Link) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err != nil {
+		return false
+	}
+	if l.prev == nil {
+		c.followers = l.next
+	} else {
+		l.prev.next = l.next
+	}
+	if l.next != nil {
+		l.next.prev = l.prev
+	}
+	*l = Link{} // so that an idle owner keeps no request in memory
+	return true
+}
+
+// Values is for embedding in a context that only adds values to its parent, so
+// that a [Link] sees through it.
+type Values struct{ context.Context }
+
+func (v Values) follow(l *Link) bool { return l.start(v.Context) }
