@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/http1"
+	"github.com/virga/virga/internal/lazyctx"
 	"github.com/virga/virga/lb"
 )
 
@@ -22,8 +24,8 @@ type attempt struct {
 	Attempt
 	run      *run
 	ctx      context.Context
-	stop     context.CancelCauseFunc // set only in a race
-	unhold   func()                  // lets go of the command's context
+	own      *lazyctx.Context // set only in a race
+	unhold   func()           // lets go of the command's context
 	pick     lb.Pick
 	req      http.Request
 	url      url.URL
@@ -31,13 +33,14 @@ type attempt struct {
 	upload   *upload
 	told     time.Duration // in the deadline header
 
-	response *http.Response
-	body     io.ReadCloser // the transport's
-	content  []byte        // the whole of it, for the typed front
-	released atomic.Bool
-	sent     bool
-	err      error // what the call fails with if this attempt is its last
-	final    bool  // no other attempt could do better
+	response  *http.Response
+	body      io.ReadCloser // the transport's
+	content   []byte        // the whole of it, for the typed front
+	released  atomic.Bool
+	overtaken atomic.Bool
+	sent      bool
+	err       error // what the call fails with if this attempt is its last
+	final     bool  // no other attempt could do better
 }
 
 // prepare makes an attempt ready to send.
@@ -92,7 +95,7 @@ func (r *run) prepare(ctx context.Context, pick lb.Pick, hedge bool) *attempt {
 // send makes the attempt and reports how it went.
 func (a *attempt) send() {
 	r := a.run
-	if a.err == nil && (hasControl(a.url.RawQuery) || hasControl(a.url.Opaque)) {
+	if a.err == nil && (http1.HasControl(a.url.RawQuery) || http1.HasControl(a.url.Opaque)) {
 		a.err = fmt.Errorf("%w: the URL holds a control character", errInvalidRequest)
 		if a.req.Body != nil {
 			_ = a.req.Body.Close()

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"errors"
 	"io"
 	"time"
@@ -28,8 +29,8 @@ func (a *attempt) release() {
 		return
 	}
 	a.pick.Release()
-	if a.stop != nil {
-		a.stop(nil)
+	if a.own != nil {
+		a.own.Cancel(context.Canceled)
 	}
 	if a.unhold != nil {
 		a.unhold()

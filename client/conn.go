@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/virga/virga/internal/http1"
+	"github.com/virga/virga/internal/lazyctx"
 	"github.com/virga/virga/internal/socket"
 )
 
@@ -23,7 +25,7 @@ var (
 )
 
 // A conn is a connection of the direct transport. It belongs to one exchange at
-// a time, or to its pool. Only abort may be called by others.
+// a time, or to its pool. Only abort and Ended may be called by others.
 type conn struct {
 	socket *socket.Conn
 	reader *bufio.Reader // of the conn itself
@@ -33,14 +35,12 @@ type conn struct {
 	era       uint64
 	idleSince time.Time
 
-	// Made once, since each would otherwise cost an allocation at every use.
-	abort  func()
-	onSend func(fd uintptr) bool
+	onSend func(fd uintptr) bool // made once, or each use would allocate it
 
 	unsent   []byte
 	sendErr  error
-	overflow chan error // the end of a write that did not fit the socket's buffer
-	unwatch  func() bool
+	overflow chan error   // the end of a write that did not fit the socket's buffer
+	link     lazyctx.Link // to the exchange's context
 
 	inBody   bool
 	headRoom int           // bytes that headers may still take
@@ -50,9 +50,14 @@ type conn struct {
 
 func newConn(s *socket.Conn, pool *idleConns, addr string, era uint64) *conn {
 	c := &conn{socket: s, pool: pool, addr: addr, era: era}
-	c.reader, c.abort, c.onSend = bufio.NewReader(c), func() { _ = s.Close() }, c.send
+	c.reader, c.onSend = bufio.NewReader(c), c.send
 	return c
 }
+
+func (c *conn) abort() { _ = c.socket.Close() }
+
+// Ended cancels the exchange with its context.
+func (c *conn) Ended() { c.abort() }
 
 // progress is how far an exchange got.
 type progress uint8
@@ -66,12 +71,15 @@ const (
 // roundTrip sends wire, which is x.request laid out, and waits until due for the
 // response's headers. The connection then belongs to the response.
 func (c *conn) roundTrip(ctx context.Context, x *exchange, wire []byte, due time.Time) (*http.Response, progress, error) {
+	if !c.link.Start(ctx, c) {
+		c.pool.put(c)
+		return nil, nothingSent, context.Cause(ctx)
+	}
 	c.unsent, c.inBody, c.headRoom = wire, false, maxResponseHeaderBytes
 	_ = c.socket.SetReadDeadline(due) // fails only if the reads will
-	c.unwatch = afterFunc(ctx, c.abort)
 
 	var resp *http.Response
-	err := c.socket.Raw.Read(c.onSend)
+	err := c.socket.Await(c.onSend)
 	if err == nil {
 		err = c.sendErr
 	}
@@ -81,7 +89,7 @@ func (c *conn) roundTrip(ctx context.Context, x *exchange, wire []byte, due time
 	} else if err == nil {
 		if _, err = c.reader.Peek(1); err == nil {
 			got = replyBegun
-			resp, err = c.readResponse(x.request)
+			resp, err = c.readResponse(x)
 		}
 	}
 	switch {
@@ -99,7 +107,7 @@ func (c *conn) roundTrip(ctx context.Context, x *exchange, wire []byte, due time
 	keep := !resp.Close && !x.request.Close && resp.StatusCode >= http.StatusOK
 	switch {
 	case switchesProtocol(resp):
-		c.unwatch()
+		c.link.Stop()
 		resp.Body = switched{c.reader, c.socket}
 	case resp.Body == http.NoBody:
 		c.finish(keep)
@@ -107,18 +115,10 @@ func (c *conn) roundTrip(ctx context.Context, x *exchange, wire []byte, due time
 		if x.bounds(resp) {
 			c.stall = x.read
 		}
-		resp.Body = &connBody{ctx: ctx, conn: c, source: resp.Body, keep: keep}
+		x.body = connBody{ctx: ctx, conn: c, source: resp.Body, left: resp.ContentLength, keep: keep}
+		resp.Body = &x.body
 	}
 	return resp, got, nil
-}
-
-// afterFunc is context.AfterFunc for an f that does not block, which saves
-// wrapping a context that can call f itself.
-func afterFunc(ctx context.Context, f func()) (stop func() bool) {
-	if own, ok := ctx.(interface{ AfterFunc(func()) func() bool }); ok {
-		return own.AfterFunc(f)
-	}
-	return context.AfterFunc(ctx, f)
 }
 
 // send writes the request. As the step of a raw read, it is called again once
@@ -161,9 +161,16 @@ func quiet(fd uintptr) bool {
 }
 
 // readResponse skips informational responses.
-func (c *conn) readResponse(req *http.Request) (*http.Response, error) {
+// The Body of an ordinary one is nil, unless it is empty.
+func (c *conn) readResponse(x *exchange) (*http.Response, error) {
+	if resp := &x.response; http1.ReadResponse(c.reader, x.request, resp) {
+		if resp.ContentLength == 0 {
+			resp.Body = http.NoBody
+		}
+		return resp, nil
+	}
 	for {
-		resp, err := http.ReadResponse(c.reader, req)
+		resp, err := http.ReadResponse(c.reader, x.request)
 		switch {
 		case err != nil && c.headRoom <= 0:
 			return nil, errLongHeaders
@@ -199,7 +206,7 @@ func (c *conn) Read(p []byte) (int, error) {
 // finish ends an exchange. With keep set it pools the connection, if the
 // exchange has left nothing behind on it.
 func (c *conn) finish(keep bool) {
-	keep = c.unwatch() && keep && c.reader.Buffered() == 0
+	keep = c.link.Stop() && keep && c.reader.Buffered() == 0
 	if c.overflow != nil {
 		// This ends the write, unless it has already ended.
 		_ = c.socket.SetWriteDeadline(time.Unix(1, 0))
@@ -210,14 +217,14 @@ func (c *conn) finish(keep bool) {
 		c.abort()
 		return
 	}
-	c.overflow, c.unwatch = nil, nil
+	c.overflow = nil
 	c.pool.put(c)
 }
 
 // spoiled reports whether an idle connection has been closed or written to.
 func (c *conn) spoiled() bool {
 	ok := false
-	_ = c.socket.Raw.Control(func(fd uintptr) { ok = quiet(fd) })
+	_ = c.socket.Control(func(fd uintptr) { ok = quiet(fd) })
 	return !ok
 }
 
@@ -225,20 +232,25 @@ func (c *conn) spoiled() bool {
 type connBody struct {
 	ctx    context.Context
 	conn   *conn
-	source io.Reader // never closed, since that would read it to its end
+	source io.Reader // net/http's, if any; never closed, since that would read it to its end
+	left   int64     // without a source
 	keep   bool
 	err    error // what ended the reading
 	over   atomic.Bool
 }
 
-func (b *connBody) Read(p []byte) (int, error) {
+func (b *connBody) Read(p []byte) (n int, err error) {
 	if b.err != nil {
 		return 0, b.err
 	}
 	if b.over.Load() {
 		return 0, http.ErrBodyReadAfterClose
 	}
-	n, err := b.source.Read(p)
+	if b.source != nil {
+		n, err = b.source.Read(p)
+	} else {
+		n, err = http1.ReadBody(b.conn.reader, &b.left, p)
+	}
 	if err == nil {
 		return n, nil
 	}

@@ -22,7 +22,7 @@ func (c *Client) FetchOr(service string, req *http.Request, fallback func(contex
 	if err != nil {
 		return nil, err
 	}
-	resp, err := invoke(req.Context(), m, req.Method, req.URL.Path, func(ctx context.Context, call *call) (*http.Response, error) {
+	resp, err := invoke(req.Context(), m, req.Method, req.URL.Path, !hasBody(req), func(ctx context.Context, call *call) (*http.Response, error) {
 		resp, body, err := call.fetch(ctx, borrow(req))
 		if err != nil {
 			return nil, err

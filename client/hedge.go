@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/virga/virga/internal/lazyctx"
 	"github.com/virga/virga/lb"
 )
 
@@ -54,66 +55,88 @@ func (s *service) answersWithin(limit time.Duration) bool {
 // beside it. It returns the better, having discarded the other. The first runs
 // on the calling goroutine, so a call that needs no hedge starts none.
 func (r *run) race(ctx context.Context, pick lb.Pick, delay time.Duration) *attempt {
-	firstCtx, stopFirst := context.WithCancelCause(ctx)
-	first := r.prepare(firstCtx, pick, false)
-	first.stop = stopFirst
-
-	var (
-		mu      sync.Mutex
-		over    bool // the first has ended, so no hedge may start
-		winner  *attempt
-		second  *attempt
-		stopped = make(chan struct{})
-	)
-	finish := func(a *attempt) {
-		mu.Lock()
-		defer mu.Unlock()
-		over = true
-		if winner != nil || !r.conclusive(a) {
-			return
-		}
-		winner = a
-		if a != first {
-			first.stop(errOvertaken)
-		} else if second != nil {
-			second.stop(errOvertaken)
-		}
-	}
+	v := &rivalry{run: r}
+	v.first = r.prepareRival(ctx, pick, false)
+	v.hedging.Add(1)
 	timer := time.AfterFunc(delay, func() {
-		defer close(stopped)
-		mu.Lock()
-		late := over
-		mu.Unlock()
-		if late || !r.config.Hedge.Enabled && !r.service.answersWithin(delay) {
-			return
+		defer v.hedging.Done()
+		if r.config.Hedge.Enabled || r.service.answersWithin(delay) {
+			v.hedge(ctx)
 		}
-		a := r.prepareHedge(ctx, first.Instance)
-		if a == nil {
-			return
-		}
-		mu.Lock()
-		if second = a; winner != nil {
-			a.stop(errOvertaken)
-		}
-		mu.Unlock()
-		a.send()
-		finish(a)
 	})
-	first.send()
-	finish(first)
+	v.send(v.first)
 	if !timer.Stop() {
-		<-stopped
+		v.hedging.Wait()
 	}
 
-	switch {
+	switch first, second := v.first, v.second; {
 	case second == nil:
 		return first
-	case winner == second, winner == nil && !first.final && first.response == nil:
+	case v.winner == second, v.winner == nil && !first.final && first.response == nil:
 		first.discard()
 		return second
+	default:
+		second.discard()
+		return first
 	}
-	second.discard()
-	return first
+}
+
+// A rivalry is the state of a race.
+type rivalry struct {
+	run     *run
+	first   *attempt
+	hedging sync.WaitGroup
+
+	mu             sync.Mutex
+	over           bool // the first has ended, so no hedge may start
+	second, winner *attempt
+}
+
+func (v *rivalry) hedge(ctx context.Context) {
+	v.mu.Lock()
+	late := v.over
+	v.mu.Unlock()
+	if late {
+		return
+	}
+	a := v.run.prepareHedge(ctx, v.first.Instance)
+	if a == nil {
+		return
+	}
+	v.mu.Lock()
+	if v.second = a; v.winner != nil {
+		a.overtake()
+	}
+	v.mu.Unlock()
+	v.send(a)
+}
+
+// send makes an attempt, and stops its rival if it wins.
+func (v *rivalry) send(a *attempt) {
+	a.send()
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.over = true; v.winner != nil || !v.run.conclusive(a) {
+		return
+	}
+	if v.winner = a; a != v.first {
+		v.first.overtake()
+	} else if v.second != nil {
+		v.second.overtake()
+	}
+}
+
+// prepareRival is prepare for an attempt that can be stopped alone.
+func (r *run) prepareRival(ctx context.Context, pick lb.Pick, hedge bool) *attempt {
+	own := &lazyctx.Context{Parent: ctx}
+	a := r.prepare(own, pick, hedge)
+	a.own = own
+	return a
+}
+
+func (a *attempt) overtake() {
+	a.overtaken.Store(true)
+	a.own.Cancel(context.Canceled)
 }
 
 // conclusive reports whether an attempt makes its rival pointless.
@@ -138,10 +161,7 @@ func (r *run) prepareHedge(ctx context.Context, rival string) *attempt {
 		return nil
 	}
 	r.service.hedges.Add(1)
-	ctx, stop := context.WithCancelCause(ctx)
-	a := r.prepare(ctx, pick, true)
-	a.stop = stop
-	return a
+	return r.prepareRival(ctx, pick, true)
 }
 
 // latencies follows a percentile of the time that good answers take.

@@ -114,6 +114,8 @@ func (a *attempt) judgeEnd(deadline time.Time) lb.Outcome {
 	}
 	if a.err, a.Err = a.ctx.Err(), context.Cause(a.ctx); a.err == nil {
 		a.err, a.Err = context.DeadlineExceeded, context.DeadlineExceeded
+	} else if a.overtaken.Load() {
+		a.Err = errOvertaken
 	}
 	a.final, a.Status, a.Outcome = true, 0, Canceled
 	if !errors.Is(a.err, context.DeadlineExceeded) || a.run.callerGone() {

@@ -96,7 +96,7 @@ func (m *method) outlivesCaller() bool {
 //
 // An *httpapi.Error with a 4xx status, and whatever work marks as a
 // [resilience.BadRequest], neither counts for the breaker nor runs the fallback.
-func invoke[T any](ctx context.Context, m *method, httpMethod, path string,
+func invoke[T any](ctx context.Context, m *method, httpMethod, path string, prompt bool,
 	work func(context.Context, *call) (T, error), fallback resilience.Fallback[T],
 ) (value T, err error) {
 	c := &call{}
@@ -111,7 +111,7 @@ func invoke[T any](ctx context.Context, m *method, httpMethod, path string,
 			return fallback(ctx, c.cause)
 		}
 	}
-	value, err = resilience.For[T](c.circuit).Do(ctx, func(ctx context.Context) (T, error) {
+	value, err = commandFor[T](c, prompt).Do(ctx, func(ctx context.Context) (T, error) {
 		value, err := work(ctx, c)
 		if err != nil && (callersFault(err) || rejected(err)) {
 			err = resilience.BadRequest(err)
@@ -119,6 +119,16 @@ func invoke[T any](ctx context.Context, m *method, httpMethod, path string,
 		return value, err
 	}, guarded)
 	return value, c.end(ctx, err)
+}
+
+// commandFor returns the call's command. prompt means that its work waits for
+// nothing but instances, which it stops doing when its context ends.
+func commandFor[T any](c *call, prompt bool) resilience.Command[T] {
+	command := resilience.For[T](c.circuit)
+	if prompt {
+		return command.Prompt()
+	}
+	return command
 }
 
 // rejected reports whether err is a service's answer that the request is wrong.

@@ -170,7 +170,7 @@ func (m *method) stream(req *http.Request, f front, route Route) (*http.Response
 	r.unsentOnly = route.NoRetry
 	r.adopt(req, f)
 
-	a, release, err := resilience.For[*attempt](c.circuit).Hold(ctx, sc.work, nil, (*attempt).discard)
+	a, release, err := commandFor[*attempt](c, !hasBody(req)).Hold(ctx, sc.work, nil, (*attempt).discard)
 	if sc.claimed.CompareAndSwap(false, true) {
 		closeBody(req)
 	}

@@ -43,6 +43,10 @@ type exchange struct {
 	streamed bool
 	// patience says for which response bodies the read limit also bounds each read.
 	patience patience
+
+	// Room for the transport's use, to spare allocating it.
+	response http.Response
+	body     connBody
 }
 
 type patience uint8

@@ -53,12 +53,11 @@ func (t *directTransport) roundTrip(ctx context.Context, x *exchange) (resp *htt
 	}
 
 	var due time.Time
-	for {
+	for now := x.start; ; now = time.Now() {
 		if ctx.Err() != nil {
 			return nil, sent, context.Cause(ctx)
 		}
 		var c *conn
-		now := time.Now()
 		// An instance that drops a request because of what it is must not get it on
 		// every idle connection in turn.
 		if !sent {

@@ -375,7 +375,7 @@ func (r *rig) awaitNoticed() {
 	if direct, ok := r.transport.(*directTransport); ok {
 		c := direct.idle.take(r.addr, time.Now())
 		if c != nil {
-			_ = c.socket.Raw.Read(func(fd uintptr) bool {
+			_ = c.socket.Await(func(fd uintptr) bool {
 				_, _, err := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK)
 				return !errors.Is(err, syscall.EAGAIN)
 			})

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/go-kit/kit/endpoint"
 
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/unjson"
 	"github.com/virga/virga/resilience"
 )
 
@@ -95,6 +95,7 @@ type Method[Args, Result any] struct {
 	template   *pathTemplate
 	encode     func(*Request, Args)
 	wrapped    endpoint.Endpoint // nil without middleware
+	prompt     bool              // none of the user's code runs in the command
 	err        error             // why no call can be made
 }
 
@@ -104,6 +105,7 @@ type Method[Args, Result any] struct {
 // an error that says so.
 func NewMethod[Args, Result any](api *API, name, route string, encode func(*Request, Args)) *Method[Args, Result] {
 	m := &Method[Args, Result]{api: api, encode: encode}
+	m.prompt = len(api.interceptors) == 0 && !decodesItself(reflect.TypeFor[Result](), map[reflect.Type]bool{})
 	m.verb, m.path, _ = strings.Cut(route, " ")
 	if m.template, m.err = parsePathTemplate(m.path); m.err != nil {
 		m.err = fmt.Errorf("client: route %q of %s#%s: %w", route, api.name, name, m.err)
@@ -171,7 +173,7 @@ func (m *Method[Args, Result]) call(ctx context.Context, args Args) (result Resu
 	if m.Fallback != nil {
 		fallback = func(ctx context.Context, cause error) (Result, error) { return m.Fallback(ctx, args, cause) }
 	}
-	return invoke(ctx, m.command, m.verb, m.path, func(ctx context.Context, c *call) (Result, error) {
+	return invoke(ctx, m.command, m.verb, m.path, m.prompt && !openEnded(req), func(ctx context.Context, c *call) (Result, error) {
 		return m.exchange(ctx, c, req)
 	}, fallback)
 }
@@ -212,7 +214,7 @@ func (m *Method[Args, Result]) exchange(ctx context.Context, c *call, req *http.
 	case err != nil:
 		return result, err
 	case resp.StatusCode/100 == 2:
-		return decodeResult[Result](resp, body)
+		return m.decode(ctx, resp, body)
 	case resp.StatusCode == http.StatusNotFound && hasResult && (m.api.decode404 || *settings.Decode404):
 		return result, nil
 	}
@@ -223,23 +225,4 @@ func (m *Method[Args, Result]) exchange(ctx context.Context, c *call, req *http.
 		err = resilience.Busy(err)
 	}
 	return result, err
-}
-
-func decodeResult[Result any](resp *http.Response, body []byte) (result Result, err error) {
-	switch dst := any(&result).(type) {
-	case *struct{}:
-	case *string:
-		*dst = string(body)
-	case *[]byte:
-		*dst = body
-	default:
-		if len(body) == 0 {
-			break
-		}
-		if err := unjson.Decode(bytes.TrimPrefix(body, []byte("\uFEFF")), &result); err != nil {
-			var none Result
-			return none, fmt.Errorf("decoding the %d answer, of type %q: %w", resp.StatusCode, resp.Header.Get("Content-Type"), err)
-		}
-	}
-	return result, nil
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/gateway"
+	"github.com/virga/virga/internal/http1"
 	"github.com/virga/virga/internal/testkit"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/registry/static"
@@ -106,27 +108,54 @@ func (r *rig) build(s gateway.Settings, opts ...gateway.Options) {
 
 func (r *rig) start(s gateway.Settings, opts ...gateway.Options) *rig {
 	r.t.Helper()
-	r.build(s, opts...)
-	r.server.Start()
-	return r
+	return r.startOn(serviceServer, s, opts...)
 }
 
-// startProtocol starts the gateway with HTTP/2 over TLS, or with plain HTTP/1.1.
-func (r *rig) startProtocol(http2 bool, s gateway.Settings, opts ...gateway.Options) *rig {
+// A host is a kind of server that a gateway runs in.
+type host string
+
+const (
+	serviceServer host = "service" // as package service serves plain HTTP/1.1
+	plainServer   host = "http1"
+	secureServer  host = "http2"
+)
+
+func (r *rig) startOn(h host, s gateway.Settings, opts ...gateway.Options) *rig {
 	r.t.Helper()
-	if !http2 {
-		return r.start(s, opts...)
+	switch r.build(s, opts...); h {
+	case plainServer:
+		r.server.Start()
+	case secureServer:
+		r.server.EnableHTTP2 = true
+		r.server.StartTLS()
+	case serviceServer:
+		// httptest's own server is left with no connections, and only gives a client.
+		ln, own := r.server.Listener, http1.NewServer(&http.Server{Handler: r.Gateway, ErrorLog: log.New(io.Discard, "", 0)})
+		r.server.Listener = unused{testkit.Listen(r.t), ln.Addr()}
+		r.server.Start()
+		var serving sync.WaitGroup
+		serving.Go(func() { _ = own.Serve(ln) })
+		r.t.Cleanup(func() {
+			_ = own.Close()
+			serving.Wait()
+		})
 	}
-	r.build(s, opts...)
-	r.server.EnableHTTP2 = true
-	r.server.StartTLS()
 	return r
 }
 
-func bothProtocols(t *testing.T, test func(t *testing.T, http2 bool)) {
+// unused is a listener that gives another's address.
+type unused struct {
+	net.Listener
+	addr net.Addr
+}
+
+func (u unused) Addr() net.Addr { return u.addr }
+
+func eachHost(t *testing.T, test func(t *testing.T, h host)) {
 	t.Parallel()
-	t.Run("http1", func(t *testing.T) { t.Parallel(); test(t, false) })
-	t.Run("http2", func(t *testing.T) { t.Parallel(); test(t, true) })
+	for _, h := range []host{serviceServer, plainServer, secureServer} {
+		t.Run(string(h), func(t *testing.T) { t.Parallel(); test(t, h) })
+	}
 }
 
 func (r *rig) update(s gateway.Settings) {

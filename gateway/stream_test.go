@@ -36,7 +36,7 @@ func noise(size int64) io.Reader {
 }
 
 func TestEventsArriveAtOnceAndOutliveEveryTimeout(t *testing.T) {
-	bothProtocols(t, func(t *testing.T, http2 bool) {
+	eachHost(t, func(t *testing.T, h host) {
 		const timeout = time.Second
 		type stream struct {
 			next chan string
@@ -62,7 +62,7 @@ func TestEventsArriveAtOnceAndOutliveEveryTimeout(t *testing.T) {
 				}
 			}
 		})
-		r.startProtocol(http2, settings{ClientTimeout: timeout})
+		r.startOn(h, settings{ClientTimeout: timeout})
 		req := r.request(http.MethodGet, "/ticker/events", nil)
 		httpapi.SetTimeout(req.Header, 2*timeout)
 		// The backend sends nothing more until the last thing has arrived, so
@@ -137,7 +137,7 @@ func TestLargeUploadIsUnchangedAndNotHeld(t *testing.T) {
 }
 
 func TestBodiesFlowBothWaysAtOnce(t *testing.T) {
-	bothProtocols(t, func(t *testing.T, http2 bool) {
+	eachHost(t, func(t *testing.T, h host) {
 		r := newRig(t)
 		r.backend("mirror", func(w http.ResponseWriter, req *http.Request) {
 			control := http.NewResponseController(w)
@@ -146,7 +146,7 @@ func TestBodiesFlowBothWaysAtOnce(t *testing.T) {
 				fmt.Fprintln(w, lines.Text())
 			}
 		})
-		r.startProtocol(http2, settings{})
+		r.startOn(h, settings{})
 		body, more := io.Pipe()
 		defer more.Close()
 		lines := bufio.NewScanner(r.do(r.request(http.MethodPost, "/mirror", io.MultiReader(strings.NewReader("0\n"), body))).Body)
@@ -159,7 +159,7 @@ func TestBodiesFlowBothWaysAtOnce(t *testing.T) {
 }
 
 func TestTrailersAndBodilessResponses(t *testing.T) {
-	bothProtocols(t, func(t *testing.T, http2 bool) {
+	eachHost(t, func(t *testing.T, h host) {
 		r := newRig(t)
 		r.backend("shop", func(w http.ResponseWriter, req *http.Request) {
 			if req.Method == http.MethodHead {
@@ -176,14 +176,14 @@ func TestTrailersAndBodilessResponses(t *testing.T) {
 			w.Header().Set("Set-Cookie", "out")
 			w.Header().Set(http.TrailerPrefix+"X-Late", "out")
 		})
-		r.startProtocol(http2, settings{})
+		r.startOn(h, settings{})
 		req := r.request(http.MethodPost, "/shop/a", io.MultiReader(strings.NewReader("body")))
 		req.Trailer = http.Header{"X-Sum": {"in"}}
 		req.Header.Set("Te", "trailers")
 		req.Header.Set("Expect", "100-continue")
 		a := answerOf(t, r.do(req))
 		equal(t, "body", a.seen.Body, "body")
-		wantHeaders(t, a.seen.Header, headers{"Te": "trailers", "X-Forwarded-Proto": map[bool]string{true: "https", false: "http"}[http2]})
+		wantHeaders(t, a.seen.Header, headers{"Te": "trailers", "X-Forwarded-Proto": map[bool]string{true: "https", false: "http"}[h == secureServer]})
 		wantHeaders(t, a.seen.Trailer, headers{"X-Sum": "in"})
 		wantHeaders(t, a.Trailer, headers{"X-Sum": "out", "X-Late": "out", "Set-Cookie": ""})
 		equal(t, "HEAD", r.do(r.request(http.MethodHead, "/shop/a", nil)).ContentLength, 12345)
@@ -192,14 +192,14 @@ func TestTrailersAndBodilessResponses(t *testing.T) {
 }
 
 func TestBrokenResponseDoesNotLookWhole(t *testing.T) {
-	bothProtocols(t, func(t *testing.T, http2 bool) {
+	eachHost(t, func(t *testing.T, h host) {
 		r := newRig(t)
 		r.backend("shop", func(w http.ResponseWriter, _ *http.Request) {
 			fmt.Fprint(w, "the first half")
 			w.(http.Flusher).Flush()
 			panic(http.ErrAbortHandler)
 		})
-		r.startProtocol(http2, settings{})
+		r.startOn(h, settings{})
 		if body, err := io.ReadAll(r.do(r.request(http.MethodGet, "/shop/a", nil)).Body); err == nil {
 			t.Errorf("got %q and no error", body)
 		}
@@ -246,8 +246,8 @@ func TestWebSocket(t *testing.T) {
 }
 
 func TestBodySizeLimit(t *testing.T) {
-	bothProtocols(t, func(t *testing.T, http2 bool) {
-		r := newRig(t).echoes("shop").startProtocol(http2, settings{MaxBodyBytes: 10, Routes: routes{{ID: "big", Service: "shop", MaxBodyBytes: -1}}})
+	eachHost(t, func(t *testing.T, h host) {
+		r := newRig(t).echoes("shop").startOn(h, settings{MaxBodyBytes: 10, Routes: routes{{ID: "big", Service: "shop", MaxBodyBytes: -1}}})
 		// Enough refusals to open a circuit, if they counted.
 		for range 15 {
 			for _, body := range []io.Reader{strings.NewReader("eleven here"), io.MultiReader(strings.NewReader("eleven here"))} {
@@ -319,7 +319,7 @@ func TestEarlyAnswerToAStalledUpload(t *testing.T) {
 }
 
 func TestSlowReadersAreCutOff(t *testing.T) {
-	bothProtocols(t, func(t *testing.T, http2 bool) {
+	eachHost(t, func(t *testing.T, h host) {
 		opts, done := results()
 		released := make(chan struct{})
 		r := newRig(t)
@@ -327,7 +327,7 @@ func TestSlowReadersAreCutOff(t *testing.T) {
 			defer close(released)
 			_, _ = io.Copy(w, noise(1<<30))
 		})
-		r.startProtocol(http2, settings{ClientTimeout: time.Second}, opts)
+		r.startOn(h, settings{ClientTimeout: time.Second}, opts)
 		r.do(r.request(http.MethodGet, "/shop/a", nil))
 		if result := receive(t, "the request to end", done); result.Err == nil || result.Bytes >= 1<<30 {
 			t.Errorf("got %+v", result)

@@ -10,15 +10,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/virga/virga/internal/http1"
 	"github.com/virga/virga/internal/pace"
 )
 
-const (
-	// buffered is how much of an answer net/http takes without waiting.
-	buffered = 2048
-	// piece is how much of an answer a caller must take within the timeout.
-	piece = 256 << 10
-)
+// piece is how much of an answer a caller must take within the timeout.
+const piece = 256 << 10
 
 // paced cuts off a caller that keeps next waiting for timeout, to send its body
 // or to take the answer. Unlike the timeouts of [http.Server] it does not count
@@ -32,9 +29,10 @@ func paced(next http.Handler, timeout time.Duration) http.Handler {
 			if !p.http2 { // net/http waits for a body that the handler leaves unread
 				p.readBy(time.Now().Add(timeout))
 			}
-			copied := *r // net/http goes by the type of the original's body
-			copied.Body = &pacedBody{ReadCloser: r.Body, pacer: p, patience: timeout}
-			r = &copied
+			if !http1.Answers(w) {
+				r = new(*r) // net/http goes by the type of the original's body
+			}
+			r.Body = &pacedBody{ReadCloser: r.Body, pacer: p, patience: timeout}
 		}
 		next.ServeHTTP(p, r)
 	})
@@ -92,10 +90,10 @@ func (p *pacer) finish() {
 }
 
 func (p *pacer) Write(b []byte) (n int, err error) {
-	if p.written += min(len(b), buffered); p.written < buffered {
+	if p.written += min(len(b), http1.HeldBytes); p.written < http1.HeldBytes {
 		return p.ResponseWriter.Write(b)
 	}
-	p.written = buffered
+	p.written = http1.HeldBytes
 	defer p.endWrite()
 	for {
 		p.beginWrite()
@@ -115,7 +113,7 @@ func (p *pacer) ReadFrom(r io.Reader) (n int64, err error) {
 	if !ok {
 		return io.Copy(struct{ io.Writer }{p}, r)
 	}
-	p.written = buffered
+	p.written = http1.HeldBytes
 	defer p.endWrite()
 	for m := int64(piece); m == piece && err == nil; {
 		p.beginWrite()

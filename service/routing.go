@@ -15,16 +15,15 @@ import (
 func (s *Service) route(own http.Handler) http.Handler {
 	inner := s.shedding(own)
 	if !s.app.Edge {
-		inner = httpapi.Deadline(s.shedding(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			r = r.WithContext(resilience.WithRequestScope(r.Context()))
-			defer func() { // both are set only in this copy, where net/http does not look
+		inner = scoped(httpapi.Deadline(s.shedding(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			defer func() { // both may be set only in a copy, where the server does not look
 				observe.SetRoute(w, r.Pattern)
 				if r.MultipartForm != nil {
 					_ = r.MultipartForm.RemoveAll() // the handler may have moved the files
 				}
 			}()
 			own.ServeHTTP(w, r)
-		})))
+		}))))
 	}
 	observed := s.observer.Handler(inner)
 	work := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -55,6 +54,15 @@ func (s *Service) route(own http.Handler) http.Handler {
 		default:
 			outside.ServeHTTP(w, r)
 		}
+	})
+}
+
+// scoped gives each request a scope. No other handler has the request yet, so it
+// need not be copied.
+func scoped(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		*r = *r.WithContext(resilience.WithRequestScope(r.Context()))
+		next.ServeHTTP(w, r)
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/http1"
 	"github.com/virga/virga/internal/socket"
 )
 
@@ -37,17 +38,10 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	failed := make(chan error, 2)
-	serve := func(ln net.Listener, handler http.Handler) *http.Server {
-		ln = socket.Listener(ln)
+	serve := func(ln net.Listener, handler http.Handler) *http1.Server {
 		server := s.newServer(handler)
 		s.connections.add(func() { _ = server.Close() })
-		running.Go(func() {
-			if s.tls != nil {
-				failed <- server.ServeTLS(ln, "", "")
-			} else {
-				failed <- server.Serve(ln)
-			}
-		})
+		running.Go(func() { failed <- server.Serve(ln) })
 		return server
 	}
 	server := serve(s.listener, s.route(handler))
@@ -74,14 +68,14 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 	return errors.Join(err, s.drain(server))
 }
 
-func (s *Service) newServer(handler http.Handler) *http.Server {
+func (s *Service) newServer(handler http.Handler) *http1.Server {
 	c := s.server
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(c.HTTP2 == nil || *c.HTTP2)
 	protocols.SetUnencryptedHTTP2(c.HTTP2 != nil && *c.HTTP2)
 	base := httpapi.WithErrorHook(s.life, httpapi.LogErrors(s.log))
-	return &http.Server{
+	return http1.NewServer(&http.Server{
 		Handler:           paced(handler, c.ClientTimeout),
 		TLSConfig:         s.tls.Clone(),
 		Protocols:         &protocols,
@@ -89,9 +83,10 @@ func (s *Service) newServer(handler http.Handler) *http.Server {
 		ReadHeaderTimeout: c.HeaderTimeout,
 		IdleTimeout:       c.IdleTimeout,
 		ConnState:         s.traffic.connState,
+		ConnContext:       socket.Remember,
 		BaseContext:       func(net.Listener) context.Context { return base },
 		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
-	}
+	})
 }
 
 // linger serves until callers have gone elsewhere. notice is how long they take
@@ -108,7 +103,7 @@ func (s *Service) linger(notice time.Duration) {
 }
 
 // drain takes no more requests and finishes those in hand.
-func (s *Service) drain(server *http.Server) error {
+func (s *Service) drain(server *http1.Server) error {
 	_ = s.listener.Close()
 	s.traffic.settle()
 	s.stopServing()

@@ -34,5 +34,5 @@ func headroom() []byte {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return nil
 	}
-	return make([]byte, 12<<20)
+	return make([]byte, 8<<20)
 }

@@ -1,0 +1,96 @@
+package http1
+
+import (
+	"bufio"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+const (
+	// HeldBytes is how much of a body is held back, here as in net/http, in case it
+	// is all and its length can be stated.
+	HeldBytes = 2048
+	// wireBytes is the size up to which a response takes one write.
+	wireBytes = 16 << 10
+)
+
+// An output is the buffers through which a response goes. An idle connection has
+// none.
+type output struct {
+	response *response
+	head     []byte
+	held     *bufio.Writer // into chunks
+	wire     *bufio.Writer // into the socket
+
+	date   []byte // the field
+	second int64  // that it shows
+}
+
+func (s *Server) takeOutput(w *response) *output {
+	o, _ := s.outputs.Get().(*output)
+	if o == nil {
+		o = new(output)
+		o.held, o.wire = bufio.NewWriterSize(nil, HeldBytes), bufio.NewWriterSize(nil, wireBytes)
+	}
+	o.response = w
+	o.held.Reset((*chunks)(o))
+	o.wire.Reset((*sender)(o))
+	return o
+}
+
+func (w *response) returnOutput() {
+	o := w.out
+	if w.out, o.response = nil, nil; cap(o.head) <= wireBytes {
+		w.conn.server.outputs.Put(o)
+	}
+}
+
+// release passes on the head and what is held of the body.
+func (w *response) release() {
+	_ = w.out.held.Flush() // the error is the wire's, and stays there
+	if !w.framing.committed {
+		w.commit(nil)
+	}
+}
+
+func (o *output) appendDate(b []byte) []byte {
+	if now := time.Now(); now.Unix() != o.second {
+		o.second, o.date = now.Unix(), append(now.UTC().AppendFormat(append(o.date[:0], "Date: "...), http.TimeFormat), crlf...)
+	}
+	return append(b, o.date...)
+}
+
+// chunks frames the pieces of a body, and sends the head before the first.
+type chunks output
+
+func (o *chunks) Write(p []byte) (int, error) {
+	w := o.response
+	if !w.framing.committed {
+		w.commit(p)
+	}
+	switch {
+	case w.onlyHead:
+		return len(p), nil
+	case !w.framing.chunked:
+		return o.wire.Write(p)
+	}
+	// An error stays in the writer, so the last write reports any.
+	_, _ = o.wire.Write(append(strconv.AppendInt(o.wire.AvailableBuffer(), int64(len(p)), 16), crlf...))
+	n, _ := o.wire.Write(p)
+	_, err := o.wire.WriteString(crlf)
+	return n, err
+}
+
+// sender writes to the socket, and ends the request if that fails.
+type sender output
+
+func (o *sender) Write(p []byte) (int, error) {
+	w := o.response
+	n, err := w.conn.socket.Write(p)
+	if err != nil {
+		w.cancel()
+		_ = w.conn.socket.Close()
+	}
+	return n, err
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package socket
+
+const seesHangUps = false
+
+func hungUp(uintptr) bool { return false }
