@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/virga/virga/internal/socket"
 )
 
 const (
@@ -71,15 +73,27 @@ func (c *cpu) init(s scheduler, processors int) {
 	c.turnstile.width, c.turnstile.scheduler = 2*processors, s
 }
 
-// look brings the context of a finished request up to date, if that is called
-// for, and reports whether it did. net/http watches a connection only once the
-// body has been read, so the turnstile tells nothing of a request that has one.
-func (c *cpu) look(who caller) bool {
-	wanted := c.looks.Load() > 0 && c.looks.Add(-1) >= 0 || who.request.ContentLength != 0 && c.queueing.Load()
-	if wanted {
+// look finds out whether the caller of a finished request is still there, if that
+// is called for, and reports whether it did. Where the kernel cannot be asked, it
+// brings the request's context up to date.
+func (c *cpu) look(who *caller) bool {
+	sampled := c.looks.Load() > 0 && c.looks.Add(-1) >= 0
+	if !sampled && !c.queueing.Load() {
+		return false
+	}
+	// net/http watches a connection only once the body has been read, so the
+	// turnstile told nothing of a request that has one.
+	sampled = sampled || who.request.ContentLength != 0
+	if !who.ask() && sampled {
 		c.scheduler.nap(who.request.Context())
 	}
-	return wanted
+	return sampled
+}
+
+// ask has the kernel say whether the caller has hung up, and reports whether it could.
+func (c *caller) ask() (ok bool) {
+	c.hungUp, ok = socket.HungUp(c.request.Context())
+	return ok
 }
 
 // saw takes in what a look found.

@@ -101,11 +101,12 @@ type caller struct {
 	arrived time.Duration
 	told    time.Duration // zero if it named no deadline
 	timed   bool          // the context has a deadline, and so knows better than told
+	hungUp  bool          // though the context may not know yet
 }
 
 // gone reports whether the caller has stopped waiting.
 func (c caller) gone(now time.Duration) bool {
-	return c.request.Context().Err() != nil || !c.timed && c.told > 0 && now-c.arrived >= c.told
+	return c.hungUp || c.request.Context().Err() != nil || !c.timed && c.told > 0 && now-c.arrived >= c.told
 }
 
 // waited returns how much of took the caller can have sat through.
@@ -128,7 +129,7 @@ func (s *Shedder) serve(w http.ResponseWriter, c caller, now time.Duration, next
 	next.ServeHTTP(w, c.request)
 
 	end := s.now()
-	looked := s.cpu.look(c)
+	looked := s.cpu.look(&c)
 	wasted = c.gone(end)
 	if looked {
 		s.cpu.saw(c, wasted)
@@ -159,6 +160,7 @@ func (s *Shedder) queue(w http.ResponseWriter, c caller, next http.Handler) {
 	}
 	s.cpu.turnstile.pass(c.request.Context())
 	v.leave()
+	c.ask()
 
 	now := s.now()
 	wait := now - c.arrived
