@@ -8,6 +8,7 @@ import (
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/state"
 	"github.com/virga/virga/observe"
 	"github.com/virga/virga/observe/otlp"
 	"github.com/virga/virga/resilience"
@@ -46,7 +47,7 @@ func (s *Service) openObserver(ctx context.Context) (err error) {
 	if s.observer, err = observe.New(c.Metrics, opts); err != nil {
 		return err
 	}
-	s.recorder.TraceID = observe.TraceID
+	state.RecorderOf(s).TraceID = observe.TraceID
 	if !c.Metrics.NoMetrics {
 		s.configHooks.Store(new(s.observer.ConfigHooks()))
 		s.manage("prometheus", s.observer.MetricsHandler(), "GET /actuator/prometheus")
@@ -77,13 +78,13 @@ func (s *Service) laterConfigHooks() configcenter.Hooks {
 
 func (s *Service) clientHooks() client.Hooks {
 	hooks := s.observer.ClientHooks()
-	hooks.CallEnd = both(s.recorder.CallEnd, hooks.CallEnd)
+	hooks.CallEnd = both(state.RecorderOf(s).CallEnd, hooks.CallEnd)
 	return hooks
 }
 
 func (s *Service) commandHooks() resilience.Hooks {
 	hooks := s.observer.CommandHooks()
-	hooks.Done = both(s.recorder.CommandDone, hooks.Done)
+	hooks.Done = both(state.RecorderOf(s).CommandDone, hooks.Done)
 	return hooks
 }
 

@@ -22,7 +22,6 @@ import (
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/springkeys"
-	"github.com/virga/virga/internal/state"
 	"github.com/virga/virga/observe"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/resilience"
@@ -72,7 +71,7 @@ type Service struct {
 	stopping     atomic.Bool
 	closed       atomic.Bool
 
-	recorder    state.Recorder
+	recorded
 	observer    *observe.Observer
 	configHooks atomic.Pointer[configcenter.Hooks]
 }

@@ -44,6 +44,7 @@ func (s *Service) configSources(local *configcenter.Snapshot) ([]configcenter.So
 	if err := r.Err(); err != nil || !on {
 		return nil, err
 	}
+	kv.Logger = s.log
 	source, err := consulkv.New(kv)
 	if err != nil {
 		return nil, err

@@ -10,9 +10,9 @@ import (
 	"github.com/virga/virga/internal/state"
 )
 
-// Recorder returns what lies behind /actuator/virga, for the kit's own servers
-// to add to.
-func (s *Service) Recorder() *state.Recorder { return &s.recorder }
+// recorded lets the kit's own servers add to /actuator/virga, through
+// [state.RecorderOf], without a method that users would see.
+type recorded = state.Holder
 
 // serveState answers /actuator/virga.
 func (s *Service) serveState(w http.ResponseWriter, r *http.Request) {
@@ -37,6 +37,6 @@ func (s *Service) serveState(w http.ResponseWriter, r *http.Request) {
 		}
 		inst.Health.Components[name] = c
 	}
-	s.recorder.Describe(&inst, s.commands, s.client, since)
+	state.RecorderOf(s).Describe(&inst, s.commands, s.client, since)
 	writeJSON(w, http.StatusOK, &inst)
 }

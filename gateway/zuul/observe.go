@@ -14,7 +14,7 @@ func observed(svc *service.Service, hooks gateway.Hooks) (gateway.Hooks, error) 
 	if err != nil {
 		return hooks, err
 	}
-	recorder, own := svc.Recorder(), hooks.Done
+	recorder, own := state.RecorderOf(svc), hooks.Done
 	hooks.Done = func(x *gateway.Exchange, result gateway.Result) {
 		measure.Done(x, result)
 		if result.Fallback {

@@ -64,7 +64,7 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 	}
 	svc.OnDrain(g.Close)
 	svc.Manage("routes", routesHandler(g))
-	svc.Recorder().SetRoutes(func() []state.Route { return routesOf(g) })
+	state.RecorderOf(svc).SetRoutes(func() []state.Route { return routesOf(g) })
 
 	live.Follow(func(newest reading) {
 		svc.ClaimKeys(newest.keys...)

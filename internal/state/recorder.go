@@ -29,6 +29,14 @@ type Recorder struct {
 	routes  atomic.Pointer[func() []Route]
 }
 
+// A Holder gives what embeds it a Recorder, and no exported method.
+type Holder struct{ held Recorder }
+
+func (h *Holder) recorder() *Recorder { return &h.held }
+
+// RecorderOf returns the Recorder of what embeds a [Holder].
+func RecorderOf(owner interface{ recorder() *Recorder }) *Recorder { return owner.recorder() }
+
 // SetRoutes gives the source of a gateway's routes.
 func (r *Recorder) SetRoutes(routes func() []Route) { r.routes.Store(&routes) }
 
