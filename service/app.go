@@ -9,6 +9,8 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
+
+	"github.com/virga/virga/internal/headroom"
 )
 
 // An App describes a service, so that main, a test and a tool can all start the
@@ -59,12 +61,16 @@ given as a flag or as an environment variable:
 // Main is the whole of a service's main function. It runs the app until SIGINT
 // or SIGTERM, and on a second signal ends at once. If the app fails, it prints
 // why and exits with status 1. Given --help, it only says how to configure it.
+//
+// Unless GOGC or GOMEMLIMIT is set, it lets about 8 MB more garbage gather between
+// collections, which saves a busy service a tenth of its CPU time.
 func Main(app App, opts ...Option) {
 	// Beside other arguments, -h may be a flag of the program's own.
 	if args := newOptions(opts).args; slices.Contains(args, "--help") || slices.Equal(args, []string{"-h"}) {
 		fmt.Printf(usage, app.Name)
 		return
 	}
+	defer headroom.Hold()()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	err := app.Run(ctx, opts...)

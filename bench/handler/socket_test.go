@@ -1,7 +1,6 @@
 package handler
 
 import (
-	"context"
 	"io"
 	"net"
 	"net/http"
@@ -24,7 +23,8 @@ func TestMain(m *testing.M) {
 func runService(args []string) error {
 	_, port, _ := net.SplitHostPort(args[0])
 	app := service.App{Name: "users", Build: func(*service.Service) (http.Handler, error) { return virgaServer() }}
-	return app.Run(context.Background(), service.WithEnviron(), service.WithArgs("--server.port="+port))
+	service.Main(app, service.WithEnviron(), service.WithArgs("--server.port="+port))
+	return nil
 }
 
 func listen(server func() (http.Handler, error)) func([]string) error {

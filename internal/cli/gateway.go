@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"os"
-	"runtime"
-
 	"github.com/spf13/cobra"
 
+	"github.com/virga/virga/internal/headroom"
 	"github.com/virga/virga/internal/servers"
 	"github.com/virga/virga/internal/springkeys"
 )
@@ -22,17 +20,7 @@ otherwise. /actuator/routes lists the routes in the order they are tried.`,
   virga gateway --zuul.routes.shop.url=http://127.0.0.1:8001
   virga gateway --spring.config.location=gateway.yml`,
 	}, func(cmd *cobra.Command, _, keys []string) error {
-		defer runtime.KeepAlive(headroom())
+		defer headroom.Hold()()
 		return runServer(cmd, servers.Gateway(), springkeys.PartGateway, keys)
 	})
-}
-
-// headroom returns memory to hold and never touch, so that it takes up none. A
-// gateway keeps so little that it would otherwise collect garbage every few
-// hundred requests. Unlike a higher GOGC, this does not multiply a large heap.
-func headroom() []byte {
-	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
-		return nil
-	}
-	return make([]byte, 8<<20)
 }
