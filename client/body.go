@@ -16,6 +16,14 @@ func (a *attempt) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// Buffered returns how much came with the headers, as far as that is known.
+func (a *attempt) Buffered() int {
+	if direct, ok := a.body.(*connBody); ok {
+		return direct.early
+	}
+	return 0
+}
+
 func (a *attempt) Close() (err error) {
 	if a.body != nil {
 		err = a.body.Close()

@@ -115,7 +115,7 @@ func (c *conn) roundTrip(ctx context.Context, x *exchange, wire []byte, due time
 		if x.bounds(resp) {
 			c.stall = x.read
 		}
-		x.body = connBody{ctx: ctx, conn: c, source: resp.Body, left: resp.ContentLength, keep: keep}
+		x.body = connBody{ctx: ctx, conn: c, source: resp.Body, early: c.reader.Buffered(), left: resp.ContentLength, keep: keep}
 		resp.Body = &x.body
 	}
 	return resp, got, nil
@@ -233,6 +233,7 @@ type connBody struct {
 	ctx    context.Context
 	conn   *conn
 	source io.Reader // net/http's, if any; never closed, since that would read it to its end
+	early  int       // bytes that came with the headers
 	left   int64     // without a source
 	keep   bool
 	err    error // what ended the reading

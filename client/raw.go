@@ -77,7 +77,8 @@ type Route struct {
 //
 // A request body of up to 64 KiB and of known length is held in memory, so that it
 // can be sent again. The response's Request has the URL that was used, with the
-// instance as its host.
+// instance as its host. Its Body may have a method Buffered() int, which is above
+// zero if some of the body came with the headers.
 func (c *Client) Forward(req *http.Request, route Route) (*http.Response, error) {
 	key := serviceKey{name: strings.ToLower(route.Service)}
 	if route.URL != nil {

@@ -70,7 +70,7 @@ func (x *Exchange) copyBody(resp *http.Response) error {
 		x.expectReader()
 		return nil
 	}
-	if resp.ContentLength < 0 {
+	if begun, ok := resp.Body.(interface{ Buffered() int }); resp.ContentLength < 0 && (!ok || begun.Buffered() == 0) {
 		// A stream's first event may be a long time coming.
 		x.expectReader()
 		if err := x.flush(); err != nil {

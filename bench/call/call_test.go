@@ -100,6 +100,10 @@ func kratosClient(b *testing.B, addr string) get {
 		b.Fatal(err)
 	}
 	b.Cleanup(func() { _ = c.Close() })
+	return kratosGet(c)
+}
+
+func kratosGet(c *khttp.Client) get {
 	return func(ctx context.Context, id int64, lang string) (user handler.User, err error) {
 		err = c.Invoke(ctx, http.MethodGet, target(id, lang), nil, &user, khttp.Operation("/Users/Get"), khttp.PathTemplate("/get/{id}"))
 		return user, err

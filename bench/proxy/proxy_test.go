@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/virga/virga/bench/internal/rig"
@@ -96,5 +97,35 @@ func BenchmarkProxy(b *testing.B) {
 			rig.Measure(b, pid, rig.Connections(b, 64, req, rig.User))
 			rig.ReportMemory(b, pid)
 		})
+	}
+}
+
+// BenchmarkShapes is BenchmarkProxy for other kinds of request and answer.
+func BenchmarkShapes(b *testing.B) {
+	small, large := rig.Upstream(b), strings.Repeat("x", 100_000)
+	files, _ := rig.Nginx(b, "", "location / { root "+filepath.Dir(rig.File(b, "large", large))+"; try_files /large =404; }")
+	for _, shape := range []struct {
+		name, upstream, method, body, want string
+		header                             http.Header
+	}{
+		{"post", small, http.MethodPost, rig.User, rig.User, nil},
+		{"chunked_answer", rig.ChunkingUpstream(b), http.MethodGet, "", rig.User, nil},
+		{"100_KB_answer", files, http.MethodGet, "", large, nil},
+		{"served_by_net-http", small, http.MethodGet, "", rig.User, http.Header{"Pragma": {"no-cache"}}},
+	} {
+		for _, contender := range []struct {
+			name  string
+			start proxy
+		}{{"virga", virga}, {"traefik", traefik()}} {
+			b.Run(shape.name+"/"+contender.name, func(b *testing.B) {
+				addr, pid := contender.start(b, shape.upstream)
+				req, err := http.NewRequestWithContext(b.Context(), shape.method, "http://"+addr+path, strings.NewReader(shape.body))
+				if err != nil {
+					b.Fatal(err)
+				}
+				req.Header = shape.header
+				rig.Measure(b, pid, rig.Connections(b, 64, req, shape.want))
+			})
+		}
 	}
 }

@@ -114,9 +114,18 @@ const User = `{"id":11,"name":"Ada"}`
 // Upstream starts an nginx that answers every request with [User].
 func Upstream(b *testing.B) (addr string) {
 	b.Helper()
-	addr, _ = Nginx(b, "", "default_type application/json; return 200 '"+User+"';")
+	addr, _ = Nginx(b, "", answerUser)
 	return addr
 }
+
+// ChunkingUpstream is an [Upstream] that states no length, as Spring MVC does not.
+func ChunkingUpstream(b *testing.B) (addr string) {
+	b.Helper()
+	addr, _ = Nginx(b, "ssi on; ssi_types application/json;", answerUser)
+	return addr
+}
+
+const answerUser = "default_type application/json; return 200 '" + User + "';"
 
 const childVariable = "VIRGA_BENCH_CHILD"
 
