@@ -8,7 +8,6 @@ import (
 	"maps"
 	"math"
 	"net/http"
-	"net/url"
 	"sync/atomic"
 	"time"
 
@@ -27,8 +26,7 @@ type attempt struct {
 	own      *lazyctx.Context // set only in a race
 	unhold   func()           // lets go of the command's context
 	pick     lb.Pick
-	req      http.Request
-	url      url.URL
+	req      *http.Request
 	exchange exchange
 	upload   *upload
 	told     time.Duration // in the deadline header
@@ -45,20 +43,23 @@ type attempt struct {
 
 // prepare makes an attempt ready to send.
 func (r *run) prepare(ctx context.Context, pick lb.Pick, hedge bool) *attempt {
-	a := &attempt{run: r, ctx: ctx, pick: pick, req: *r.request, url: *r.request.URL}
-	a.Attempt = Attempt{Service: r.Service, Instance: pick.Addr(), Hedge: hedge, Start: time.Now()}
+	a := &attempt{run: r, ctx: ctx, pick: pick, req: r.request}
+	a.Attempt = Attempt{Service: r.Service, Instance: pick.Addr(), Hedge: hedge, Start: nowAfter(r.Start)}
 	r.choice.Tried = append(r.choice.Tried, a.Instance)
-	a.Number = r.attemptStarted(a.Attempt)
+	// The first attempt can be the pattern itself, if others overwrite all it sets.
+	if a.Number = r.attemptStarted(a.Attempt); a.Number > 1 || r.hasBody || r.front == forwardFront {
+		a.req = shallowCopy(r.request)
+	}
 
-	secure := pick.Instance().Secure || *r.config.Secure || r.front == rawFront && a.url.Scheme == "https"
-	a.url.Scheme, a.url.Host, a.url.User = "http", a.Instance, nil
+	secure, u := pick.Instance().Secure || *r.config.Secure || r.insistsOnTLS, a.req.URL
+	u.Scheme, u.Host, u.User = "http", a.Instance, nil
 	if secure {
-		a.url.Scheme = "https"
+		u.Scheme = "https"
 	}
 	if base := r.config.base; base != nil && a.req.Host == "" {
 		a.req.Host = base.Host // as written, without a default port
 	}
-	a.req.URL, a.req.RequestURI = &a.url, ""
+	a.req.RequestURI = ""
 	if a.Number > 1 {
 		// A transport may still be reading the header of an earlier attempt.
 		a.req.Header = maps.Clone(a.req.Header)
@@ -71,11 +72,12 @@ func (r *run) prepare(ctx context.Context, pick lb.Pick, hedge bool) *attempt {
 
 	x := &a.exchange
 	*x = exchange{
-		request: &a.req, start: a.Start,
+		request: a.req, start: a.Start,
 		connect: r.config.ConnectTimeout, read: r.config.ReadTimeout,
+		brief:    r.front == typedFront,
 		patience: [...]patience{rawFront: waitForStreams, forwardFront: waitForAnyBody, typedFront: waitForNoBody}[r.front],
 	}
-	if x.streamed, a.err = r.takeBody(&a.req); x.streamed {
+	if x.streamed, a.err = r.takeBody(a.req); x.streamed {
 		a.upload = &upload{body: a.req.Body, length: a.req.ContentLength, given: a.req.GetBody != nil}
 		a.req.Body, a.req.GetBody = a.upload, nil
 		if r.openEnded {
@@ -92,10 +94,13 @@ func (r *run) prepare(ctx context.Context, pick lb.Pick, hedge bool) *attempt {
 	return a
 }
 
+// nowAfter is time.Now at half the cost, since it reads only the monotonic clock.
+func nowAfter(earlier time.Time) time.Time { return earlier.Add(time.Since(earlier)) }
+
 // send makes the attempt and reports how it went.
 func (a *attempt) send() {
 	r := a.run
-	if a.err == nil && (http1.HasControl(a.url.RawQuery) || http1.HasControl(a.url.Opaque)) {
+	if a.err == nil && (http1.HasControl(a.req.URL.RawQuery) || http1.HasControl(a.req.URL.Opaque)) {
 		a.err = fmt.Errorf("%w: the URL holds a control character", errInvalidRequest)
 		if a.req.Body != nil {
 			_ = a.req.Body.Close()
@@ -111,7 +116,7 @@ func (a *attempt) send() {
 		}
 	}
 
-	now := time.Now()
+	now := nowAfter(a.Start)
 	a.Duration = now.Sub(a.Start)
 	a.pick.Report(a.judge(now))
 	switch {
@@ -128,7 +133,7 @@ func (a *attempt) send() {
 		a.response.Body = a
 	}
 	if a.response != nil {
-		a.response.Request = &a.req
+		a.response.Request = a.req
 	}
 	if a.Outcome == Answered && a.Status < http.StatusInternalServerError {
 		if r.config.Hedge.Enabled {

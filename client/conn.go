@@ -49,7 +49,7 @@ type conn struct {
 }
 
 func newConn(s *socket.Conn, pool *idleConns, addr string, era uint64) *conn {
-	c := &conn{socket: s, pool: pool, addr: addr, era: era}
+	c := &conn{socket: s, pool: pool, addr: addr, era: era, idleSince: time.Now()}
 	c.reader, c.onSend = bufio.NewReader(c), c.send
 	return c
 }
@@ -163,7 +163,7 @@ func quiet(fd uintptr) bool {
 // readResponse skips informational responses.
 // The Body of an ordinary one is nil, unless it is empty.
 func (c *conn) readResponse(x *exchange) (*http.Response, error) {
-	if resp := &x.response; http1.ReadResponse(c.reader, x.request, resp) {
+	if resp := &x.response.Response; x.response.Read(c.reader, x.request, x.brief) {
 		if resp.ContentLength == 0 {
 			resp.Body = http.NoBody
 		}

@@ -42,7 +42,7 @@ func (p *idleConns) take(addr string, now time.Time) *conn {
 
 // put keeps c, or closes it.
 func (p *idleConns) put(c *conn) {
-	c.idleSince = time.Now()
+	c.idleSince = nowAfter(c.idleSince)
 	if !p.add(c) {
 		c.abort()
 	}

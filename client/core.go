@@ -32,8 +32,10 @@ type run struct {
 	repeatable bool
 	// unsentOnly means that only a request that was never started is resent.
 	unsentOnly bool
-	hasBody    bool
-	openEnded  bool
+	// insistsOnTLS means that the caller asked for it, whatever the instance offers.
+	insistsOnTLS bool
+	hasBody      bool
+	openEnded    bool
 }
 
 // A front is a way into the retry loop.

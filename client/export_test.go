@@ -23,11 +23,12 @@ func (c *Client) FetchOr(service string, req *http.Request, fallback func(contex
 		return nil, err
 	}
 	resp, err := invoke(req.Context(), m, req.Method, req.URL.Path, !hasBody(req), func(ctx context.Context, call *call) (*http.Response, error) {
-		resp, body, err := call.fetch(ctx, borrow(req))
+		a, err := call.fetch(ctx, borrow(req))
 		if err != nil {
 			return nil, err
 		}
-		if resp.Body = io.NopCloser(bytes.NewReader(body)); resp.StatusCode >= http.StatusBadRequest {
+		resp := a.response
+		if resp.Body = io.NopCloser(bytes.NewReader(a.content)); resp.StatusCode >= http.StatusBadRequest {
 			return nil, httpapi.ReadError(resp)
 		}
 		return resp, nil

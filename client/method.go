@@ -141,8 +141,8 @@ func rejected(err error) bool {
 func (c *call) settings() *Service { return &c.config.Service }
 
 // fetch sends req, which it takes over, and reads the whole response. Of the
-// URL it uses the path and the query. The response's own Body is empty.
-func (c *call) fetch(ctx context.Context, req *http.Request) (*http.Response, []byte, error) {
+// URL it uses the path and the query. The body is the attempt's content.
+func (c *call) fetch(ctx context.Context, req *http.Request) (*attempt, error) {
 	if req.Header == nil {
 		req.Header = http.Header{}
 	}
@@ -153,17 +153,14 @@ func (c *call) fetch(ctx context.Context, req *http.Request) (*http.Response, []
 		resume()
 	}
 	c.run.adopt(req, typedFront)
-	a, err := c.run.execute(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	return a.response, a.content, nil
+	return c.run.execute(ctx)
 }
 
 // adopt makes req the pattern of the run's attempts. It takes over req, its
 // Header and, unless it is forwarded, its URL.
 func (r *run) adopt(req *http.Request, f front) {
 	r.request, r.body, r.front = req, req.Body, f
+	r.insistsOnTLS = f == rawFront && req.URL.Scheme == "https"
 	if req.Method == "" {
 		req.Method = http.MethodGet
 	}

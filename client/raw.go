@@ -187,12 +187,19 @@ func (m *method) stream(req *http.Request, f front, route Route) (*http.Response
 
 // borrow returns a copy of req whose fields, URL and Header may be modified.
 func borrow(req *http.Request) *http.Request {
+	own := shallowCopy(req)
+	own.Header = make(http.Header, len(req.Header)+1)
+	maps.Copy(own.Header, req.Header)
+	return own
+}
+
+// shallowCopy returns a copy of req whose fields and URL may be modified.
+func shallowCopy(req *http.Request) *http.Request {
 	own := &struct {
 		req http.Request
 		url url.URL
 	}{*req, *req.URL}
-	own.req.URL, own.req.Header = &own.url, make(http.Header, len(req.Header)+1)
-	maps.Copy(own.req.Header, req.Header)
+	own.req.URL = &own.url
 	return &own.req
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"net/http"
 	"time"
+
+	"github.com/virga/virga/internal/http1"
 )
 
 // A transport carries single requests to instances, and owns the connections.
@@ -43,9 +45,11 @@ type exchange struct {
 	streamed bool
 	// patience says for which response bodies the read limit also bounds each read.
 	patience patience
+	// brief means that of the headers of a 2xx, only [exchange.contentType] is wanted.
+	brief bool
 
 	// Room for the transport's use, to spare allocating it.
-	response http.Response
+	response http1.Response
 	body     connBody
 }
 
@@ -60,6 +64,13 @@ const (
 // bounds reports whether the read limit applies to each read of resp's body.
 func (x *exchange) bounds(resp *http.Response) bool {
 	return x.patience == waitForNoBody || x.patience == waitForStreams && resp.ContentLength >= 0
+}
+
+func (x *exchange) contentType(resp *http.Response) string {
+	if resp.Header == nil {
+		return x.response.ContentType
+	}
+	return resp.Header.Get("Content-Type")
 }
 
 const (

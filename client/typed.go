@@ -209,17 +209,19 @@ func (m *Method[Args, Result]) exchange(ctx context.Context, c *call, req *http.
 		}
 	}
 
-	resp, body, err := c.fetch(ctx, req)
-	switch {
-	case err != nil:
+	a, err := c.fetch(ctx, req)
+	if err != nil {
 		return result, err
+	}
+	resp := a.response
+	switch {
 	case resp.StatusCode/100 == 2:
-		return m.decode(ctx, resp, body)
+		return m.decode(ctx, a)
 	case resp.StatusCode == http.StatusNotFound && hasResult && (m.api.decode404 || *settings.Decode404):
 		return result, nil
 	}
 	err = httpapi.ReadError(&http.Response{
-		StatusCode: resp.StatusCode, Header: resp.Header, Body: io.NopCloser(bytes.NewReader(body)),
+		StatusCode: resp.StatusCode, Header: resp.Header, Body: io.NopCloser(bytes.NewReader(a.content)),
 	})
 	if overloaded(resp) {
 		err = resilience.Busy(err)

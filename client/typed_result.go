@@ -6,7 +6,6 @@ import (
 	"encoding"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"reflect"
 	"time"
 
@@ -17,9 +16,9 @@ import (
 const quickBody = 256 << 10
 
 // decode gives up when ctx ends, if the call runs on its caller's goroutine.
-func (m *Method[Args, Result]) decode(ctx context.Context, resp *http.Response, body []byte) (none Result, err error) {
-	if !m.prompt || len(body) <= quickBody {
-		return decodeResult[Result](resp, body)
+func (m *Method[Args, Result]) decode(ctx context.Context, a *attempt) (none Result, err error) {
+	if !m.prompt || len(a.content) <= quickBody {
+		return decodeResult[Result](a)
 	}
 	var decoded struct {
 		result Result
@@ -28,7 +27,7 @@ func (m *Method[Args, Result]) decode(ctx context.Context, resp *http.Response, 
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		decoded.result, decoded.err = decodeResult[Result](resp, body)
+		decoded.result, decoded.err = decodeResult[Result](a)
 	}()
 	select {
 	case <-done:
@@ -38,7 +37,8 @@ func (m *Method[Args, Result]) decode(ctx context.Context, resp *http.Response, 
 	}
 }
 
-func decodeResult[Result any](resp *http.Response, body []byte) (result Result, err error) {
+func decodeResult[Result any](a *attempt) (result Result, err error) {
+	body := a.content
 	switch dst := any(&result).(type) {
 	case *struct{}:
 	case *string:
@@ -51,7 +51,7 @@ func decodeResult[Result any](resp *http.Response, body []byte) (result Result, 
 		}
 		if err := unjson.Decode(bytes.TrimPrefix(body, []byte("\uFEFF")), &result); err != nil {
 			var none Result
-			return none, fmt.Errorf("decoding the %d answer, of type %q: %w", resp.StatusCode, resp.Header.Get("Content-Type"), err)
+			return none, fmt.Errorf("decoding the %d answer, of type %q: %w", a.Status, a.exchange.contentType(a.response), err)
 		}
 	}
 	return result, nil

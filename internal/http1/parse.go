@@ -3,6 +3,7 @@ package http1
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"net/http"
 	"net/textproto"
 	"net/url"
@@ -17,71 +18,79 @@ const (
 	crlf     = "\r\n"
 )
 
-// A head is the start line and the header of a message.
+// A head is the start line and the header of a message. All its strings are parts
+// of one.
 type head struct {
-	size   int // with the empty line
-	line   string
-	header http.Header // without host
-	host   string
-	length int64 // -1 if not stated
-	close  bool
+	size         int // with the empty line
+	line, fields string
+
+	header            http.Header // without host
+	host, contentType string
+	connection        string
+	length            int64 // -1 if not stated
 }
 
-// peek parses the head that in has buffered, if that is whole and ordinary. All
-// its strings are parts of one.
+// peek finds the head that in has buffered, if that is whole.
 func (h *head) peek(in *bufio.Reader) bool {
 	buffered, _ := in.Peek(in.Buffered())
 	end := bytes.Index(buffered, []byte(crlf+crlf))
 	if end < 0 {
 		return false
 	}
-	var fields string
-	h.line, fields, _ = strings.Cut(string(buffered[:end+len(crlf)]), crlf)
-	values := make([]string, strings.Count(fields, "\n"))
-	h.size, h.header, h.length = end+2*len(crlf), make(http.Header, len(values)), -1
+	h.line, h.fields, _ = strings.Cut(string(buffered[:end+len(crlf)]), crlf)
+	h.size, h.length = end+2*len(crlf), -1
+	return true
+}
 
-	for i := range values {
-		end := strings.IndexByte(fields, '\n')
-		colon := strings.IndexByte(fields[:end], ':')
-		if colon < 0 || fields[end-1] != '\r' {
+// parse reports whether the fields are ordinary, and with keep set makes a header
+// of them.
+func (h *head) parse(keep bool) bool {
+	var values []string
+	if keep {
+		count := strings.Count(h.fields, "\n")
+		values, h.header = make([]string, count), make(http.Header, count)
+	}
+	for line := range strings.Lines(h.fields) {
+		line, ended := strings.CutSuffix(line, crlf)
+		colon := strings.IndexByte(line, ':')
+		if !ended || colon < 0 || !httpguts.ValidHeaderFieldName(line[:colon]) || !httpguts.ValidHeaderFieldValue(line[colon+1:]) {
 			return false
 		}
-		name, value := fields[:colon], fields[colon+1:end-1]
-		if fields = fields[end+1:]; !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+		name, value := textproto.CanonicalMIMEHeaderKey(line[:colon]), textproto.TrimString(line[colon+1:])
+		switch {
+		case !h.note(name, value):
 			return false
-		}
-		values[i] = textproto.TrimString(value)
-		if !h.add(textproto.CanonicalMIMEHeaderKey(name), values[i:i+1:i+1]) {
-			return false
+		case !keep, name == "Host":
+		case h.header[name] != nil:
+			h.header[name] = append(h.header[name], value)
+		default:
+			values[0] = value
+			h.header[name], values = values[:1:1], values[1:]
 		}
 	}
 	return true
 }
 
-// add takes in a field with one value, and reports whether it is ordinary.
-func (h *head) add(name string, value []string) bool {
-	earlier := h.header[name]
+// note takes in a field, and reports whether it is ordinary.
+func (h *head) note(name, value string) bool {
 	switch name {
 	case "Transfer-Encoding", "Trailer", "Expect", "Upgrade", "Pragma":
 		return false
 	case "Host":
 		first := h.host == ""
-		h.host = value[0]
-		return first && h.host != "" && httpguts.ValidHostHeader(h.host)
+		h.host = value
+		return first && value != "" && httpguts.ValidHostHeader(value)
 	case "Connection":
-		if h.close = value[0] == "close"; earlier != nil || !h.close && !strings.EqualFold(value[0], "keep-alive") {
-			return false
-		}
+		first := h.connection == ""
+		h.connection = value
+		return first && (value == "close" || strings.EqualFold(value, "keep-alive"))
 	case "Content-Length":
-		length, err := strconv.ParseUint(value[0], 10, 63)
-		if h.length = int64(length); earlier != nil || err != nil {
-			return false
-		}
-	}
-	if earlier == nil {
-		h.header[name] = value
-	} else {
-		h.header[name] = append(h.header[name], value[0])
+		first := h.length < 0
+		length, err := strconv.ParseUint(value, 10, 63)
+		h.length = int64(length)
+		return first && err == nil
+	case "Content-Type":
+		h.contentType = cmp.Or(h.contentType, value)
 	}
 	return true
 }
@@ -90,7 +99,7 @@ func (h *head) add(name string, value []string) bool {
 // in has it buffered, and fills in req but for its body and its context.
 func readRequest(in *bufio.Reader, limit int, req *http.Request) bool {
 	var h head
-	if !h.peek(in) || h.size > limit || h.host == "" {
+	if !h.peek(in) || h.size > limit || !h.parse(true) || h.host == "" {
 		return false
 	}
 	method, rest, _ := strings.Cut(h.line, " ")
@@ -104,17 +113,24 @@ func readRequest(in *bufio.Reader, limit int, req *http.Request) bool {
 	}
 	req.Method, req.URL, req.RequestURI, req.Host = method, u, target, h.host
 	req.Proto, req.ProtoMajor, req.ProtoMinor = protocol, 1, 1
-	req.Header, req.ContentLength, req.Close = h.header, max(h.length, 0), h.close
+	req.Header, req.ContentLength, req.Close = h.header, max(h.length, 0), h.connection == "close"
 	_, _ = in.Discard(h.size)
 	return true
 }
 
-// ReadResponse consumes the head of an ordinary response to req, if in has it
-// buffered, and fills in resp as [http.ReadResponse] would but for its Body: that
-// is the next resp.ContentLength bytes. Otherwise it reports false.
-func ReadResponse(in *bufio.Reader, req *http.Request, resp *http.Response) bool {
+// A Response is the head of an ordinary response. Its body is the next
+// ContentLength bytes.
+type Response struct {
+	http.Response
+	ContentType string
+}
+
+// Read consumes the head of an ordinary response to req, if in has it buffered,
+// and takes it in as [http.ReadResponse] would, but for the Body. Otherwise it
+// reports false. With brief set, a 2xx gets no Header.
+func (r *Response) Read(in *bufio.Reader, req *http.Request, brief bool) bool {
 	var h head
-	if req.Method == http.MethodHead || !h.peek(in) || h.length < 0 || h.close || h.host != "" {
+	if req.Method == http.MethodHead || !h.peek(in) {
 		return false
 	}
 	status, ok := strings.CutPrefix(h.line, protocol+" ")
@@ -123,7 +139,11 @@ func ReadResponse(in *bufio.Reader, req *http.Request, resp *http.Response) bool
 	if !ok || err != nil || len(digits) != 3 || !allowsBody(code) || !httpguts.ValidHeaderFieldValue(status) {
 		return false
 	}
-	*resp = http.Response{
+	if !h.parse(!brief || code >= http.StatusMultipleChoices) || h.length < 0 || h.connection == "close" || h.host != "" {
+		return false
+	}
+	r.ContentType = h.contentType
+	r.Response = http.Response{
 		Status: status, StatusCode: code, Proto: protocol, ProtoMajor: 1, ProtoMinor: 1,
 		Header: h.header, ContentLength: h.length, Request: req,
 	}

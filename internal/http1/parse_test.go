@@ -83,9 +83,13 @@ func sameRequest(t *testing.T, text string) bool {
 // sameResponse is sameRequest for responses.
 func sameResponse(t *testing.T, text string) bool {
 	t.Helper()
-	var got http.Response
+	var got, brief Response
 	ours, theirs, req := buffered(text), buffered(text), &http.Request{Method: http.MethodGet}
-	if before := ours.Buffered(); !ReadResponse(ours, req, &got) {
+	before, taken := ours.Buffered(), got.Read(ours, req, false)
+	if brief.Read(buffered(text), req, true) != taken || brief.ContentLength != got.ContentLength || brief.ContentType != got.ContentType {
+		t.Fatalf("%q is read otherwise in brief: %+v", text, brief)
+	}
+	if !taken {
 		if ours.Buffered() != before {
 			t.Fatalf("%q was left half read", text)
 		}
@@ -95,7 +99,7 @@ func sameResponse(t *testing.T, text string) bool {
 	if err != nil {
 		t.Fatalf("%q was taken, but net/http says %v", text, err)
 	}
-	if want.Body = nil; !reflect.DeepEqual(&got, want) || ours.Buffered() != theirs.Buffered() {
+	if want.Body = nil; !reflect.DeepEqual(&got.Response, want) || ours.Buffered() != theirs.Buffered() {
 		t.Fatalf("%q\n got %+v\nwant %+v", text, got, *want)
 	}
 	return true
