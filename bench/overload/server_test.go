@@ -3,7 +3,6 @@ package overload
 import (
 	"bufio"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"io"
 	"log"
@@ -20,7 +19,7 @@ import (
 
 const (
 	poolSize, poolTime = 8, 20 * time.Millisecond
-	hashRounds         = 40_000 // a few milliseconds
+	rounds             = 2_500_000 // a few milliseconds
 
 	// childKey holds virga.shed.enabled in the process that serves.
 	childKey = "OVERLOAD_SHED"
@@ -45,8 +44,8 @@ func serve(shed string) error {
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/ping", func(http.ResponseWriter, *http.Request) {})
-	mux.Handle("/cpu", hash(hashRounds))
-	mux.Handle("/long-cpu", hash(6*hashRounds)) // long enough to be preempted
+	mux.Handle("/cpu", compute(rounds))
+	mux.Handle("/long-cpu", compute(6*rounds)) // long enough to be preempted
 	mux.Handle("/pool", pool(poolSize))
 	mux.Handle("/small-pool", pool(poolSize/4))
 	go func() { log.Fatal(svc.Run(context.Background(), mux)) }()
@@ -69,14 +68,16 @@ func pool(size int) http.HandlerFunc {
 	}
 }
 
-func hash(rounds int) http.HandlerFunc {
+// compute keeps to registers. Work that uses the stack, as a hash does, runs a
+// tenth faster or slower with the depth at which it is called.
+func compute(rounds int) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		sum := sha256.Sum256(body)
+		size, _ := io.Copy(io.Discard, r.Body)
+		x := uint64(size) + 1
 		for range rounds {
-			sum = sha256.Sum256(sum[:])
+			x = (x ^ x>>29) * 0xbf58476d1ce4e5b9
 		}
-		_, _ = w.Write(sum[:])
+		fmt.Fprint(w, x)
 	}
 }
 
