@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
 	"sync/atomic"
@@ -125,7 +126,7 @@ func invoke[T any](ctx context.Context, m *method, httpMethod, path string, prom
 // nothing but instances, which it stops doing when its context ends.
 func commandFor[T any](c *call, prompt bool) resilience.Command[T] {
 	command := resilience.For[T](c.circuit)
-	if prompt {
+	if prompt && httptrace.ContextClientTrace(c.caller) == nil {
 		return command.Prompt()
 	}
 	return command

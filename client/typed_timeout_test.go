@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"strings"
 	"testing"
 	"time"
@@ -28,6 +29,11 @@ func TestTheUsersOwnCodeCannotHoldACallPastItsDeadline(t *testing.T) {
 	for name, call := range map[string]func(context.Context) error{
 		"decoder": func(ctx context.Context) error {
 			_, err := typedGet[struct{ Items []*stubborn }](typedAPI(c, "quotes")).Call(ctx, "1")
+			return err
+		},
+		"trace": func(ctx context.Context) error {
+			ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GetConn: func(string) { <-releaseStubborn }})
+			_, err := typedGet[typedQuote](typedAPI(c, "quotes")).Call(ctx, "1")
 			return err
 		},
 		"interceptor": func(ctx context.Context) error {

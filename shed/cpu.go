@@ -92,7 +92,7 @@ func (c *cpu) look(who *caller) bool {
 
 // ask has the kernel say whether the caller has hung up, and reports whether it could.
 func (c *caller) ask() (ok bool) {
-	c.hungUp, ok = socket.HungUp(c.request.Context())
+	c.hungUp, ok = socket.HungUp(c.request)
 	return ok
 }
 

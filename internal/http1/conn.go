@@ -73,16 +73,20 @@ func (c *conn) serve() {
 		c.server.remove(c)
 	}()
 
-	for timeout, afterPost := std.ReadHeaderTimeout, false; c.await(timeout, afterPost); timeout = std.IdleTimeout {
+	var last string // the method of the request before
+	for timeout := std.ReadHeaderTimeout; c.await(timeout, last == http.MethodPost); timeout = std.IdleTimeout {
 		var req http.Request
 		if !readRequest(c.in, cmp.Or(std.MaxHeaderBytes, http.DefaultMaxHeaderBytes), &req) {
 			unread, _ := c.in.Peek(c.in.Buffered())
+			if last != "" && bytes.HasPrefix(unread, []byte("PRI ")) {
+				return // net/http would take the connection for a new one, which may turn to HTTP/2
+			}
 			c.socket.Unread(bytes.Clone(unread))
 			handedOver = c.server.handOver(c.socket)
 			return
 		}
 		c.tell(http.StateActive)
-		if afterPost = req.Method == http.MethodPost; !c.exchange(&req) {
+		if last = req.Method; !c.exchange(&req) {
 			return
 		}
 		c.tell(http.StateIdle)

@@ -11,7 +11,7 @@ const (
 	// HeldBytes is how much of a body is held back, here as in net/http, in case it
 	// is all and its length can be stated.
 	HeldBytes = 2048
-	// wireBytes is the size up to which a response takes one write.
+	// wireBytes is the size up to which a body written at once goes out with its head.
 	wireBytes = 16 << 10
 )
 

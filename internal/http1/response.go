@@ -96,14 +96,23 @@ func (w *response) Write(p []byte) (int, error) {
 	if err := w.admit(len(p)); err != nil {
 		return 0, err
 	}
-	return w.out.held.Write(p)
+	return w.pass(w.out.held.Write(p))
 }
 
 func (w *response) WriteString(s string) (int, error) {
 	if err := w.admit(len(s)); err != nil {
 		return 0, err
 	}
-	return w.out.held.WriteString(s)
+	return w.pass(w.out.held.WriteString(s))
+}
+
+// pass follows a write. A handler that goes on working must not have more held
+// back than net/http would, or its caller might give up waiting for the head.
+func (w *response) pass(n int, err error) (int, error) {
+	if err == nil && w.out.wire.Buffered() > 2*HeldBytes {
+		err = w.out.wire.Flush()
+	}
+	return n, err
 }
 
 // ReadFrom lets the kernel send the large files of [http.ServeContent].

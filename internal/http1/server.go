@@ -32,7 +32,7 @@ type Server struct {
 }
 
 // NewServer returns a server with the settings of std, which must have a Handler,
-// and neither a ReadTimeout nor a WriteTimeout. Its ConnState and ConnContext see
+// and neither a ReadTimeout nor a WriteTimeout nor keep-alives turned off. Its ConnState and ConnContext see
 // a connection that is handed over as new again.
 func NewServer(std *http.Server) *Server {
 	return &Server{

@@ -314,3 +314,34 @@ func TestCloseEndsRequestsInHand(t *testing.T) {
 	receive(t, running)
 	c.expectEnd()
 }
+
+func TestAHandlerThatGoesOnWorkingIsNotHeldBack(t *testing.T) {
+	_, addr := start(t, serving(func(w http.ResponseWriter, r *http.Request) {
+		for range 70 {
+			fmt.Fprintf(w, "%100s", "")
+		}
+		<-r.Context().Done()
+	}))
+	c := dial(t, addr)
+	c.send(get)
+	if _, err := c.in.Peek(2 * HeldBytes); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestOnlyANewConnectionTurnsToHTTP2(t *testing.T) {
+	std := serving(echo)
+	std.Protocols = new(http.Protocols)
+	std.Protocols.SetHTTP1(true)
+	std.Protocols.SetUnencryptedHTTP2(true)
+	_, addr := start(t, std)
+	const preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+	fresh, used := dial(t, addr), dial(t, addr)
+	fresh.send(preface)
+	if frame, err := fresh.in.Peek(4); err != nil || frame[3] != 4 {
+		t.Errorf("got %q, %v; want a SETTINGS frame", frame, err)
+	}
+	used.send(get + preface)
+	used.expect("own ")
+	used.expectEnd()
+}

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/virga/virga/internal/lazyctx"
 	"github.com/virga/virga/internal/testkit"
@@ -169,5 +170,25 @@ func TestAFollowerIsToldUnlessStopSaysOtherwise(t *testing.T) {
 		if all.Wait(); told.Load() != expected.Load() {
 			t.Fatalf("told %d times; want %d", told.Load(), expected.Load())
 		}
+	}
+}
+
+func TestAStoppedLinkKeepsNothingInMemory(t *testing.T) {
+	for _, wrapped := range []bool{false, true} {
+		var link lazyctx.Link
+		request := func() weak.Pointer[lazyctx.Context] {
+			own := &lazyctx.Context{Parent: context.Background()}
+			var ctx context.Context = own
+			if wrapped {
+				ctx = context.WithValue(ctx, key{}, 1)
+			}
+			link.Start(ctx, new(counter))
+			link.Stop()
+			return weak.Make(own)
+		}()
+		if runtime.GC(); request.Value() != nil {
+			t.Errorf("wrapped=%t: the context is still there", wrapped)
+		}
+		runtime.KeepAlive(&link)
 	}
 }

@@ -42,7 +42,9 @@ func (l *Link) Stop() bool {
 	case l.of != nil:
 		return l.of.unfollow(l)
 	case l.stop != nil:
-		return l.stop()
+		stop := l.stop
+		*l = Link{}
+		return stop()
 	}
 	return true
 }

@@ -15,10 +15,18 @@ import (
 // A Conn is a *net.TCPConn that behaves the same, but reads and writes with
 // [ReadNow] and [WriteNow], and moves its deadlines more cheaply.
 type Conn struct {
-	*net.TCPConn
+	stream
 	raw              syscall.RawConn
 	reading, writing transfer
 	unread           []byte // guarded by reading
+}
+
+// stream hides the writev of a TCPConn, which would meet its timer going off early.
+type stream interface {
+	net.Conn
+	io.ReaderFrom
+	CloseRead() error
+	CloseWrite() error
 }
 
 // A transfer holds the arguments and results of step, which is made once because
@@ -37,7 +45,7 @@ type transfer struct {
 
 // Wrap takes over tcp, which must be open and have no deadline.
 func Wrap(tcp *net.TCPConn) *Conn {
-	c := &Conn{TCPConn: tcp}
+	c := &Conn{stream: tcp}
 	c.raw, _ = tcp.SyscallConn() // fails only for a zero TCPConn
 	r, w := &c.reading, &c.writing
 	r.op, r.await, r.deadline.arm = "read", c.raw.Read, tcp.SetReadDeadline
@@ -124,7 +132,7 @@ func (c *Conn) SetDeadline(t time.Time) error {
 // ReadFrom lets the kernel send a file.
 func (c *Conn) ReadFrom(r io.Reader) (int64, error) {
 	c.writing.deadline.makeExact()
-	return c.TCPConn.ReadFrom(r)
+	return c.stream.ReadFrom(r)
 }
 
 // WriteTo goes through Read, which the TCPConn's would not.

@@ -4,7 +4,11 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -49,8 +53,11 @@ func (zeros) Read(p []byte) (int, error) { return len(p), nil }
 
 func TestADeadlineThatIsMovedLaterHoldsAtItsNewTime(t *testing.T) {
 	for name, wait := range map[string]func(*socket.Conn) (int64, error){
-		"read":      func(c *socket.Conn) (int64, error) { return io.Copy(io.Discard, c) },
-		"write":     func(c *socket.Conn) (int64, error) { return io.CopyN(struct{ io.Writer }{c}, zeros{}, 1<<30) },
+		"read":  func(c *socket.Conn) (int64, error) { return io.Copy(io.Discard, c) },
+		"write": func(c *socket.Conn) (int64, error) { return io.CopyN(struct{ io.Writer }{c}, zeros{}, 1<<30) },
+		"buffers": func(c *socket.Conn) (int64, error) {
+			return new(net.Buffers(slices.Repeat([][]byte{make([]byte, 1<<20)}, 1<<10))).WriteTo(c)
+		},
 		"read from": func(c *socket.Conn) (int64, error) { return io.CopyN(c, zeros{}, 1<<30) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -77,18 +84,22 @@ func TestWhatIsUnreadComesFirst(t *testing.T) {
 	}
 }
 
-func TestAHangUpIsSeenBehindUnreadBytes(t *testing.T) {
+func TestAHangUpIsSeenAtOnce(t *testing.T) {
 	c, peer := pair(t)
-	ctx := socket.Remember(t.Context(), c)
-	_, _ = io.WriteString(peer, "a body")
-	if gone, ok := socket.HungUp(ctx); !ok {
-		t.Skip("this system's kernel is not asked")
-	} else if gone {
-		t.Fatal("the caller is still there")
+	r := httptest.NewRequestWithContext(socket.Remember(t.Context(), c), http.MethodPost, "/", nil)
+	if runtime.GOOS == "linux" {
+		_, _ = io.WriteString(peer, "a body that nobody has read")
+	}
+	if gone, ok := socket.HungUp(r); gone || !ok {
+		t.Fatalf("got %t, %t for a caller who is still there", gone, ok)
 	}
 	_ = peer.Close()
 	testkit.Eventually(t, "the hang-up", func() bool {
-		gone, _ := socket.HungUp(ctx)
+		gone, _ := socket.HungUp(r)
 		return gone
 	})
+	r.ProtoMajor = 2
+	if _, ok := socket.HungUp(r); ok {
+		t.Error("the connection was taken to speak for one of its streams")
+	}
 }

@@ -2,8 +2,6 @@ package socket
 
 import "golang.org/x/sys/unix"
 
-const seesHangUps = true
-
 // hungUp sees the end of the input even behind what is still unread.
 func hungUp(fd uintptr) bool {
 	n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)

@@ -12,3 +12,5 @@ func ReadNow(uintptr, []byte) (int, error) { return 0, errors.ErrUnsupported }
 
 // WriteNow fails.
 func WriteNow(uintptr, []byte) (int, error) { return 0, errors.ErrUnsupported }
+
+func hungUp(uintptr) bool { return false }
