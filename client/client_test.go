@@ -227,7 +227,7 @@ func TestHTTPClientFollowsARelativeRedirect(t *testing.T) {
 func TestErrorTellsTheStoryAndNoSecret(t *testing.T) {
 	t.Parallel()
 	var log bytes.Buffer
-	dead, rude := stopped(t), serve(t, hangUp).addr
+	dead, rude := stopped(t), serve(t, testkit.HangUp).addr
 	c := newCaller(t, client.Service{Servers: []string{dead, rude}, Balancer: inOrder, Log: new(true)},
 		client.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	req := c.request(t.Context(), "GET", "/users?token=hunter2", nil)

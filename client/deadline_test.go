@@ -101,7 +101,7 @@ func TestShortReadTimeoutLeavesTimeForARealAnswer(t *testing.T) {
 	t.Parallel()
 	var events timeline
 	c := newCaller(t, client.Service{
-		Servers: []string{serve(t, hang).addr, serve(t, answer(200, "Ada")).addr}, Balancer: inOrder, ReadTimeout: brief,
+		Servers: []string{serve(t, testkit.Hang).addr, serve(t, answer(200, "Ada")).addr}, Balancer: inOrder, ReadTimeout: brief,
 	}, commands(t, resilience.Settings{Timeout: testkit.Patience}))
 	c.getOrFallBack(&events).want(t, 200, "Ada")
 	c.wantOutcomes("timed out, answered")
@@ -139,7 +139,7 @@ func TestOneDeadlineGovernsAllAttempts(t *testing.T) {
 				inst := serve(t, func(w http.ResponseWriter, r *http.Request) {
 					running.Add(1)
 					defer running.Add(-1)
-					hang(w, r)
+					testkit.Hang(w, r)
 				})
 				const total = 500 * time.Millisecond
 				ctx, options := t.Context(), client.Options{}
@@ -247,7 +247,7 @@ func TestCancellationCountsForNothing(t *testing.T) {
 		arrived := make(chan struct{}, 100)
 		inst := serve(t, func(w http.ResponseWriter, r *http.Request) {
 			arrived <- struct{}{}
-			hang(w, r)
+			testkit.Hang(w, r)
 		})
 		options := commands(t, resilience.Settings{Timeout: testkit.Patience})
 		c := newCaller(t, client.Service{Servers: []string{inst.addr}}, options)
@@ -274,7 +274,7 @@ func TestCancellationCountsForNothing(t *testing.T) {
 
 func TestForwardedDeadlineCountsForNothing(t *testing.T) {
 	t.Parallel()
-	for _, h := range []http.HandlerFunc{hang, answer(504, "")} {
+	for _, h := range []http.HandlerFunc{testkit.Hang, answer(504, "")} {
 		options := commands(t, resilience.Settings{Timeout: 3 * brief})
 		c := newCaller(t, client.Service{Servers: []string{serve(t, h).addr}}, options)
 		ctx, cancel := context.WithTimeout(t.Context(), 2*brief)
@@ -291,7 +291,7 @@ func TestCallCutShortByItsCallerIsNoServerError(t *testing.T) {
 	var reported int
 	ctx, leave := context.WithCancel(httpapi.WithErrorHook(t.Context(), func(_ *http.Request, status int, _ error) { reported = status }))
 	defer leave()
-	provider := serve(t, func(w http.ResponseWriter, r *http.Request) { leave(); hang(w, r) })
+	provider := serve(t, func(w http.ResponseWriter, r *http.Request) { leave(); testkit.Hang(w, r) })
 	c := newCaller(t, client.Service{Servers: []string{provider.addr}}, client.Options{})
 	req := c.request(ctx, "GET", "/", nil)
 	httpapi.WriteError(httptest.NewRecorder(), req, c.fronts()["typed"](req).err)

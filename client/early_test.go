@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"github.com/virga/virga/client"
+	"github.com/virga/virga/internal/testkit"
 )
 
 // stalling answers at once, except at /stall.
 func stalling(w http.ResponseWriter, r *http.Request) {
 	if r.URL.Path == "/stall" {
-		hang(w, r)
+		testkit.Hang(w, r)
 	}
 }
 
@@ -24,7 +25,7 @@ func TestRetryThatWouldComeTooLateIsMadeEarly(t *testing.T) {
 		const deadline = 6 * time.Second
 		c := newCaller(t, client.Service{Servers: []string{quick.addr}, Balancer: inOrder}, client.Options{})
 		c.get().want(t, 200, "")
-		if err := c.Update(c.settings(client.Service{Servers: []string{serve(t, hang).addr, quick.addr}, Balancer: inOrder, ReadTimeout: deadline})); err != nil {
+		if err := c.Update(c.settings(client.Service{Servers: []string{serve(t, testkit.Hang).addr, quick.addr}, Balancer: inOrder, ReadTimeout: deadline})); err != nil {
 			t.Fatal(err)
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), deadline)

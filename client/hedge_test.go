@@ -27,7 +27,7 @@ func after(d time.Duration, h http.HandlerFunc) http.HandlerFunc {
 func TestHedgeOvertakesAHungInstance(t *testing.T) {
 	t.Parallel()
 	eachFront(t, func(t *testing.T, front string) {
-		c := newCaller(t, client.Service{Servers: []string{serve(t, hang).addr, serve(t, echo).addr}, Balancer: inOrder, Hedge: atOnce}, client.Options{})
+		c := newCaller(t, client.Service{Servers: []string{serve(t, testkit.Hang).addr, serve(t, echo).addr}, Balancer: inOrder, Hedge: atOnce}, client.Options{})
 		c.fronts()[front](c.request(client.Idempotent(t.Context()), "PUT", "/", strings.NewReader("x"))).want(t, 200, "x")
 		c.wantOutcomes("canceled, answered")
 		c.wantIdle()
@@ -81,7 +81,7 @@ func TestHedgeDelayFollowsLatency(t *testing.T) {
 	var sick atomic.Bool
 	first := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if time.Sleep(3 * time.Millisecond); sick.Load() {
-			hang(w, r)
+			testkit.Hang(w, r)
 		}
 	})
 	c := newCaller(t, client.Service{Servers: []string{first.addr, serve(t, echo).addr}, Balancer: inOrder, Hedge: &client.Hedge{Enabled: true}}, client.Options{})
@@ -111,7 +111,7 @@ func TestRandomFaults(t *testing.T) {
 			if r.Method == http.MethodPost {
 				applied[id].Add(1)
 			}
-			[]http.HandlerFunc{1: hang, hangUp, answer(503, "no"), stall, after(2*time.Millisecond, echo), echo, echo}[fault](w, r)
+			[]http.HandlerFunc{1: testkit.Hang, testkit.HangUp, answer(503, "no"), stall, after(2*time.Millisecond, echo), echo, echo}[fault](w, r)
 		}).addr
 	}
 	service := client.Service{

@@ -34,7 +34,7 @@ func TestWhatIsRetried(t *testing.T) {
 		{"GET never sent", "GET", nil, nil, "not sent, answered"},
 		{"POST never sent", "POST", nil, nil, "not sent, answered"},
 		{"POST refused", "POST", draining, nil, "refused, answered"},
-		{"GET broken", "GET", hangUp, nil, "broken, answered"},
+		{"GET broken", "GET", testkit.HangUp, nil, "broken, answered"},
 		{"HEAD 503", "HEAD", answer(503, ""), nil, "answered, answered"},
 		{"GET 502", "GET", answer(502, ""), nil, "answered, answered"},
 		{"GET 504", "GET", answer(504, ""), nil, "answered, answered"},
@@ -44,10 +44,10 @@ func TestWhatIsRetried(t *testing.T) {
 		{"GET listed 500", "GET", answer(500, ""), listed, "answered, answered"},
 		{"POST listed 500", "POST", answer(500, ""), listed, "answered"},
 		{"POST 503", "POST", answer(503, ""), nil, "answered"},
-		{"POST broken", "POST", hangUp, nil, "broken"},
-		{"PUT broken", "PUT", hangUp, nil, "broken"},
+		{"POST broken", "POST", testkit.HangUp, nil, "broken"},
+		{"PUT broken", "PUT", testkit.HangUp, nil, "broken"},
 		{"DELETE 503", "DELETE", answer(503, ""), nil, "answered"},
-		{"POST broken by opt-in", "POST", hangUp, all, "broken, answered"},
+		{"POST broken by opt-in", "POST", testkit.HangUp, all, "broken, answered"},
 		{"retries off", "GET", nil, &client.Retry{}, "not sent"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
@@ -76,7 +76,7 @@ func TestWhatIsRetried(t *testing.T) {
 
 func TestPostIsNeverAppliedTwice(t *testing.T) {
 	t.Parallel()
-	for name, fault := range map[string]http.HandlerFunc{"stall": hang, "close": hangUp} {
+	for name, fault := range map[string]http.HandlerFunc{"stall": testkit.Hang, "close": testkit.HangUp} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			eachFront(t, func(t *testing.T, front string) {
@@ -100,7 +100,7 @@ func TestIdempotencyKeyIsNoLicenceToResend(t *testing.T) {
 		inst := serve(t, func(w http.ResponseWriter, r *http.Request) {
 			if r.Method == http.MethodPost && r.Header.Get("Idempotency-Key") == "k" {
 				charges.Add(1)
-				hangUp(w, r)
+				testkit.HangUp(w, r)
 			}
 		})
 		c := newCaller(t, client.Service{Servers: []string{inst.addr}}, client.Options{})
@@ -115,7 +115,7 @@ func TestIdempotencyKeyIsNoLicenceToResend(t *testing.T) {
 
 func TestIdempotentContextRetriesAPost(t *testing.T) {
 	t.Parallel()
-	c := newCaller(t, client.Service{Servers: []string{serve(t, hangUp).addr, serve(t, echo).addr}, Balancer: inOrder}, client.Options{})
+	c := newCaller(t, client.Service{Servers: []string{serve(t, testkit.HangUp).addr, serve(t, echo).addr}, Balancer: inOrder}, client.Options{})
 	finish(c.RoundTrip(c.request(client.Idempotent(t.Context()), "POST", "/", strings.NewReader("x")))).want(t, 200, "x")
 }
 
@@ -300,7 +300,7 @@ func TestOneShotBody(t *testing.T) {
 			want    string
 		}{
 			{[]string{stopped(t), good}, "not sent, answered"},
-			{[]string{serve(t, hangUp).addr, good}, "broken"},
+			{[]string{serve(t, testkit.HangUp).addr, good}, "broken"},
 			{[]string{stopped(t)}, "not sent, not sent"},
 			{nil, ""},
 		} {
@@ -320,7 +320,7 @@ func TestLargeReplayableBodyIsResentWhole(t *testing.T) {
 	t.Parallel()
 	body := strings.Repeat("0123456789", 50_000)
 	eachFront(t, func(t *testing.T, front string) {
-		c := newCaller(t, client.Service{Servers: []string{serve(t, hangUp).addr, serve(t, echo).addr}, Balancer: inOrder}, client.Options{})
+		c := newCaller(t, client.Service{Servers: []string{serve(t, testkit.HangUp).addr, serve(t, echo).addr}, Balancer: inOrder}, client.Options{})
 		c.fronts()[front](c.request(client.Idempotent(t.Context()), "PUT", "/", strings.NewReader(body))).want(t, 200, body)
 	})
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/testkit"
 	"github.com/virga/virga/resilience"
 )
 
@@ -267,7 +268,7 @@ func TestRouteChoices(t *testing.T) {
 	t.Run("URL with its own timeout", func(t *testing.T) {
 		t.Parallel()
 		c := newCaller(t, client.Service{}, client.Options{})
-		target, _ := url.Parse(serve(t, hang).URL)
+		target, _ := url.Parse(serve(t, testkit.Hang).URL)
 		got := finish(c.Forward(c.request(t.Context(), "POST", "/", nil), client.Route{URL: target, ReadTimeout: 10 * time.Millisecond}))
 		if e, ok := errors.AsType[*client.Error](got.err); !ok || e.StatusCode() != 504 || e.Service != target.Host || e.Elapsed > 20*time.Second {
 			t.Errorf("error = %v", got.err)
@@ -279,7 +280,7 @@ func TestRouteChoices(t *testing.T) {
 		inst := serve(t, func(w http.ResponseWriter, r *http.Request) {
 			if r.Method == http.MethodGet {
 				close(arrived)
-				hang(w, r)
+				testkit.Hang(w, r)
 			}
 		})
 		c := newCaller(t, client.Service{Servers: []string{inst.addr}}, client.Options{})

@@ -51,7 +51,7 @@ func TestMutualTLS(t *testing.T) {
 			t.Parallel()
 			srv := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				if r.URL.Path == "/break" {
-					hangUp(w, r)
+					testkit.HangUp(w, r)
 				}
 				fmt.Fprint(w, r.Proto, " ", r.TLS.PeerCertificates[0].Subject.CommonName)
 			}))

@@ -3,7 +3,6 @@ package gateway_test
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -16,16 +15,6 @@ import (
 	"github.com/virga/virga/internal/testkit"
 	"github.com/virga/virga/registry"
 )
-
-func hang(_ http.ResponseWriter, r *http.Request) {
-	_, _ = io.Copy(io.Discard, r.Body)
-	<-r.Context().Done()
-}
-
-func hangUp(_ http.ResponseWriter, r *http.Request) {
-	_, _ = io.Copy(io.Discard, r.Body)
-	panic(http.ErrAbortHandler)
-}
 
 func status(code int) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "from the backend", code) }
@@ -47,8 +36,8 @@ func quickTimeout(service string) func(*client.Settings) {
 func TestFailuresAndFallbacks(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, quickTimeout("slow"))
-	slow, _ := r.backend("slow", hang)
-	r.backend("rude", hangUp)
+	slow, _ := r.backend("slow", testkit.Hang)
+	r.backend("rude", testkit.HangUp)
 	r.backend("buggy", status(http.StatusInternalServerError))
 	r.backend("busy", status(http.StatusServiceUnavailable))
 	s := settings{ReadTimeout: 200 * time.Millisecond, Routes: routes{{ID: "absent"}, {ID: "ext", URL: slow.URL}}}
@@ -87,7 +76,7 @@ func TestCircuitOpensOnFailuresButNotOnA500(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int64
 	r := newRig(t)
-	r.backend("rude", hangUp)
+	r.backend("rude", testkit.HangUp)
 	r.backend("buggy", counted(&calls, status(http.StatusInternalServerError)))
 	r.start(settings{NoRetry: true})
 	testkit.Eventually(t, "the circuit to open", func() bool { return r.get("/rude").where() == "503" })
@@ -116,7 +105,7 @@ func TestRetryFollowsTheRoute(t *testing.T) {
 
 func TestPostIsNeverAppliedTwice(t *testing.T) {
 	t.Parallel()
-	for want, h := range map[string]http.HandlerFunc{"504": hang, "502": hangUp} {
+	for want, h := range map[string]http.HandlerFunc{"504": testkit.Hang, "502": testkit.HangUp} {
 		var charges atomic.Int64
 		r := newRig(t, func(s *client.Settings) {
 			retry := client.DefaultRetry()

@@ -2,7 +2,6 @@ package gateway_test
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -34,7 +33,7 @@ type rig struct {
 	cache    *registry.Cache
 	client   *client.Client
 	server   *httptest.Server
-	log      logBuffer
+	log      testkit.Log
 }
 
 func newRig(t *testing.T, tune ...func(*client.Settings)) *rig {
@@ -287,21 +286,4 @@ func receive[T any](t *testing.T, what string, c <-chan T) T {
 func results() (gateway.Options, <-chan gateway.Result) {
 	c := make(chan gateway.Result, 1000)
 	return gateway.Options{Hooks: gateway.Hooks{Done: func(_ *gateway.Exchange, r gateway.Result) { c <- r }}}, c
-}
-
-type logBuffer struct {
-	mu sync.Mutex
-	b  bytes.Buffer
-}
-
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.b.Write(p)
-}
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.b.String()
 }

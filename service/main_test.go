@@ -18,24 +18,7 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 type instance struct {
 	*service.Service
 	stop func() error
-	log  *logBuffer
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
+	log  *testkit.Log
 }
 
 func isolated(t *testing.T, log io.Writer, args ...string) []service.Option {
@@ -47,7 +30,7 @@ func isolated(t *testing.T, log io.Writer, args ...string) []service.Option {
 
 func launch(t *testing.T, app service.App, args ...string) instance {
 	t.Helper()
-	log := &logBuffer{}
+	log := &testkit.Log{}
 	svc, err := app.New(t.Context(), isolated(t, log, args...)...)
 	if err != nil {
 		t.Fatal(err)
@@ -92,19 +75,7 @@ func send(t *testing.T, method, url, body string, changes ...func(*http.Request)
 	for _, change := range changes {
 		change(req)
 	}
-	return answer((&http.Transport{DisableKeepAlives: true}).RoundTrip(req))
-}
-
-func answer(resp *http.Response, err error) (int, string) {
-	if err != nil {
-		return 0, err.Error()
-	}
-	defer resp.Body.Close()
-	text, err := io.ReadAll(resp.Body)
-	if err != nil {
-		return 0, err.Error()
-	}
-	return resp.StatusCode, string(text)
+	return testkit.Answer((&http.Transport{DisableKeepAlives: true}).RoundTrip(req))
 }
 
 // expect sends a request such as "GET /path" and checks its answer.

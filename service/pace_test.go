@@ -55,11 +55,11 @@ func TestABodyThatTricklesIsCutOffUnlessTheHandlerAllowsIt(t *testing.T) {
 		_, err := io.Copy(io.Discard, r.Body)
 		ended <- err
 	}, func(c *http.Client, url string) {
-		answer(c.Post(url, "", &drip{clientTimeout / 5, 500}))
+		testkit.Answer(c.Post(url, "", &drip{clientTimeout / 5, 500}))
 		if err := <-ended; !errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Errorf("reading ended with %v", err)
 		}
-		answer(c.Post(url+"/patient", "", &drip{clientTimeout, 2}))
+		testkit.Answer(c.Post(url+"/patient", "", &drip{clientTimeout, 2}))
 		if err := <-ended; err != nil {
 			t.Errorf("with the handler's own deadline: %v", err)
 		}
@@ -108,7 +108,7 @@ func TestAHandlersOwnTimeIsNotHeldAgainstTheCaller(t *testing.T) {
 		time.Sleep(2*clientTimeout + time.Second)
 		fmt.Fprint(w, " ", r.Context().Err())
 	}, func(c *http.Client, url string) {
-		if _, got := answer(c.Post(url, "", bytes.NewReader(make([]byte, 10_000)))); got != "10000 <nil> <nil>" {
+		if _, got := testkit.Answer(c.Post(url, "", bytes.NewReader(make([]byte, 10_000)))); got != "10000 <nil> <nil>" {
 			t.Errorf("got %q", got)
 		}
 	})

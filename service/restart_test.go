@@ -77,7 +77,7 @@ func TestRollingRestartFailsNoCallAndRunsNoneTwice(t *testing.T) {
 				calls.Go(func() {
 					method := []string{http.MethodGet, http.MethodPost, http.MethodPost}[n%3]
 					req, _ := http.NewRequestWithContext(t.Context(), method, fmt.Sprint("http://ledger/", n), nil)
-					if status, body := answer(caller.Client().RoundTrip(req)); status != http.StatusOK {
+					if status, body := testkit.Answer(caller.Client().RoundTrip(req)); status != http.StatusOK {
 						t.Errorf("%s %d: %d %s", method, n, status, body)
 					}
 				})

@@ -5,8 +5,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
 	"testing"
 
@@ -75,10 +73,7 @@ func TestContextsThatTheTokenMayNotReadAreNamedOnce(t *testing.T) {
 func TestKeysHiddenWithinAContextAreReportedIfConsulSaysSo(t *testing.T) {
 	t.Parallel()
 	agent := consultest.Start(t, consultest.Options{})
-	upstream := new(http.Transport)
-	t.Cleanup(upstream.CloseIdleConnections)
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: agent.Connection.Address})
-	proxy.Transport = upstream
+	proxy := agent.Proxy(t)
 	proxy.ModifyResponse = func(r *http.Response) error {
 		r.Header.Set("X-Consul-Results-Filtered-By-ACLs", fmt.Sprint(r.Request.URL.Path == "/v1/kv/config/shop/"))
 		return nil

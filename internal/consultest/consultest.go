@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -110,6 +113,15 @@ func (a *Agent) Token(t testing.TB, name, rules string) string {
 	token, _, err := a.API.ACL().TokenCreate(&api.ACLToken{Policies: []*api.ACLTokenPolicyLink{{ID: policy.ID}}}, nil)
 	check(t, err)
 	return token.SecretID
+}
+
+// Proxy returns a handler that passes requests on to the agent.
+func (a *Agent) Proxy(t testing.TB) *httputil.ReverseProxy {
+	upstream := new(http.Transport)
+	t.Cleanup(upstream.CloseIdleConnections)
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: a.Connection.Address})
+	proxy.Transport = upstream
+	return proxy
 }
 
 func newAgent(t testing.TB, node string, o Options) *Agent {

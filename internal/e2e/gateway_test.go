@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"crypto/x509"
-	"encoding/pem"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -120,23 +118,14 @@ func TestGatewayRoutesFollowTheConfiguration(t *testing.T) {
 }
 
 func TestGatewaySpeaksHTTP2OverTLSAndLimitsHeaders(t *testing.T) {
-	// A test server is the easy way to a certificate and a client that trusts it.
-	donor := httptest.NewUnstartedServer(nil)
-	donor.EnableHTTP2 = true
-	donor.StartTLS()
-	defer donor.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
-	if err != nil {
-		t.Fatal(err)
-	}
+	certificate, key, caller := testkit.Certificate(t)
 	file := filepath.Join(t.TempDir(), "both.pem")
-	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
-	if err := os.WriteFile(file, both, 0o600); err != nil {
+	if err := os.WriteFile(file, append(certificate, key...), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	users := start(t, "shop-user-center")
 	secure := start(t, "virga gateway", "--zuul.routes.shop.url="+users.URL(), "--server.ssl.certificate="+file, "--server.ssl.certificate-private-key="+file)
-	resp, err := donor.Client().Get("https://" + secure.Addr + "/shop/get/11")
+	resp, err := caller.Get("https://" + secure.Addr + "/shop/get/11")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -137,20 +137,7 @@ type job struct {
 	// stop presses Ctrl-C, and fails the test unless the job ends cleanly.
 	stop func()
 
-	mu     sync.Mutex
-	output strings.Builder
-}
-
-func (j *job) Write(p []byte) (int, error) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.output.Write(p)
-}
-
-func (j *job) printed() string {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.output.String()
+	testkit.Log
 }
 
 // start runs a command until the test ends.
@@ -167,7 +154,7 @@ func (s *shell) start(line string, args ...string) *job {
 		interrupt()
 		_ = cmd.Wait() // it reports the interruption, however the job ended
 		if signals && cmd.ProcessState.ExitCode() != 0 || s.t.Failed() {
-			s.t.Errorf("%s: %v\n%s", line, cmd.ProcessState, j.printed())
+			s.t.Errorf("%s: %v\n%s", line, cmd.ProcessState, j.String())
 		}
 	})
 	s.t.Cleanup(j.stop)

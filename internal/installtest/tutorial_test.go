@@ -32,7 +32,7 @@ func (s *shell) followTutorial() {
 					s.await(want, curl(gateway+path))
 				} else if strings.HasPrefix(line, "virga dev ") {
 					fleet, gateway = s.startDev(line)
-					s.await(want, fleet.printed)
+					s.await(want, fleet.String)
 				} else if got := s.run(line); !shows(got, want) {
 					s.t.Fatalf("%s printed:\n%s\nbut the tutorial shows:\n%s", line, got, want)
 				}
@@ -56,6 +56,6 @@ func (s *shell) startDev(line string) (*job, string) {
 		line += " --" + server.Name + "-port=0"
 	}
 	j := s.start(line)
-	s.await("... gateway | ==> ready at ...", j.printed)
-	return j, gatewayReady.FindStringSubmatch(j.printed())[1]
+	s.await("... gateway | ==> ready at ...", j.String)
+	return j, gatewayReady.FindStringSubmatch(j.String())[1]
 }

@@ -3,8 +3,6 @@ package consul_test
 import (
 	"fmt"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -58,10 +56,7 @@ func TestStrandedInstancesAreRecentAndNotKeptForEver(t *testing.T) {
 func TestManyStrandedServicesNeedFewConnections(t *testing.T) {
 	t.Parallel()
 	agent := consultest.Start(t, consultest.Options{})
-	upstream := new(http.Transport)
-	t.Cleanup(upstream.CloseIdleConnections)
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: agent.Connection.Address})
-	proxy.Transport = upstream
+	proxy := agent.Proxy(t)
 	var listing atomic.Int32
 	c := open(t, mock(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/v1/catalog/nodes" {
