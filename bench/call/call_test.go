@@ -41,14 +41,25 @@ type get func(ctx context.Context, id int64, lang string) (handler.User, error)
 // virgaClient is the generated client in a service with nothing configured but
 // the address: balancer, retries, hystrix-go, thread isolation, deadline header
 // and metrics are all on.
-func virgaClient(b *testing.B, addr string) get {
+func virgaClient(b *testing.B, addr string) get { return virgaUsers(b, addr).Get }
+
+func virgaUsers(b *testing.B, addr string) *handler.UsersClient {
+	return handler.NewUsersClient(virgaService(b, addr).Client(), handler.UsersFallback{})
+}
+
+func virgaService(b *testing.B, addr string) *service.Service {
 	svc, err := service.New(b.Context(), "caller", service.WithDir(""), service.WithEnviron(), service.WithLogOutput(io.Discard),
 		service.WithArgs("--server.port=0", "--users.ribbon.listOfServers="+addr))
 	if err != nil {
 		b.Fatal(err)
 	}
 	b.Cleanup(svc.Close)
-	return handler.NewUsersClient(svc.Client(), handler.UsersFallback{}).Get
+	return svc
+}
+
+// virgaRawClient is an http.Client with the same behind it.
+func virgaRawClient(b *testing.B, addr string) get {
+	return httpGet(&http.Client{Transport: virgaService(b, addr).Client()}, "users")
 }
 
 // pooled keeps a connection for each caller. The peers' default of two would
@@ -94,13 +105,15 @@ func goKitClient(b *testing.B, addr string) get {
 
 // kratosClient has a timeout, but no balancer, breaker or metrics. It is spared
 // the reflection with which generated code fills in the path.
-func kratosClient(b *testing.B, addr string) get {
+func kratosClient(b *testing.B, addr string) get { return kratosGet(kratosConnection(b, addr)) }
+
+func kratosConnection(b *testing.B, addr string) *khttp.Client {
 	c, err := khttp.NewClient(b.Context(), khttp.WithEndpoint(addr), khttp.WithTransport(pooled(b)), khttp.WithTimeout(timeout))
 	if err != nil {
 		b.Fatal(err)
 	}
 	b.Cleanup(func() { _ = c.Close() })
-	return kratosGet(c)
+	return c
 }
 
 func kratosGet(c *khttp.Client) get {
@@ -127,7 +140,10 @@ func goZeroClient(b *testing.B, addr string) get {
 
 // bareClient has not even a timeout.
 func bareClient(b *testing.B, addr string) get {
-	c := &http.Client{Transport: pooled(b)}
+	return httpGet(&http.Client{Transport: pooled(b)}, addr)
+}
+
+func httpGet(c *http.Client, addr string) get {
 	return func(ctx context.Context, id int64, lang string) (user handler.User, err error) {
 		req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+target(id, lang), nil)
 		if err != nil {
@@ -150,6 +166,7 @@ func BenchmarkCall(b *testing.B) {
 		make func(*testing.B, string) get
 	}{
 		{"virga", virgaClient}, {"go-kit", goKitClient}, {"kratos", kratosClient}, {"go-zero", goZeroClient}, {"net-http", bareClient},
+		{"virga-raw", virgaRawClient},
 	} {
 		b.Run(contender.name, func(b *testing.B) {
 			get := contender.make(b, addr)

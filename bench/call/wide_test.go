@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/virga/virga/bench/handler"
 	"github.com/virga/virga/bench/internal/rig"
 )
 
@@ -52,5 +53,38 @@ func BenchmarkBodies(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+// BenchmarkRequests is BenchmarkBodies for the size of what is sent.
+func BenchmarkRequests(b *testing.B) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		size, _ := io.Copy(io.Discard, r.Body)
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"id":%d}`, size)
+	}))
+	b.Cleanup(server.Close)
+	addr := server.Listener.Addr().String()
+	kratos := kratosConnection(b, addr)
+	for _, size := range []int{100, 10_000, 1_000_000, 10_000_000} {
+		for _, contender := range []struct {
+			name   string
+			create func(context.Context, handler.User) (handler.User, error)
+		}{
+			{"virga", virgaUsers(b, addr).Create},
+			{"kratos", func(ctx context.Context, user handler.User) (created handler.User, err error) {
+				err = kratos.Invoke(ctx, http.MethodPost, "/users", user, &created)
+				return created, err
+			}},
+		} {
+			b.Run(fmt.Sprint("bytes=", size, "/", contender.name), func(b *testing.B) {
+				user := handler.User{Name: strings.Repeat("a", size)}
+				for b.Loop() {
+					if created, err := contender.create(b.Context(), user); err != nil || created.ID < int64(size) {
+						b.Fatalf("%d bytes arrived, %v", created.ID, err)
+					}
+				}
+			})
+		}
 	}
 }
