@@ -13,6 +13,7 @@ import (
 	"github.com/go-kit/kit/endpoint"
 
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/unjson"
 	"github.com/virga/virga/resilience"
 )
 
@@ -105,7 +106,7 @@ type Method[Args, Result any] struct {
 // an error that says so.
 func NewMethod[Args, Result any](api *API, name, route string, encode func(*Request, Args)) *Method[Args, Result] {
 	m := &Method[Args, Result]{api: api, encode: encode}
-	m.prompt = len(api.interceptors) == 0 && !decodesItself(reflect.TypeFor[Result](), map[reflect.Type]bool{})
+	m.prompt = len(api.interceptors) == 0 && !unjson.RunsOwnCode(reflect.TypeFor[Result]())
 	m.verb, m.path, _ = strings.Cut(route, " ")
 	if m.template, m.err = parsePathTemplate(m.path); m.err != nil {
 		m.err = fmt.Errorf("client: route %q of %s#%s: %w", route, api.name, name, m.err)

@@ -3,11 +3,7 @@ package client
 import (
 	"bytes"
 	"context"
-	"encoding"
-	"encoding/json"
 	"fmt"
-	"reflect"
-	"time"
 
 	"github.com/virga/virga/internal/unjson"
 )
@@ -55,30 +51,4 @@ func decodeResult[Result any](a *attempt) (result Result, err error) {
 		}
 	}
 	return result, nil
-}
-
-// decodesItself reports whether decoding a t may run its author's code, which
-// could block or panic.
-func decodesItself(t reflect.Type, seen map[reflect.Type]bool) bool {
-	if seen[t] || t == reflect.TypeFor[time.Time]() || t == reflect.TypeFor[json.RawMessage]() {
-		return false
-	}
-	seen[t] = true
-	if p := reflect.PointerTo(t); p.Implements(reflect.TypeFor[json.Unmarshaler]()) || p.Implements(reflect.TypeFor[encoding.TextUnmarshaler]()) {
-		return true
-	}
-	switch t.Kind() {
-	case reflect.Pointer, reflect.Slice, reflect.Array:
-		return decodesItself(t.Elem(), seen)
-	case reflect.Map:
-		return decodesItself(t.Key(), seen) || decodesItself(t.Elem(), seen)
-	case reflect.Struct:
-		for field := range t.Fields() {
-			if decodesItself(field.Type, seen) {
-				return true
-			}
-		}
-	default:
-	}
-	return false
 }

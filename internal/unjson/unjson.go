@@ -3,12 +3,9 @@
 package unjson
 
 import (
-	"encoding"
 	"encoding/json"
 	"maps"
 	"reflect"
-	"slices"
-	"strings"
 	"sync/atomic"
 
 	fast "github.com/goccy/go-json"
@@ -42,41 +39,10 @@ func suitsFast(t reflect.Type) bool {
 	id := reflect.ValueOf(t).Pointer()
 	suits, ok := known[id]
 	if !ok {
-		suits = !differs(t, map[reflect.Type]bool{})
+		suits = !differs(t)
 		more := map[uintptr]bool{id: suits}
 		maps.Copy(more, known)
 		verdicts.Store(&more)
 	}
 	return suits
 }
-
-// differs finds what the fast decoder reads in its own way: a field with the
-// string option, for which it takes "+2"; an unusual key of a map; and a struct
-// that has an unmarshaler but no name.
-func differs(t reflect.Type, seen map[reflect.Type]bool) bool {
-	if seen[t] {
-		return false
-	}
-	seen[t] = true
-	switch t.Kind() {
-	case reflect.Pointer, reflect.Slice, reflect.Array:
-		return differs(t.Elem(), seen)
-	case reflect.Map:
-		kind := t.Key().Kind()
-		plain := kind == reflect.String || reflect.Int <= kind && kind <= reflect.Uintptr || has[encoding.TextUnmarshaler](t.Key())
-		return !plain || has[json.Unmarshaler](t.Key()) || differs(t.Elem(), seen)
-	case reflect.Struct:
-		if has[json.Unmarshaler](t) || has[encoding.TextUnmarshaler](t) {
-			return t.Name() == ""
-		}
-		for f := range t.Fields() {
-			options := strings.Split(f.Tag.Get("json"), ",")[1:]
-			if (f.IsExported() || f.Anonymous) && (slices.Contains(options, "string") || differs(f.Type, seen)) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func has[I any](t reflect.Type) bool { return reflect.PointerTo(t).Implements(reflect.TypeFor[I]()) }
