@@ -56,7 +56,8 @@ func dashboardLogin(r *springkeys.Reader, prefix string) dashboard.Login {
 		Username: springkeys.Or(r, "", springkeys.Text, prefix+"username"),
 		Password: springkeys.Or(r, "", springkeys.Text, prefix+"password"),
 	}
-	if login.Username != "" && login.Password == "" {
+	// One that is set but cannot be read has been reported as that.
+	if given, _ := r.Snapshot().Lookup(prefix + "password"); login.Username != "" && login.Password == "" && given.Err == nil {
 		r.Failf(prefix+"username", "a user name is set, so %spassword must be too", prefix)
 	}
 	return login
