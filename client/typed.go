@@ -23,6 +23,7 @@ type API struct {
 	client       *Client
 	name         string
 	target       target
+	path         string // before each route's
 	middleware   []endpoint.Middleware
 	interceptors []Interceptor
 	decode404    bool
@@ -53,6 +54,12 @@ func WithURL(url string) Option {
 			api.target.url = url
 		}
 	}
+}
+
+// WithPath puts a path before that of each route, as Feign's path does: the
+// context path of the service that is called. Slashes at its ends do not matter.
+func WithPath(path string) Option {
+	return func(api *API) { api.path = strings.TrimSuffix("/"+strings.Trim(path, "/"), "/") }
 }
 
 // WithMiddleware wraps each method's go-kit endpoint, outside its command and
@@ -108,6 +115,9 @@ func NewMethod[Args, Result any](api *API, name, route string, encode func(*Requ
 	m := &Method[Args, Result]{api: api, encode: encode}
 	m.prompt = len(api.interceptors) == 0 && !unjson.RunsOwnCode(reflect.TypeFor[Result]())
 	m.verb, m.path, _ = strings.Cut(route, " ")
+	if strings.HasPrefix(m.path, "/") {
+		m.path = api.path + m.path
+	}
 	if m.template, m.err = parsePathTemplate(m.path); m.err != nil {
 		m.err = fmt.Errorf("client: route %q of %s#%s: %w", route, api.name, name, m.err)
 	} else {

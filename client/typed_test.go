@@ -171,6 +171,17 @@ func TestTypedFixedURL(t *testing.T) {
 	}
 }
 
+func TestTypedPathGoesBeforeEachRoute(t *testing.T) {
+	c, _ := typedService(t, client.Service{}, typedEchoTarget)
+	for path, want := range map[string]string{
+		"/accounts": "/accounts/quotes/7[]", "my shop/v1/": "/my%20shop/v1/quotes/7[]", "": "/quotes/7[]", "/": "/quotes/7[]",
+	} {
+		if got, err := typedGet[string](typedAPI(c, "quotes", client.WithPath(path))).Call(t.Context(), "7"); got != want {
+			t.Errorf("got %q, %v; want %s", got, err, want)
+		}
+	}
+}
+
 func TestTypedRoutesWrittenByHand(t *testing.T) {
 	c, _ := typedService(t, client.Service{}, typedEchoTarget)
 	for route, want := range map[string]string{
