@@ -12,7 +12,7 @@ import (
 // An accepted directive gives a route that serves its own path, with each of its
 // variables, and that reads the same when written out again.
 func FuzzRouteDirective(f *testing.F) {
-	for _, line := range []string{"route GET /a/{id} // a remark", "route\tPOST  /{a}/{rest...} 201", "route GET /größe/ +204", "route", ""} {
+	for _, line := range []string{"route GET /a/{id} // a remark", "route\tPOST  /{a}/{rest...} 201", "route GET /größe/ +204", "route GET /\x01", "route", ""} {
 		f.Add(line)
 	}
 	f.Fuzz(func(t *testing.T, line string) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // A route is what a //virga:route directive says.
@@ -36,6 +37,8 @@ func parseRoute(prefix string, args []string) (route, error) {
 		return r, fmt.Errorf("the path %q must start with a slash", args[1])
 	case strings.ContainsAny(r.path, "?#"):
 		return r, errors.New("a path has no query or fragment; query parameters come from the method's parameters")
+	case strings.ContainsFunc(r.path, unicode.IsControl):
+		return r, fmt.Errorf("the path %q has a control character", r.path)
 	}
 	if prefix != "" && args[1] == "/" {
 		r.path = prefix
