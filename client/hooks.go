@@ -22,7 +22,7 @@ type Hooks struct {
 
 	// AttemptStart returns the context in which the attempt is made, and which
 	// AttemptEnd gets. It may set values in header, such as a trace's, but must
-	// not append to them.
+	// neither append to them nor keep header.
 	AttemptStart func(ctx context.Context, attempt Attempt, header http.Header) context.Context
 	// AttemptEnd may come after CallEnd, if the command timed out.
 	AttemptEnd func(ctx context.Context, attempt Attempt)

@@ -48,6 +48,9 @@ type exchange struct {
 	// brief means that of the headers of a 2xx, only [exchange.contentType] is wanted.
 	brief bool
 
+	// done is set by a transport that is through with the request once it returns.
+	done bool
+
 	// Room for the transport's use, to spare allocating it.
 	response http1.Response
 	body     connBody

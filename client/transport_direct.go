@@ -48,6 +48,7 @@ func (t *directTransport) roundTrip(ctx context.Context, x *exchange) (resp *htt
 		return t.std.roundTrip(ctx, x)
 	}
 	defer wireBuffers.Put(wire)
+	x.done = true
 	if err := writeBody(wire, x.request); err != nil {
 		return nil, false, err
 	}

@@ -184,21 +184,21 @@ func (m *Method[Args, Result]) call(ctx context.Context, args Args) (result Resu
 	if m.Fallback != nil {
 		fallback = func(ctx context.Context, cause error) (Result, error) { return m.Fallback(ctx, args, cause) }
 	}
-	return invoke(ctx, m.command, m.verb, m.path, m.prompt && !openEnded(req), func(ctx context.Context, c *call) (Result, error) {
+	return invoke(ctx, m.command, m.verb, m.path, m.prompt && !openEnded(&req.request), func(ctx context.Context, c *call) (Result, error) {
 		return m.exchange(ctx, c, req)
 	}, fallback)
 }
 
-func (m *Method[Args, Result]) request(args Args) (*http.Request, error) {
-	r := &Request{route: m.template, header: http.Header{}}
-	r.variables = slices.Grow(r.fewVariables[:0], len(m.template.names))[:len(m.template.names)]
+func (m *Method[Args, Result]) request(args Args) (*Request, error) {
+	r := newRequest(m.template)
 	if m.encode != nil {
 		m.encode(r, args)
 	}
-	return r.build(m.verb)
+	return r, r.build(m.verb)
 }
 
-func (m *Method[Args, Result]) exchange(ctx context.Context, c *call, req *http.Request) (result Result, err error) {
+func (m *Method[Args, Result]) exchange(ctx context.Context, c *call, r *Request) (result Result, err error) {
+	req := &r.request
 	settings := c.settings()
 	hasResult := true
 	switch any((*Result)(nil)).(type) {
@@ -223,6 +223,9 @@ func (m *Method[Args, Result]) exchange(ctx context.Context, c *call, req *http.
 	a, err := c.fetch(ctx, req)
 	if err != nil {
 		return result, err
+	}
+	if len(m.api.interceptors) == 0 && len(c.run.choice.Tried) == 1 && a.exchange.done {
+		r.recycle()
 	}
 	resp := a.response
 	switch {

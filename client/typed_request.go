@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/net/http/httpguts"
 )
@@ -28,7 +29,7 @@ func (argumentError) StatusCode() int { return http.StatusBadRequest }
 
 // A Request collects the arguments of one typed call, in the encode function of
 // a [Method]. Its methods take plain text and do the escaping. The first value
-// that cannot be sent fails the call with [ErrArgument].
+// that cannot be sent fails the call with [ErrArgument]. It must not be kept.
 type Request struct {
 	route     *pathTemplate
 	variables []string // escaped, in the order of route's
@@ -44,6 +45,21 @@ type Request struct {
 	fewVariables [2]string
 	request      http.Request
 	url          url.URL
+}
+
+var requests = sync.Pool{New: func() any { return &Request{header: http.Header{}} }}
+
+func newRequest(route *pathTemplate) *Request {
+	r := requests.Get().(*Request)
+	r.route, r.variables = route, slices.Grow(r.fewVariables[:0], len(route.names))[:len(route.names)]
+	return r
+}
+
+// recycle is for a request that nothing else can still be reading.
+func (r *Request) recycle() {
+	clear(r.header)
+	*r = Request{header: r.header}
+	requests.Put(r)
 }
 
 // fail names the parameter but never shows the value, which may be a secret.
@@ -139,8 +155,8 @@ func (r *Request) Format(v encoding.TextMarshaler) string {
 	return string(text)
 }
 
-// build returns the request, with only a path and query in its URL.
-func (r *Request) build(method string) (*http.Request, error) {
+// build fills in r.request, with only a path and query in its URL.
+func (r *Request) build(method string) error {
 	req := &r.request
 	req.Method, req.URL, req.Header, r.url.RawQuery = method, &r.url, r.header, string(r.query)
 	r.writePath(req.URL)
@@ -155,7 +171,7 @@ func (r *Request) build(method string) (*http.Request, error) {
 		r.setBody("application/x-www-form-urlencoded", encoded)
 	}
 	if r.err != nil {
-		return nil, r.err
+		return r.err
 	}
 	// A Content-Type parameter may say more exactly what a body is.
 	if r.bodyType != "" && (req.Body != nil || req.Header["Content-Type"] == nil) {
@@ -164,7 +180,7 @@ func (r *Request) build(method string) (*http.Request, error) {
 	if len(r.body) > 0 {
 		setBody(req, r.body)
 	}
-	return req, nil
+	return nil
 }
 
 func (r *Request) writePath(u *url.URL) {

@@ -16,12 +16,12 @@ func FuzzTypedPathKeepsItsShape(f *testing.F) {
 		if err != nil || template.endsInRest {
 			return
 		}
-		r := &Request{route: template, header: http.Header{}, variables: make([]string, len(template.names))}
+		r := newRequest(template)
 		for _, name := range template.names {
 			r.Path(name, value)
 		}
-		req, err := r.build(http.MethodGet)
-		if err != nil {
+		req := &r.request
+		if r.build(http.MethodGet) != nil {
 			return
 		}
 		sent := req.URL.RequestURI()

@@ -182,6 +182,32 @@ func TestTypedPathGoesBeforeEachRoute(t *testing.T) {
 	}
 }
 
+func TestTypedCallsShareNothing(t *testing.T) {
+	c, _ := typedService(t, client.Service{}, func(w http.ResponseWriter, r *http.Request) {
+		typedEchoTarget(w, r)
+		_, _ = io.Copy(w, r.Body)
+	})
+	post := client.NewMethod[int64, string](typedAPI(c, "quotes"), "Post", "POST /{id}", func(r *client.Request, n int64) {
+		id := fmt.Sprint(n)
+		if r.Path("id", id); n%2 == 0 {
+			r.Query("q", id)
+			r.Header("X-Mark", id)
+			r.Text(id)
+		}
+	})
+	var calls atomic.Int64
+	parallel(8, 400, func() {
+		n := calls.Add(1)
+		want := fmt.Sprintf("/%d[]", n)
+		if n%2 == 0 {
+			want = fmt.Sprintf("/%d?q=%[1]d[%[1]d]%[1]d", n)
+		}
+		if got, err := post.Call(t.Context(), n); got != want {
+			t.Errorf("got %q, %v; want %s", got, err, want)
+		}
+	})
+}
+
 func TestTypedRoutesWrittenByHand(t *testing.T) {
 	c, _ := typedService(t, client.Service{}, typedEchoTarget)
 	for route, want := range map[string]string{
