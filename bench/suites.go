@@ -21,7 +21,7 @@ func suites() []suite {
 		{"call", "./call", "^BenchmarkCall$", "1s", false, []column{cpu, allocs}},
 		{"callers", "./call", "Callers", "300ms", false, []column{cpu}},
 		{"bodies", "./call", "Bodies", "200ms", false, []column{micros}},
-		{"requests", "./call", "Requests", "200ms", false, []column{micros}},
+		{"requests", "./call", "Requests", "500ms", false, []column{micros}},
 		{"hop", "./call", "Hop", "500ms", false, []column{cpu}},
 		{"shapes", "./proxy", "Shapes", "500ms", false, []column{cpu}},
 		{"proxy", "./proxy", "Proxy", "1s", false, []column{cpu, {"Peak memory, MiB", "peak-rss-MiB", 1, true}}},

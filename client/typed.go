@@ -13,7 +13,7 @@ import (
 	"github.com/go-kit/kit/endpoint"
 
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/unjson"
+	"github.com/virga/virga/internal/quickjson"
 	"github.com/virga/virga/resilience"
 )
 
@@ -113,7 +113,7 @@ type Method[Args, Result any] struct {
 // an error that says so.
 func NewMethod[Args, Result any](api *API, name, route string, encode func(*Request, Args)) *Method[Args, Result] {
 	m := &Method[Args, Result]{api: api, encode: encode}
-	m.prompt = len(api.interceptors) == 0 && !unjson.RunsOwnCode(reflect.TypeFor[Result]())
+	m.prompt = len(api.interceptors) == 0 && !quickjson.RunsOwnCode(reflect.TypeFor[Result]())
 	m.verb, m.path, _ = strings.Cut(route, " ")
 	if strings.HasPrefix(m.path, "/") {
 		m.path = api.path + m.path

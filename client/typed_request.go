@@ -3,7 +3,6 @@ package client
 import (
 	"bytes"
 	"encoding"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,6 +13,8 @@ import (
 	"sync"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/virga/virga/internal/quickjson"
 )
 
 // ErrArgument is in the error of a typed call that was not sent, because an
@@ -126,7 +127,7 @@ func (r *Request) Header(name, value string) {
 
 // JSON makes v the body.
 func (r *Request) JSON(v any) {
-	data, err := json.Marshal(v)
+	data, err := quickjson.Marshal(v)
 	if err != nil {
 		r.fail("encoding the body: %w", err)
 	}

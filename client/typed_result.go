@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/virga/virga/internal/unjson"
+	"github.com/virga/virga/internal/quickjson"
 )
 
 // quickBody is the size up to which decoding takes under a millisecond or so.
@@ -45,7 +45,7 @@ func decodeResult[Result any](a *attempt) (result Result, err error) {
 		if len(body) == 0 {
 			break
 		}
-		if err := unjson.Decode(bytes.TrimPrefix(body, []byte("\uFEFF")), &result); err != nil {
+		if err := quickjson.Decode(bytes.TrimPrefix(body, []byte("\uFEFF")), &result); err != nil {
 			var none Result
 			return none, fmt.Errorf("decoding the %d answer, of type %q: %w", a.Status, a.exchange.contentType(a.response), err)
 		}

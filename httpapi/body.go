@@ -10,7 +10,7 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/virga/virga/internal/unjson"
+	"github.com/virga/virga/internal/quickjson"
 )
 
 // BindBody reads the request's body into dst: a string or []byte as it is, and
@@ -41,7 +41,7 @@ func BindBody[T any](dst *T, p *Params) {
 	data := bytes.TrimPrefix(buf.Bytes(), []byte("\uFEFF"))
 	if text := bytes.TrimSpace(data); len(text) == 0 || string(text) == "null" && needsValue[T]() {
 		p.Fail(badRequest("missing_body", "a JSON body is required"))
-	} else if err := unjson.Decode(data, dst); err != nil {
+	} else if err := quickjson.Decode(data, dst); err != nil {
 		p.Fail(jsonError(err))
 	}
 }

@@ -3,7 +3,6 @@ package httpapi
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +15,9 @@ import (
 	"github.com/go-kit/kit/endpoint"
 
 	kithttp "github.com/go-kit/kit/transport/http"
+
 	"github.com/virga/virga/internal/lazyctx"
+	"github.com/virga/virga/internal/quickjson"
 	"github.com/virga/virga/internal/route"
 )
 
@@ -161,7 +162,7 @@ func (h *handler) respond(w http.ResponseWriter, response any) error {
 		// Encoding comes first, so that a failure can still be a 500.
 		buf := takeBuffer()
 		defer buf.release()
-		if err := buf.json.Encode(response); err != nil {
+		if err := quickjson.Encode(&buf.Buffer, response); err != nil {
 			return fmt.Errorf("encoding the result: %w", err)
 		}
 		if headerer, ok := response.(kithttp.Headerer); ok {
@@ -191,16 +192,9 @@ func (h *handler) writeHeader(w http.ResponseWriter, contentType string, size in
 }
 
 // A buffer holds one body while it is decoded or sent.
-type buffer struct {
-	bytes.Buffer
-	json *json.Encoder
-}
+type buffer struct{ bytes.Buffer }
 
-var buffers = sync.Pool{New: func() any {
-	b := new(buffer)
-	b.json = json.NewEncoder(&b.Buffer)
-	return b
-}}
+var buffers = sync.Pool{New: func() any { return new(buffer) }}
 
 func takeBuffer() *buffer { return buffers.Get().(*buffer) }
 

@@ -1,4 +1,4 @@
-package unjson
+package quickjson
 
 import (
 	"encoding/json"
