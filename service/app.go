@@ -70,10 +70,11 @@ func Main(app App, opts ...Option) {
 		fmt.Printf(usage, app.Name)
 		return
 	}
-	defer headroom.Hold()()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
+	release := headroom.Hold()
 	err := app.Run(ctx, opts...)
+	release()
 	if err != nil && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", app.Name, err)
 		os.Exit(1)

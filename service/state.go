@@ -37,6 +37,6 @@ func (s *Service) serveState(w http.ResponseWriter, r *http.Request) {
 		}
 		inst.Health.Components[name] = c
 	}
-	state.RecorderOf(s).Describe(&inst, s.commands, s.client, since)
+	state.RecorderOf(&s.recorded).Describe(&inst, s.commands, s.client, since)
 	writeJSON(w, http.StatusOK, &inst)
 }
