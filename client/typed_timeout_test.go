@@ -8,45 +8,53 @@ import (
 	"net/http/httptrace"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/virga/virga/client"
+	"github.com/virga/virga/internal/testkit"
 )
 
-// A stubborn value ignores the end of its call, and decodes only once released.
+// A stubborn value ignores the end of its call. Decoding one takes two receives
+// from stuck.
 type stubborn struct{}
 
-var releaseStubborn = make(chan struct{})
+var stuck = make(chan struct{})
 
-func (*stubborn) UnmarshalJSON([]byte) error {
-	<-releaseStubborn
+func stick() error {
+	stuck <- struct{}{}
+	stuck <- struct{}{}
 	return nil
 }
 
-func TestTheUsersOwnCodeCannotHoldACallPastItsDeadline(t *testing.T) {
+func (*stubborn) UnmarshalJSON([]byte) error { return stick() }
+
+func TestTheUsersOwnCodeCannotHoldACallThatHasEnded(t *testing.T) {
 	c, _ := typedService(t, client.Service{}, answer(http.StatusOK, `{"Items":[{}]}`))
-	stuck := client.WithInterceptors(func(*http.Request) error { return new(stubborn).UnmarshalJSON(nil) })
 	for name, call := range map[string]func(context.Context) error{
 		"decoder": func(ctx context.Context) error {
 			_, err := typedGet[struct{ Items []*stubborn }](typedAPI(c, "quotes")).Call(ctx, "1")
 			return err
 		},
 		"trace": func(ctx context.Context) error {
-			ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GetConn: func(string) { <-releaseStubborn }})
+			ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GetConn: func(string) { _ = stick() }})
 			_, err := typedGet[typedQuote](typedAPI(c, "quotes")).Call(ctx, "1")
 			return err
 		},
 		"interceptor": func(ctx context.Context) error {
-			_, err := typedGet[typedQuote](typedAPI(c, "quotes", stuck)).Call(ctx, "1")
+			api := typedAPI(c, "quotes", client.WithInterceptors(func(*http.Request) error { return stick() }))
+			_, err := typedGet[typedQuote](api).Call(ctx, "1")
 			return err
 		},
 	} {
-		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
-		if err := call(ctx); !errors.Is(err, context.DeadlineExceeded) {
+		ctx, cancel := context.WithCancel(t.Context())
+		ended := make(chan error, 1)
+		go func() { ended <- call(ctx) }()
+		<-stuck
+		cancel()
+		testkit.Eventually(t, "the call with a stuck "+name, func() bool { return len(ended) > 0 })
+		if err := <-ended; !errors.Is(err, context.Canceled) {
 			t.Errorf("%s: got %v", name, err)
 		}
-		cancel()
-		releaseStubborn <- struct{}{}
+		<-stuck
 	}
 }
 
