@@ -356,3 +356,16 @@ func TestClientThatLeavesCancelsTheCall(t *testing.T) {
 		t.Errorf("got %+v", result)
 	}
 }
+
+func TestAChunkedAnswerThatCameWholeIsSentWhole(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.backend("shop", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Transfer-Encoding", "chunked")
+		_, _ = io.WriteString(w, "ok")
+	})
+	resp, err := r.start(settings{}).server.Client().Do(r.request(http.MethodGet, "/shop/1", nil))
+	if _, body := testkit.Answer(resp, err); body != "ok" || resp.ContentLength != 2 {
+		t.Errorf("got %q in %+v", body, resp)
+	}
+}
