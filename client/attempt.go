@@ -46,7 +46,8 @@ func (r *run) prepare(ctx context.Context, pick lb.Pick, hedge bool) *attempt {
 	a := &attempt{run: r, ctx: ctx, pick: pick, req: r.request}
 	a.Attempt = Attempt{Service: r.Service, Instance: pick.Addr(), Hedge: hedge, Start: nowAfter(r.Start)}
 	r.choice.Tried = append(r.choice.Tried, a.Instance)
-	// The first attempt can be the pattern itself, if others overwrite all it sets.
+	// The first attempt uses the pattern itself, since later ones overwrite all that
+	// it sets. That does not hold for a body, and a forwarded URL is not ours.
 	if a.Number = r.attemptStarted(a.Attempt); a.Number > 1 || r.hasBody || r.front == forwardFront {
 		a.req = shallowCopy(r.request)
 	}

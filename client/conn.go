@@ -160,8 +160,8 @@ func quiet(fd uintptr) bool {
 	return n == 0 && err == nil
 }
 
-// readResponse skips informational responses.
-// The Body of an ordinary one is nil, unless it is empty.
+// readResponse skips informational responses. An ordinary response comes with a
+// nil Body, unless that is empty.
 func (c *conn) readResponse(x *exchange) (*http.Response, error) {
 	if resp := &x.response.Response; x.response.Read(c.reader, x.request, x.brief) {
 		if resp.ContentLength == 0 {

@@ -15,8 +15,8 @@ import (
 
 // directTransport makes plain HTTP/1.1 exchanges on the calling goroutine, where
 // net/http's Transport passes each through two others. net/http still parses the
-// responses, and its Transport carries whatever needs TLS, cannot be laid out in
-// memory, is traced by httptrace or is otherwise unusual.
+// responses that are not ordinary, and its Transport carries whatever needs TLS,
+// cannot be laid out in memory, is traced by httptrace or is otherwise unusual.
 type directTransport struct {
 	std  transport
 	idle idleConns

@@ -15,8 +15,8 @@ import (
 // A Server serves ordinary requests itself, as its [http.Server] would. At the
 // first request that is not, it hands the connection to that for good.
 //
-// Handlers can tell one difference: a caller that hangs up is noticed only once
-// its request is a few milliseconds old.
+// A caller that hangs up is noticed only once its request is a few milliseconds
+// old, and what a handler changes in the http.Server binds only that.
 type Server struct {
 	std     *http.Server
 	secure  bool // net/http fills in a TLSConfig once it serves
