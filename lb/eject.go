@@ -12,9 +12,61 @@ import (
 // A node is tripped when it has failed often enough to be ejected. It is
 // ejected when, besides, the limit on ejections leaves room for it.
 
-// fail counts a failure and reports whether it trips the node. n.mu is held.
-func (n *node) fail(now time.Duration, e *Ejection) bool {
-	streak := int(n.streak.Add(1))
+// outlierOdds is how unlikely a run of server errors must be, at the other
+// instances' error rate, to be blamed on the instance. A run of five is enough if
+// they have no errors. If half of their answers are errors, it takes 27.
+const outlierOdds = 1e-8
+
+// blame counts a Failure or a ServerError, and reports whether it is the
+// instance's own and not just that of a route. n.mu is held.
+func (n *node) blame(o Outcome, start, now time.Duration, v *view) bool {
+	errors, threshold := n.errors.Add(1), int64(v.settings.Ejection.Failures)
+	if errors == 1 {
+		n.errorsFrom = start
+	}
+	switch {
+	case o == Failure && n.answered.get() > start:
+		return false // it has answered other calls in the meantime
+	case o == Failure:
+		n.streak.Add(1)
+	case errors >= threshold && math.Pow(n.peerErrorRate(v.members, now), float64(errors)) < outlierOdds:
+		n.streak.Store(max(n.streak.Load()+1, threshold))
+	default:
+		n.streak.Store(0)
+		return false
+	}
+	return true
+}
+
+// peerErrorRate returns the mean error rate of the other instances that have
+// answered since n's errors began. If none has, it is zero when one of them may
+// be able to take over, and otherwise one. n.mu is held.
+func (n *node) peerErrorRate(members []*member, now time.Duration) float64 {
+	var sum, count float64
+	idle := false
+	for _, m := range members {
+		switch {
+		case m.node == n || m.unresponsive(now):
+		case m.answered.get() >= n.errorsFrom:
+			sum += float64(m.failRate.Load()) / rateScale
+			count++
+		case m.waiting.Load() == 0 && m.errors.Load() == 0:
+			idle = true
+		}
+	}
+	switch {
+	case count > 0:
+		return sum / count
+	case idle:
+		return 0
+	}
+	return 1
+}
+
+// trip trips the node if it has failed often enough, and reports whether it did.
+// n.mu is held.
+func (n *node) trip(now time.Duration, e *Ejection) bool {
+	streak := int(n.streak.Load())
 	if e.Disabled || streak < e.Failures || n.tripped.get() > now {
 		return false
 	}

@@ -24,13 +24,15 @@ type node struct {
 	active   atomic.Int32  // picked and not released
 	waiting  atomic.Int32  // picked and not reported
 	failRate atomic.Int32  // moving average, out of rateScale
-	streak   atomic.Int64  // failures in a row
+	streak   atomic.Int64  // failures in a row that are the instance's own
+	errors   atomic.Int64  // failures and server errors since the last success
 	probes   atomic.Int32  // picks made on trial since it was shunned
 	proven   atomic.Bool   // it has had a success, so its estimate is more than a lower bound
 	shunned  atomic.Bool   // PeakEWMA found it much worse than another
 	ejected  atomic.Bool   // left out of the current view
 	estimate atomicTime    // peak-weighted moving average of the latency
 	heard    atomicTime    // the last answer, or the start of the wait for one
+	answered atomicTime    // the last answer
 	warming  atomicTime    // when slow start began
 	tripped  atomicTime    // the end of the ejection it has earned, or zero
 	picks    atomic.Uint64 // total
@@ -42,6 +44,7 @@ type node struct {
 	previous   time.Duration // the latency reported last
 	sampled    time.Duration // when that was
 	unanswered time.Duration // spent on calls canceled since the last success
+	errorsFrom time.Duration // the start of the first attempt counted in errors
 	trippedAt  time.Duration
 	sentence   time.Duration // the length of the last ejection
 }
@@ -65,6 +68,7 @@ func (n *node) join(now time.Duration) {
 	defer n.mu.Unlock()
 	n.previous, n.unanswered, n.sentence = 0, 0, 0
 	n.streak.Store(0)
+	n.errors.Store(0)
 	n.estimate.set(0)
 	n.failRate.Store(0)
 	n.tripped.set(0)
@@ -90,8 +94,18 @@ func (n *node) stalled(now time.Duration) bool {
 	return n.waiting.Load() >= 2 && now-n.heard.get() > 2*n.estimate.get()+stallSlack
 }
 
+// unresponsive reports whether the instance itself is failing or has stalled.
+func (n *node) unresponsive(now time.Duration) bool { return n.streak.Load() > 0 || n.stalled(now) }
+
+// await counts an attempt that begins to wait for the instance.
+func (n *node) await(now time.Duration) {
+	if n.waiting.Add(1) == 1 {
+		n.heard.set(now)
+	}
+}
+
 // record takes in one outcome, and reports whether it calls for a new view.
-func (n *node) record(o Outcome, start, now time.Duration, e *Ejection) bool {
+func (n *node) record(o Outcome, start, now time.Duration, v *view) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	took := now - start
@@ -106,10 +120,13 @@ func (n *node) record(o Outcome, start, now time.Duration, e *Ejection) bool {
 		n.sample(took, now)
 	}
 	n.waiting.Add(-1)
+	if o != Failure && o != Canceled {
+		n.heard.set(now)
+		n.answered.set(now)
+	}
 	rate := n.failRate.Load()
 	switch o {
 	case Success:
-		n.heard.set(now)
 		n.unanswered = 0
 		if !n.proven.Load() {
 			n.proven.Store(true)
@@ -120,15 +137,15 @@ func (n *node) record(o Outcome, start, now time.Duration, e *Ejection) bool {
 				rate /= 2
 			}
 			n.failRate.Store(rate * 15 / 16)
+			n.errors.Store(0)
 		}
 		return n.succeed(start)
-	case Failure:
+	case Failure, ServerError:
 		n.failures.Add(1)
 		n.failed.set(now)
 		n.failRate.Store(rate + (rateScale-rate)/16)
-		return n.fail(now, e)
+		return n.blame(o, start, now, v) && n.trip(now, &v.settings.Ejection)
 	case Busy:
-		n.heard.set(now)
 		n.failRate.Store(rate + (rateScale-rate)/16)
 		return false
 	default:

@@ -111,9 +111,11 @@ func muchSlower(a, b time.Duration) bool { return b > 0 && a > 2*b+latencySlack 
 
 func cost(latency time.Duration, load float64) float64 { return float64(latency) * (load + 1) }
 
+// failsMoreThan is false if m's errors may be those of a route while o's are its
+// own. An instance that gets few calls has a low rate, whatever its state.
 func (m *member) failsMoreThan(o *member) bool {
 	rate := m.failRate.Load()
-	return rate > failingRate && rate > 2*o.failRate.Load()
+	return rate > failingRate && rate > 2*o.failRate.Load() && (m.streak.Load() > 0 || o.streak.Load() == 0)
 }
 
 // ramp is the part of its share that slow start allows the instance. Only the

@@ -1,6 +1,7 @@
 package lb
 
 import (
+	"math"
 	"time"
 
 	"github.com/virga/virga/registry"
@@ -12,8 +13,8 @@ type Outcome uint8
 const (
 	// Success means that the instance answered, even if to refuse a bad request.
 	Success Outcome = iota
-	// Failure means that it could not be reached, ran out of its own time or
-	// answered that it is unwell.
+	// Failure means that it could not be reached, did not answer in time, or
+	// answered that it takes no requests.
 	Failure
 	// Canceled means that the caller stopped waiting. That is no failure, but it
 	// does show the instance to be at least this slow.
@@ -21,6 +22,10 @@ const (
 	// Busy means that it turned the request away for lack of capacity. That makes
 	// others preferable, but never ejects it: they would get its load as well.
 	Busy
+	// ServerError means that it answered with an error of its own, such as an HTTP
+	// 500. The route may be at fault rather than the instance, so this ejects it
+	// only if the other instances do much better.
+	ServerError
 )
 
 // A Pick is one attempt on one instance. It must be released, and belongs to
@@ -31,6 +36,7 @@ type Pick struct {
 	member             *member
 	start              time.Duration
 	reported, released bool
+	paused             bool
 }
 
 // Instance returns the instance that was chosen.
@@ -39,6 +45,14 @@ func (p Pick) Instance() registry.Instance { return p.member.instance }
 // Addr returns the instance's host:port without allocating.
 func (p Pick) Addr() string { return p.member.addr }
 
+// Silence returns how long ago the instance last answered any call.
+func (p Pick) Silence() time.Duration {
+	if answered := p.member.answered.get(); answered != 0 {
+		return p.balancer.now() - answered
+	}
+	return math.MaxInt64
+}
+
 // Report records the outcome, with the time since the pick as its latency.
 // Call it when the answer begins, so that a long stream does not pass for a
 // slow instance. Only the first report counts, and none after Release.
@@ -46,10 +60,28 @@ func (p *Pick) Report(o Outcome) {
 	if p.member == nil || p.reported {
 		return
 	}
+	p.Resume()
 	p.reported = true
 	b := p.balancer
-	if p.member.record(o, p.start, b.now(), &b.view.Load().settings.Ejection) {
+	if p.member.record(o, p.start, b.now(), b.view.Load()) {
 		b.change(nil)
+	}
+}
+
+// Pause says that the attempt is not waiting for the instance, as while it sends
+// a long request. It still counts as load.
+func (p *Pick) Pause() {
+	if p.member != nil && !p.reported && !p.paused {
+		p.paused = true
+		p.member.waiting.Add(-1)
+	}
+}
+
+// Resume ends a pause, and the attempt's latency is measured from then.
+func (p *Pick) Resume() {
+	if p.paused {
+		p.paused, p.start = false, p.balancer.now()
+		p.member.await(p.start)
 	}
 }
 
@@ -60,10 +92,8 @@ func (p *Pick) Release() {
 	if p.member == nil || p.released {
 		return
 	}
-	if !p.reported {
-		p.member.waiting.Add(-1)
-	}
-	p.reported, p.released = true, true
+	p.Pause()
+	p.reported, p.released, p.paused = true, true, false
 	p.member.active.Add(-1)
 }
 
@@ -80,8 +110,6 @@ func (p Pick) Again() Pick { return p.balancer.begin(p.member, p.balancer.now())
 func (b *Balancer) begin(m *member, now time.Duration) Pick {
 	m.picks.Add(1)
 	m.active.Add(1)
-	if m.waiting.Add(1) == 1 {
-		m.heard.set(now)
-	}
+	m.await(now)
 	return Pick{balancer: b, member: m, start: now}
 }

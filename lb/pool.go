@@ -2,6 +2,7 @@ package lb
 
 import (
 	"cmp"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -90,17 +91,17 @@ func (p *pool) zones() [][]*member {
 func untried(tiers []*pool, tried []string, scratch *pool, now time.Duration) *pool {
 	for _, avoid := range [][]string{tried, tried[len(tried)-1:]} {
 		for _, tier := range tiers {
-			left, clean := scratch.members[:0], false
+			left, least := scratch.members[:0], math.MaxInt
 			for _, m := range tier.members {
 				if slices.Contains(avoid, m.addr) {
 					continue
 				}
 				// A call has few attempts, so it spends none on an instance that has
 				// stalled or whose last call failed, while there is another.
-				switch ok := m.streak.Load() == 0 && !m.stalled(now); {
-				case ok && !clean:
-					left, clean = append(left[:0], m), true
-				case ok == clean:
+				switch risk := m.risk(now); {
+				case risk < least:
+					left, least = append(left[:0], m), risk
+				case risk == least:
 					left = append(left, m)
 				}
 			}
@@ -112,6 +113,17 @@ func untried(tiers []*pool, tried []string, scratch *pool, now time.Duration) *p
 		}
 	}
 	return tiers[0]
+}
+
+// risk ranks an instance for a retry. Lower is better.
+func (n *node) risk(now time.Duration) int {
+	switch {
+	case n.unresponsive(now):
+		return 2
+	case n.errors.Load() > 0:
+		return 1
+	}
+	return 0
 }
 
 // schedule spreads each member's turns evenly over one round, which begins with

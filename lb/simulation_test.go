@@ -124,6 +124,8 @@ func TestSickInstancesAreLeftAndTakenBack(t *testing.T) {
 		{"two of three slow", 3, 2, 300 * ms, lb.Success, 20},
 		{"one of three refusing", 3, 1, ms / 10, lb.Failure, 15},
 		{"two of three refusing", 3, 2, ms / 10, lb.Failure, 30},
+		{"one of three answering errors", 3, 1, ms / 10, lb.ServerError, 15},
+		{"two of three answering errors", 3, 2, ms / 10, lb.ServerError, 30},
 		{"one of three hanging", 3, 1, 5 * time.Second, lb.Failure, 6},
 		{"two of twenty slow", 20, 2, 300 * ms, lb.Success, 10},
 	} {

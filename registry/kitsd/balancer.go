@@ -112,6 +112,8 @@ func (t *target) serve(ctx context.Context, request any, pick *lb.Pick) (any, er
 		pick.Report(lb.Success)
 	case ctx.Err() != nil:
 		pick.Report(lb.Canceled)
+	case status != nil:
+		pick.Report(lb.ServerError)
 	default:
 		pick.Report(lb.Failure)
 	}

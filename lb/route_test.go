@@ -1,0 +1,135 @@
+package lb_test
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/virga/virga/lb"
+	"github.com/virga/virga/registry"
+)
+
+// countEjections gives the simulation a new balancer, whose ejections it counts.
+func (s *simulation) countEjections(t *testing.T, rule lb.Rule, instances int) map[int]int {
+	t.Helper()
+	counts := map[int]int{}
+	b, err := lb.New(lb.Settings{Rule: rule}, lb.Options{Hooks: lb.Hooks{
+		Ejected: func(inst registry.Instance, _ time.Duration) { counts[inst.Port]++ },
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	b.SetInstances(fleet(instances))
+	s.balancer = b
+	return counts
+}
+
+// failShare makes a share of the calls to every instance end in a server error.
+func (s *simulation) failShare(share float64) {
+	s.serve = func(int, time.Duration) (time.Duration, lb.Outcome) {
+		if s.random.Float64() < share {
+			return 5 * ms, lb.ServerError
+		}
+		return s.healthy()
+	}
+}
+
+func TestARouteThatFailsEverywhereEjectsNothing(t *testing.T) {
+	for _, rule := range []lb.Rule{lb.PeakEWMA, lb.RoundRobin} {
+		for _, instances := range []int{2, 5} {
+			for _, share := range []float64{.3, .6, .9, 1} {
+				simulate(t, instances, 100, 1, func(t *testing.T, s *simulation) {
+					ejections := s.countEjections(t, rule, instances)
+					s.run(t, time.Second)
+					s.failShare(share)
+					s.run(t, 20*time.Second)
+					within(t, fmt.Sprint("instances ejected: ", rule, instances, share), len(ejections), 0, 0)
+				})
+			}
+		}
+	}
+}
+
+func TestASlowRouteEjectsNothing(t *testing.T) {
+	simulate(t, 4, 100, 1, func(t *testing.T, s *simulation) {
+		ejections := s.countEjections(t, lb.RoundRobin, 4)
+		s.serve = func(_ int, at time.Duration) (time.Duration, lb.Outcome) {
+			if at < 15*time.Second && s.random.Float64() < .7 {
+				return 5 * time.Second, lb.Failure
+			}
+			return s.healthy()
+		}
+		s.run(t, 20*time.Second)
+		within(t, "instances ejected", len(ejections), 0, 0)
+	})
+}
+
+func TestAFailingRouteDoesNotHideASickInstance(t *testing.T) {
+	for _, c := range []struct {
+		name    string
+		took    time.Duration
+		outcome lb.Outcome
+		hurt    int // of 400 first attempts, at most
+	}{
+		{"frozen", 5 * time.Second, lb.Failure, 6},
+		{"refusing", ms / 10, lb.Failure, 15},
+	} {
+		for seed := range uint64(10) {
+			simulate(t, 2, 20, seed, func(t *testing.T, s *simulation) {
+				ejections := s.countEjections(t, lb.PeakEWMA, 2)
+				s.run(t, time.Second)
+				s.failShare(.6)
+				others := s.serve
+				s.serve = func(instance int, at time.Duration) (time.Duration, lb.Outcome) {
+					if instance == 0 {
+						return c.took, c.outcome
+					}
+					return others(instance, at)
+				}
+				within(t, c.name+": calls that met it", s.run(t, 20*time.Second).first[0], 0, c.hurt)
+				within(t, c.name+": ejections of the healthy instance", ejections[1], 0, 0)
+			})
+		}
+	}
+}
+
+func TestServerErrorsEjectAnInstanceWhoseNeighboursHaveNone(t *testing.T) {
+	for _, neighbour := range []string{"answering", "idle"} {
+		synctest.Test(t, func(t *testing.T) {
+			b := balancer(t, lb.Settings{}, fleet(2))
+			for range 5 {
+				wantEjected(t, b, "before five errors")
+				pickOf(t, b, 0).Done(lb.ServerError)
+				if neighbour == "answering" {
+					pickOf(t, b, 1).Done(lb.Success)
+				}
+			}
+			wantEjected(t, b, "beside an instance that is "+neighbour, 0)
+		})
+	}
+}
+
+func TestAPausedAttemptIsLoadButNotLatency(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := balancer(t, lb.Settings{}, fleet(1))
+		uploads := []*lb.Pick{pickOf(t, b, 0), pickOf(t, b, 0), pickOf(t, b, 0)}
+		for _, p := range uploads {
+			p.Pause()
+		}
+		time.Sleep(time.Minute)
+		if s := b.Stats()[0]; s.Active != 3 || s.Latency != 0 {
+			t.Errorf("during the pause: %+v", s)
+		}
+		uploads[2].Release()
+		for _, p := range uploads[:2] {
+			p.Resume()
+			time.Sleep(5 * ms)
+			p.Done(lb.Success)
+		}
+		time.Sleep(time.Minute)
+		if s := b.Stats()[0]; s.Active != 0 || s.Latency != 5*ms {
+			t.Errorf("afterwards: %+v", s)
+		}
+	})
+}
