@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// trialLease frees the trial slot of a call that never ends, which would
-	// otherwise hold the circuit half-open for good.
-	trialLease = time.Minute
+	// trialLease is how long a trial keeps other calls from being one. A long
+	// call must not keep a dependency that has recovered refused.
+	trialLease = 5 * time.Second
 	// reportTries bounds the yields to a judge whose queue is full. If they
 	// do not help, a slow collector is the cause, and for reportPause no call
 	// waits for it.
@@ -142,6 +142,15 @@ func (b *Breaker) admitTrial(now instant) bool {
 		b.trialEnds = now + trialLease
 	}
 	return b.claimed
+}
+
+// endTrial lets another call be a trial. The outcome of t still counts.
+func (b *Breaker) endTrial(t Ticket) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if t.generation == b.generation {
+		b.trialEnds = 0
+	}
 }
 
 // Record tells the breaker how an admitted call ended.

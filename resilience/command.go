@@ -18,6 +18,7 @@ type Fallback[T any] func(ctx context.Context, cause error) (T, error)
 type Command[T any] struct {
 	circuit *Circuit
 	prompt  bool
+	exempt  bool
 }
 
 // New returns a command that stands alone, in a [Set] of its own that keeps no
@@ -34,7 +35,18 @@ func For[T any](c *Circuit) Command[T] { return Command[T]{circuit: c} }
 // Prompt returns the command for work that is sure to return as soon as its
 // context ends. [Thread] isolation then needs no goroutine to keep the caller
 // from waiting, and runs the work on the caller's if the pool has a slot free.
-func (c Command[T]) Prompt() Command[T] { return Command[T]{c.circuit, true} }
+func (c Command[T]) Prompt() Command[T] {
+	c.prompt = true
+	return c
+}
+
+// Exempt returns the command for work that the failures which opened the circuit
+// say nothing about. Where the breaker would refuse the call, it runs and is not
+// counted. A circuit that is forced open still refuses it.
+func (c Command[T]) Exempt() Command[T] {
+	c.exempt = true
+	return c
+}
 
 // Circuit returns the command's shared state.
 func (c Command[T]) Circuit() *Circuit { return c.circuit }
@@ -90,7 +102,7 @@ func (c *call[T]) dispose() {
 
 func (c *call[T]) do(ctx context.Context, command Command[T], fallback Fallback[T]) (value T, err error) {
 	circuit := command.circuit
-	ctx, c.prompt = circuit.begin(ctx), command.prompt
+	ctx, c.prompt, c.exempt = circuit.begin(ctx), command.prompt, command.exempt
 	c.caller, c.circuit, c.plan, c.work, c.start = ctx, circuit, circuit.plan.Load(), c, clock()
 	c.execute()
 

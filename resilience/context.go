@@ -13,6 +13,7 @@ import (
 // outlive its deadline.
 type workContext struct {
 	lazyctx.Context
+	execution *execution
 
 	mu       sync.Mutex
 	deadline instant // 0 if there is none

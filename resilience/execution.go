@@ -28,7 +28,9 @@ type execution struct {
 	alarm   *alarm
 	work    work
 	prompt  bool // the work returns once ctx has ended
+	exempt  bool // an open circuit does not refuse it
 
+	slot        atomic.Int32  // slotHeld, slotYielded or slotReturned
 	queued      *list.Element // guarded by the pool's lock
 	concurrency atomic.Int64  // of the command, as the work began
 	settled     atomic.Bool
@@ -75,11 +77,11 @@ func (e *execution) execute() {
 		return
 	}
 	var ok bool
-	if e.ticket, ok = c.breaker.allow(e.start); !ok {
+	if e.ticket, ok = c.breaker.allow(e.start); !ok && (!e.exempt || *p.Breaker.ForceOpen) {
 		e.outcome, e.cause = ShortCircuited, ErrOpen
 		return
 	}
-	e.ctx.Parent = e.caller
+	e.ctx.Parent, e.ctx.execution = e.caller, e
 	switch {
 	case p.detached:
 		e.ctx.Parent = context.WithoutCancel(e.caller)
@@ -108,7 +110,7 @@ func (e *execution) runInline(n int64) {
 	var err error
 	// Deferred, so that the call is accounted for after runtime.Goexit too.
 	defer func() {
-		e.circuit.running.Add(-1)
+		e.returnSlot()
 		if e.settle() {
 			e.returned, e.err = true, err
 			e.disarm()
@@ -164,7 +166,7 @@ func (e *execution) serve(free func(exiting bool)) {
 	}
 	defer func() {
 		stop()
-		e.circuit.running.Add(-1)
+		e.returnSlot()
 		if !e.settle() {
 			e.discard(err)
 			e.ctx.release()

@@ -13,7 +13,7 @@ import (
 	"github.com/virga/virga/internal/names"
 )
 
-// maxCommands bounds a Set, since neither it nor hystrix-go forgets a name.
+// maxCommands bounds a Set, since hystrix-go never forgets a name.
 const maxCommands = 10_000
 
 // Set owns named commands, their pools and collapsers, and one configuration
@@ -102,6 +102,33 @@ func (s *Set) define(spec Spec) (*Circuit, error) {
 	c.spec = spec
 	s.configure(c)
 	return c, nil
+}
+
+// Remove takes a command out of the Set, with its pool unless another command
+// uses that. Calls on c still work, but no longer follow the configuration or show
+// in statistics. hystrix-go keeps its own circuit.
+func (s *Set) Remove(c *Circuit) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := circuitKey{c.group, c.name}
+	if s.circuits[key] != c {
+		return
+	}
+	delete(s.circuits, key)
+	if c.breaker.circuitName == s.options.CircuitPrefix+c.name {
+		delete(s.taken, c.name)
+	}
+	p := c.plan.Load().pool
+	if p == nil {
+		return
+	}
+	for _, other := range s.circuits {
+		if other.plan.Load().pool == p {
+			return
+		}
+	}
+	delete(s.pools, names.FoldCommand(p.name))
+	p.close()
 }
 
 func (s *Set) configure(c *Circuit) {
