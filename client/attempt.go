@@ -52,11 +52,8 @@ func (r *run) prepare(ctx context.Context, pick lb.Pick, hedge bool) *attempt {
 		a.req = shallowCopy(r.request)
 	}
 
-	secure, u := pick.Instance().Secure || *r.config.Secure || r.insistsOnTLS, a.req.URL
-	u.Scheme, u.Host, u.User = "http", a.Instance, nil
-	if secure {
-		u.Scheme = "https"
-	}
+	secure, u := r.secure(pick), a.req.URL
+	u.Scheme, u.Host, u.User = scheme(secure), a.Instance, nil
 	if base := r.config.base; base != nil && a.req.Host == "" {
 		a.req.Host = base.Host // as written, without a default port
 	}
@@ -75,24 +72,49 @@ func (r *run) prepare(ctx context.Context, pick lb.Pick, hedge bool) *attempt {
 	*x = exchange{
 		request: a.req, start: a.Start,
 		connect: r.config.ConnectTimeout, read: r.config.ReadTimeout,
-		brief:    r.front == typedFront,
-		patience: [...]patience{rawFront: waitForStreams, forwardFront: waitForAnyBody, typedFront: waitForNoBody}[r.front],
+		brief: r.front == typedFront,
 	}
-	if x.streamed, a.err = r.takeBody(a.req); x.streamed {
-		a.upload = &upload{body: a.req.Body, length: a.req.ContentLength, given: a.req.GetBody != nil}
-		a.req.Body, a.req.GetBody = a.upload, nil
-		if r.openEnded {
-			a.upload.command = ctx
-			if deadline, ok := ctx.Deadline(); ok {
-				// With the command's clock stopped, this is what ends a stalled upload.
-				x.read = min(x.read, deadline.Sub(a.Start)+deadlineMargin)
-			}
-		}
+	a.err = r.takeBody(a.req)
+	if r.openEnded && a.err == nil {
+		a.prepareUpload(secure)
 	}
 	if start := r.service.client.hooks.AttemptStart; start != nil {
 		a.ctx = start(ctx, a.Attempt, a.req.Header)
 	}
 	return a
+}
+
+// prepareUpload is the part of prepare for a body that is streamed.
+func (a *attempt) prepareUpload(secure bool) {
+	r, x, ctx, pick := a.run, &a.exchange, a.ctx, a.pick
+	repeatable := a.req.GetBody != nil
+	a.upload = &upload{
+		ctx: ctx, pick: &a.pick, body: a.req.Body, length: a.req.ContentLength,
+		fromSender: !repeatable, given: repeatable,
+		// Only HTTP/2 turns down a request that has been written, and only TLS has it.
+		keeping: secure && !repeatable,
+		// A timeout that the user chose bounds a call that has its whole body at hand.
+		pauseUntilAnswer: !repeatable || r.circuit.Settings().Timeout == r.config.CallTimeout(),
+	}
+	a.req.Body, a.req.GetBody = a.upload, nil
+	x.streamed = true
+	x.stopped = func(ctx context.Context) bool { return r.config.prober.stopped(ctx, pick, secure) }
+	if deadline, ok := ctx.Deadline(); ok {
+		// With the command's clock stopped, this is what ends a stalled upload.
+		x.read = min(x.read, deadline.Sub(a.Start)+deadlineMargin)
+	}
+}
+
+// secure reports whether the instance of pick is called over TLS.
+func (r *run) secure(pick lb.Pick) bool {
+	return pick.Instance().Secure || *r.config.Secure || r.insistsOnTLS
+}
+
+func scheme(secure bool) string {
+	if secure {
+		return "https"
+	}
+	return "http"
 }
 
 // nowAfter is time.Now at half the cost, since it reads only the monotonic clock.
@@ -136,12 +158,8 @@ func (a *attempt) send() {
 	if a.response != nil {
 		a.response.Request = a.req
 	}
-	if a.Outcome == Answered && a.Status < http.StatusInternalServerError {
-		if r.config.Hedge.Enabled {
-			r.service.latencies.add(a.Duration, r.config.Hedge)
-		} else {
-			r.service.latestAnswer.Store(int64(max(a.Duration, 1)))
-		}
+	if r.config.Hedge.Enabled && a.Outcome == Answered && a.Status < http.StatusInternalServerError {
+		r.service.latencies.add(a.Duration, r.config.Hedge)
 	}
 	r.attemptEnded(a.Attempt)
 	if end := r.service.client.hooks.AttemptEnd; end != nil {

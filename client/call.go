@@ -40,6 +40,7 @@ func (c *call) begin(ctx context.Context, m *method, httpMethod, path string, li
 	c.Service, c.Command, c.Group = s.name, m.name, m.group
 	c.run.call = c
 	s.calls.Add(1)
+	s.inFlight.Add(1)
 	ctx = c.announce(ctx, s.client, httpMethod, path)
 	if s.client.closed.Load() {
 		return ctx, ErrClosed
@@ -162,6 +163,7 @@ func (c *call) end(ctx context.Context, err error) error {
 		err = failure
 	}
 	c.report(ctx, failure)
+	c.service.inFlight.Add(-1)
 	return err
 }
 

@@ -120,7 +120,7 @@ func (c *Client) Close() {
 // [net/http.Client.CloseIdleConnections] calls it.
 func (c *Client) CloseIdleConnections() {
 	for _, s := range c.all() {
-		s.config.Load().transport.closeIdle()
+		s.config.Load().closeIdle()
 	}
 }
 

@@ -51,8 +51,8 @@ const (
 // allowed, and returns the last. Its response, if any, is the caller's to close.
 func (r *run) execute(ctx context.Context) (*attempt, error) {
 	r.hasBody = hasBody(r.request)
-	// A forwarded body that is not in memory comes at its sender's pace.
-	r.openEnded = openEnded(r.request) || r.hasBody && r.front == forwardFront && r.request.GetBody == nil
+	// A body that is not in memory comes at its sender's pace.
+	r.openEnded = openEnded(r.request) || r.hasBody && r.request.GetBody == nil
 	defer func() {
 		if r.body != nil {
 			_ = r.body.Close()
@@ -164,7 +164,7 @@ func unavailable(status int) bool {
 // that has been discarded, and any backoff is over.
 func (r *run) beforeRetry(ctx context.Context, last *attempt, stay bool, n int) (pick lb.Pick, ok bool, err error) {
 	oneShot := r.hasBody && r.request.GetBody == nil
-	if oneShot && last.upload.begun() {
+	if oneShot && !last.upload.reclaimable() {
 		return pick, false, nil
 	}
 	if stay {
@@ -265,15 +265,16 @@ func (r *run) grant(ctx context.Context, now time.Time) time.Duration {
 	return limit
 }
 
-// takeBody returns the body for the next attempt, and whether it is streamed.
-func (r *run) takeBody(req *http.Request) (streamed bool, err error) {
+// takeBody gives req the body for the next attempt.
+func (r *run) takeBody(req *http.Request) (err error) {
 	if !r.hasBody {
-		return false, nil
+		return nil
 	}
-	if req.Body, r.body = r.body, nil; req.Body == nil {
+	req.Body, r.body = r.body, nil
+	if req.Body == nil {
 		if req.Body, err = r.request.GetBody(); err != nil {
-			return false, fmt.Errorf("%w: %w", ErrRequestBody, err)
+			return fmt.Errorf("%w: %w", ErrRequestBody, err)
 		}
 	}
-	return r.openEnded || r.request.GetBody == nil, nil
+	return nil
 }

@@ -218,7 +218,7 @@ func TestClientErrorsLeaveTheBreakerClosed(t *testing.T) {
 		c := newCaller(t, client.Service{Servers: []string{inst.addr}, Retry: &client.Retry{}}, client.Options{})
 		statuses := []int{400, 404, 409}
 		if front == "forward" {
-			statuses = append(statuses, 500)
+			statuses = append(statuses, 500, 502, 503, 504)
 		}
 		for i := range 100 {
 			status.Store(int64(statuses[i%len(statuses)]))
@@ -229,12 +229,14 @@ func TestClientErrorsLeaveTheBreakerClosed(t *testing.T) {
 
 		status.Store(503)
 		c.via(front, "GET", nil).want(t, 503, "why")
+		if front == "forward" {
+			inst.Close() // no answer of the backend counts there
+		}
 		var got result
 		testkit.Eventually(t, "the circuit to open", func() bool {
 			got = c.via(front, "GET", nil)
-			return got.err != nil
+			return errors.Is(got.err, resilience.ErrOpen)
 		})
-		got.wantErr(t, resilience.ErrOpen)
 		if e, _ := errors.AsType[*client.Error](got.err); e.Breaker != resilience.Open || e.StatusCode() != 503 {
 			t.Errorf("error = %v", e)
 		}

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// gatherFor is how long a body of unknown length has to turn out small. It is
-// also by how much a true stream starts late.
+// gatherFor is how long a body that is not in memory has to turn out small and
+// quick. It is also by how much a true stream starts late.
 const gatherFor = 50 * time.Millisecond
 
 // holdBody makes a small body of a stated length replayable, by reading it into
@@ -40,12 +40,13 @@ func setBody(req *http.Request, content []byte) {
 	req.Body, _ = req.GetBody()
 }
 
-// gatherBody holds a body of unknown length in memory if it is small and comes at
-// once, as most do: many clients send everything in chunks. The request then has
-// a deadline and retries like any other. Otherwise it stays an upload, which
+// gatherBody holds a body in memory if it is small and comes at once, as most do,
+// even of unknown length: many clients send everything in chunks. The request then
+// has a deadline and retries like any other. Otherwise it stays an upload, which
 // begins with what has been read.
 func gatherBody(ctx context.Context, req *http.Request) {
-	if !hasBody(req) || req.ContentLength > 0 || len(req.Trailer) > 0 || len(req.Header["Expect"]) > 0 {
+	stated := req.ContentLength
+	if !hasBody(req) || stated > smallBody || stated > 0 && req.GetBody != nil || len(req.Trailer) > 0 || len(req.Header["Expect"]) > 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, gatherFor)
@@ -61,7 +62,8 @@ func gatherBody(ctx context.Context, req *http.Request) {
 			return
 		}
 	}
-	if ahead.err == io.EOF && len(ahead.held) <= smallBody { //nolint:errorlint // a wrapped EOF is a failure
+	size := int64(len(ahead.held))
+	if ahead.err == io.EOF && size <= smallBody && (stated <= 0 || size == stated) { //nolint:errorlint // a wrapped EOF is a failure
 		_ = ahead.Close()
 		setBody(req, ahead.held)
 	}

@@ -19,7 +19,7 @@ var errOvertaken = errors.New("another attempt answered first")
 // is to be no hedge.
 func (r *run) hedgeDelay(ctx context.Context, safe bool) time.Duration {
 	switch {
-	case !safe, r.unsentOnly, r.openEnded, r.hasBody && r.request.GetBody == nil, len(r.request.Header["Upgrade"]) > 0:
+	case !safe, r.unsentOnly, r.openEnded, len(r.request.Header["Upgrade"]) > 0:
 		return 0
 	case r.config.Hedge.Enabled:
 		return cmp.Or(r.config.Hedge.Delay, r.service.latencies.percentile())
@@ -30,42 +30,49 @@ func (r *run) hedgeDelay(ctx context.Context, safe bool) time.Duration {
 // earlyRetryDelay is for a call whose caller's deadline comes before, or hardly
 // after, the read timeout, as it does in any service that is called with the
 // same timeouts as its own. A retry after that timeout would be too late, and a
-// frozen instance would cost the call. So the retry is made at half time, beside
-// the first attempt, which may yet be merely slow.
+// frozen instance would cost the call. So from this delay on the instance is
+// probed, in time to make the retry at about half of the deadline if it has stopped.
 func (r *run) earlyRetryDelay(ctx context.Context) time.Duration {
 	theirs, bounded := r.caller.Deadline()
-	if !bounded || r.detached || r.config.Retry.NextInstance == 0 {
+	if !bounded || r.detached || r.config.Retry.NextInstance == 0 || len(r.config.instances) == 1 {
 		return 0
 	}
 	left, read := theirs.Sub(r.Start), r.config.ReadTimeout
 	if ours, _ := ctx.Deadline(); ours.Before(theirs) || left > read+read/4 {
 		return 0 // the command's own timeout ends the call, or there is time
 	}
-	return left / 2
+	return max(left/2-probeTime, left/4)
 }
 
-// answersWithin reports whether the latest good answer was that quick. If not,
-// the service may be slow as a whole, and a second attempt would only load it.
-func (s *service) answersWithin(limit time.Duration) bool {
-	took := time.Duration(s.latestAnswer.Load())
-	return took > 0 && took < limit
+// awaitStop waits until the instance of pick stops answering altogether. It
+// reports false if ctx ends first.
+func (r *run) awaitStop(ctx context.Context, pick lb.Pick) bool {
+	for ctx.Err() == nil {
+		if r.config.prober.stopped(ctx, pick, r.secure(pick)) {
+			return true
+		}
+	}
+	return false
 }
 
 // race makes the first attempt and, if that takes longer than delay, a second
-// beside it. It returns the better, having discarded the other. The first runs
-// on the calling goroutine, so a call that needs no hedge starts none.
+// beside it: at once with hedging, and otherwise only if the instance has stopped.
+// It returns the better, having discarded the other. The first runs on the calling
+// goroutine, so a call that needs no second starts none.
 func (r *run) race(ctx context.Context, pick lb.Pick, delay time.Duration) *attempt {
 	v := &rivalry{run: r}
+	v.firstRunning.Parent = context.Background()
 	v.first = r.prepareRival(ctx, pick, false)
 	v.hedging.Add(1)
 	timer := time.AfterFunc(delay, func() {
 		defer v.hedging.Done()
-		if r.config.Hedge.Enabled || r.service.answersWithin(delay) {
+		if r.config.Hedge.Enabled || r.awaitStop(&v.firstRunning, pick) {
 			v.hedge(ctx)
 		}
 	})
 	v.send(v.first)
 	if !timer.Stop() {
+		v.firstRunning.Cancel(context.Canceled)
 		v.hedging.Wait()
 	}
 
@@ -83,9 +90,10 @@ func (r *run) race(ctx context.Context, pick lb.Pick, delay time.Duration) *atte
 
 // A rivalry is the state of a race.
 type rivalry struct {
-	run     *run
-	first   *attempt
-	hedging sync.WaitGroup
+	run          *run
+	first        *attempt
+	firstRunning lazyctx.Context // ends with the first attempt
+	hedging      sync.WaitGroup
 
 	mu             sync.Mutex
 	over           bool // the first has ended, so no hedge may start

@@ -27,6 +27,10 @@ type Hooks struct {
 	// AttemptEnd may come after CallEnd, if the command timed out.
 	AttemptEnd func(ctx context.Context, attempt Attempt)
 
+	// ServiceGone comes when the Client has forgotten a service that has left the
+	// registry and is no longer called.
+	ServiceGone func(service string)
+
 	// Balancer is given to the balancer of every service.
 	Balancer lb.Hooks
 }

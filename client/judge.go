@@ -75,7 +75,7 @@ func (a *attempt) judgeAnswer() lb.Outcome {
 	case a.hurried():
 		return lb.Canceled
 	case a.Status >= http.StatusInternalServerError:
-		return lb.Failure
+		return lb.ServerError
 	}
 	return lb.Success
 }

@@ -13,8 +13,6 @@ import (
 
 const (
 	maxServices = 10_000
-	// An empty service that nothing has called for this long is forgotten.
-	serviceIdle = 10 * time.Minute
 
 	// For this long after the registry denied a name, it is not asked again.
 	absentFor = 250 * time.Millisecond
@@ -141,7 +139,7 @@ func (c *Client) add(key serviceKey, loose bool) (*service, error) {
 	if s := c.spelt[names.Fold(key.name)]; s != nil && loose {
 		return s, nil
 	}
-	c.forgetUnused()
+	c.forgetIdle()
 	if len(c.services) >= maxServices {
 		return nil, fmt.Errorf("a client holds at most %d services", maxServices)
 	}
@@ -157,26 +155,4 @@ func (c *Client) add(key serviceKey, loose bool) (*service, error) {
 	}
 	c.services[key] = s
 	return s, nil
-}
-
-// forgetUnused drops the services that have left the registry, and the fixed
-// addresses of routes that are gone. c.changing is held.
-func (c *Client) forgetUnused() {
-	now := time.Now()
-	if now.Sub(c.swept) < time.Minute {
-		return
-	}
-	c.swept = now
-	for key, s := range c.services {
-		gone := key.url != "" || len(s.balancer.Stats()) == 0
-		if gone && len(s.methods) == 0 && s.budget.idle(now) > serviceIdle {
-			c.mu.Lock()
-			if folded := names.Fold(key.name); c.spelt[folded] == s {
-				delete(c.spelt, folded)
-			}
-			delete(c.services, key)
-			c.mu.Unlock()
-			s.close()
-		}
-	}
 }

@@ -20,9 +20,10 @@ import (
 // The call runs in a command named after the service, until it has the
 // response's headers. A status from 500, other than an overloaded instance's
 // refusal, counts against the breaker and one from 400 does not count, but
-// either is a response, not an error. From then on the request's context
-// governs the body, which must be closed. One of a stated length also fails if
-// it stalls for the read timeout.
+// either is a response, not an error. An open circuit refuses only the routes
+// whose latest call failed. After the headers, the request's context governs the
+// body, which must be closed. One of a stated length also fails if it stalls for
+// the read timeout.
 func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.URL == nil {
 		return nil, c.turnAway(req, "", errors.New("the request has no URL"))
@@ -70,10 +71,8 @@ type Route struct {
 //
 // It differs from [Client.RoundTrip] in that the URL gives only the path and
 // the query, which are sent as they are; Host is kept if set; no header is
-// added but the deadline; the command runs on the calling goroutine; of the
-// statuses only 502, 503 and 504 count against the breaker (an overload refusal
-// aside), and the deadline of req's context never does; and no timeout applies
-// to the response's body.
+// added but the deadline; the command runs on the calling goroutine; and neither
+// a status nor the deadline of req's context counts against the breaker.
 //
 // A request body of up to 64 KiB and of known length is held in memory, so that it
 // can be sent again. The response's Request has the URL that was used, with the
@@ -140,6 +139,8 @@ type streamedCall struct {
 	// claimed is set by whoever takes on the closing of the request's body: the
 	// work if it starts, or else the caller.
 	claimed atomic.Bool
+	// failing means that the latest call of its route failed.
+	failing bool
 }
 
 // How the work tells the breaker of a status, without it becoming an error.
@@ -171,7 +172,12 @@ func (m *method) stream(req *http.Request, f front, route Route) (*http.Response
 	r.unsentOnly = route.NoRetry
 	r.adopt(req, f)
 
-	a, release, err := commandFor[*attempt](c, !hasBody(req)).Hold(ctx, sc.work, nil, (*attempt).discard)
+	command := commandFor[*attempt](c, !hasBody(req))
+	sc.failing = m.failing.contains(&c.Call)
+	if !sc.failing {
+		command = command.Exempt()
+	}
+	a, release, err := command.Hold(ctx, sc.work, nil, (*attempt).discard)
 	if sc.claimed.CompareAndSwap(false, true) {
 		closeBody(req)
 	}
@@ -207,20 +213,30 @@ func (sc *streamedCall) work(ctx context.Context) (*attempt, error) {
 	if !sc.claimed.CompareAndSwap(false, true) {
 		return nil, context.Canceled
 	}
-	a, err := sc.call.run.execute(ctx)
+	c := &sc.call
+	forwarded := c.run.front == forwardFront
+	a, err := c.run.execute(ctx)
 	switch {
 	case err != nil && callersFault(err):
 		return nil, resilience.BadRequest(err)
-	case sc.call.run.front == forwardFront && errors.Is(err, context.DeadlineExceeded) && sc.call.callerGone():
-		// A proxy's client is a stranger, whose haste must not open the circuit.
+	case forwarded && errors.Is(err, context.DeadlineExceeded) && c.callerGone():
+		// A proxy's client is not trusted, and its deadline must not open the circuit.
 		return nil, resilience.BadRequest(ErrTimeout)
 	case err != nil:
+		if !errors.Is(err, context.Canceled) {
+			c.method.failing.add(&c.Call)
+		}
 		return nil, err
 	case a.hurried(), overloaded(a.response):
 		return a, errNeutralStatus
-	case unavailable(a.Status), a.Status >= http.StatusInternalServerError && sc.call.run.front != forwardFront:
+	case a.Status >= http.StatusInternalServerError && !forwarded:
+		c.method.failing.add(&c.Call)
 		return a, errFailingStatus
-	case a.Status >= http.StatusBadRequest && a.Status < http.StatusInternalServerError:
+	}
+	if sc.failing {
+		c.method.failing.remove(&c.Call)
+	}
+	if a.Status >= http.StatusBadRequest && a.Status < http.StatusInternalServerError {
 		return a, errNeutralStatus
 	}
 	return a, nil

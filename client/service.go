@@ -20,12 +20,15 @@ type service struct {
 	balancer  *lb.Balancer
 	budget    budget
 	latencies latencies
-	// latestAnswer is how long the latest good answer took, or zero before any.
-	latestAnswer atomic.Int64
 
 	raw, forward method
 	methods      map[string]*method // typed; guarded by client.changing
 
+	departure   *time.Timer   // runs while the registry lists no instance
+	departed    atomic.Bool   // the registry lists none
+	callsBefore atomic.Uint64 // calls, when departure was last set
+
+	inFlight                                 atomic.Int64
 	calls, failures, retries, hedges, denied atomic.Uint64
 }
 
@@ -35,6 +38,7 @@ type config struct {
 	profile
 	pool         poolSettings
 	transport    transport
+	prober       *prober
 	subscription *registry.Subscription // nil unless the instances are discovered
 }
 
@@ -42,6 +46,8 @@ type config struct {
 func newService(c *Client, key serviceKey) (s *service, err error) {
 	s = &service{client: c, name: key.name, key: key, methods: map[string]*method{}}
 	s.budget.epoch = time.Now()
+	s.departure = time.AfterFunc(departedFor, s.forgetIfUnused)
+	s.departure.Stop()
 	s.raw.service, s.raw.name, s.raw.group = s, s.name, s.name
 	// Zuul's group, so that its pool settings apply.
 	s.forward.service, s.forward.name, s.forward.group = s, s.name, "RibbonCommand"
@@ -77,16 +83,16 @@ func (s *service) configure(p *plan) {
 
 	next.pool = poolSettings{next.ConnectTimeout, next.IdleTimeout, next.MaxConnections, next.tls}
 	if old != nil && old.pool.equal(next.pool) {
-		next.transport = old.transport
+		next.transport, next.prober = old.transport, old.prober
 	} else {
-		next.transport = newTransport(next.pool)
+		next.transport, next.prober = newTransport(next.pool), newProber(next.pool)
 	}
 	_ = s.balancer.Update(*next.Balancer) // validated with the plan
 	s.follow(old, next)
 
 	s.config.Store(next)
 	if old != nil && old.transport != next.transport {
-		old.transport.closeIdle()
+		old.closeIdle()
 	}
 	for _, m := range s.methods {
 		_, _ = m.bind(next, 0) // fails only for a new name or invalid settings
@@ -100,7 +106,7 @@ func (s *service) follow(old, next *config) {
 	}
 	if discovery := s.client.discovery; discovery != nil && !next.listed {
 		if next.subscription == nil {
-			next.subscription = discovery.Subscribe(s.name, s.balancer.SetInstances)
+			next.subscription = discovery.Subscribe(s.name, s.discovered)
 		}
 		return
 	}
@@ -120,5 +126,11 @@ func (s *service) close() {
 	if config.subscription != nil {
 		config.subscription.Close()
 	}
-	config.transport.closeIdle()
+	s.departure.Stop()
+	config.closeIdle()
+}
+
+func (c *config) closeIdle() {
+	c.transport.closeIdle()
+	c.prober.transport.closeIdle()
 }

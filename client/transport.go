@@ -22,8 +22,8 @@ type transport interface {
 	// errReadTimeout, even if the response has just come. A request that HTTP
 	// cannot carry gives an error that wraps errInvalidRequest.
 	//
-	// With an error, sent is false only if no byte of the request can have
-	// reached the instance. A request that may have is sent again only if its
+	// With an error, sent is false only if no byte of the request can have reached
+	// the instance, or HTTP/2 says that it did not accept it. A request that may have is sent again only if its
 	// method is safe and it met a stale connection.
 	roundTrip(ctx context.Context, x *exchange) (resp *http.Response, sent bool, err error)
 
@@ -43,9 +43,11 @@ type exchange struct {
 	// The read limit then stops during each read, and starts afresh after it. The
 	// body is closed when ctx ends, to wake a blocked read.
 	streamed bool
-	// patience says for which response bodies the read limit also bounds each read.
-	patience patience
-	// brief means that of the headers of a 2xx, only [exchange.contentType] is wanted.
+	// stopped, if set, reports whether the instance has stopped. It cuts short the
+	// extra time that the instance gets to read a streamed body.
+	stopped func(context.Context) bool
+	// brief means that the response is no stream, and that of the headers of a 2xx
+	// only [exchange.contentType] is wanted.
 	brief bool
 
 	// done is set by a transport that is through with the request once it returns.
@@ -56,18 +58,9 @@ type exchange struct {
 	body     connBody
 }
 
-type patience uint8
-
-const (
-	waitForAnyBody patience = iota
-	waitForStreams          // those of unknown length
-	waitForNoBody
-)
-
-// bounds reports whether the read limit applies to each read of resp's body.
-func (x *exchange) bounds(resp *http.Response) bool {
-	return x.patience == waitForNoBody || x.patience == waitForStreams && resp.ContentLength >= 0
-}
+// bounds reports whether the read limit applies to each read of resp's body. A
+// body of unknown length may be a stream, which can be silent for any time.
+func (x *exchange) bounds(resp *http.Response) bool { return x.brief || resp.ContentLength >= 0 }
 
 func (x *exchange) contentType(resp *http.Response) string {
 	if resp.Header == nil {

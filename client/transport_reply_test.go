@@ -201,13 +201,12 @@ func TestTransportReadLimit(t *testing.T) {
 	}
 	for _, c := range []struct {
 		name, first, rest string
-		patience          patience
+		brief             bool
 		want              error
 	}{
-		{"length, bounded", halfOfLength, "", waitForStreams, errReadTimeout},
-		{"stream, bounded", halfOfStream, "", waitForNoBody, errReadTimeout},
-		{"length, unbounded", halfOfLength, "b", waitForAnyBody, nil},
-		{"stream, unbounded", halfOfStream, "0\r\n\r\n", waitForStreams, nil},
+		{"length, bounded", halfOfLength, "", false, errReadTimeout},
+		{"stream, bounded", halfOfStream, "", true, errReadTimeout},
+		{"stream, unbounded", halfOfStream, "0\r\n\r\n", false, nil},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			eachTransport(t, func(r *rig) {
@@ -221,7 +220,7 @@ func TestTransportReadLimit(t *testing.T) {
 				// A busy machine may miss the limit for the headers too.
 				for try := 0; ; try++ {
 					x := r.exchange("GET", "")
-					x.read, x.patience = limit, c.patience
+					x.read, x.brief = limit, c.brief
 					e := r.do(x)
 					if e.err == nil && errors.Is(e.bodyErr, c.want) {
 						return

@@ -51,10 +51,10 @@ func (t stdTransport) roundTrip(ctx context.Context, x *exchange) (*http.Respons
 	ctx, w.cancel = context.WithCancelCause(ctx)
 	w.trace.GetConn, w.trace.GotConn = w.getConn, w.gotConn
 	w.req = *x.request.WithContext(httptrace.WithClientTrace(ctx, &w.trace))
-	forbidReplay(&w.req)
+	w.forbidReplay()
 	if x.streamed {
 		body := w.req.Body
-		w.req.Body = watchedUpload{body, w}
+		w.req.Body, w.req.GetBody = watchedUpload{body, w}, w.refuseReplay
 		context.AfterFunc(ctx, func() { _ = body.Close() })
 	}
 	w.mu.Lock()
@@ -82,18 +82,30 @@ func (t stdTransport) roundTrip(ctx context.Context, x *exchange) (*http.Respons
 
 // forbidReplay keeps net/http from sending an unsafe request twice, which it
 // does on its own if it finds one of two headers under its canonical name.
-func forbidReplay(req *http.Request) {
+func (w *watch) forbidReplay() {
+	req := &w.req
 	for _, name := range [...]string{"Idempotency-Key", "X-Idempotency-Key"} {
 		values, ok := req.Header[name]
-		if !ok {
-			continue
-		}
-		if req.GetBody = nil; !hasBody(req) {
+		switch {
+		case !ok:
+		case hasBody(req):
+			req.GetBody = w.refuseReplay
+		default:
 			req.Header = maps.Clone(req.Header)
 			delete(req.Header, name)
 			req.Header[strings.ToLower(name)] = values
 		}
 	}
+}
+
+var errConnectionEnded = errors.New("the instance ended the connection")
+
+// refuseReplay is the GetBody of a request that net/http must not send again.
+func (w *watch) refuseReplay() (io.ReadCloser, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.startOver()
+	return nil, errConnectionEnded
 }
 
 // A countingConn shows whether a failed request had begun to leave.
@@ -129,7 +141,11 @@ type watch struct {
 	expired error
 	conn    *countingConn
 	before  int64 // what conn had written when it was taken
-	sent    bool
+	sent    bool  // on an earlier connection
+	stream  bool  // an HTTP/2 stream has the request
+	// drained is when the instance will have read what has been written of a
+	// streamed body, at the slowest rate allowed.
+	drained time.Time
 }
 
 type stage uint8
@@ -145,7 +161,13 @@ func (w *watch) getConn(string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.stage = max(w.stage, connecting)
+	w.startOver()
 }
+
+// startOver notes that net/http is about to try the request again, if it has tried
+// before. In HTTP/2 it does so only for a stream that the server did not accept,
+// as after GOAWAY. w.mu is held.
+func (w *watch) startOver() { w.stream = false }
 
 // gotConn is called again if net/http replaces a stale connection.
 func (w *watch) gotConn(info httptrace.GotConnInfo) {
@@ -159,7 +181,7 @@ func (w *watch) gotConn(info httptrace.GotConnInfo) {
 	if counted, ok := conn.(*countingConn); ok && !multiplexed {
 		w.conn, w.before = counted, counted.written.Load()
 	} else {
-		w.sent = true
+		w.stream = true
 	}
 	if w.stage < waiting {
 		w.stage = waiting
@@ -168,7 +190,7 @@ func (w *watch) gotConn(info httptrace.GotConnInfo) {
 }
 
 func (w *watch) maybeSent() bool {
-	return w.sent || w.conn != nil && w.conn.written.Load() != w.before
+	return w.sent || w.stream || w.conn != nil && w.conn.written.Load() != w.before
 }
 
 // setDue sets the clock, or with a zero time stops it. w.mu is held.
@@ -176,7 +198,7 @@ func (w *watch) setDue(due time.Time) {
 	if w.due = due; due.IsZero() {
 		w.timer.Stop()
 	} else {
-		w.timer.Reset(time.Until(due))
+		w.timer.Reset(min(time.Until(due), w.read))
 	}
 }
 
@@ -190,10 +212,23 @@ func (w *watch) check() error {
 	return w.expired
 }
 
+// expire runs when the limit has passed, or earlier when the instance has kept
+// silent for the read limit but still has time to read an upload.
 func (w *watch) expire() {
 	w.mu.Lock()
-	err := w.check()
+	due, err := w.due, w.check()
 	w.mu.Unlock()
+	if err == nil && !due.IsZero() {
+		stopped := w.stopped != nil && w.stopped(w.req.Context())
+		w.mu.Lock()
+		if w.due.Equal(due) {
+			if stopped {
+				due = time.Now()
+			}
+			w.setDue(due)
+		}
+		w.mu.Unlock()
+	}
 	if err != nil {
 		w.cancel(err)
 	}
@@ -263,8 +298,28 @@ type watchedUpload struct {
 	watch *watch
 }
 
+// Socket buffers and proxies take in much of a body long before the instance reads
+// it, and nothing shows when it has. So the read limit starts only when an instance
+// that reads drainStep bytes in each read limit, or in each maxDrainTime, would be
+// through with what has been written, or with the last maxBuffered of it.
+const (
+	drainStep    = 256 << 10
+	maxDrainTime = 5 * time.Second
+	maxBuffered  = 10 << 20 // Linux's largest send and receive buffers, by default
+)
+
 func (u watchedUpload) Read(p []byte) (int, error) {
-	_ = u.watch.clock(waiting, false)
-	defer u.watch.clock(waiting, true) //nolint:errcheck // roundTrip reports the timeout
-	return u.ReadCloser.Read(p)
+	w := u.watch
+	_ = w.clock(waiting, false)
+	n, err := u.ReadCloser.Read(p)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.stage == waiting {
+		now, step := time.Now(), min(w.read, maxDrainTime)
+		backlog := max(w.drained.Sub(now), 0) + step*time.Duration(n)/drainStep
+		w.drained = now.Add(min(backlog, maxBuffered/drainStep*step))
+		w.setDue(w.drained.Add(w.read))
+	}
+	return n, err
 }

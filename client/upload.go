@@ -1,13 +1,17 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"sync"
+	"time"
 
+	"github.com/virga/virga/lb"
 	"github.com/virga/virga/resilience"
 )
 
@@ -28,68 +32,123 @@ func wrongLength(stated int64) error {
 
 var errReclaimed = errors.New("the request body went to another attempt")
 
-// An upload lends a streamed request body to one attempt. Until the attempt has
-// read from it, the body can be taken back for the next. From then until it has
-// all been read, the command's clock stands still.
+// The start of an upload is kept for keepTime, unless it passes keepBytes, so that
+// it can go elsewhere if the instance turns it down at once. HTTP/2's flow control
+// lets less than keepBytes leave before the instance has accepted the request.
+const (
+	keepBytes = 2 << 20
+	keepTime  = 2 * time.Second
+)
+
+// An upload lends a streamed request body to one attempt. While none of the body
+// is lost, it can be taken back for the next. The time that it takes to send
+// counts neither for the command's timeout nor as the instance's latency.
 type upload struct {
-	command context.Context // nil if the clock is to keep running
-	length  int64           // if positive
+	ctx    context.Context // the command's
+	pick   *lb.Pick
+	length int64 // if positive
+	// fromSender means that a read may wait for someone else, and so takes up none
+	// of the command's concurrency.
+	fromSender bool
+	// pauseUntilAnswer keeps the command's clock stopped after the last byte, since
+	// the instance may still be reading.
+	pauseUntilAnswer bool
 
 	mu       sync.Mutex
 	body     io.ReadCloser // nil once closed or taken back
 	touched  bool
+	reading  bool
 	returned bool // the transport has closed it
 	given    bool // it will not be taken back
+	ended    bool // the attempt has ended
 	read     int64
-	resume   func() // set while the clock is stopped
+	keeping  bool // kept has all that has been read
+	kept     net.Buffers
+	expiry   *time.Timer // ends the keeping
+	resume   func()      // set while the command's clock is stopped
 	err      error
 }
 
 func (u *upload) Read(p []byte) (int, error) {
-	u.mu.Lock()
-	body := u.body
-	if body == nil || u.returned {
-		u.mu.Unlock()
+	body := u.beginRead()
+	if body == nil {
 		return 0, errReclaimed
 	}
-	if !u.touched && u.command != nil {
-		u.resume = resilience.Pause(u.command)
+	if u.fromSender {
+		defer resilience.Yield(u.ctx)()
 	}
-	u.touched = true
-	u.mu.Unlock()
-
 	n, err := body.Read(p)
 
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	u.reading = false
 	u.read += int64(n)
-	ended := err == io.EOF //nolint:errorlint // a wrapped EOF is a failure
-	if u.length > 0 && (u.read > u.length || ended && u.read < u.length) {
-		n, ended, err = 0, false, wrongLength(u.length)
+	whole := err == io.EOF //nolint:errorlint // a wrapped EOF is a failure
+	if u.length > 0 && (u.read > u.length || whole && u.read < u.length) {
+		n, whole, err = 0, false, wrongLength(u.length)
 	}
-	if err != nil && !ended && !u.returned {
+	failed := err != nil && !whole
+	if failed && !u.returned {
 		u.err = err
 	}
-	if err != nil {
-		u.restartClock()
+	switch {
+	case failed || u.read > keepBytes:
+		u.keeping, u.kept = false, nil
+	case u.keeping:
+		u.kept = append(u.kept, bytes.Clone(p[:n]))
+	}
+	if err != nil && !u.ended {
+		u.pick.Resume()
+		if !u.pauseUntilAnswer {
+			u.restartClock()
+		}
 	}
 	return n, err
 }
 
+// beginRead returns the body, or nil if the attempt no longer has it.
+func (u *upload) beginRead() io.Reader {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.body == nil || u.returned {
+		return nil
+	}
+	if !u.touched && !u.ended {
+		u.resume = resilience.Pause(u.ctx)
+		u.pick.Pause()
+	}
+	if !u.touched && u.keeping {
+		u.expiry = time.AfterFunc(keepTime, func() { u.update(u.stopKeeping) })
+	}
+	u.touched, u.reading = true, true
+	return u.body
+}
+
 func (u *upload) Close() error {
-	u.settle(&u.returned)
+	u.update(func() {
+		u.returned = true
+		if u.ctx.Err() != nil {
+			u.stopKeeping()
+		}
+	})
 	return nil
 }
 
 // give lets the attempt keep the body.
-func (u *upload) give() { u.settle(&u.given) }
+func (u *upload) give() {
+	u.update(func() {
+		u.given = true
+		u.stopKeeping()
+	})
+}
 
-// settle sets a flag, and closes the body if nobody can want it any more.
-func (u *upload) settle(flag *bool) {
+// update calls change with u.mu held, and then closes the body if nobody can want
+// it any more.
+func (u *upload) update(change func()) {
 	u.mu.Lock()
-	*flag = true
+	change()
 	var body io.ReadCloser
-	if u.returned && (u.touched || u.given) {
+	if u.returned && (u.given || u.touched && !u.keeping) {
 		body, u.body = u.body, nil
 	}
 	u.mu.Unlock()
@@ -98,20 +157,39 @@ func (u *upload) settle(flag *bool) {
 	}
 }
 
-// begun reports whether the body has been read from.
-func (u *upload) begun() bool {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.touched
+// stopKeeping is called with u.mu held.
+func (u *upload) stopKeeping() {
+	u.keeping, u.kept = false, nil
+	if u.expiry != nil {
+		u.expiry.Stop()
+	}
 }
 
-// reclaim takes the body back, or returns nil if it has been read from.
+// reclaimable reports whether another attempt could have the whole body.
+func (u *upload) reclaimable() bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.intact()
+}
+
+// intact is reclaimable with u.mu held.
+func (u *upload) intact() bool { return u.body != nil && (!u.touched || u.keeping && !u.reading) }
+
+// reclaim takes the whole body back, or returns nil.
 func (u *upload) reclaim() (body io.ReadCloser) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if !u.touched {
-		body, u.body = u.body, nil
+	if !u.intact() {
+		return nil
 	}
+	body, u.body = u.body, nil
+	if kept := u.kept; u.touched {
+		body = struct {
+			io.Reader
+			io.Closer
+		}{io.MultiReader(&kept, body), body}
+	}
+	u.stopKeeping()
 	return body
 }
 
@@ -120,6 +198,7 @@ func (u *upload) reclaim() (body io.ReadCloser) {
 func (u *upload) end() error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	u.ended = true
 	u.restartClock()
 	return u.err
 }
@@ -128,6 +207,6 @@ func (u *upload) end() error {
 func (u *upload) restartClock() {
 	if u.resume != nil {
 		u.resume()
+		u.resume = nil
 	}
-	u.command, u.resume = nil, nil
 }

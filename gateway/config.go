@@ -128,21 +128,21 @@ func (c *config) compileRoutes() error {
 type table struct {
 	*config
 	routes []*route
+	paths  map[string]bool // of routes
 	index  index
 }
 
 func newTable(c *config, services []string) *table {
-	t := &table{config: c, routes: slices.Clone(c.declared)}
-	taken := make(map[string]bool, len(c.declared))
+	t := &table{config: c, routes: slices.Clone(c.declared), paths: make(map[string]bool, len(c.declared)+len(services))}
 	for _, rt := range c.declared {
-		taken[rt.FullPath] = true
+		t.paths[rt.FullPath] = true
 	}
 	for _, service := range services {
 		if c.ignoresService(service) {
 			continue
 		}
 		// A name that cannot be a route is not the operator's error.
-		if rt, err := c.compileRoute(Route{ID: service}); err == nil && !taken[rt.FullPath] {
+		if rt, err := c.compileRoute(Route{ID: service}); err == nil && !t.paths[rt.FullPath] {
 			rt.Automatic = true
 			t.routes = append(t.routes, rt)
 		}
@@ -151,6 +151,7 @@ func newTable(c *config, services []string) *table {
 		t.routes = append(t.routes, c.legacy)
 	}
 	for _, rt := range t.routes {
+		t.paths[rt.FullPath] = true
 		t.index.add(rt.pattern)
 	}
 	return t

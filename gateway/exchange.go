@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"net/url"
 	"time"
+
+	observed "github.com/virga/virga/internal/route"
 )
 
 // An Exchange is one request on its way through the gateway, as filters,
@@ -102,6 +104,13 @@ func (g *Gateway) finish(x *Exchange, start time.Time) {
 	}
 	if g.hooks.Done != nil {
 		g.hooks.Done(x, x.result)
+	}
+	switch current := g.table.Load(); {
+	case x.route == nil:
+	case current == x.table || current.paths[x.route.FullPath]:
+		observed.Set(x.w, x.route.FullPath)
+	case g.hooks.RouteGone != nil:
+		g.hooks.RouteGone(x.route.RouteInfo)
 	}
 	switch {
 	case x.table.AccessLog:

@@ -47,6 +47,9 @@ type Options struct {
 type Hooks struct {
 	// Done is called on a request's goroutine when its answer has ended.
 	Done func(*Exchange, Result)
+	// RouteGone is called when no route has this one's path any more, and again
+	// after each request that outlasts the route. It must not call Update.
+	RouteGone func(RouteInfo)
 }
 
 // A Gateway forwards requests. It is safe for concurrent use.
@@ -111,7 +114,7 @@ func (g *Gateway) Update(s Settings) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	cfg.inherit(g.table.Load().config)
-	g.table.Store(newTable(cfg, g.services))
+	g.replaceTable(newTable(cfg, g.services))
 	if g.discovery != nil {
 		g.discovery.wake()
 	}
@@ -123,7 +126,16 @@ func (g *Gateway) setServices(services []string) {
 	defer g.mu.Unlock()
 	if !slices.Equal(g.services, services) {
 		g.services = services
-		g.table.Store(newTable(g.table.Load().config, services))
+		g.replaceTable(newTable(g.table.Load().config, services))
+	}
+}
+
+// replaceTable is called with g.mu held.
+func (g *Gateway) replaceTable(next *table) {
+	for _, rt := range g.table.Swap(next).routes {
+		if !next.paths[rt.FullPath] && g.hooks.RouteGone != nil {
+			g.hooks.RouteGone(rt.RouteInfo)
+		}
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/virga/virga/httpapi"
-	observed "github.com/virga/virga/internal/route"
 )
 
 // The gateway's own answers. Their codes are part of its interface.
@@ -104,7 +103,6 @@ func (g *Gateway) admit(x *Exchange) error {
 		return errNoRoute
 	}
 	x.route, x.Route = t.routes[i], &t.routes[i].RouteInfo
-	observed.Set(x.w, x.Route.FullPath)
 
 	x.mapping, x.mount = t.mapPath(x.route, raw), mountOf(r, raw)
 	switch management, ok := x.mapping.vet(x.route); {

@@ -18,6 +18,37 @@ import (
 	"github.com/virga/virga/service/servicetest"
 )
 
+func TestAGatewayKeepsNothingOfAServiceThatHasLeft(t *testing.T) {
+	fleet := servicetest.New(t)
+	serving := func(name string) service.App {
+		return service.App{Name: name, Build: func(*service.Service) (http.Handler, error) { return answering(200), nil }}
+	}
+	fleet.Start(serving("staying"))
+	leaving := fleet.Start(serving("leaving"))
+	gateway := fleet.Gateway()
+	mentions := func(name string) int {
+		_, page := gateway.Get("/actuator/prometheus")
+		return strings.Count(page, name)
+	}
+	for _, name := range []string{"staying", "leaving"} {
+		if status, _ := gateway.Get("/" + name + "/7"); status != 200 || mentions(name) == 0 {
+			t.Fatalf("%s: status %d, %d mentions in the metrics", name, status, mentions(name))
+		}
+	}
+	before := mentions("staying")
+
+	leaving.Stop()
+	testkit.Eventually(t, "its series to go", func() bool { return mentions("leaving") == 0 })
+	if held := gateway.Service().Client().Stats(); len(held) != 1 || mentions("staying") != before {
+		t.Errorf("the client holds %+v, and the other service has %d of %d mentions", held, mentions("staying"), before)
+	}
+	fleet.Start(serving("leaving"))
+	testkit.Eventually(t, "it to be called again", func() bool {
+		status, _ := gateway.Get("/leaving/7")
+		return status == 200
+	})
+}
+
 // TestAFleetsMetricsAreThoseOfTheManual brings every metric about, at a gateway.
 func TestAFleetsMetricsAreThoseOfTheManual(t *testing.T) {
 	fleet := servicetest.New(t, servicetest.WithBus())
@@ -25,7 +56,7 @@ func TestAFleetsMetricsAreThoseOfTheManual(t *testing.T) {
 	gateway := fleet.Gateway()
 	getUser(gateway.Service().Client()) // a command with a pool
 	for _, inst := range instances {
-		inst.Fail(503)
+		inst.Kill()
 	}
 	var page string
 	testkit.Eventually(t, "the circuit to open", func() bool {

@@ -17,6 +17,7 @@ func (o *Observer) ClientHooks() client.Hooks {
 	m, hooks := o.metrics, client.Hooks{AttemptStart: passTraceOn}
 	if m != nil {
 		hooks.CallEnd = func(_ context.Context, call client.Call) { m.callEnded(&call) }
+		hooks.ServiceGone = m.forgetService
 		hooks.Balancer.Ejected = func(inst registry.Instance, _ time.Duration) { m.ejections.Get(inst.Service).Inc() }
 	}
 	if o.tracer != nil {

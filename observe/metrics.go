@@ -21,6 +21,7 @@ import (
 // from statistics at each scrape.
 type metrics struct {
 	requests                *series.Table[requestKey, prometheus.Observer]
+	requestTimes            *prometheus.HistogramVec
 	arrived, served, failed atomic.Uint64
 
 	calls    *series.Table[callKey, *callSeries]
@@ -28,6 +29,7 @@ type metrics struct {
 	attempts *prometheus.CounterVec
 
 	ejections                                 *series.Table[string, prometheus.Counter]
+	ejectionCounts                            *prometheus.CounterVec
 	transitions, configFetches, configChanges *prometheus.CounterVec
 	registryFailures, registryChanges         prometheus.Counter
 }
@@ -43,10 +45,10 @@ func newMetrics(r prometheus.Registerer) *metrics {
 	}
 
 	// The name and the labels are Spring Boot's, so that its dashboards go on working.
-	requests := histogram("http_server_requests_seconds", "Time taken to serve a request.", "method", "uri", "status", "outcome")
+	m.requestTimes = histogram("http_server_requests_seconds", "Time taken to serve a request.", "method", "uri", "status", "outcome")
 	m.requests = series.New(
 		func(k requestKey) prometheus.Observer {
-			return requests.WithLabelValues(methods[k.method], series.Label(uriOf(k.pattern, int(k.status))), strconv.Itoa(int(k.status)), outcomeOf(int(k.status)))
+			return m.requestTimes.WithLabelValues(methods[k.method], series.Label(uriOf(k.pattern, int(k.status))), strconv.Itoa(int(k.status)), outcomeOf(int(k.status)))
 		},
 		func(k requestKey) requestKey { return requestKey{series.Other, k.method, k.status / 100 * 100} },
 	)
@@ -63,10 +65,10 @@ func newMetrics(r prometheus.Registerer) *metrics {
 		},
 		func(callKey) callKey { return callKey{series.Other, series.Other} },
 	)
-	ejections := counter("virga_client_ejections_total", "Times that a failing instance was left out.", "callee")
+	m.ejectionCounts = counter("virga_client_ejections_total", "Times that a failing instance was left out.", "callee")
 	m.ejections = series.New(
 		func(service string) prometheus.Counter {
-			return ejections.WithLabelValues(calleeLabel(strings.ToLower(service)))
+			return m.ejectionCounts.WithLabelValues(calleeLabel(strings.ToLower(service)))
 		},
 		func(string) string { return series.Other },
 	)
@@ -82,6 +84,25 @@ func newMetrics(r prometheus.Registerer) *metrics {
 	m.configFetches.WithLabelValues("success")
 	m.configFetches.WithLabelValues("failure")
 	return m
+}
+
+// forgetService deletes the series about a service that was called.
+func (m *metrics) forgetService(name string) {
+	m.calls.DeleteFunc(func(k callKey) bool { return k.service == name })
+	m.ejections.DeleteFunc(func(service string) bool { return strings.EqualFold(service, name) })
+	callee := prometheus.Labels{"callee": calleeLabel(name)}
+	m.duration.DeletePartialMatch(callee)
+	m.attempts.DeletePartialMatch(callee)
+	m.ejectionCounts.DeletePartialMatch(callee)
+	m.transitions.DeletePartialMatch(prometheus.Labels{"command": calleeLabel(name)})
+}
+
+// ForgetRoute deletes the request metrics of a route that no longer exists.
+func (o *Observer) ForgetRoute(pattern string) {
+	if m := o.metrics; m != nil {
+		m.requests.DeleteFunc(func(k requestKey) bool { return pathOf(k.pattern) == pathOf(pattern) })
+		m.requestTimes.DeletePartialMatch(prometheus.Labels{"uri": series.Label(pathOf(pattern))})
+	}
 }
 
 const unknown = "UNKNOWN"

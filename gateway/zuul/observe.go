@@ -24,6 +24,13 @@ func observed(svc *service.Service, hooks gateway.Hooks) (gateway.Hooks, error) 
 			own(x, result)
 		}
 	}
+	ownGone := hooks.RouteGone
+	hooks.RouteGone = func(route gateway.RouteInfo) {
+		measure.RouteGone(route)
+		if ownGone != nil {
+			ownGone(route)
+		}
+	}
 	return hooks, nil
 }
 

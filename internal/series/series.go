@@ -56,5 +56,14 @@ func (t *Table[K, V]) Get(key K) V {
 	return v
 }
 
+// DeleteFunc forgets the keys for which gone reports true.
+func (t *Table[K, V]) DeleteFunc(gone func(K) bool) {
+	t.adding.Lock()
+	defer t.adding.Unlock()
+	next := maps.Clone(*t.known.Load())
+	maps.DeleteFunc(next, func(key K, _ V) bool { return gone(key) })
+	t.known.Store(&next)
+}
+
 // Label makes any text a label's value, which Prometheus wants in UTF-8.
 func Label(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

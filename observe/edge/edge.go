@@ -18,7 +18,8 @@ import (
 
 // Hooks returns the hooks that count what a gateway refused, failed to forward
 // or answered with a fallback, and note that in the request's span. The requests
-// themselves are measured, by route, by [observe.Observer.Handler].
+// themselves are measured, by route, by [observe.Observer.Handler]. The hooks
+// delete the series of a route that is gone.
 //
 // It fails if o has a gateway already.
 func Hooks(o *observe.Observer) (gateway.Hooks, error) {
@@ -36,7 +37,12 @@ func Hooks(o *observe.Observer) (gateway.Hooks, error) {
 		},
 		func(key) key { return key{series.Other, series.Other} },
 	)
-	return gateway.Hooks{Done: func(x *gateway.Exchange, result gateway.Result) {
+	routeGone := func(route gateway.RouteInfo) {
+		o.ForgetRoute(route.FullPath)
+		failures.DeleteFunc(func(k key) bool { return k.uri == route.FullPath })
+		vec.DeletePartialMatch(prometheus.Labels{"uri": series.Label(route.FullPath)})
+	}
+	return gateway.Hooks{RouteGone: routeGone, Done: func(x *gateway.Exchange, result gateway.Result) {
 		if result.Err == nil {
 			return
 		}
