@@ -19,7 +19,6 @@ type method struct {
 	service     *service
 	name, group string
 	binding     atomic.Pointer[binding]
-	failing     failingRoutes // of raw and forwarded calls
 }
 
 // A binding is a method's circuit, as defined for one config.

@@ -139,8 +139,6 @@ type streamedCall struct {
 	// claimed is set by whoever takes on the closing of the request's body: the
 	// work if it starts, or else the caller.
 	claimed atomic.Bool
-	// failing means that the latest call of its route failed.
-	failing bool
 }
 
 // How the work tells the breaker of a status, without it becoming an error.
@@ -172,11 +170,7 @@ func (m *method) stream(req *http.Request, f front, route Route) (*http.Response
 	r.unsentOnly = route.NoRetry
 	r.adopt(req, f)
 
-	command := commandFor[*attempt](c, !hasBody(req))
-	sc.failing = m.failing.contains(&c.Call)
-	if !sc.failing {
-		command = command.Exempt()
-	}
+	command := commandFor[*attempt](c, !hasBody(req)).Route(c.Method, c.Path)
 	a, release, err := command.Hold(ctx, sc.work, nil, (*attempt).discard)
 	if sc.claimed.CompareAndSwap(false, true) {
 		closeBody(req)
@@ -223,20 +217,12 @@ func (sc *streamedCall) work(ctx context.Context) (*attempt, error) {
 		// A proxy's client is not trusted, and its deadline must not open the circuit.
 		return nil, resilience.BadRequest(ErrTimeout)
 	case err != nil:
-		if !errors.Is(err, context.Canceled) {
-			c.method.failing.add(&c.Call)
-		}
 		return nil, err
 	case a.hurried(), overloaded(a.response):
 		return a, errNeutralStatus
 	case a.Status >= http.StatusInternalServerError && !forwarded:
-		c.method.failing.add(&c.Call)
 		return a, errFailingStatus
-	}
-	if sc.failing {
-		c.method.failing.remove(&c.Call)
-	}
-	if a.Status >= http.StatusBadRequest && a.Status < http.StatusInternalServerError {
+	case a.Status >= http.StatusBadRequest && a.Status < http.StatusInternalServerError:
 		return a, errNeutralStatus
 	}
 	return a, nil

@@ -38,6 +38,7 @@ type Circuit struct {
 	plan        atomic.Pointer[plan]
 	running     atomic.Int64
 	fallbacks   atomic.Int64
+	routes      atomic.Pointer[routeTable]
 	meter       meter
 }
 

@@ -18,7 +18,7 @@ type Fallback[T any] func(ctx context.Context, cause error) (T, error)
 type Command[T any] struct {
 	circuit *Circuit
 	prompt  bool
-	exempt  bool
+	route   route
 }
 
 // New returns a command that stands alone, in a [Set] of its own that keeps no
@@ -37,14 +37,6 @@ func For[T any](c *Circuit) Command[T] { return Command[T]{circuit: c} }
 // from waiting, and runs the work on the caller's if the pool has a slot free.
 func (c Command[T]) Prompt() Command[T] {
 	c.prompt = true
-	return c
-}
-
-// Exempt returns the command for work that the failures which opened the circuit
-// say nothing about. Where the breaker would refuse the call, it runs and is not
-// counted. A circuit that is forced open still refuses it.
-func (c Command[T]) Exempt() Command[T] {
-	c.exempt = true
 	return c
 }
 
@@ -102,7 +94,7 @@ func (c *call[T]) dispose() {
 
 func (c *call[T]) do(ctx context.Context, command Command[T], fallback Fallback[T]) (value T, err error) {
 	circuit := command.circuit
-	ctx, c.prompt, c.exempt = circuit.begin(ctx), command.prompt, command.exempt
+	ctx, c.prompt, c.route = circuit.begin(ctx), command.prompt, command.route
 	c.caller, c.circuit, c.plan, c.work, c.start = ctx, circuit, circuit.plan.Load(), c, clock()
 	c.execute()
 

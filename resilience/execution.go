@@ -28,7 +28,10 @@ type execution struct {
 	alarm   *alarm
 	work    work
 	prompt  bool // the work returns once ctx has ended
-	exempt  bool // an open circuit does not refuse it
+
+	route        route
+	routeRunning *atomic.Int64 // set if the call counts in its route's entry
+	light        bool          // it may use a spare slot
 
 	slot        atomic.Int32  // slotHeld, slotYielded or slotReturned
 	queued      *list.Element // guarded by the pool's lock
@@ -77,7 +80,7 @@ func (e *execution) execute() {
 		return
 	}
 	var ok bool
-	if e.ticket, ok = c.breaker.allow(e.start); !ok && (!e.exempt || *p.Breaker.ForceOpen) {
+	if e.ticket, ok = c.breaker.allow(e.start); !ok && !e.exempt() {
 		e.outcome, e.cause = ShortCircuited, ErrOpen
 		return
 	}
@@ -88,14 +91,15 @@ func (e *execution) execute() {
 	case p.timeout > 0:
 		e.ctx.deadline = e.start + p.timeout
 	}
+	e.claimSpare()
 	switch {
 	case p.pool == nil:
-		if n, ok := acquire(&c.running, p.MaxConcurrent); ok {
+		if n, ok := acquire(&c.running, e.limit(p.MaxConcurrent)); ok {
 			e.runInline(n)
 		} else {
 			e.reject(SemaphoreRejected)
 		}
-	case e.prompt && !p.detached && p.pool.enter(e.start):
+	case e.prompt && !p.detached && p.pool.enter(e):
 		defer p.pool.free(nil)
 		e.runInline(c.running.Add(1))
 	default:
@@ -106,6 +110,7 @@ func (e *execution) execute() {
 // runInline runs work that is counted as the command's nth.
 func (e *execution) runInline(n int64) {
 	e.concurrency.Store(n)
+	e.countRoute(1)
 	e.arm()
 	var err error
 	// Deferred, so that the call is accounted for after runtime.Goexit too.
@@ -159,6 +164,7 @@ func (e *execution) serve(free func(exiting bool)) {
 		return
 	}
 	e.concurrency.Store(e.circuit.running.Add(1))
+	e.countRoute(1)
 	var err error
 	exiting, stop := true, func() bool { return false }
 	if e.plan.detached {
@@ -222,6 +228,7 @@ func (e *execution) record() {
 	if outcome == Failure && isExcused(e.cause) {
 		outcome = Invalid // which only hands back a trial
 	}
+	e.recordRoute(outcome)
 	e.circuit.breaker.record(e.ticket, outcome, e.end, e.end-e.start)
 }
 

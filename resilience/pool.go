@@ -73,7 +73,7 @@ func (p *pool) configure(s PoolSettings) {
 func (p *pool) submit(e *execution) bool {
 	p.mu.Lock()
 	switch {
-	case p.active < p.limit:
+	case p.active < e.limit(p.limit):
 		w := p.take(e.start)
 		p.mu.Unlock()
 		p.hand(w, e)
@@ -91,13 +91,13 @@ func (p *pool) submit(e *execution) bool {
 }
 
 // enter occupies a slot for work that needs no goroutine, if one is free.
-func (p *pool) enter(now instant) bool {
+func (p *pool) enter(e *execution) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.active >= p.limit {
+	if p.active >= e.limit(p.limit) {
 		return false
 	}
-	p.occupy(now)
+	p.occupy(e.start)
 	return true
 }
 

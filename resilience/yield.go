@@ -40,6 +40,7 @@ const (
 // countSlots adds n to the slots in use in the command and its pool.
 func (e *execution) countSlots(n int) {
 	e.circuit.running.Add(int64(n))
+	e.countRoute(n)
 	if p := e.plan.pool; p != nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -55,4 +56,5 @@ func (e *execution) returnSlot() {
 		e.countSlots(1)
 	}
 	e.circuit.running.Add(-1)
+	e.countRoute(-1)
 }

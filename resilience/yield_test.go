@@ -88,15 +88,3 @@ func TestALongTrialDoesNotKeepTheCircuitOpen(t *testing.T) {
 		})
 	}
 }
-
-func TestExemptCallPassesAnOpenCircuitUnlessForced(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		command := nativeCommand(t, resilience.Settings{Breaker: resilience.BreakerSettings{RequestVolume: 1}})
-		ending(t, command, errors.ErrUnsupported, errors.ErrUnsupported)
-		ending(t, command.Exempt(), nil, nil)
-		ending(t, command, nil, resilience.ErrOpen)
-
-		forced := nativeCommand(t, resilience.Settings{Breaker: resilience.BreakerSettings{ForceOpen: new(true)}})
-		ending(t, forced.Exempt(), nil, resilience.ErrOpen)
-	})
-}
