@@ -75,7 +75,7 @@ func (b *Bus) dial(s Settings) (*nats.Conn, error) {
 		}
 		b.link.tried.raise()
 	}
-	return nats.Connect(strings.Join(s.URLs, ","), append(s.security(),
+	return nats.Connect(strings.Join(s.URLs, ","), append(s.security(b.log),
 		nats.Name(b.id),
 		nats.RetryOnFailedConnect(true),
 		nats.MaxReconnects(-1),

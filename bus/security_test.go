@@ -1,17 +1,11 @@
 package bus_test
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"log/slog"
-	"net"
-	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/virga/virga/bus"
 	"github.com/virga/virga/bus/server"
@@ -20,21 +14,40 @@ import (
 
 // selfSigned writes a file that serves as certificate, key and authority.
 func selfSigned(t *testing.T) string {
-	public, private, err := ed25519.GenerateKey(nil)
-	must(t, err)
-	template := &x509.Certificate{
-		NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		IsCA: true, BasicConstraintsValid: true,
-	}
-	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	must(t, err)
-	key, err := x509.MarshalPKCS8PrivateKey(private)
-	must(t, err)
 	file := filepath.Join(t.TempDir(), "bus.pem")
-	must(t, os.WriteFile(file, append(
-		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}),
-		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
+	testkit.WriteIdentity(t, file, "bus")
 	return file
+}
+
+func TestReplacedTLSFilesNeedNoRestart(t *testing.T) {
+	t.Parallel()
+	pem := selfSigned(t)
+	s := server.Settings{ClusterPort: -1, CertFile: pem, KeyFile: pem, CAFile: pem, VerifyClients: true}
+	dialled := serve(t, s)
+	s.Peers = []string{dialled.ClusterAddr()}
+	dialling := serve(t, s)
+	testkit.Eventually(t, "the nodes to meet", func() bool { return dialling.Stats().Peers == 1 })
+	b, err := bus.Connect(bus.Settings{URLs: []string{dialled.URL()}, CAFile: pem, CertFile: pem, KeyFile: pem}, bus.Options{})
+	must(t, err)
+	defer b.Close()
+
+	// The node that comes back has only the new files, and dials nobody.
+	testkit.WriteIdentity(t, pem, "renewed")
+	s.Peers, s.Port, s.ClusterPort = nil, portOf(t, dialled.URL()), portOf(t, dialled.ClusterAddr())
+	dialled.Close()
+	dialled = serve(t, s)
+	testkit.Eventually(t, "the node and the client to connect again", func() bool { return dialled.Stats().Peers == 1 && b.Refresh(t.Context(), "") == nil })
+
+	fresh, err := bus.Connect(bus.Settings{URLs: []string{dialling.URL()}, CAFile: pem, CertFile: pem, KeyFile: pem}, bus.Options{})
+	must(t, err)
+	defer fresh.Close()
+	must(t, fresh.Refresh(t.Context(), ""))
+}
+
+func portOf(t *testing.T, address string) int {
+	port, err := strconv.Atoi(address[strings.LastIndexByte(address, ':')+1:])
+	must(t, err)
+	return port
 }
 
 func TestCredentialsAndTLS(t *testing.T) {

@@ -1,14 +1,19 @@
 package bus
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/virga/virga/internal/tlsfiles"
 )
 
 // DefaultSubject is the subject of a bus whose settings name none.
@@ -96,16 +101,26 @@ func (s Settings) checkCredentialsFile() error {
 	return nil
 }
 
-func (s Settings) security() []nats.Option {
-	options := []nats.Option{nats.UserInfo(s.Username, s.Password), nats.Token(s.Token)}
+func (s Settings) security(log *slog.Logger) []nats.Option {
+	options := []nats.Option{nats.UserInfo(s.Username, s.Password), nats.Token(s.Token), s.tls(log)}
 	if s.CredentialsFile != "" {
 		options = append(options, nats.UserCredentials(s.CredentialsFile))
 	}
-	if s.CAFile != "" {
-		options = append(options, nats.RootCAs(s.CAFile))
-	}
-	if s.CertFile != "" {
-		options = append(options, nats.ClientCert(s.CertFile, s.KeyFile))
-	}
 	return options
+}
+
+// tls makes each attempt to connect use the current files, if s names any.
+func (s Settings) tls(log *slog.Logger) nats.Option {
+	return func(o *nats.Options) error {
+		files, err := tlsfiles.Load(tlsfiles.Sources{Certificate: s.CertFile, Key: s.KeyFile, Authorities: s.CAFile}, log)
+		if files == nil {
+			return err
+		}
+		var certificate nats.TLSCertHandler
+		if s.CertFile != "" {
+			certificate = func() (tls.Certificate, error) { return *files.Current().Certificate, nil }
+		}
+		authorities := func() (*x509.CertPool, error) { return files.Current().Authorities, nil }
+		return nats.ClientTLSConfig(certificate, authorities)(o)
+	}
 }

@@ -59,7 +59,7 @@ type Client struct {
 // New returns a Client, or the error of s.Validate. It contacts nothing until a
 // service is first needed. The caller must Close it.
 func New(s Settings, o Options) (*Client, error) {
-	p, err := s.compile()
+	p, err := s.compile(o.Logger)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +86,7 @@ func New(s Settings, o Options) (*Client, error) {
 // under the old ones. What is known of instances, budgets and breakers is kept,
 // and so are connections unless a setting of theirs has changed.
 func (c *Client) Update(s Settings) error {
-	p, err := s.compile()
+	p, err := s.compile(c.logger)
 	if err != nil {
 		return err
 	}

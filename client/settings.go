@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"net/http"
 	"net/url"
@@ -184,7 +185,7 @@ func (s Service) CallTimeout() time.Duration {
 
 // Validate reports the first setting that is wrong. It reads the TLS files.
 func (s Settings) Validate() error {
-	_, err := s.compile()
+	_, err := s.compile(nil)
 	return err
 }
 
@@ -211,12 +212,12 @@ func (p *plan) profile(service string) (prof *profile, own bool) {
 	return p.fallback, false
 }
 
-func (s Settings) compile() (*plan, error) {
+func (s Settings) compile(log *slog.Logger) (*plan, error) {
 	if s.Default.URL != "" {
 		return nil, errors.New("client: a URL belongs to one service, not to the default settings")
 	}
 	loaded := map[TLS]*tlsMaterial{}
-	fallback, err := Service{}.compile(s.Default, loaded)
+	fallback, err := Service{}.compile(s.Default, loaded, log)
 	if err != nil {
 		return nil, fmt.Errorf("client: default settings: %w", err)
 	}
@@ -228,14 +229,14 @@ func (s Settings) compile() (*plan, error) {
 			return nil, fmt.Errorf("client: %q and %q name the same service", other, name)
 		}
 		spelt[folded] = name
-		if p.services[folded], err = s.Services[name].compile(s.Default, loaded); err != nil {
+		if p.services[folded], err = s.Services[name].compile(s.Default, loaded, log); err != nil {
 			return nil, fmt.Errorf("client: service %q: %w", name, err)
 		}
 	}
 	return p, nil
 }
 
-func (s Service) compile(defaults Service, loaded map[TLS]*tlsMaterial) (p *profile, err error) {
+func (s Service) compile(defaults Service, loaded map[TLS]*tlsMaterial, log *slog.Logger) (p *profile, err error) {
 	p = &profile{Service: s.resolve(defaults), listed: len(s.Servers) > 0 || s.URL != ""}
 	if err := cmp.Or(p.checkRanges(), p.Retry.check(), p.Hedge.check(), p.Balancer.Validate(), checkHeader(p.Header)); err != nil {
 		return nil, err
@@ -249,7 +250,7 @@ func (s Service) compile(defaults Service, loaded map[TLS]*tlsMaterial) (p *prof
 		}
 	}
 	if loaded[*p.TLS] == nil {
-		if loaded[*p.TLS], err = p.TLS.load(); err != nil {
+		if loaded[*p.TLS], err = p.TLS.load(log); err != nil {
 			return nil, err
 		}
 	}

@@ -14,15 +14,17 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/virga/virga/internal/tlsfiles"
 )
 
 // stdTransport is the transport on net/http.
-type stdTransport struct{ http *http.Transport }
+type stdTransport struct{ http tlsfiles.Transport }
 
 func newStdTransport(p poolSettings) transport {
 	// net/http lets a dial outlive its request, so these need limits of their own.
 	dialer := &net.Dialer{Timeout: p.connect}
-	return stdTransport{&http.Transport{
+	return stdTransport{p.tls.files.Transport(&http.Transport{
 		DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
 			conn, err := dialer.DialContext(ctx, network, addr)
 			if tcp, ok := conn.(*net.TCPConn); ok {
@@ -41,7 +43,7 @@ func newStdTransport(p poolSettings) transport {
 		MaxIdleConnsPerHost:    maxIdlePerInstance,
 		MaxResponseHeaderBytes: maxResponseHeaderBytes,
 		ExpectContinueTimeout:  time.Second,
-	}}
+	})}
 }
 
 func (t stdTransport) closeIdle() { t.http.CloseIdleConnections() }

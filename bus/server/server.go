@@ -4,6 +4,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -11,11 +12,14 @@ import (
 	"net"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	nats "github.com/nats-io/nats-server/v2/server"
 
 	"github.com/virga/virga/access"
+	"github.com/virga/virga/internal/pace"
+	"github.com/virga/virga/internal/tlsfiles"
 )
 
 // Settings describe a server. The zero value is one that listens on a free
@@ -30,7 +34,8 @@ type Settings struct {
 	// nor client certificates.
 	Anonymous bool
 
-	// CertFile and KeyFile turn TLS on, for clients and between nodes.
+	// CertFile and KeyFile turn TLS on, for clients and between nodes. When
+	// these files or CAFile are replaced, new connections use the new ones.
 	CertFile, KeyFile string
 	// CAFile holds the authorities that sign the certificates of other nodes
 	// and, with VerifyClients, those that clients must present.
@@ -85,22 +90,32 @@ type Stats struct {
 
 // A Server is a running NATS server. It leaves signals to the program.
 type Server struct {
-	nats *nats.Server
+	nats      *nats.Server
+	stop      context.CancelFunc
+	reloading sync.WaitGroup
 }
 
 // Start returns once the server accepts connections.
 func Start(s Settings, o Options) (*Server, error) {
-	options, err := s.natsOptions()
+	if err := s.Validate(); err != nil {
+		return nil, fmt.Errorf("bus server: %w", err)
+	}
+	files, err := tlsfiles.Load(tlsfiles.Sources{Certificate: s.CertFile, Key: s.KeyFile, Authorities: s.CAFile}, o.Logger)
 	if err != nil {
 		return nil, fmt.Errorf("bus server: %w", err)
 	}
-	ns, err := nats.NewServer(options)
+	var loaded *tlsfiles.Material
+	if files != nil {
+		loaded = files.Current()
+	}
+	ns, err := nats.NewServer(s.natsOptions(files))
 	if err != nil {
 		return nil, fmt.Errorf("bus server: %w", err)
 	}
 	log := logger{cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), make(chan error, 1)}
 	ns.SetLogger(log, false, false)
-	srv := &Server{ns}
+	ctx, stop := context.WithCancel(context.Background())
+	srv := &Server{nats: ns, stop: stop}
 
 	// Start returns no error: a failure to listen shows only in the log.
 	ns.Start()
@@ -115,13 +130,28 @@ func Start(s Settings, o Options) (*Server, error) {
 		srv.Close()
 		return nil, fmt.Errorf("bus server: %w", err)
 	}
+	if files != nil && s.ClusterPort != 0 {
+		srv.reloading.Go(func() { srv.reloadForPeers(ctx, s, files, loaded, log.log) })
+	}
 	return srv, nil
 }
 
-func (s Settings) natsOptions() (*nats.Options, error) {
-	if err := s.Validate(); err != nil {
-		return nil, err
+// reloadForPeers gives NATS new options whenever the TLS files change. It has no
+// callback for the authorities with which it verifies a node that it dials.
+func (s *Server) reloadForPeers(ctx context.Context, settings Settings, files *tlsfiles.Files, applied *tlsfiles.Material, log *slog.Logger) {
+	for pace.Sleep(ctx, tlsfiles.CheckInterval) {
+		current := files.Current()
+		if current == applied {
+			continue
+		}
+		applied = current
+		if err := s.nats.ReloadOptions(settings.natsOptions(files)); err != nil {
+			log.Error("cannot use the changed TLS files to connect to other nodes", "error", err)
+		}
 	}
+}
+
+func (s Settings) natsOptions(files *tlsfiles.Files) *nats.Options {
 	o := &nats.Options{
 		Host:     cmp.Or(s.Host, "127.0.0.1"),
 		Port:     cmp.Or(s.Port, nats.RANDOM_PORT),
@@ -129,20 +159,23 @@ func (s Settings) natsOptions() (*nats.Options, error) {
 		Password: s.Password,
 		NoSigs:   true,
 	}
-	var err error
-	if o.TLSConfig, err = s.tls(); err != nil || s.ClusterPort == 0 {
-		return o, err
+	if files != nil {
+		base := &tls.Config{}
+		if s.VerifyClients {
+			base.ClientAuth = tls.RequireAndVerifyClientCert
+		}
+		o.TLSConfig = files.Server(base)
+	}
+	if s.ClusterPort == 0 {
+		return o
 	}
 	o.Cluster = nats.ClusterOpts{
 		Name: "virga", Host: o.Host, Port: s.ClusterPort,
 		Username: s.Username, Password: s.Password,
 	}
 	// Nodes are clients of each other, and must not be a way round VerifyClients.
-	if o.Cluster.TLSConfig, err = s.tls(); err != nil {
-		return nil, err
-	}
-	if o.Cluster.TLSConfig != nil {
-		o.Cluster.TLSConfig.RootCAs = o.Cluster.TLSConfig.ClientCAs
+	if files != nil {
+		o.Cluster.TLSConfig = files.Current().Client(o.TLSConfig)
 	}
 	for _, peer := range s.Peers {
 		route := &url.URL{Scheme: "nats-route", Host: peer}
@@ -151,14 +184,7 @@ func (s Settings) natsOptions() (*nats.Options, error) {
 		}
 		o.Routes = append(o.Routes, route)
 	}
-	return o, nil
-}
-
-func (s Settings) tls() (*tls.Config, error) {
-	if s.CertFile == "" {
-		return nil, nil
-	}
-	return nats.GenTLSConfig(&nats.TLSConfigOpts{CertFile: s.CertFile, KeyFile: s.KeyFile, CaFile: s.CAFile, Verify: s.VerifyClients})
+	return o
 }
 
 // URL returns the address for clients, without credentials.
@@ -180,6 +206,8 @@ func (s *Server) Stats() Stats {
 
 // Close disconnects everybody and waits for the server to stop.
 func (s *Server) Close() {
+	s.stop()
+	s.reloading.Wait()
 	s.nats.Shutdown()
 	s.nats.WaitForShutdown()
 }

@@ -124,7 +124,7 @@ func New(s Settings) (*Source, error) {
 	if len(s.Prefixes) == 0 {
 		s.Prefixes = []string{"config"}
 	}
-	consul, err := consulapi.Open(s.Agent, 2)
+	consul, err := consulapi.Open(s.Agent, 2, s.Logger)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
@@ -14,6 +15,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/consul/api"
+
+	"github.com/virga/virga/internal/tlsfiles"
 )
 
 // ErrReset means that Consul's index went back, as it does when Consul has lost
@@ -78,11 +81,12 @@ type Client struct {
 	WaitTime  time.Duration
 	timeout   time.Duration
 	address   string
-	transport *http.Transport
+	transport tlsfiles.Transport
 }
 
 // Open returns a client that keeps up to idle connections. It makes no request.
-func Open(a Agent, idle int) (*Client, error) {
+// log, which may be nil, is told when the TLS files change.
+func Open(a Agent, idle int, log *slog.Logger) (*Client, error) {
 	if err := a.Validate(); err != nil {
 		return nil, err
 	}
@@ -102,6 +106,13 @@ func Open(a Agent, idle int) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("consul: %w", err)
 	}
+	named := config.TLSConfig // NewClient has added what the environment names
+	files, err := tlsfiles.Load(tlsfiles.Sources{Certificate: named.CertFile, Key: named.KeyFile, Authorities: named.CAFile}, log)
+	if err != nil {
+		return nil, fmt.Errorf("consul: %w", err)
+	}
+	transport := files.Transport(config.HttpClient.Transport.(*http.Transport)) // not ours for a Unix socket
+	config.HttpClient.Transport = transport
 	// Consul redirects a path with dot segments to the clean one, which would let
 	// a name reach another endpoint, and a redirect elsewhere would get the token.
 	config.HttpClient.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
@@ -110,7 +121,7 @@ func Open(a Agent, idle int) (*Client, error) {
 		WaitTime:  cmp.Or(a.WaitTime, 30*time.Second),
 		timeout:   cmp.Or(a.Timeout, 10*time.Second),
 		address:   config.Address,
-		transport: config.Transport,
+		transport: transport,
 	}, nil
 }
 

@@ -158,7 +158,7 @@ func newAgent(t testing.TB, node string, o Options) *Agent {
 		ports["http"], ports["https"] = -1, a.Port
 		a.secure(t)
 	}
-	client, err := consulapi.Open(a.Connection, 2)
+	client, err := consulapi.Open(a.Connection, 2, nil)
 	check(t, err)
 	a.API = client.Client
 	t.Cleanup(func() {

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"strings"
 	"sync"
@@ -146,7 +147,7 @@ func New(s Settings) (*Client, error) {
 		return nil, err
 	}
 	s.ZoneKey, s.MaxWatches = cmp.Or(s.ZoneKey, "zone"), cmp.Or(s.MaxWatches, 10)
-	consul, err := consulapi.Open(s.Agent, readers)
+	consul, err := consulapi.Open(s.Agent, readers, slog.Default())
 	if err != nil {
 		return nil, err
 	}
