@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/virga/virga/internal/springkeys"
 	"github.com/virga/virga/registry"
 )
 
@@ -34,7 +35,11 @@ func partOf(err error, otherwise string) component {
 // serveHealth answers /actuator/health and what is below it. Anyone may have
 // the bare status and the two probes; components are for those admitted.
 func (s *Service) serveHealth(w http.ResponseWriter, r *http.Request) {
-	part := r.PathValue("part")
+	part, shown := r.PathValue("part"), s.settings.Get().management.Endpoints.Health
+	if !shown.Status {
+		http.NotFound(w, r)
+		return
+	}
 	if part == "liveness" {
 		writeHealth(w, component{Status: registry.Up.String()})
 		return
@@ -48,7 +53,7 @@ func (s *Service) serveHealth(w http.ResponseWriter, r *http.Request) {
 	case part == "readiness":
 	case part != "":
 		s.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if found, ok := s.components(results)[part]; ok {
+			if found, ok := s.shownComponents(results, shown)[part]; ok {
 				writeHealth(w, found)
 			} else {
 				http.NotFound(w, r)
@@ -56,9 +61,23 @@ func (s *Service) serveHealth(w http.ResponseWriter, r *http.Request) {
 		})).ServeHTTP(w, r)
 		return
 	case s.admits(r) && s.onManagementListener(r):
-		report.Components = s.components(results)
+		report.Components = s.shownComponents(results, shown)
 	}
 	writeHealth(w, report)
+}
+
+// shownComponents is components, less what the configuration hides.
+func (s *Service) shownComponents(checks map[string]error, shown springkeys.HealthShown) map[string]component {
+	if !shown.Components {
+		return nil
+	}
+	parts := s.components(checks)
+	if !shown.Details {
+		for name, part := range parts {
+			parts[name] = component{Status: part.Status}
+		}
+	}
+	return parts
 }
 
 // components reports the user's checks and the kit's own parts. The latter

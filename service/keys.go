@@ -10,11 +10,16 @@ import (
 	"github.com/virga/virga/internal/doctor/check"
 	"github.com/virga/virga/internal/props"
 	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/state"
 )
 
 // ClaimKeys says that the program itself acts on these keys. Any other key
 // under Spring Cloud's or virga's prefixes that the kit does not read is
 // reported in the log.
+//
+// A key that protects something in Spring, and that the kit does not enforce,
+// makes [Service.Run] fail unless it is claimed before. A section such as
+// "spring.security.oauth2.resourceserver" claims all such keys below it.
 func (s *Service) ClaimKeys(keys ...string) {
 	s.claimed.mu.Lock()
 	defer s.claimed.mu.Unlock()
@@ -37,18 +42,40 @@ func (c *claims) all() []string {
 	return slices.Collect(maps.Keys(c.keys))
 }
 
-// reportKeys logs what "virga doctor" would find, now and as it changes.
-func (s *Service) reportKeys() {
+// checkKeys refuses this configuration, and any later one, if it asks for
+// protection that nothing gives. It also logs what "virga doctor" would find,
+// now and as it changes. It must follow Build, where keys are claimed.
+func (s *Service) checkKeys() error {
+	_, err := configcenter.Derive(s.config, func(snapshot *configcenter.Snapshot) (struct{}, error) {
+		r := springkeys.NewReader(snapshot)
+		springkeys.RefuseUnenforced(r, s.part(), s.claimed.all())
+		return struct{}{}, r.Err()
+	})
+	if err != nil {
+		return err
+	}
 	s.OnClose(s.config.OnChange(s.reportLateKeys))
 	s.OnClose(check.Follow(s.config, s.log, s.findings))
+	if accepted := state.RecorderOf(s).Accepted; accepted != nil {
+		accepted()
+	}
+	return nil
+}
+
+func (s *Service) part() springkeys.Part {
+	if s.app.Edge {
+		return springkeys.PartGateway
+	}
+	return cmp.Or(springkeys.Part(s.app.Role), springkeys.PartService)
 }
 
 func (s *Service) findings(snapshot *configcenter.Snapshot) []check.Finding {
 	r := springkeys.NewReader(snapshot)
 	s.readFixed(r)
 	live := s.readLive(r)
-	r.Accept(s.claimed.all()...)
-	part := cmp.Or(springkeys.Part(s.app.Role), springkeys.PartService)
+	part, claimed := cmp.Or(springkeys.Part(s.app.Role), springkeys.PartService), s.claimed.all()
+	r.Accept(claimed...)
+	springkeys.RefuseUnenforced(r, s.part(), claimed) // to mark the keys of claimed sections
 	findings := check.Keys(r, part)
 	if part != springkeys.PartRegistry {
 		findings = append(findings, check.Registry(snapshot)...)

@@ -3,18 +3,17 @@ package service
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"github.com/virga/virga/access"
 	"github.com/virga/virga/internal/netaddr"
 	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/tlsfiles"
 	"github.com/virga/virga/registry"
 )
 
@@ -31,7 +30,7 @@ func (s *Service) listen(ctx context.Context) error {
 		return err
 	}
 	var err error
-	if s.tls, err = loadTLS(c.TLS); err != nil {
+	if s.tls, err = s.loadTLS(); err != nil {
 		return err
 	}
 	if s.listener, err = s.bind(ctx, c.Address, c.Port, springkeys.KeyPort); err != nil {
@@ -122,31 +121,20 @@ func hostname(advertised string) string {
 }
 
 // loadTLS returns nil for plain HTTP.
-func loadTLS(c springkeys.ServerTLS) (*tls.Config, error) {
-	if c.Certificate == "" {
-		return nil, nil
-	}
-	certificate, certErr := readPEM(c.Certificate)
-	key, keyErr := readPEM(c.Key)
-	authorities, caErr := readPEM(c.ClientCA)
-	if err := errors.Join(certErr, keyErr, caErr); err != nil {
-		return nil, fmt.Errorf("server.ssl: %w", err)
-	}
-	pair, err := tls.X509KeyPair(certificate, key)
+func (s *Service) loadTLS() (*tls.Config, error) {
+	c := s.server.TLS
+	files, err := tlsfiles.Load(c.Sources, s.log)
 	if err != nil {
 		return nil, fmt.Errorf("server.ssl: %w", err)
 	}
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: c.ClientAuth, ClientCAs: x509.NewCertPool()}
-	if c.ClientCA != "" && !config.ClientCAs.AppendCertsFromPEM(authorities) {
-		return nil, errors.New("server.ssl.trust-certificate holds no PEM certificate")
+	if files == nil {
+		return nil, nil
 	}
-	return config, nil
-}
-
-// readPEM takes what Spring does: the text itself, or a file's name.
-func readPEM(value string) ([]byte, error) {
-	if value == "" || strings.Contains(value, "-----BEGIN") {
-		return []byte(value), nil
+	protocols := []string{"h2", "http/1.1"}
+	if s.server.HTTP2 != nil && !*s.server.HTTP2 {
+		protocols = protocols[1:]
 	}
-	return os.ReadFile(strings.TrimPrefix(strings.TrimPrefix(value, "file:"), "classpath:"))
+	return files.Server(&tls.Config{
+		ClientAuth: c.ClientAuth, MinVersion: c.MinVersion, MaxVersion: c.MaxVersion, CipherSuites: c.CipherSuites, NextProtos: protocols,
+	}), nil
 }

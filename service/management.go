@@ -12,6 +12,7 @@ import (
 
 	"github.com/virga/virga/access"
 	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/springkeys"
 	"github.com/virga/virga/internal/state"
 	"github.com/virga/virga/registry"
 )
@@ -28,9 +29,17 @@ func (s *Service) Manage(name string, handler http.Handler) {
 
 func (s *Service) manage(name string, handler http.Handler, patterns ...string) {
 	guarded := s.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !s.settings.Get().management.Exposes(name) {
+		switch s.settings.Get().management.Endpoints.Access(name) {
+		case springkeys.AccessNone:
 			http.NotFound(w, r)
 			return
+		case springkeys.AccessReadOnly:
+			if r.Method != http.MethodGet && r.Method != http.MethodHead {
+				w.Header().Set("Allow", "GET, HEAD")
+				http.Error(w, "this endpoint is read-only", http.StatusMethodNotAllowed)
+				return
+			}
+		case springkeys.AccessUnrestricted:
 		}
 		ctx, cancel := context.WithCancel(r.Context())
 		defer cancel()

@@ -33,7 +33,9 @@ const (
 // [resilience.WithRequestScope] in their context.
 func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 	defer s.Close()
-	s.reportKeys()
+	if err := s.checkKeys(); err != nil {
+		return err
+	}
 
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -44,7 +46,7 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 		running.Go(func() { failed <- server.Serve(ln) })
 		return server
 	}
-	server := serve(s.listener, s.route(handler))
+	server := serve(s.listener, limitBodies(s.route(handler), s.server.MaxBodyBytes))
 	if s.managementListener != nil {
 		defer serve(s.managementListener, s.management).Close()
 		s.log.Info("management listening", "address", s.managementListener.Addr().String())

@@ -66,6 +66,7 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 	svc.Manage("routes", routesHandler(g))
 	state.RecorderOf(svc).SetRoutes(func() []state.Route { return routesOf(g) })
 
+	svc.ClaimKeys(gatewaykeys.TokenKeys()...) // also those that only a later configuration has
 	live.Follow(func(newest reading) {
 		svc.ClaimKeys(newest.keys...)
 		if err := g.Update(newest.settings); err != nil {

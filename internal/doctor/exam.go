@@ -157,7 +157,7 @@ func (e *exam) part() springkeys.Part {
 	}
 	port, _ := e.snapshot.Lookup(springkeys.KeyPort)
 	switch {
-	case has(gatewayName, "zuul", "virga.gateway"):
+	case has(gatewayName, "zuul", "virga.gateway", "spring.cloud.gateway"):
 		return springkeys.PartGateway
 	case has(configName, "spring.cloud.config.server", "virga.config.server"):
 		return springkeys.PartConfig
@@ -186,7 +186,7 @@ var (
 func (e *exam) refuse(err error) {
 	bad, isKey := errors.AsType[*configcenter.KeyError](err)
 	switch {
-	case errors.Is(err, props.ErrBuildToken):
+	case errors.Is(err, props.ErrBuildToken), errors.Is(err, springkeys.ErrUnenforced):
 		e.add(findingOf(err, check.Error, "refused at start: ", ""))
 	case e.snapshot != nil && e.awaitsEnvironment(err):
 	case e.snapshot != nil && errors.Is(err, fs.ErrNotExist):

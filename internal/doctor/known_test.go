@@ -45,6 +45,7 @@ virga.gateway.fallbacks.NAME.body=x
 virga.dashboard.services.NAME.password=x
 virga.gateway.auth.users[0].name=x
 virga.gateway.auth.rules[0].path=/x
+management.endpoint.NAME.enabled=true
 `
 
 // eachRegistry completes the probe, since only one registry's keys are read.

@@ -3,6 +3,7 @@
 package platform
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"slices"
 
 	busserver "github.com/virga/virga/bus/server"
+	"github.com/virga/virga/internal/state"
 	"github.com/virga/virga/service"
 )
 
@@ -63,13 +65,21 @@ func Start(ctx context.Context, app service.App, flags []string, log io.Writer, 
 		return nil, err
 	}
 	ctx, m.stop = context.WithCancel(context.WithoutCancel(ctx))
+	accepted := make(chan struct{})
+	state.RecorderOf(svc).Accepted = func() { close(accepted) }
 	go func() {
 		defer close(m.done)
 		if err := svc.Run(ctx, handler); !errors.Is(err, http.ErrServerClosed) {
 			m.err = err
 		}
 	}()
-	return m, nil
+	select {
+	case <-accepted:
+		return m, nil
+	case <-m.done:
+		m.stop()
+		return nil, cmp.Or(m.err, http.ErrServerClosed)
+	}
 }
 
 // Stop shuts the member down as SIGTERM would, and kills it if ctx ends first.

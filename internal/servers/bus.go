@@ -28,6 +28,7 @@ func StartBus(snapshot *configcenter.Snapshot, logOutput io.Writer) (*server.Ser
 	r := springkeys.NewReader(snapshot)
 	settings := serverkeys.BusServer(r, springkeys.Access(r))
 	springkeys.Management(r) // for its errors, and to mark its keys as read
+	springkeys.RefuseUnenforced(r, springkeys.PartBus, nil)
 	if err := r.Err(); err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package servers
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/virga/virga/access"
 	"github.com/virga/virga/configcenter"
@@ -22,7 +23,7 @@ func Registry() service.App {
 
 func buildRegistry(svc *service.Service) (http.Handler, error) {
 	r := springkeys.NewReader(svc.Config().Snapshot())
-	settings := serverkeys.Registry(r)
+	settings, page := serverkeys.Registry(r), serverkeys.RegistryPage(r)
 	if err := r.Err(); err != nil {
 		return nil, err
 	}
@@ -40,5 +41,14 @@ func buildRegistry(svc *service.Service) (http.Handler, error) {
 	policy.Follow(registry.SetAccess)
 	svc.OnDrain(registry.Close) // the drain would wait for its long polls
 	svc.OnClose(registry.Close)
-	return registry, nil
+	if page {
+		return registry, nil
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.Trim(r.URL.Path, "/") == "" {
+			http.NotFound(w, r)
+			return
+		}
+		registry.ServeHTTP(w, r)
+	}), nil
 }

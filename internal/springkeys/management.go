@@ -2,12 +2,14 @@ package springkeys
 
 import (
 	"log/slog"
-	"slices"
+	"regexp"
 	"time"
 
 	"github.com/virga/virga/access"
-	"github.com/virga/virga/internal/names"
 )
+
+// hashedPassword matches the ids of Spring Security's password encoders.
+var hashedPassword = regexp.MustCompile(`^\{(bcrypt|(pbkdf2|scrypt|argon2)(@\w+)?|sha256|ldap|MD[45]|SHA-(1|256))\}`)
 
 // Access reads who may manage a service or use one of virga's servers.
 func Access(r *Reader) access.Policy {
@@ -24,12 +26,16 @@ func Access(r *Reader) access.Policy {
 	if p.Username != "" && p.Password == "" {
 		r.Failf(KeyPassword, "a user name is set, so a password must be too")
 	}
+	// Taken as written, the hash itself would be the password.
+	if given, _ := r.Lookup(KeyPassword, "security.user.password"); hashedPassword.MatchString(given.Value) {
+		r.Fail(given.Errorf("a hashed password is not supported; give the password itself, from a variable or as {cipher}"))
+	}
 	return p
 }
 
 // ManagementConfig holds how a running service is watched and stopped.
 type ManagementConfig struct {
-	Include, Exclude []string // endpoints, folded; no Include means all
+	Endpoints Endpoints
 
 	HealthInterval, HealthTimeout time.Duration
 	// Linger bounds the wait for callers to notice a shutdown. Nil leaves it to
@@ -41,18 +47,11 @@ type ManagementConfig struct {
 	LogJSON  bool
 }
 
-// Exposes reports whether the named endpoint is served.
-func (c ManagementConfig) Exposes(endpoint string) bool {
-	lists := func(list []string) bool {
-		return slices.Contains(list, "*") || slices.Contains(list, names.Fold(endpoint))
-	}
-	return (len(c.Include) == 0 || lists(c.Include)) && !lists(c.Exclude)
-}
-
 // Management reads the keys of management, logging and shutdown.
 func Management(r *Reader) ManagementConfig {
 	const ms = time.Millisecond
-	c := ManagementConfig{
+	return ManagementConfig{
+		Endpoints:      endpoints(r),
 		HealthInterval: Or(r, 5*time.Second, Duration(ms, ms), "virga.health.interval"),
 		HealthTimeout:  Or(r, 3*time.Second, Duration(ms, ms), "virga.health.timeout"),
 		Linger:         Opt(r, Duration(ms, 0), "virga.shutdown.linger"),
@@ -63,8 +62,4 @@ func Management(r *Reader) ManagementConfig {
 		}), "logging.level.root"),
 		LogJSON: Or(r, "", Text, "logging.structured.format.console") != "",
 	}
-	folded := From(func(name string) (string, error) { return names.Fold(name), nil })
-	c.Include, _ = List(r, folded, "management.endpoints.web.exposure.include")
-	c.Exclude, _ = List(r, folded, "management.endpoints.web.exposure.exclude")
-	return c
 }

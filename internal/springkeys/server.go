@@ -1,13 +1,13 @@
 package springkeys
 
 import (
-	"crypto/tls"
 	"math"
 	"net/netip"
 	"path"
 	"strings"
 	"time"
 
+	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/netaddr"
 )
 
@@ -44,36 +44,33 @@ type ServerConfig struct {
 	// HTTP2 is nil for the default: over TLS only.
 	HTTP2          *bool
 	MaxHeaderBytes int64
+	MaxBodyBytes   BodyLimits
 	HeaderTimeout  time.Duration
 	ClientTimeout  time.Duration
 	IdleTimeout    time.Duration
 }
 
-// ServerTLS holds PEM text or the names of PEM files. With no Certificate the
-// service speaks plain HTTP.
-type ServerTLS struct {
-	Certificate, Key, ClientCA string
-	ClientAuth                 tls.ClientAuthType
-}
+// BodyLimits bound the size of request bodies, in bytes. Zero is no limit.
+type BodyLimits struct{ Any, Form, Multipart int64 }
 
 // Server reads the keys that are fixed once a service listens.
 func Server(r *Reader) ServerConfig {
-	port := Int(0, math.MaxUint16)
 	c := ServerConfig{
 		Name:           Or(r, "application", Text, "spring.application.name"),
 		Address:        strings.Trim(Or(r, "127.0.0.1", Text, KeyAddress), "[]"),
-		Port:           Or(r, 8080, port, KeyPort),
-		ManagementPort: Opt(r, port, KeyManagementPort, "management.port"),
+		Port:           Or(r, 8080, Int(0, math.MaxUint16), KeyPort),
+		ManagementPort: managementPort(r),
 		Advertise:      advertise(r),
 		TLS:            serverTLS(r),
 		HTTP2:          Opt(r, Bool, "server.http2.enabled"),
 		MaxHeaderBytes: Or(r, 64<<10, Size, "server.max-http-request-header-size", "server.max-http-header-size"),
+		MaxBodyBytes:   bodyLimits(r),
 		HeaderTimeout:  Or(r, 20*time.Second, Duration(time.Millisecond, time.Millisecond), "virga.server.header-timeout"),
 		ClientTimeout:  Or(r, time.Minute, Duration(time.Millisecond, time.Millisecond), "virga.server.client-timeout"),
 		IdleTimeout:    Or(r, 2*time.Minute, Duration(time.Millisecond, time.Millisecond), "virga.server.idle-timeout"),
 	}
 	c.ManagementAddress = strings.Trim(Or(r, c.Address, Text, "management.server.address", "management.address"), "[]")
-	if c.ManagementPort != nil && *c.ManagementPort == c.Port && c.Port != 0 {
+	if port := c.ManagementPort; port != nil && (*port < 0 || *port == c.Port && c.Port != 0) {
 		c.ManagementPort = nil
 	}
 	contextPath := Or(r, "", Text, "server.servlet.context-path", "server.context-path")
@@ -96,30 +93,17 @@ func advertise(r *Reader) netaddr.Preferences {
 	return p
 }
 
-func serverTLS(r *Reader) ServerTLS {
-	const prefix = "server.ssl."
-	enabled := Opt(r, Bool, prefix+"enabled")
-	if enabled != nil && !*enabled {
-		return ServerTLS{}
+// managementPort reads -1 where management is turned off.
+func managementPort(r *Reader) *int {
+	return Opt(r, Int(-1, math.MaxUint16), KeyManagementPort, "management.port")
+}
+
+func bodyLimits(r *Reader) BodyLimits {
+	limit := func(keys ...string) int64 { return max(0, Or(r, 0, configcenter.Property.DataSize, keys...)) }
+	return BodyLimits{
+		Any: limit("server.undertow.max-http-post-size"),
+		Form: limit("server.tomcat.max-http-form-post-size", "server.jetty.max-http-form-post-size",
+			"server.tomcat.max-http-post-size", "server.jetty.max-http-post-size", "server.max-http-post-size"),
+		Multipart: limit("spring.servlet.multipart.max-request-size", "spring.http.multipart.max-request-size"),
 	}
-	c := ServerTLS{
-		Certificate: Or(r, "", Text, prefix+"certificate"),
-		Key:         Or(r, "", Text, prefix+"certificate-private-key"),
-		ClientCA:    Or(r, "", Text, prefix+"trust-certificate"),
-		ClientAuth: Or(r, tls.NoClientCert, OneOf(map[string]tls.ClientAuthType{
-			"none": tls.NoClientCert, "want": tls.VerifyClientCertIfGiven, "need": tls.RequireAndVerifyClientCert,
-		}), prefix+"client-auth"),
-	}
-	// Half a TLS set-up must never end in a service that speaks plain HTTP.
-	const usePEM = "set " + prefix + "certificate and " + prefix + "certificate-private-key to PEM files"
-	store, hasStore := r.Lookup(prefix+"key-store", prefix+"bundle")
-	switch {
-	case c.Certificate == "" && hasStore:
-		r.Fail(store.Errorf("Java key stores and bundles are not read; " + usePEM))
-	case (c.Certificate == "" || c.Key == "") && (enabled != nil || c != ServerTLS{}):
-		r.Failf("server.ssl", usePEM)
-	case c.ClientAuth != tls.NoClientCert && c.ClientCA == "":
-		r.Failf(prefix+"client-auth", "needs %strust-certificate", prefix)
-	}
-	return c
 }

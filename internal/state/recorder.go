@@ -23,6 +23,9 @@ const maxAttempts = 16
 type Recorder struct {
 	// TraceID, if set before the first call, names the trace of a context.
 	TraceID func(context.Context) string
+	// Accepted, if set before the service is run, is called once its keys have
+	// passed the last check that could stop the start.
+	Accepted func()
 
 	journal journal
 	clients sync.Map // of the circuits known to be the client's

@@ -73,7 +73,7 @@ var advices = []advice{
 	{keys: "spring.cloud.gateway.**", why: "the gateway takes Zuul's keys, not Spring Cloud Gateway's", fix: "write each route under zuul.routes"},
 
 	{keys: "eureka.client.tls.** spring.cloud.consul.tls.** spring.cloud.config.tls.**", why: "Java key stores are not read", ifOn: true},
-	{keys: "eureka.dashboard.**", why: "the registry always has its page at /"},
+	{keys: "eureka.dashboard.path", why: "the registry's page is always at /"},
 	{keys: "eureka.client.use-dns-for-fetching-service-urls", why: "registries are not looked up in DNS", fix: "list them in eureka.client.service-url.defaultZone", ifOn: true},
 	{keys: "spring.cloud.refresh.**", why: "there are no beans to refresh; every value from configcenter.Bind follows changes"},
 	{keys: "spring.cloud.bootstrap.enabled", why: "bootstrap files are always read"},
@@ -87,13 +87,12 @@ var advices = []advice{
 		why: "there is no driver for this system", fix: "use Eureka or Consul, the config server, or spring.config.import=configtree: for mounted files"},
 
 	// Outside the kit's prefixes, only what a team might go on relying on.
-	{keys: "security.oauth2.resource.user-info-uri security.oauth2.resource.token-info-uri spring.security.oauth2.resourceserver.opaquetoken.**",
-		why: "no token is checked against an authorisation server", fix: "verify JWTs at the gateway (spring.security.oauth2.resourceserver.jwt.*), or check tokens in your own middleware"},
 	{keys: "security.oauth2.client.** spring.security.oauth2.client.**",
 		why: "the client gets no OAuth2 token by itself", fix: "add one to each call with client.WithInterceptors"},
 	{keys: "turbine.app-config turbine.cluster-name-expression turbine.aggregator.**", why: "there is no Turbine", fix: "run virga dashboard, which finds every service in the registry"},
 	{keys: "management.security.enabled", why: "management needs spring.security.user.password, or else answers only on a loopback listener"},
-	{keys: "management.server.ssl.**", why: "management is served with the keys under server.ssl"},
+	{keys: "spring.codec.max-in-memory-size spring.http.codecs.max-in-memory-size",
+		why: "it sizes a buffer of Spring's", fix: "limit bodies with httpapi or http.MaxBytesReader, and answers with virga.client.max-response-size"},
 	{keys: "management.endpoints.web.base-path management.context-path", why: "management is always under /actuator"},
 	{keys: "server.compression.enabled", why: "responses are not compressed", fix: "compress in your own middleware, or in a proxy in front", ifOn: true},
 	{keys: "spring.rabbitmq.host spring.rabbitmq.addresses spring.kafka.bootstrap-servers",

@@ -120,8 +120,6 @@ func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.K
 	switch {
 	case part == springkeys.PartGateway && under("virga.gateway.routes."):
 		return "zuul.routes has no route of this name", "declare the route, even an automatic one"
-	case part != springkeys.PartGateway && under("spring.security.oauth2.", "security.oauth2."):
-		return "only the gateway verifies tokens", "verify them at the gateway, or in your own middleware"
 	case known.Part != springkeys.PartService && known.Part != part:
 		return "only " + cmp.Or(serverNames[known.Part], "the "+string(known.Part)) + " reads it", ""
 	case under("spring.cloud.consul.", "virga.consul.") && !has("spring.cloud.consul.host"):

@@ -126,7 +126,6 @@ func TestAKeyThatIsMerelyInactiveIsNoTypo(t *testing.T) {
 		"hystrix.command.default.execution=a:1":  "takes keys",
 
 		"spring.cloud.openfeign.client.config.a.request-interceptors[0]": "client.WithInterceptors",
-		"spring.security.oauth2.resourceserver.jwt.issuer-uri":           "only the gateway verifies tokens",
 	} {
 		if got := say(t, lines); !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, want %q", lines, got, want)

@@ -18,6 +18,14 @@ const (
 	oldOAuthKeys = "security.oauth2.resource."
 )
 
+// TokenKeys returns those of Spring's resource server keys that a gateway enforces.
+func TokenKeys() []string {
+	return []string{
+		jwtKeys + "jwk-set-uri", jwtKeys + "issuer-uri", jwtKeys + "public-key-location", jwtKeys + "audiences",
+		jwtKeys + "jws-algorithms", jwtKeys + "jws-algorithm", oldOAuthKeys + "jwk.key-set-uri", oldOAuthKeys + "jwt.key-value",
+	}
+}
+
 func (r gatewayReader) auth() gateway.Auth {
 	auth := gateway.Auth{JWT: r.jwt()}
 	r.Accept(authKeys+"users", authKeys+"rules") // present when they are empty

@@ -28,3 +28,8 @@ func Registry(r *springkeys.Reader) server.Settings {
 		prefix+"expected-client-renewal-interval-seconds")
 	return s
 }
+
+// RegistryPage reports whether the registry serves its page.
+func RegistryPage(r *springkeys.Reader) bool {
+	return springkeys.Or(r, true, springkeys.Bool, "eureka.dashboard.enabled")
+}

@@ -61,7 +61,7 @@ func (w Wiring) Keys() map[string]string {
 		set["eureka.client.enabled"] = "true"
 		set["eureka.client.service-url.defaultZone"] = w.RegistryURL()
 		set["eureka.client.region"] = "virga-local" // has no zones with registries of their own
-		blank("eureka.client.", "register-with-eureka", "fetch-registry", "should-unregister-on-shutdown")
+		blank("eureka.client.", "register-with-eureka", "fetch-registry", "should-unregister-on-shutdown", "tls.enabled")
 		blank("eureka.instance.", "hostname", "ip-address", "non-secure-port", "secure-port", "secure-port-enabled", "instance-id")
 		blank("spring.", "cloud.discovery.enabled", "application.instance_id")
 	}
@@ -70,6 +70,7 @@ func (w Wiring) Keys() map[string]string {
 		set["spring.cloud.config.discovery.enabled"] = "false"
 		set["spring.config.import"] = "configserver:" + w.Config
 		blank("virga.config.", "last-good-file")
+		blank("spring.cloud.config.", "tls.enabled")
 	}
 	if w.Bus != "" {
 		set["spring.cloud.bus.enabled"] = "true"
@@ -86,8 +87,8 @@ func PortKeys() []string { return []string{keys.KeyPort, keys.KeyManagementPort,
 // NamedPorts reads those keys. A port that none names is zero.
 func NamedPorts(snapshot *configcenter.Snapshot) (own, management int, err error) {
 	r, port := keys.NewReader(snapshot), keys.Int(0, math.MaxUint16)
-	own, management = keys.Or(r, 0, port, keys.KeyPort), keys.Or(r, 0, port, keys.KeyManagementPort, oldManagementPort)
-	return own, management, r.Err()
+	own, management = keys.Or(r, 0, port, keys.KeyPort), keys.Or(r, 0, keys.Int(-1, math.MaxUint16), keys.KeyManagementPort, oldManagementPort)
+	return own, max(management, 0), r.Err()
 }
 
 // DevPortKey returns the key that moves one of the servers of "virga dev".

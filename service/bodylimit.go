@@ -1,0 +1,37 @@
+package service
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/virga/virga/internal/springkeys"
+)
+
+// limitBodies answers 413 to a request whose stated length is over its limit. A
+// body of unknown length fails with [http.MaxBytesError] when it passes the limit.
+func limitBodies(next http.Handler, limits springkeys.BodyLimits) http.Handler {
+	if limits == (springkeys.BodyLimits{}) {
+		return next
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var limit int64
+		switch kind := strings.ToLower(r.Header.Get("Content-Type")); {
+		case strings.HasPrefix(kind, "multipart/"):
+			limit = limits.Multipart
+		case strings.HasPrefix(kind, "application/x-www-form-urlencoded"):
+			limit = limits.Form
+		}
+		if limit == 0 || limits.Any > 0 && limits.Any < limit {
+			limit = limits.Any
+		}
+		if limit > 0 && r.ContentLength > limit {
+			http.Error(w, fmt.Sprintf("the request body is larger than %d bytes", limit), http.StatusRequestEntityTooLarge)
+			return
+		}
+		if limit > 0 && r.ContentLength < 0 {
+			r.Body = http.MaxBytesReader(w, r.Body, limit)
+		}
+		next.ServeHTTP(w, r)
+	})
+}
