@@ -10,6 +10,7 @@ import (
 
 	"github.com/virga/virga/gateway/zuul"
 	"github.com/virga/virga/internal/platform"
+	"github.com/virga/virga/internal/servers"
 	"github.com/virga/virga/service"
 )
 
@@ -104,4 +105,10 @@ func TestBodyLimits(t *testing.T) {
 		svc.expect(t, full+"x", 413, "", kind)
 		svc.expect(t, full+"x", 400, "", kind, chunked)
 	}
+}
+
+func TestTheRegistrysPageIsTurnedOff(t *testing.T) {
+	registry := launch(t, servers.Registry(), "--eureka.dashboard.enabled=false", "--virga.shutdown.linger=0")
+	registry.expect(t, "GET /", 404, "")
+	registry.expect(t, "GET /eureka/apps", 200, "")
 }
