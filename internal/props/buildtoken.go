@@ -33,7 +33,7 @@ func ParseUnbuilt(name string, data []byte) ([]Document, error) {
 	if !errors.Is(err, ErrBuildToken) {
 		return docs, err
 	}
-	return parse(name, data, func(text []byte, c *collector) *Error {
+	return Whole.parse(name, data, func(text []byte, c *collector) *Error {
 		if c.standIns = !bytes.Contains(text, []byte(standIn)); c.standIns {
 			text = buildToken.ReplaceAll(text, []byte(standIn+"$1"))
 		}
@@ -47,12 +47,14 @@ func withoutStandIns(p Property) Property {
 	return p
 }
 
-var (
-	unquotedBuildToken = regexp.MustCompile(`(?:^|[:\[,-]) *@[\w.-]+@`)
-	lineBreak          = regexp.MustCompile(`\r\n?|\n`)
-)
+var unquotedBuildToken = regexp.MustCompile(`(?:^|[:\[,-]) *@[\w.-]+@`)
 
 func hasBuildToken(text []byte, line int) bool {
-	lines := lineBreak.Split(string(text), line+1)
-	return 0 < line && line <= len(lines) && unquotedBuildToken.MatchString(lines[line-1])
+	lines := newLineScanner(text)
+	for lines.scan() {
+		if lines.number == line {
+			return unquotedBuildToken.MatchString(lines.text)
+		}
+	}
+	return false
 }

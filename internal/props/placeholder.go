@@ -16,7 +16,7 @@ var ErrRunaway = errors.New("placeholders cannot be filled")
 
 var (
 	errPlaceholderDepth = fmt.Errorf("%w: they are nested more than %d deep", ErrRunaway, MaxDepth)
-	errPlaceholderSize  = fmt.Errorf("%w: they expand to more than the limit of %d MiB", ErrRunaway, maxExpansion>>20)
+	errPlaceholderSize  = fmt.Errorf("%w: they expand to more than %w of %d MiB", ErrRunaway, ErrLimit, MaxText>>20)
 )
 
 // A Value is a text in which placeholders are, or have been, filled.
@@ -45,10 +45,11 @@ type Resolver struct {
 	// Lenient leaves a placeholder without a value as it is written. Cycles and
 	// excess are errors still.
 	Lenient bool
+	Share   Share
 
-	done     map[string]resolution
-	path     []string // the keys being resolved, outermost first
-	produced int
+	done  map[string]resolution
+	path  []string // the keys being resolved, outermost first
+	spent int      // bytes of placeholders, of the keys that they name and of their values
 }
 
 type resolution struct {
@@ -68,14 +69,17 @@ type expansion struct {
 func (r *Resolver) Resolve(v Value) (Value, error) { return r.resolve(v, 0) }
 
 func (r *Resolver) resolve(v Value, depth int) (Value, error) {
-	if v.Err != nil || v.Literal || !strings.Contains(v.Text, "${") {
+	if v.Err != nil || v.Literal {
 		return v, v.Err
 	}
 	if known, ok := r.done[v.Key]; ok {
 		return known.value, known.err
 	}
+	if !strings.Contains(v.Text, "${") {
+		return v, nil
+	}
 	if i := slices.Index(r.path, v.Key); i >= 0 {
-		return v, fmt.Errorf("%w: they form a cycle, %s -> %s", ErrRunaway, strings.Join(r.path[i:], " -> "), v.Key)
+		return v, fmt.Errorf("%w: they form a cycle, %.2000s -> %.200s", ErrRunaway, strings.Join(r.path[i:], " -> "), v.Key)
 	}
 	r.path = append(r.path, v.Key)
 	e := expansion{key: v.Key, secret: v.Secret}
@@ -113,11 +117,14 @@ func (r *Resolver) expand(e *expansion, text string, depth int) (string, error) 
 		if length < 0 {
 			break
 		}
+		if !r.spend(length) {
+			return "", errPlaceholderSize
+		}
 		filled, err := r.fill(e, text[start+2:start+2+length], depth+1)
 		if err != nil {
 			return "", err
 		}
-		if r.produced += len(filled); r.produced > maxExpansion {
+		if !r.spend(len(filled)) {
 			return "", errPlaceholderSize
 		}
 		out.WriteString(text[:start])
@@ -131,6 +138,12 @@ func (r *Resolver) expand(e *expansion, text string, depth int) (string, error) 
 	return out.String(), nil
 }
 
+// spend counts text that is read or written, and reports whether the limit holds.
+func (r *Resolver) spend(size int) bool {
+	r.spent += size
+	return r.spent <= r.Share.Of(MaxText)
+}
+
 // fill returns the text for the placeholder whose braces enclose body.
 func (r *Resolver) fill(e *expansion, body string, depth int) (string, error) {
 	written, colon := body, indexOutsideBraces(body, ':')
@@ -142,12 +155,19 @@ func (r *Resolver) fill(e *expansion, body string, depth int) (string, error) {
 		return "", err
 	}
 	name = strings.TrimSpace(name)
-	if v, ok := r.Lookup(name); ok && means(name, v.Key, e.key, colon >= 0) {
+	v, ok := r.Lookup(name)
+	if !r.spend(len(v.Key)) {
+		return "", errPlaceholderSize
+	}
+	if ok && means(name, v.Key, e.key, colon >= 0) {
 		v, err := r.resolve(v, depth)
 		e.secret = e.secret || v.Secret
 		return v.Text, err
 	}
 	if r.Generate != nil {
+		if !r.spend(len(e.key)) {
+			return "", errPlaceholderSize
+		}
 		if text, ok := r.Generate(name, fmt.Sprint(Canonical(e.key), "#", e.generated)); ok {
 			e.generated++
 			return text, nil
@@ -159,7 +179,7 @@ func (r *Resolver) fill(e *expansion, body string, depth int) (string, error) {
 	case r.Lenient:
 		return "${" + body + "}", nil
 	}
-	return "", fmt.Errorf("placeholder ${%s} %w", written, ErrUnresolved)
+	return "", fmt.Errorf("placeholder ${%.200s} %w", written, ErrUnresolved)
 }
 
 // means reports whether a placeholder's name, used in the value of owner,

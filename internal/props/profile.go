@@ -40,7 +40,7 @@ func (d *Document) readSelectors() *Error {
 			for _, expression := range SplitList(p.Value) {
 				test, err := compileProfiles(expression)
 				if err != nil {
-					return errorAt(p.Line, "%s: %w", p.Key, err)
+					return errorAt(p.Line, "%.200s: %w", p.Key, err)
 				}
 				d.selectors = append(d.selectors, test)
 			}

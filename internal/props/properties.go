@@ -16,19 +16,18 @@ const blanks = " \t\f"
 // knows neither line numbers nor documents, and breaks a continued line that
 // ends in CRLF. The library reads the escapes.
 func readProperties(data []byte, c *collector) *Error {
-	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n")
-	for i := 0; i < len(lines); i++ {
-		if separatesDocuments(lines, i) {
+	for lines := newLineScanner(data); lines.scan(); {
+		if separatesDocuments(lines) {
 			if err := c.endDocument(); err != nil {
 				return err
 			}
 		}
-		entry, line := strings.TrimLeft(lines[i], blanks), i+1
+		entry, line := strings.TrimLeft(lines.text, blanks), lines.number
 		if entry == "" || entry[0] == '#' || entry[0] == '!' {
 			continue
 		}
 		if continues(entry) {
-			entry, i = joinLines(lines, i)
+			entry = joinLines(lines)
 		}
 		if entry == "" {
 			continue
@@ -37,51 +36,77 @@ func readProperties(data []byte, c *collector) *Error {
 		if err != nil {
 			return err
 		}
-		list, ok := strings.CutSuffix(p.Key, "[]")
-		if !ok {
-			c.add(p)
-			continue
-		}
-		if (strings.Count(p.Value, ",")+1)*len(list) > MaxFileSize {
-			return errorAt(line, "the list expands to more than the limit of %d MiB", MaxFileSize>>20)
-		}
-		for n, item := range strings.Split(p.Value, ",") {
-			c.add(Property{Key: list + "[" + strconv.Itoa(n) + "]", Value: strings.TrimLeft(item, blanks), Line: line})
+		if err := addEntry(c, p); err != nil {
+			return err
 		}
 	}
 	return c.endDocument()
 }
 
-// separatesDocuments reports whether line i is "#---" or "!---". Straight
+// addEntry adds p, or its items if it is written as "list[]=a,b".
+func addEntry(c *collector, p Property) *Error {
+	list, ok := strings.CutSuffix(p.Key, "[]")
+	if !ok {
+		return c.add(p)
+	}
+	n := 0
+	for item := range strings.SplitSeq(p.Value, ",") {
+		if err := c.add(Property{Key: list + "[" + strconv.Itoa(n) + "]", Value: strings.TrimLeft(item, blanks), Line: p.Line}); err != nil {
+			return err
+		}
+		n++
+	}
+	return nil
+}
+
+// A lineScanner steps through lines that end in LF, CRLF or CR.
+type lineScanner struct {
+	previous, text, rest string
+	number               int // of text
+}
+
+func newLineScanner(data []byte) *lineScanner {
+	return &lineScanner{rest: strings.ReplaceAll(strings.ReplaceAll(string(data), "\r\n", "\n"), "\r", "\n")}
+}
+
+func (s *lineScanner) scan() bool {
+	if s.rest == "" {
+		return false
+	}
+	s.previous = s.text
+	s.text, s.rest, _ = strings.Cut(s.rest, "\n")
+	s.number++
+	return true
+}
+
+// separatesDocuments reports whether the line is "#---" or "!---". Straight
 // after a comment of the same sort it is only decoration, unless a selector
 // follows: reading that one as part of the last document would switch it off.
-func separatesDocuments(lines []string, i int) bool {
-	line := strings.TrimRight(lines[i], blanks)
+func separatesDocuments(lines *lineScanner) bool {
+	line := strings.TrimRight(lines.text, blanks)
 	if line != "#---" && line != "!---" {
 		return false
 	}
-	if i == 0 || !strings.HasPrefix(lines[i-1], line[:1]) {
-		return true
-	}
-	return i+1 < len(lines) && strings.HasPrefix(lines[i+1], "spring.config.activate.")
+	return !strings.HasPrefix(lines.previous, line[:1]) || strings.HasPrefix(lines.rest, "spring.config.activate.")
 }
 
 func continues(line string) bool {
 	return (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1
 }
 
-// joinLines returns the entry that starts at line i, and its last line.
-func joinLines(lines []string, i int) (string, int) {
+// joinLines returns the entry that starts at the current line, and advances to
+// its last line.
+func joinLines(lines *lineScanner) string {
 	var entry strings.Builder
-	for ; i < len(lines); i++ {
-		part := strings.TrimLeft(lines[i], blanks)
+	for more := true; more; more = lines.scan() {
+		part := strings.TrimLeft(lines.text, blanks)
 		if !continues(part) {
 			entry.WriteString(part)
 			break
 		}
 		entry.WriteString(part[:len(part)-1])
 	}
-	return entry.String(), i
+	return entry.String()
 }
 
 var spaceAroundKey = regexp.MustCompile(`^[^\s=:]*\s*(?:[=:]\s*)?\x{a0}`)

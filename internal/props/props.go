@@ -17,15 +17,6 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const (
-	// MaxFileSize is the size in bytes of the largest file that is read.
-	MaxFileSize = 16 << 20
-	// MaxDepth is the number of levels that a key may have.
-	MaxDepth = 100
-	// maxExpansion bounds the text that aliases or placeholders can produce.
-	maxExpansion = 64 << 20
-)
-
 // Extensions returns the file extensions that Parse knows. Where files differ
 // only in extension, the earlier one wins.
 func Extensions() []string { return []string{".properties", ".yml", ".yaml"} }
@@ -85,7 +76,8 @@ func errorAt(line int, format string, args ...any) *Error {
 }
 
 var (
-	errTooLarge = fmt.Errorf("the file is larger than the limit of %d MiB", MaxFileSize>>20)
+	// ErrTooLarge is the error for a file larger than [MaxFileSize].
+	ErrTooLarge = fmt.Errorf("the file is larger than %w of %d MiB", ErrLimit, MaxFileSize>>20)
 	errNotUTF8  = errors.New("the text is not UTF-8; save the file as UTF-8")
 	// Text copied from a web page has these, and they look like spaces.
 	errNoBreakSpace = errors.New("a no-break space (U+00A0) stands where a plain space is needed")
@@ -99,24 +91,27 @@ func Read(r io.Reader) ([]byte, error) {
 
 // Parse returns the documents of a file, leaving out empty ones. The extension
 // of name chooses the format. Every error is an [*Error].
-func Parse(name string, data []byte) ([]Document, error) {
+func Parse(name string, data []byte) ([]Document, error) { return Whole.Parse(name, data) }
+
+// Parse is [Parse] within a share of the limits.
+func (s Share) Parse(name string, data []byte) ([]Document, error) {
 	switch strings.ToLower(filepath.Ext(name)) {
 	case ".yml", ".yaml":
-		return ParseYAML(name, data)
+		return s.parse(name, data, readYAML)
 	case ".properties":
-		return ParseProperties(name, data)
+		return s.parse(name, data, readProperties)
 	}
 	return nil, &Error{File: name, Err: errors.New("the name must end in .yml, .yaml or .properties")}
 }
 
 // ParseYAML is Parse for YAML under any name.
 func ParseYAML(name string, data []byte) ([]Document, error) {
-	return parse(name, data, readYAML)
+	return Whole.parse(name, data, readYAML)
 }
 
 // ParseProperties is Parse for Java properties under any name.
 func ParseProperties(name string, data []byte) ([]Document, error) {
-	return parse(name, data, readProperties)
+	return Whole.parse(name, data, readProperties)
 }
 
 // Text returns the content of a file as UTF-8 without a byte order mark.
@@ -125,9 +120,9 @@ func Text(data []byte) ([]byte, error) {
 	return text, err
 }
 
-func parse(name string, data []byte, read func([]byte, *collector) *Error) ([]Document, error) {
-	if len(data) > MaxFileSize {
-		return nil, &Error{File: name, Err: errTooLarge}
+func (s Share) parse(name string, data []byte, read func([]byte, *collector) *Error) ([]Document, error) {
+	if len(data) > s.Of(MaxFileSize) {
+		return nil, &Error{File: name, Err: ErrTooLarge}
 	}
 	text, err := Text(data)
 	if err != nil {
@@ -136,7 +131,7 @@ func parse(name string, data []byte, read func([]byte, *collector) *Error) ([]Do
 	if i := bytes.IndexByte(text, 0); i >= 0 {
 		return nil, &Error{File: name, Line: lineAt(text, i), Err: errNotUTF8}
 	}
-	c := collector{current: make([]Property, 0, min(1+bytes.Count(text, []byte{'\n'}), 1<<17))}
+	c := collector{budget: Budget{Share: s}, current: make([]Property, 0, min(1+bytes.Count(text, []byte{'\n'}), s.Of(1<<17)))}
 	if err := read(text, &c); err != nil {
 		err.File = name
 		return nil, err
@@ -150,17 +145,22 @@ func lineAt(text []byte, offset int) int {
 
 // A collector gathers the documents of one file.
 type collector struct {
+	budget    Budget
 	documents []Document
 	current   []Property
 	unique    bool // no key in current is given twice
 	standIns  bool // the text has them in place of some @ signs
 }
 
-func (c *collector) add(p Property) {
+func (c *collector) add(p Property) *Error {
+	if err := c.budget.Add(p.Key, p.Value); err != nil {
+		return &Error{Line: p.Line, Err: err}
+	}
 	if c.standIns {
 		p = withoutStandIns(p)
 	}
 	c.current = append(c.current, p)
+	return nil
 }
 
 func (c *collector) endDocument() *Error {

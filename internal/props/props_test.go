@@ -111,7 +111,7 @@ func TestRefusalsNameTheCauseAndNoValue(t *testing.T) {
 		{"a.yml", "a: &a\n  b: *a", "an alias contains itself"},
 		{"a.yml", "a: &a\n  <<: *a", "an alias contains itself"},
 		{"a.yml", "a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200), "nested more than 100 levels"},
-		{"a.yml", aliasBomb("[%s]"), "aliases expand to more than the limit"},
+		{"a.yml", aliasBomb("[%s]"), "more than the limit of 500000 keys"},
 		{"a.yml", aliasBomb("{<<: [%s]}"), "aliases expand to more than the limit"},
 		{"a.yml", "a: &a " + strings.Repeat("x", 1<<17) + "\nb: [" + strings.Repeat("*a,", 600) + "]", "limit of 64 MiB"},
 		{"a.yml", strings.Repeat("#", MaxFileSize+1), "a.yml: the file is larger than the limit of 16 MiB"},

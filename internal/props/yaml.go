@@ -12,21 +12,24 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// aliasAllowance is how many more values a file may have than it has bytes.
-// Only aliases can get it there.
-const aliasAllowance = 200_000
-
 func readYAML(text []byte, c *collector) *Error {
 	if !utf8.Valid(text) {
 		return &Error{Line: lineAt(text, bytes.IndexRune(text, utf8.RuneError)), Err: errNotUTF8}
 	}
-	f := flattener{out: c, nodesLeft: len(text) + aliasAllowance, bytesLeft: maxExpansion}
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	if err := refuseTagDirective(text); err != nil {
+		return err
+	}
+	share := c.budget.Share
+	f := flattener{out: c, nodesLeft: share.Of(maxTokens), bytesLeft: share.Of(MaxText)}
+	decoder := newMeteredDecoder(text, share.Of(maxTokens))
 	for {
 		var doc yaml.Node
-		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
+		switch err := decoder.Decode(&doc); {
+		case decoder.exceeded:
+			return &Error{Line: decoder.line(text), Err: errTokens}
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return syntaxError(text, err)
 		}
 		root := doc.Content[0]
@@ -49,7 +52,8 @@ func readYAML(text []byte, c *collector) *Error {
 	}
 }
 
-// A flattener turns YAML trees into properties, within one budget per file.
+// A flattener turns YAML trees into properties. It limits its own work, since
+// aliases can repeat nodes that make no property.
 type flattener struct {
 	out       *collector
 	nodesLeft int
@@ -71,9 +75,9 @@ func (f *flattener) spend(line, depth, size int) *Error {
 	case depth > MaxDepth:
 		return errorAt(line, "nested more than %d levels deep, or an alias contains itself", MaxDepth)
 	case f.nodesLeft < 0:
-		return errorAt(line, "aliases expand to more than the limit of %d extra values", aliasAllowance)
+		return errorAt(line, "aliases expand to more than %w of %d values", ErrLimit, maxTokens)
 	case f.bytesLeft < 0:
-		return errorAt(line, "keys and aliases expand to more than the limit of %d MiB", maxExpansion>>20)
+		return errorAt(line, "keys and aliases expand to more than %w of %d MiB", ErrLimit, MaxText>>20)
 	}
 	return nil
 }
@@ -85,7 +89,7 @@ func (f *flattener) walk(key []byte, n *yaml.Node, line, depth int) *Error {
 		return err
 	}
 	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") {
-		return errorAt(line, "%s: put a value that starts with ! in quotes", key)
+		return errorAt(line, "%.200s: put a value that starts with ! in quotes", key)
 	}
 	switch {
 	case misplacedSpace(n):
@@ -100,11 +104,11 @@ func (f *flattener) walk(key []byte, n *yaml.Node, line, depth int) *Error {
 			}
 		}
 	case n.Kind == yaml.SequenceNode || n.Tag == "!!null":
-		f.out.add(Property{Key: f.keys.String(key), Line: line, Kind: Null})
+		return f.out.add(Property{Key: f.keys.String(key), Line: line, Kind: Null})
 	case f.out.standIns && n.Style == 0 && strings.HasPrefix(n.Value, standIn):
-		f.out.add(Property{Key: f.keys.String(key), Value: n.Value, Line: line, Kind: Unfilled})
+		return f.out.add(Property{Key: f.keys.String(key), Value: n.Value, Line: line, Kind: Unfilled})
 	default:
-		f.out.add(Property{Key: f.keys.String(key), Value: n.Value, Line: line, Kind: kindOf(n)})
+		return f.out.add(Property{Key: f.keys.String(key), Value: n.Value, Line: line, Kind: kindOf(n)})
 	}
 	return nil
 }
@@ -170,7 +174,7 @@ func (f *flattener) pairs(n *yaml.Node, depth int) ([]*yaml.Node, *Error) {
 			continue
 		}
 		if first, ok := seen[name.Value]; ok {
-			return nil, errorAt(line, "duplicate key %q, first given on line %d", name.Value, first)
+			return nil, errorAt(line, "duplicate key %.200q, first given on line %d", name.Value, first)
 		}
 		seen[name.Value] = line
 	}
@@ -232,9 +236,11 @@ func (f *flattener) merge(value *yaml.Node, seen map[string]int, line, depth int
 		if err != nil {
 			return nil, err
 		}
-		f.nodesLeft -= len(pairs) / 2
 		for i := 0; i < len(pairs); i += 2 {
 			name := target(pairs[i]).Value
+			if err := f.spend(line, depth, len(name)); err != nil {
+				return nil, err
+			}
 			if _, ok := seen[name]; !ok {
 				seen[name] = line
 				merged = append(merged, pairs[i], pairs[i+1])
