@@ -2,8 +2,10 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/virga/virga/internal/ant"
 )
@@ -20,8 +22,9 @@ type backend interface {
 
 // A tree is a set of files that nothing leads out of.
 type tree interface {
-	// ReadFile fails with fs.ErrNotExist if there is no such regular file.
-	ReadFile(name string) ([]byte, error)
+	// ReadFile fails with fs.ErrNotExist if there is no such regular file, and
+	// with props.ErrTooLarge if it has more than limit bytes.
+	ReadFile(name string, limit int) ([]byte, error)
 	Folders(dir string) []string
 }
 
@@ -30,6 +33,11 @@ type layout struct {
 	version   string // of a commit; files in a folder have none
 	locations []location
 	known     map[location]bool
+	deadline  time.Time // for add
+}
+
+func newLayout(version string) *layout {
+	return &layout{version: version, known: map[location]bool{}, deadline: time.Now().Add(searchTimeout)}
 }
 
 // A location is a folder to search. In a list of them, a later one wins.
@@ -39,25 +47,40 @@ type location struct {
 	dir  string
 }
 
-// add appends the folders of t that match pattern, unless they are there.
-func (l *layout) add(t tree, base, pattern string) {
-	dirs := []string{"."}
-	for part, rest := ant.Next(pattern, '/'); part != ""; part, rest = ant.Next(rest, '/') {
-		var next []string
-		for _, dir := range dirs {
-			next = append(next, children(t, dir, part)...)
+// add appends the folders of t that match the patterns, unless they are there.
+func (l *layout) add(t tree, base string, patterns ...string) error {
+	for _, pattern := range patterns {
+		if err := l.addBelow(location{t, base, "."}, pattern); err != nil {
+			return fmt.Errorf("%s: search path %s: %w", base, pattern, err)
 		}
-		dirs = next
 	}
-	if l.known == nil {
-		l.known = map[location]bool{}
+	return nil
+}
+
+func (l *layout) addBelow(loc location, pattern string) error {
+	switch {
+	case len(l.locations) > maxFolders:
+		return fmt.Errorf("more than the limit of %d folders match", maxFolders)
+	case time.Now().After(l.deadline):
+		return errSearchTimeout
 	}
-	for _, dir := range dirs {
-		if loc := (location{t, base, dir}); !l.known[loc] {
+	part, rest := ant.Next(pattern, '/')
+	if part == "" {
+		if !l.known[loc] {
 			l.known[loc] = true
 			l.locations = append(l.locations, loc)
 		}
+		return nil
 	}
+	for _, dir := range children(loc.tree, loc.dir, part) {
+		if len(dir) > maxFolderPath {
+			return fmt.Errorf("%.100s...: the path is longer than the limit of %d bytes", dir, maxFolderPath)
+		}
+		if err := l.addBelow(location{loc.tree, loc.base, dir}, rest); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func children(t tree, dir, pattern string) (dirs []string) {

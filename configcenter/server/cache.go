@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"sync"
 
-	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/virga/virga/internal/props"
 )
@@ -13,6 +13,7 @@ const (
 	maxAnswers     = 4096
 	maxAnswerBytes = 64 << 20
 	maxParsedFiles = 1024
+	maxParsedBytes = 64 << 20
 )
 
 type answerKey struct {
@@ -54,27 +55,73 @@ func (c *answerCache) get(key answerKey, render func() ([]byte, error)) ([]byte,
 // a file that many applications share is parsed once.
 type parseCache struct {
 	mu    sync.Mutex
-	files *lru.Cache[string, parsedFile]
+	files *simplelru.LRU[parseKey, *parsedFile]
+	size  int
+}
+
+type parseKey struct {
+	name  string
+	share props.Share
 }
 
 type parsedFile struct {
 	data      []byte
 	documents func() ([]props.Document, error)
+	size      int // as counted in parseCache.size
 }
 
 func newParseCache() *parseCache {
-	files, _ := lru.New[string, parsedFile](maxParsedFiles) // it fails only for a size below one
-	return &parseCache{files: files}
+	c := new(parseCache)
+	c.files, _ = simplelru.NewLRU(maxParsedFiles, func(_ parseKey, f *parsedFile) { c.size -= f.size }) // it fails only for a size below one
+	return c
 }
 
 // parse returns documents that the caller must not change.
-func (c *parseCache) parse(name string, data []byte) ([]props.Document, error) {
+func (c *parseCache) parse(name string, data []byte, share props.Share) ([]props.Document, error) {
+	key := parseKey{name, share}
 	c.mu.Lock()
-	f, ok := c.files.Get(name)
+	f, ok := c.files.Get(key)
 	if !ok || !bytes.Equal(f.data, data) {
-		f = parsedFile{data, sync.OnceValues(func() ([]props.Document, error) { return props.Parse(name, data) })}
-		c.files.Add(name, f)
+		f = &parsedFile{data: data}
+		f.documents = sync.OnceValues(func() ([]props.Document, error) {
+			documents, err := share.Parse(name, data)
+			c.count(key, f, footprint(data, documents))
+			return documents, err
+		})
+		c.files.Remove(key)
+		c.files.Add(key, f)
 	}
 	c.mu.Unlock()
 	return f.documents()
+}
+
+// count records the size of a file, and drops older ones to make room for it.
+func (c *parseCache) count(key parseKey, f *parsedFile, size int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if held, _ := c.files.Get(key); held != f {
+		return
+	}
+	f.size = size
+	c.size += size
+	for c.size > maxParsedBytes && c.files.Len() > 1 {
+		c.files.RemoveOldest()
+	}
+}
+
+// footprint estimates the memory of a parsed file. Parse makes room for a
+// property on each line.
+func footprint(data []byte, documents []props.Document) int {
+	const perProperty = 64
+	size, properties := len(data), 0
+	for _, d := range documents {
+		for _, p := range d.Properties {
+			size += len(p.Key) + len(p.Value)
+		}
+		properties += len(d.Properties)
+	}
+	if properties > 0 {
+		size += len(data) + perProperty*max(properties, min(bytes.Count(data, []byte{'\n'}), props.MaxKeys))
+	}
+	return size
 }

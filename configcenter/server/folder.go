@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/virga/virga/configcenter/server/internal/gitrepo"
+	"github.com/virga/virga/internal/props"
 )
 
 // folders is Spring's native backend.
@@ -49,14 +49,16 @@ func (all folders) locate(_ context.Context, q query, label string) (*layout, er
 	if label == "" {
 		label = "master"
 	}
-	l := new(layout)
+	l := newLayout("")
 	for _, below := range []string{"", label} {
 		for _, f := range all {
 			if below != "" && strings.Contains(f.pattern, "{label}") {
 				continue
 			}
 			for _, dir := range q.expandAll(f.pattern, label) {
-				l.add(f.root, "file:"+filepath.ToSlash(string(f.root)), path.Join(dir, below))
+				if err := l.add(f.root, "file:"+filepath.ToSlash(string(f.root)), path.Join(dir, below)); err != nil {
+					return nil, err
+				}
 			}
 		}
 	}
@@ -83,7 +85,7 @@ func (all folders) err() error {
 // part of it, though a symbolic link may lead through them.
 type folder string
 
-func (f folder) ReadFile(name string) ([]byte, error) {
+func (f folder) ReadFile(name string, limit int) ([]byte, error) {
 	if strings.HasPrefix(name, ".") || strings.Contains(name, "/.") {
 		return nil, fs.ErrNotExist
 	}
@@ -98,8 +100,8 @@ func (f folder) ReadFile(name string) ([]byte, error) {
 		return nil, fs.ErrNotExist
 	case err != nil:
 		return nil, err
-	case info.Size() > gitrepo.MaxFileSize:
-		return nil, gitrepo.ErrTooLarge
+	case info.Size() > int64(limit):
+		return nil, props.ErrTooLarge
 	}
 	return root.ReadFile(name)
 }

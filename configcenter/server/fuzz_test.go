@@ -54,16 +54,17 @@ func FuzzHook(f *testing.F) {
 func TestViewsReadBackAsWhatWasServed(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 4))
 	pick := func(from ...string) string { return from[rng.IntN(len(from))] }
-	for range 500 {
+	for range 2000 {
 		var src source
 		want := map[string]string{}
 		for range 1 + rng.IntN(8) {
 			key, value := pick("a", "b", "on"), ""
 			for range rng.IntN(3) {
-				key += pick(".a", ".b", "[0]", "[1]", "[x.y]", ".k e=y")
+				key += pick(".a", ".b", "[0]", "[1]", "[x.y]", ".k e=y", ".- k", ".404", "."+strings.Repeat("long", 40))
 			}
 			for range rng.IntN(4) {
-				value += pick(" ", "\n", `\`, "#", ": ", "é", "🙂", "007", "null", "'", `"`, "---", "\t")
+				value += pick(" ", "\n", `\`, "#", ": ", "é", "🙂", "007", "null", "'", `"`, "---", "\t",
+					"-", "?", ":", ",", "[", "{", "*", "&", "!", "|", ">", "%", "@", "`", "...", "~", "1e3", "x", "\x01", "\u00a0", "\u2028", "\ufeff")
 			}
 			if _, ok := want[key]; !ok {
 				want[key] = value
@@ -71,12 +72,15 @@ func TestViewsReadBackAsWhatWasServed(t *testing.T) {
 			}
 		}
 		merged := merge([]source{src})
-		asYAML, err := renderYAML(nest(merged))
-		asJSON := nest(merged).appendJSON(nil)
-		if err != nil || !json.Valid(asJSON) {
-			t.Fatalf("%q: %v, %s", want, err, asJSON)
+		asYAML, asJSON, asProperties := &output{limit: maxAnswer}, &output{limit: maxAnswer}, &output{limit: maxAnswer}
+		asYAML.yaml(nest(merged))
+		asJSON.json(nest(merged))
+		asProperties.properties(merged)
+		if !json.Valid(asJSON.Bytes()) {
+			t.Fatalf("%q: %s", want, asJSON)
 		}
-		for name, text := range map[string][]byte{"a.yml": asYAML, "json.yml": asJSON, "a.properties": renderProperties(merged)} {
+		for name, out := range map[string]*output{"a.yml": asYAML, "json.yml": asJSON, "a.properties": asProperties} {
+			text := out.Bytes()
 			documents, err := props.Parse(name, text)
 			if err != nil {
 				t.Fatalf("%v\n%s", err, text)

@@ -58,14 +58,12 @@ func (all repositories) locate(ctx context.Context, q query, label string) (*lay
 			repo, commit, err := set.commit(ctx, uri, labels)
 			switch {
 			case err == nil:
-				l := &layout{version: commit.Version()}
-				l.add(commit, repo.Name(), "")
+				patterns := []string{""}
 				for _, template := range set.SearchPaths {
-					for _, pattern := range q.expandAll(template, labels[0]) {
-						l.add(commit, repo.Name(), pattern)
-					}
+					patterns = append(patterns, q.expandAll(template, labels[0])...)
 				}
-				return l, nil
+				l := newLayout(commit.Version())
+				return l, l.add(commit, repo.Name(), patterns...)
 			case errors.Is(err, gitrepo.ErrNoLabel):
 				return nil, statusError{http.StatusNotFound, err}
 			case errors.Is(err, gitrepo.ErrNoRepository) && set.only == nil:
@@ -107,7 +105,7 @@ func (p *push) compare(ctx context.Context, repo *gitrepo.Repo, defaults []strin
 		return
 	}
 	if before, err := repo.Commit(ctx, p.before); err == nil {
-		p.paths = append(p.paths, after.Diff(before)...)
+		p.paths = append(p.paths, after.Diff(before, maxPushedFiles+1)...)
 	}
 	slices.Sort(p.paths)
 	p.paths = slices.Compact(p.paths)

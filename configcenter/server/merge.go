@@ -64,7 +64,7 @@ func outermost(lists map[string]int, key string) (string, bool) {
 
 // newResolver knows only the served properties, never the server's own
 // environment.
-func newResolver(merged []setting, sources []source) *props.Resolver {
+func newResolver(merged []setting, sources []source, share props.Share) *props.Resolver {
 	values := make(map[string]props.Value, len(merged))
 	for _, s := range merged {
 		values[s.Key] = s.value()
@@ -76,7 +76,7 @@ func newResolver(merged []setting, sources []source) *props.Resolver {
 			relaxed[props.Canonical(p.Key)] = p.Key
 		}
 	}
-	return &props.Resolver{Lenient: true, Lookup: func(name string) (props.Value, bool) {
+	return &props.Resolver{Lenient: true, Share: share, Lookup: func(name string) (props.Value, bool) {
 		v, ok := values[name]
 		if key, found := relaxed[props.Canonical(name)]; !ok && found {
 			v, ok = values[key]
@@ -89,15 +89,15 @@ func (s setting) value() props.Value {
 	return props.Value{Key: s.Key, Text: s.Value, Literal: s.source.decrypted[s.Key]}
 }
 
-func resolveAll(merged []setting, sources []source) error {
+func resolveAll(merged []setting, sources []source, share props.Share) error {
 	if !slices.ContainsFunc(merged, func(s setting) bool { return strings.Contains(s.Value, "${") }) {
 		return nil
 	}
-	r := newResolver(merged, sources)
+	r := newResolver(merged, sources, share)
 	for i, s := range merged {
 		v, err := r.Resolve(s.value())
 		if err != nil {
-			return fmt.Errorf("%s:%d: %s: %w", s.source.name, s.Line, s.Key, err)
+			return fmt.Errorf("%s:%d: %.200s: %w", s.source.name, s.Line, s.Key, err)
 		}
 		merged[i].Value = v.Text
 	}

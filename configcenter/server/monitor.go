@@ -20,6 +20,7 @@ const (
 	// Past these, one event for everybody is cheaper than an event for each.
 	maxPushedFiles  = 256
 	maxDestinations = 32
+	maxHookValues   = 100_000 // in its JSON, which is then not decoded
 
 	everybody = "*"
 )

@@ -1,13 +1,8 @@
 package server
 
 import (
-	"bytes"
-	"errors"
-	"regexp"
 	"strconv"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/virga/virga/internal/props"
 )
@@ -74,58 +69,29 @@ func (b *branch) fields(prefix string, add func(name string, c *branch)) {
 	}
 }
 
-func (b *branch) appendJSON(out []byte) []byte {
+func (o *output) json(b *branch) {
 	if b.value != nil {
-		return appendValue(out, *b.value)
+		o.jsonValue(*b.value)
+		return
 	}
+	comma := ""
 	if items := b.items(); items != nil {
-		out = append(out, '[')
+		o.write("[")
 		for _, c := range items {
-			out = append(c.appendJSON(out), ',')
+			o.write(comma)
+			o.json(c)
+			comma = ","
 		}
-		return append(out[:len(out)-1], ']')
+		o.write("]")
+		return
 	}
-	out = append(out, '{')
+	o.write("{")
 	b.fields("", func(name string, c *branch) {
-		out = append(c.appendJSON(append(appendString(out, name), ':')), ',')
+		o.write(comma)
+		o.jsonString(name)
+		o.write(":")
+		o.json(c)
+		comma = ","
 	})
-	return append(bytes.TrimSuffix(out, []byte(",")), '}')
-}
-
-func renderYAML(root *branch) ([]byte, error) {
-	var out bytes.Buffer
-	enc := yaml.NewEncoder(&out)
-	enc.SetIndent(2)
-	err := errors.Join(enc.Encode(root.yaml()), enc.Close())
-	return out.Bytes(), err
-}
-
-func (b *branch) yaml() *yaml.Node {
-	if p := b.value; p != nil && (p.Kind == props.Bool || p.Kind == props.Number) {
-		return &yaml.Node{Kind: yaml.ScalarNode, Value: p.Value}
-	} else if p != nil {
-		return yamlString(p.Value)
-	}
-	if items := b.items(); items != nil {
-		n := &yaml.Node{Kind: yaml.SequenceNode}
-		for _, c := range items {
-			n.Content = append(n.Content, c.yaml())
-		}
-		return n
-	}
-	n := &yaml.Node{Kind: yaml.MappingNode}
-	b.fields("", func(name string, c *branch) { n.Content = append(n.Content, yamlString(name), c.yaml()) })
-	return n
-}
-
-// needsQuotes matches what Java's YAML 1.1 parser would not read as a string,
-// and line breaks, for which block styles are not always exact.
-var needsQuotes = regexp.MustCompile(`^(?i:yes|no|on|off|<<|=|[-+]?[0-9][0-9_.:]*)$|[\n\r\x{85}\x{2028}\x{2029}]`)
-
-func yamlString(s string) *yaml.Node {
-	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: s}
-	if needsQuotes.MatchString(s) {
-		n.Style = yaml.DoubleQuotedStyle
-	}
-	return n
+	o.write("}")
 }

@@ -171,7 +171,7 @@ func TestBadRequestsAndBadFiles(t *testing.T) {
 	s.refuses("/twice/default", 500, "twice.yml:2")
 	s.refuses("/bomb/default", 500, "bomb.yml")
 	s.refuses("/cycle-default.yml", 500, "cycle")
-	s.refuses("/big/default", 500, "larger than 16 MiB")
+	s.refuses("/big/default", 500, "larger than the limit of 16 MiB")
 }
 
 func TestEncryption(t *testing.T) {

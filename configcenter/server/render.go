@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,86 +16,122 @@ import (
 	"github.com/virga/virga/internal/props"
 )
 
-// renderEnvironment writes Spring's Environment, highest source first. It is
-// written by hand to keep the order of keys and the digits of numbers.
-func renderEnvironment(req request, version string, sources []source) []byte {
+// An output is an answer that stops growing at a limit.
+type output struct {
+	bytes.Buffer
+	limit int
+	full  bool // something was left out
+}
+
+func (o *output) write(texts ...string) {
+	for _, text := range texts {
+		if o.full = o.full || o.Len()+len(text) > o.limit; !o.full {
+			o.WriteString(text)
+		}
+	}
+}
+
+// writeEscaped escapes a piece at a time, since that can make text six times
+// as long.
+func (o *output) writeEscaped(text string, escape func(string) string) {
+	for text != "" && !o.full {
+		end := min(len(text), 64<<10)
+		for end < len(text) && !utf8.RuneStart(text[end]) {
+			end++
+		}
+		o.write(escape(text[:end]))
+		text = text[end:]
+	}
+}
+
+func (o *output) jsonString(text string) {
+	o.write(`"`)
+	o.writeEscaped(text, escapeJSON)
+	o.write(`"`)
+}
+
+func escapeJSON(text string) string {
+	quoted, _ := json.Marshal(text) // a string cannot fail
+	return string(quoted[1 : len(quoted)-1])
+}
+
+func (o *output) jsonValue(p props.Property) {
+	if p.Kind == props.Bool || p.Kind == props.Number {
+		o.write(p.Value)
+	} else {
+		o.jsonString(p.Value)
+	}
+}
+
+// environment writes Spring's Environment, highest source first. It is written
+// by hand to keep the order of keys and the digits of numbers.
+func (o *output) environment(req request, version string, sources []source) {
 	state := `""`
 	if version == "" {
 		state = "null"
 	}
-	b := fmt.Appendf(nil, `{"name":%s,"profiles":[%s],"label":%s,"version":%s,"state":%s,"propertySources":[`,
-		appendString(nil, req.app), appendString(nil, req.profile), orNull(req.label), orNull(version), state)
+	o.write(`{"name":"`, escapeJSON(req.app), `","profiles":["`, escapeJSON(req.profile), `"],"label":`, orNull(req.label),
+		`,"version":`, orNull(version), `,"state":`, state, `,"propertySources":[`)
 	for i, src := range slices.Backward(sources) {
-		b = append(appendString(append(b, `{"name":`...), src.name), `,"source":{`...)
-		origin := appendString(nil, path.Base(src.name)+":")
-		origin = origin[:len(origin)-1] // left open for the line
+		o.write(`{"name":"`, escapeJSON(src.name), `","source":{`)
+		origin := escapeJSON(path.Base(src.name))
 		for j, p := range src.properties {
 			if j > 0 {
-				b = append(b, ',')
+				o.write(",")
 			}
-			b = append(appendString(b, p.Key), ':')
+			o.jsonString(p.Key)
+			o.write(":")
 			if !req.origins || p.Line == 0 {
-				b = appendValue(b, p)
+				o.jsonValue(p)
 				continue
 			}
-			b = append(append(appendValue(append(b, `{"value":`...), p), `,"origin":`...), origin...)
-			b = append(strconv.AppendInt(b, int64(p.Line), 10), `"}`...)
+			o.write(`{"value":`)
+			o.jsonValue(p)
+			o.write(`,"origin":"`, origin, ":", strconv.Itoa(p.Line), `"}`)
 		}
-		if b = append(b, "}}"...); i > 0 {
-			b = append(b, ',')
+		o.write("}}")
+		if i > 0 {
+			o.write(",")
 		}
 	}
-	return append(b, "]}"...)
+	o.write("]}")
 }
 
-func orNull(s string) []byte {
+func orNull(s string) string {
 	if s == "" {
-		return []byte("null")
+		return "null"
 	}
-	return appendString(nil, s)
+	return `"` + escapeJSON(s) + `"`
 }
 
-func appendString(b []byte, s string) []byte {
-	quoted, _ := json.Marshal(s) // a string cannot fail
-	return append(b, quoted...)
-}
-
-func appendValue(b []byte, p props.Property) []byte {
-	if p.Kind == props.Bool || p.Kind == props.Number {
-		return append(b, p.Value...)
-	}
-	return appendString(b, p.Value)
-}
-
-// renderProperties escapes only what would otherwise read back differently.
-func renderProperties(merged []setting) []byte {
-	common := []string{`\`, `\\`, "\n", `\n`, "\r", `\r`, "\t", `\t`, "\f", `\f`}
+// properties escapes only what would otherwise read back differently.
+func (o *output) properties(merged []setting) {
+	common := []string{`\`, `\\`, "\n", `\n`, "\r", `\r`, "\t", `\t`, "\f", `\f`, "\u00a0", `\u00a0`}
 	values := strings.NewReplacer(common...)
 	keys := strings.NewReplacer(append(common, " ", `\ `, ":", `\:`, "=", `\=`, "#", `\#`, "!", `\!`)...)
-	var b []byte
 	for i, s := range merged {
 		if i > 0 {
-			b = append(b, '\n')
+			o.write("\n")
 		}
-		b = append(append(b, keys.Replace(s.Key)...), ": "...)
+		o.writeEscaped(s.Key, keys.Replace)
+		o.write(": ")
 		if strings.HasPrefix(s.Value, " ") {
-			b = append(b, '\\')
+			o.write(`\`)
 		}
-		b = append(b, values.Replace(s.Value)...)
+		o.writeEscaped(s.Value, values.Replace)
 	}
-	return b
 }
 
-func (s *Server) renderFile(req request, q query, layouts []*layout) ([]byte, error) {
-	data, err := findFile(req.file, q, layouts)
-	if err != nil || req.raw || !req.resolve || !utf8.Valid(data) || !strings.Contains(string(data), "${") {
+func (s *search) renderFile(req request) ([]byte, error) {
+	data, err := s.findFile(req.file)
+	if err != nil || req.raw || !req.resolve || !utf8.Valid(data) || !bytes.Contains(data, []byte("${")) {
 		return data, err
 	}
-	sources, err := s.sources(q, layouts)
+	sources, err := s.sources()
 	if err != nil && statusOf(err) != http.StatusNotFound {
 		return nil, err
 	}
-	v, err := newResolver(merge(sources), sources).Resolve(props.Value{Text: string(data)})
+	v, err := newResolver(merge(sources), sources, s.share).Resolve(props.Value{Text: string(data)})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", req.file, err)
 	}
@@ -103,9 +140,9 @@ func (s *Server) renderFile(req request, q query, layouts []*layout) ([]byte, er
 
 // findFile takes the first location and the first profile that have the file,
 // as Spring does, though for properties the last ones win.
-func findFile(file string, q query, layouts []*layout) ([]byte, error) {
+func (s *search) findFile(file string) ([]byte, error) {
 	var names []string
-	for _, profile := range q.profiles {
+	for _, profile := range s.query.profiles {
 		if profile == "default" {
 			names = append(names, file)
 		} else {
@@ -113,10 +150,10 @@ func findFile(file string, q query, layouts []*layout) ([]byte, error) {
 		}
 	}
 	names = append(names, file)
-	for _, l := range slices.Backward(layouts) {
+	for _, l := range slices.Backward(s.layouts) {
 		for _, loc := range l.locations {
 			for _, name := range names {
-				data, err := loc.tree.ReadFile(path.Join(loc.dir, name))
+				data, err := s.readFile(loc.tree, path.Join(loc.dir, name))
 				if err == nil {
 					return data, nil
 				} else if !errors.Is(err, fs.ErrNotExist) {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/virga/virga/configcenter/server/internal/gitrepo"
+	"github.com/virga/virga/internal/props"
 )
 
 // With placeholders in a URI, callers choose which repositories are cloned.
@@ -86,8 +87,8 @@ func (s *repoSet) start(ctx context.Context) error {
 		return nil
 	}
 	_, err := s.only.Commit(ctx, s.labels("")...)
-	if !s.CloneOnStart && errors.Is(err, gitrepo.ErrNoLabel) {
-		return nil // a path to a repository with no commit yet is no mistake
+	if !s.CloneOnStart && (errors.Is(err, gitrepo.ErrNoLabel) || errors.Is(err, props.ErrLimit)) {
+		return nil // the path is right, and the next commit can be served
 	}
 	return err
 }

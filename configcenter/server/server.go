@@ -63,6 +63,7 @@ type Server struct {
 
 	parsed   *parseCache
 	answers  answerCache
+	renders  renderQueue
 	hookLoad chan struct{} // one token for each large hook that is being read
 	// folderImports is set once a file on disk has imported another.
 	folderImports atomic.Bool
@@ -79,7 +80,7 @@ func New(ctx context.Context, s Settings, o Options) (*Server, error) {
 	srv := &Server{
 		settings: s, options: o, log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		overrides: source{name: "overrides"}, platform: "none",
-		parsed: newParseCache(), hookLoad: make(chan struct{}, maxLargeHooks),
+		parsed: newParseCache(), renders: newRenderQueue(), hookLoad: make(chan struct{}, maxLargeHooks),
 	}
 	srv.cipher, _ = s.cipher() // Validate has tried it
 	srv.protected = s.Access.Protect(http.HandlerFunc(srv.route))
@@ -199,12 +200,14 @@ func (s *Server) get(w http.ResponseWriter, r *http.Request) error {
 		}
 		layouts, versions = append(layouts, l), versions+l.version
 	}
-	render := func() ([]byte, error) { return s.render(req, q, layouts) }
+	render := func(share props.Share) ([]byte, error) { return s.render(req, q, layouts, share) }
 	var body []byte
 	if versions == "" {
-		body, err = render()
+		body, err = s.renders.run(r.Context(), render)
 	} else {
-		body, err = s.answers.get(answerKey{req, versions}, render)
+		body, err = s.answers.get(answerKey{req, versions}, func() ([]byte, error) {
+			return s.renders.run(context.WithoutCancel(r.Context()), render) // other requests may wait for it too
+		})
 	}
 	if err != nil {
 		return err
@@ -220,30 +223,39 @@ func (s *Server) get(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (s *Server) render(req request, q query, layouts []*layout) ([]byte, error) {
+func (s *Server) render(req request, q query, layouts []*layout, share props.Share) ([]byte, error) {
+	search := &search{server: s, query: q, layouts: layouts, share: share, deadline: time.Now().Add(searchTimeout >> share)}
 	if req.file != "" {
-		return s.renderFile(req, q, layouts)
+		return search.renderFile(req)
 	}
-	sources, err := s.sources(q, layouts)
-	switch {
-	case err != nil:
+	sources, err := search.sources()
+	if err != nil {
 		return nil, err
-	case req.view == "":
-		return renderEnvironment(req, layouts[len(layouts)-1].version, sources), nil
 	}
-	merged := merge(sources)
+	var merged []setting
+	if req.view != "" {
+		merged = merge(sources)
+	}
 	if req.resolve {
-		if err := resolveAll(merged, sources); err != nil {
+		if err := resolveAll(merged, sources, share); err != nil {
 			return nil, err
 		}
 	}
+	out := &output{limit: share.Of(maxAnswer)}
 	switch req.view {
+	case "":
+		out.environment(req, layouts[len(layouts)-1].version, sources)
 	case ".properties":
-		return renderProperties(merged), nil
+		out.properties(merged)
 	case ".json":
-		return nest(merged).appendJSON(nil), nil
+		out.json(nest(merged))
+	default:
+		out.yaml(nest(merged))
 	}
-	return renderYAML(nest(merged))
+	if out.full {
+		return nil, fmt.Errorf("%s: %w", largest(sources), errAnswerTooLarge)
+	}
+	return out.Bytes(), nil
 }
 
 func write(w http.ResponseWriter, status int, contentType string, body []byte) {

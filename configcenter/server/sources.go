@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/virga/virga/internal/props"
 )
@@ -21,33 +22,67 @@ type source struct {
 	decrypted  map[string]bool  // the keys whose values were encrypted
 }
 
-// sources returns what applies to q, decrypted.
-func (s *Server) sources(q query, layouts []*layout) ([]source, error) {
+// largest returns the name of the source with the most text.
+func largest(sources []source) (name string) {
+	most := -1
+	for _, src := range sources {
+		size := 0
+		for _, p := range src.properties {
+			size += len(p.Key) + len(p.Value)
+		}
+		if size > most {
+			name, most = src.name, size
+		}
+	}
+	return name
+}
+
+// A search is one attempt to find the files of an answer, within a share of the
+// limits.
+type search struct {
+	server   *Server
+	query    query
+	layouts  []*layout
+	share    props.Share
+	deadline time.Time
+}
+
+func (s *search) readFile(t tree, name string) ([]byte, error) {
+	if time.Now().After(s.deadline) {
+		return nil, errSearchTimeout
+	}
+	return t.ReadFile(name, s.share.Of(props.MaxFileSize))
+}
+
+// sources returns what applies to the query, decrypted.
+func (s *search) sources() ([]source, error) {
+	budget := props.Budget{Share: s.share}
 	var all []source
-	for _, l := range layouts {
-		found, err := s.collect(q, l)
+	for _, l := range s.layouts {
+		found, err := s.collect(l, &budget)
 		if err != nil {
 			return nil, err
 		}
 		all = append(all, found...)
 	}
-	if len(all) == 0 && s.settings.RefuseEmpty {
-		return nil, failf(http.StatusNotFound, "no file applies to %s", strings.Join(q.apps, ","))
+	if len(all) == 0 && s.server.settings.RefuseEmpty {
+		return nil, failf(http.StatusNotFound, "no file applies to %s", strings.Join(s.query.apps, ","))
 	}
-	if len(s.overrides.properties) > 0 {
-		all = append(all, s.overrides)
+	if len(s.server.overrides.properties) > 0 {
+		all = append(all, s.server.overrides)
 	}
 	for i := range all {
-		all[i] = s.decrypt(all[i])
+		all[i] = s.server.decrypt(all[i])
 	}
 	return all, nil
 }
 
 // collect reads the files again for as long as they activate more profiles.
-func (s *Server) collect(q query, l *layout) ([]source, error) {
+func (s *search) collect(l *layout, budget *props.Budget) ([]source, error) {
+	q := s.query
 	for profiles := q.profiles; ; {
 		c := collector{
-			server: s, profiles: profiles, names: append([]string{"application"}, q.apps...),
+			search: s, budget: *budget, profiles: profiles, names: append([]string{"application"}, q.apps...),
 			seen: map[string]bool{}, groups: map[string][]string{},
 		}
 		for _, suffix := range c.suffixes() {
@@ -60,12 +95,13 @@ func (s *Server) collect(q query, l *layout) ([]source, error) {
 		more := c.activated(q.profiles)
 		switch {
 		case len(more) <= len(profiles):
+			*budget = c.budget
 			return c.sources, nil
 		case len(more) > 2*maxListItems:
 			return nil, fmt.Errorf("the files activate more than %d profiles", 2*maxListItems)
 		}
 		if i := slices.IndexFunc(more, func(p string) bool { return !validProfile(p) }); i >= 0 {
-			return nil, fmt.Errorf("the files activate the invalid profile %q", more[i])
+			return nil, fmt.Errorf("the files activate the invalid profile %.200q", more[i])
 		}
 		profiles = more
 	}
@@ -73,7 +109,8 @@ func (s *Server) collect(q query, l *layout) ([]source, error) {
 
 // A collector gathers sources from the lowest rank to the highest.
 type collector struct {
-	server   *Server
+	*search
+	budget   props.Budget
 	names    []string
 	profiles []string
 
@@ -129,20 +166,26 @@ func (c *collector) addFile(loc location, file string, depth int) error {
 	if c.seen[name] {
 		return nil
 	}
-	data, err := loc.tree.ReadFile(file)
+	data, err := c.readFile(loc.tree, file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return err
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	c.seen[name] = true
-	documents, err := c.server.parsed.parse(name, data)
+	documents, err := c.server.parsed.parse(name, data, c.share)
 	if err != nil {
+		return err
+	}
+	if err := c.budget.AddFile(name, len(data), documents); err != nil {
 		return err
 	}
 	for i, d := range documents {
 		if !d.Active(c.profiles) || d.Platform != "" && !strings.EqualFold(d.Platform, c.server.platform) {
 			continue
+		}
+		if err := c.budget.AddDocument(); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
 		src := source{name: name}
 		if len(documents) > 1 {
@@ -153,9 +196,12 @@ func (c *collector) addFile(loc location, file string, depth int) error {
 		c.sources = append(c.sources, src)
 		for _, p := range imports {
 			for _, target := range props.SplitList(p.Value) {
-				if err := c.addImport(loc, path.Dir(file), target, depth+1); err != nil {
-					// Not wrapped, or a missing import would read as a missing importer.
-					return fmt.Errorf("%s:%d: import %s: %s", name, p.Line, target, err.Error())
+				err := c.addImport(loc, path.Dir(file), target, depth+1)
+				if errors.Is(err, fs.ErrNotExist) {
+					err = errors.New(err.Error()) // a missing import must not read as a missing importer
+				}
+				if err != nil {
+					return fmt.Errorf("%s:%d: import %.200s: %w", name, p.Line, target, err)
 				}
 			}
 		}
@@ -166,7 +212,7 @@ func (c *collector) addFile(loc location, file string, depth int) error {
 // scan notes the keys of d that steer the server. It leaves out the old
 // selector spring.profiles, which current Java clients refuse.
 func (c *collector) scan(d props.Document) (properties, imports []props.Property) {
-	properties = d.Properties
+	selectors := map[string]bool{}
 	for _, p := range d.Properties {
 		if !strings.HasPrefix(p.Key, "spring") {
 			continue
@@ -186,8 +232,11 @@ func (c *collector) scan(d props.Document) (properties, imports []props.Property
 		case key == "spring.config.import":
 			imports = append(imports, p)
 		case key == "spring.profiles":
-			properties = slices.DeleteFunc(slices.Clone(properties), func(o props.Property) bool { return o.Key == p.Key })
+			selectors[p.Key] = true
 		}
+	}
+	if properties = d.Properties; len(selectors) > 0 {
+		properties = slices.DeleteFunc(slices.Clone(properties), func(p props.Property) bool { return selectors[p.Key] })
 	}
 	return properties, imports
 }

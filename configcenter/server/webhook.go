@@ -61,11 +61,18 @@ func parseHook(h http.Header, params url.Values, body []byte) (*push, error) {
 		params["path"] = append(params["path"], form["path"]...)
 		body = []byte(cmp.Or(form.Get("payload"), "{}")) // GitHub's form encoding
 	}
+	tooMany := bytes.Count(body, []byte(",")) > maxHookValues
 	switch cmp.Or(h.Get("X-Gitea-Event"), h.Get("X-Gogs-Event"), h.Get("X-Github-Event"),
 		h.Get("X-Gitlab-Event"), h.Get("X-Gitee-Event"), h.Get("X-Git-Oschina-Event"), h.Get("X-Event-Key")) {
 	case "push", "Push Hook", "Tag Push Hook", "repo:push", "repo:refs_changed", "pullrequest:fulfilled", "pr:merged":
+		if tooMany {
+			return &push{vague: true}, nil
+		}
 		return parsePush(body)
 	case "":
+		if tooMany {
+			return &push{vague: true}, nil
+		}
 		return parsePaths(params["path"], body)
 	}
 	return nil, nil

@@ -19,7 +19,6 @@ import (
 	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/cache"
-	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
@@ -144,7 +143,7 @@ func (c *clone) update(ctx context.Context, old references) (refs references, fe
 		if fetched = len(req.Wants) > 0; !fetched {
 			return nil
 		}
-		if err := download(ctx, s, session, req, alive); err != nil {
+		if err := c.download(ctx, s, session, req, alive); err != nil {
 			return err
 		}
 		// A pack is named by its content, so the new one may be an old one.
@@ -181,7 +180,7 @@ func request(s *filesystem.Storage, offer *packp.AdvRefs, old, refs references, 
 	return req
 }
 
-func download(ctx context.Context, s *filesystem.Storage, from session, req *packp.UploadPackRequest, alive func()) error {
+func (c *clone) download(ctx context.Context, s *filesystem.Storage, from session, req *packp.UploadPackRequest, alive func()) error {
 	resp, err := from.UploadPack(ctx, req)
 	if err != nil {
 		return err
@@ -194,7 +193,7 @@ func download(ctx context.Context, s *filesystem.Storage, from session, req *pac
 	case req.Capabilities.Supports(capability.Sideband):
 		pack = sideband.NewDemuxer(sideband.Sideband, pack)
 	}
-	return packfile.UpdateObjectStorage(s, pack)
+	return storePack(ctx, s, c.packDir(), pack, alive)
 }
 
 // A meter reports progress and limits the size of a download.

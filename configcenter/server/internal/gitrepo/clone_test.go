@@ -47,7 +47,7 @@ func TestAHostThatInsistsOnMultiAck(t *testing.T) {
 			must(t, err)
 			commit, err := loadCommit(&mirror{clone: c}, plumbing.NewHash(head), &Commit{})
 			must(t, err)
-			if got, _ := commit.ReadFile("a.yml"); string(got) != text || c.countFiles() > 3 {
+			if got, _ := commit.ReadFile("a.yml", 1<<20); string(got) != text || c.countFiles() > 3 {
 				t.Errorf("got %q in %d files, want %q in one pack", got, c.countFiles(), text)
 			}
 		}

@@ -10,6 +10,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/storer"
 	"github.com/go-git/go-git/v5/storage/filesystem"
+
+	"github.com/virga/virga/internal/props"
 )
 
 // local reads a repository on this machine in place, and never writes to it.
@@ -77,7 +79,7 @@ func (l *local) read(use func(*filesystem.Storage) error) (err error) {
 		}
 		err = use(s)
 		s.Close()
-		if err == nil || errors.Is(err, ErrTooLarge) || errors.Is(err, ErrNoLabel) {
+		if err == nil || errors.Is(err, props.ErrLimit) || errors.Is(err, ErrNoLabel) {
 			break
 		}
 	}

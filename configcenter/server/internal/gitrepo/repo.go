@@ -18,6 +18,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/storage/filesystem"
 	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/virga/virga/internal/props"
 )
 
 // Errors to branch on.
@@ -76,6 +78,7 @@ type Repo struct {
 	mirror *mirror // the store, unless the repository is local
 
 	commits *lru.Cache[plumbing.Hash, *Commit]
+	refused *lru.Cache[plumbing.Hash, error]  // commits that are over a limit
 	labels  *lru.Cache[string, plumbing.Hash] // what each last stood for
 
 	// Separate, so that a flood of made-up hashes cannot delay a new commit.
@@ -92,6 +95,7 @@ func Open(s Settings, hooks Hooks) (*Repo, error) {
 	r := &Repo{name: Redact(s.URI)}
 	// New fails only for a size below one.
 	r.commits, _ = lru.New[plumbing.Hash, *Commit](keptCommits)
+	r.refused, _ = lru.New[plumbing.Hash, error](keptLabels)
 	r.labels, _ = lru.New[string, plumbing.Hash](keptLabels)
 	if ep.Protocol == "file" {
 		r.store = &local{path: ep.Path, hooks: hooks}
@@ -213,8 +217,9 @@ func (r *Repo) search(start string) (hash plumbing.Hash, err error) {
 	err = r.store.read(func(s *filesystem.Storage) error {
 		hashes, err := s.HashesWithPrefix(prefix)
 		hashes = slices.DeleteFunc(hashes, func(h plumbing.Hash) bool {
-			_, err := object.GetCommit(s, h)
-			return err != nil || !strings.HasPrefix(h.String(), start)
+			o, _ := readObject(s, h) // nil if it cannot be read
+			_, isCommit := o.(*object.Commit)
+			return !isCommit || !strings.HasPrefix(h.String(), start)
 		})
 		if len(hashes) == 1 {
 			hash = hashes[0]
@@ -233,7 +238,13 @@ func (r *Repo) load(hash plumbing.Hash) (*Commit, error) {
 	if c, ok := r.commits.Get(hash); ok {
 		return c, nil
 	}
+	if err, ok := r.refused.Get(hash); ok {
+		return nil, err
+	}
 	c, err := loadCommit(r.store, hash, cmp.Or(r.latest, &Commit{}))
+	if errors.Is(err, props.ErrLimit) {
+		r.refused.Add(hash, err)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/internal/gittest"
+	"github.com/virga/virga/internal/props"
 	"github.com/virga/virga/internal/testkit"
 )
 
@@ -68,7 +69,7 @@ func (f *follower) fails(label string, want error) error {
 
 func contains(t *testing.T, c *Commit, name, want string) {
 	t.Helper()
-	if data, err := c.ReadFile(name); err != nil || string(data) != want {
+	if data, err := c.ReadFile(name, props.MaxFileSize); err != nil || string(data) != want {
 		t.Errorf("%s: %q, %v; want %q", name, data, err, want)
 	}
 }
@@ -134,7 +135,7 @@ func TestLocalRepositoryNeedsNoGitProgram(t *testing.T) {
 
 func TestLinksSubmodulesAndLargeFiles(t *testing.T) {
 	t.Parallel()
-	repo := gittest.New(t, files{"shared/base.yml": "v: 1", "big.yml": strings.Repeat("#", MaxFileSize+1)})
+	repo := gittest.New(t, files{"shared/base.yml": "v: 1", "big.yml": strings.Repeat("#", props.MaxFileSize+1)})
 	files{"outside.yml": "secret"}.Write(t, filepath.Dir(repo.Dir))
 	for name, target := range map[string]string{
 		"a.yml": "linked/../shared/base.yml", "linked": "shared", "dangling.yml": "nothing",
@@ -155,7 +156,7 @@ func TestLinksSubmodulesAndLargeFiles(t *testing.T) {
 		"dangling.yml": missing, "module/m.yml": missing, "module": missing, ".git/config": missing,
 		"up.yml": "out of", "absolute.yml": "out of", "loop.yml": "too many", "big.yml": "larger",
 	} {
-		if _, err := c.ReadFile(name); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := c.ReadFile(name, props.MaxFileSize); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v, want %q", name, err, want)
 		}
 	}
