@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/virga/virga/internal/props"
 )
 
 var (
@@ -34,16 +36,23 @@ func readAnswer(body []byte) (Content, error) {
 		sum := sha256.Sum256(body)
 		content.Version = hex.EncodeToString(sum[:6])
 	}
+	var budget props.Budget
 	for _, source := range sources.ForEach {
 		members := source.Get("source")
 		if !members.IsObject() {
 			return Content{}, errNotEnvironment
 		}
-		layer := Layer{Name: maskEmbedded(source.Get("name").Str)}
+		layer := Layer{Name: maskEmbedded(shorten(source.Get("name").Str))}
+		if err := budget.AddDocument(); err != nil {
+			return Content{}, &props.Error{File: layer.Name, Err: err}
+		}
 		for key, value := range members.ForEach {
 			p, ok := readMember(key.Str, value)
 			if !ok {
 				return Content{}, errNotEnvironment
+			}
+			if err := budget.Add(p.Key, p.Value); err != nil {
+				return Content{}, &props.Error{File: layer.Name, Line: p.Line, Err: err}
 			}
 			layer.Properties = append(layer.Properties, p)
 		}
@@ -87,8 +96,18 @@ func originLine(origin string) int {
 	return line
 }
 
+// shorten drops the words of a name or a message after its first 8 KiB. It keeps
+// no part of a word, in which a password could not be recognized and masked.
+func shorten(text string) string {
+	const limit = 8 << 10
+	if len(text) <= limit {
+		return text
+	}
+	return text[:strings.LastIndexByte(text[:limit], ' ')+1] + "..."
+}
+
 // errorMessage returns the explanation in an error answer, if it has one.
 func errorMessage(body []byte) string {
-	message := gjson.GetBytes(body, "message").Str
+	message := shorten(gjson.GetBytes(body, "message").Str)
 	return fmt.Sprintf("%.500s", maskEmbedded(strings.Join(strings.Fields(message), " ")))
 }

@@ -3,6 +3,8 @@ package configcenter
 import (
 	"errors"
 	"testing"
+
+	"github.com/virga/virga/internal/props"
 )
 
 func TestOriginLine(t *testing.T) {
@@ -17,7 +19,7 @@ func FuzzReadAnswer(f *testing.F) {
 	f.Add([]byte(`{"version":null,"propertySources":[{"name":"a","source":{"k":2.10,"l":{"value":null,"origin":"a - 1:2"}}}]}`))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		content, err := readAnswer(body)
-		if err == nil && content.Version == "" || err != nil && !errors.Is(err, errNotEnvironment) {
+		if err == nil && content.Version == "" || err != nil && !errors.Is(err, errNotEnvironment) && !errors.As(err, new(*props.Error)) {
 			t.Fatalf("got %+v, %v", content, err)
 		}
 	})

@@ -44,6 +44,22 @@ func (l Layer) all(yield func(Property) bool) {
 	slices.Values(l.Properties)(yield)
 }
 
+// addTo counts the layer in budget.
+func (l Layer) addTo(budget *props.Budget) error {
+	if l.size() == 0 {
+		return nil
+	}
+	if err := budget.AddDocument(); err != nil {
+		return &props.Error{File: l.Name, Err: err}
+	}
+	for p := range l.all {
+		if err := budget.Add(p.Key, p.Value); err != nil {
+			return &props.Error{File: cmp.Or(p.Source, l.Name), Line: p.Line, Err: err}
+		}
+	}
+	return nil
+}
+
 // A builder lays one layer over another, lowest first.
 type builder struct {
 	*Snapshot
@@ -69,6 +85,21 @@ func (in inputs) build() *Snapshot {
 	if yieldsToLocal(in.remote) {
 		layers = slices.Concat([]Layer{in.defaults}, in.remote, in.files)
 	}
+	var (
+		budget props.Budget
+		fault  error
+	)
+	// A layer that breaks a limit is left out, and the snapshot is faulty.
+	tooLarge := func(layer Layer) bool {
+		before := budget
+		err := layer.addTo(&budget)
+		if err != nil {
+			budget, fault = before, cmp.Or(fault, err)
+		}
+		return err != nil
+	}
+	adHoc := slices.DeleteFunc(slices.Concat(in.flags, []Layer{in.overrides}), tooLarge)
+	layers = slices.DeleteFunc(layers, tooLarge)
 	size := 0
 	for _, layer := range layers {
 		size += layer.size()
@@ -78,13 +109,14 @@ func (in inputs) build() *Snapshot {
 		env:      in.env.clone(),
 		profiles: in.profiles,
 		version:  in.version,
+		fault:    fault,
 	}}
 	for _, layer := range layers {
 		b.declared = append(b.declared, b.lay(layer, false))
 	}
 	b.layEnvironment()
 	b.aboveEnv = true
-	for _, layer := range slices.Concat(in.flags, []Layer{in.overrides}) {
+	for _, layer := range adHoc {
 		b.adHoc = append(b.adHoc, b.lay(layer, true)...)
 	}
 	slices.Reverse(b.declared)
@@ -161,11 +193,6 @@ func (b *builder) lay(layer Layer, adHoc bool) []*entry {
 		p.Property, p.rank, p.adHoc = given, b.rank, adHoc
 		key := b.canonical(p.Key)
 		p.Source = cmp.Or(p.Source, layer.Name)
-		if len(key) > props.MaxDepth && strings.Count(key, ".") > props.MaxDepth {
-			p.Key = p.Key[:props.MaxDepth] + "..."
-			b.fault = cmp.Or(b.fault, p.Errorf("the key has more than %d levels", props.MaxDepth))
-			continue
-		}
 		p.Secret = p.Secret || props.IsSecret(key) || hasSecretDefault(p.Value)
 		n := b.node(key)
 		if len(n.entries) >= maxSpellings {
@@ -209,7 +236,9 @@ func (n *node) replacedBy(key string, rank int) []*entry {
 // replaceLists makes lists come whole from one layer. A layer gives a list by
 // giving its item 0, or a plain value in its place.
 func (b *builder) replaceLists(n *node) {
-	if n.listRank != 0 || b.aboveEnv {
+	// Another spelling in the same layer has dropped the items already.
+	again := len(n.entries) > 0 && n.entries[len(n.entries)-1].rank == b.rank
+	if n.listRank != 0 && !again || b.aboveEnv {
 		b.dropItems(n)
 	}
 	for ; n.parent != nil; n = n.parent {

@@ -1,6 +1,7 @@
 package configcenter
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,13 @@ import (
 	"syscall"
 
 	"github.com/virga/virga/internal/props"
+)
+
+const (
+	// maxPaths bounds the files that are looked for, and then watched.
+	maxPaths = 100_000
+	// maxPreviewed bounds fileReader.previewed.
+	maxPreviewed = 10 * props.MaxKeys
 )
 
 // local is what one reading of the local files gave.
@@ -30,6 +38,12 @@ type fileReader struct {
 	parsed   map[string][]props.Document
 	imported map[string]bool
 	settled  bool // the profiles are known, so selectors can be judged
+
+	opened  props.Budget // every file that was parsed
+	applied props.Budget // the layers of this pass
+	// previewed is the work of all previews, in keys. Each importing document and
+	// each included profile needs a preview of the layers before it.
+	previewed int
 }
 
 // A location is a file, or the files of some name in a folder.
@@ -80,10 +94,14 @@ func (r *fileReader) read() error {
 func (r *fileReader) preview(layers []Layer) *Snapshot {
 	in := r.base
 	whole := slices.ContainsFunc(in.env.all, func(v *variable) bool { return strings.HasPrefix(v.name, "SPRING_") && strings.Contains(v.Value, "${") })
+	total, steering := 0, 0
 	for i, layer := range slices.Concat(layers, in.flags) {
 		var kept Layer
 		for p := range layer.all {
+			size := 1 + (len(p.Key)+len(p.Value))/128
+			total += size
 			if steers(p.Key) {
+				steering += size
 				kept.Properties = append(kept.Properties, p)
 				whole = whole || strings.Contains(p.Value, "${")
 			}
@@ -94,6 +112,9 @@ func (r *fileReader) preview(layers []Layer) *Snapshot {
 	}
 	if whole {
 		in.files = layers
+		r.previewed += total
+	} else {
+		r.previewed += steering + total/32 // to pass over a key is that much cheaper
 	}
 	return in.build()
 }
@@ -194,7 +215,7 @@ func (l location) path() string { return l.stem + l.extensions[0] }
 
 // pass gathers the layers under the profiles known so far.
 func (r *fileReader) pass(groups [2][]location) error {
-	r.layers, r.imports, r.imported = nil, nil, map[string]bool{}
+	r.layers, r.imports, r.imported, r.applied = nil, nil, map[string]bool{}, props.Budget{}
 	for _, group := range groups {
 		if err := r.addLocations(group); err != nil {
 			return err
@@ -227,6 +248,9 @@ func (r *fileReader) addFile(path, format string) error {
 		return nil
 	}
 	r.imported[path] = true
+	if len(r.stamps) > maxPaths {
+		return fmt.Errorf("%s: imports and profiles name more than %w of %d files", path, props.ErrLimit, maxPaths)
+	}
 	docs, err := r.parse(path, format)
 	if err != nil {
 		return err
@@ -235,7 +259,9 @@ func (r *fileReader) addFile(path, format string) error {
 		if doc.Conditional() && (!r.settled || !doc.Active(r.profiles)) || !r.onPlatform(doc.Platform) {
 			continue
 		}
-		r.layers = append(r.layers, layerOf(path, doc))
+		if err := r.addLayer(layerOf(path, doc)); err != nil {
+			return err
+		}
 		if slices.ContainsFunc(doc.Properties, func(p props.Property) bool {
 			return steers(p.Key) && strings.HasPrefix(props.Canonical(p.Key), importKey)
 		}) {
@@ -244,6 +270,17 @@ func (r *fileReader) addFile(path, format string) error {
 			}
 		}
 	}
+	return nil
+}
+
+func (r *fileReader) addLayer(layer Layer) error {
+	if r.previewed > maxPreviewed {
+		return fmt.Errorf("%s: following imports and profiles reads more than %w of %d keys", layer.Name, props.ErrLimit, maxPreviewed)
+	}
+	if err := layer.addTo(&r.applied); err != nil {
+		return err
+	}
+	r.layers = append(r.layers, layer)
 	return nil
 }
 
@@ -268,8 +305,11 @@ func (r *fileReader) parse(path, format string) ([]props.Document, error) {
 	if fault, ok := errors.AsType[*props.Error](err); ok {
 		fault.File = path
 	}
+	if err := cmp.Or(r.opened.AddFile(path, min(len(data), props.MaxFileSize), docs), err); err != nil {
+		return nil, err
+	}
 	r.parsed[path] = docs
-	return docs, err
+	return docs, nil
 }
 
 func (r *fileReader) readFile(path string) ([]byte, error) {

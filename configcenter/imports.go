@@ -1,6 +1,8 @@
 package configcenter
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -28,7 +30,9 @@ func (r *fileReader) documentImports() *Snapshot {
 	}
 	reader := fileReader{base: r.base}
 	reader.base.flags = append(slices.Clip(r.base.flags), own)
-	return reader.preview(r.layers)
+	s := reader.preview(r.layers)
+	r.previewed += reader.previewed
+	return s
 }
 
 var importScheme = regexp.MustCompile(`^([a-z][a-z0-9-]+):`)
@@ -56,7 +60,7 @@ func (r *fileReader) addImports(s *Snapshot, dir string) error {
 			err = p.Errorf("cannot import from %s (only file:, configtree:, configserver: and consul: are known)", scheme)
 		}
 		// Until the profiles are known, a placeholder may be lacking its value.
-		if err != nil && r.settled {
+		if err != nil && r.settled || errors.Is(err, props.ErrLimit) {
 			return err
 		}
 	}
@@ -82,15 +86,15 @@ func (r *fileReader) addTree(p Property, dir string, optional bool) error {
 		}
 		return p.Errorf("%s does not exist", dir)
 	}
-	var layer Layer
-	if err := r.walkTree(&layer, dir, nil); err != nil {
+	layer := Layer{Name: dir}
+	budget := r.applied // a copy, to stop the walk early
+	if err := r.walkTree(&layer, &budget, dir, nil); err != nil {
 		return p.Errorf("%w", err)
 	}
-	r.layers = append(r.layers, layer)
-	return nil
+	return r.addLayer(layer)
 }
 
-func (r *fileReader) walkTree(layer *Layer, path string, key []string) error {
+func (r *fileReader) walkTree(layer *Layer, budget *props.Budget, path string, key []string) error {
 	info := r.stamps.take(path)
 	if info == nil {
 		return nil
@@ -107,13 +111,14 @@ func (r *fileReader) walkTree(layer *Layer, path string, key []string) error {
 		if strings.Count(value, "\n") == 1 {
 			value = strings.TrimSuffix(strings.TrimSuffix(value, "\n"), "\r")
 		}
-		layer.Properties = append(layer.Properties, Property{Key: strings.Join(key, "."), Value: value, Source: path, Secret: true})
-		return err
+		p := Property{Key: strings.Join(key, "."), Value: value, Source: path, Secret: true}
+		layer.Properties = append(layer.Properties, p)
+		return cmp.Or(err, budget.Add(p.Key, p.Value))
 	}
 	entries, err := os.ReadDir(path)
 	for _, e := range entries {
 		if err == nil && !strings.HasPrefix(e.Name(), ".") {
-			err = r.walkTree(layer, filepath.Join(path, e.Name()), append(key, e.Name()))
+			err = r.walkTree(layer, budget, filepath.Join(path, e.Name()), append(key, e.Name()))
 		}
 	}
 	return err

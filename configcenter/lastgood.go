@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -13,7 +14,15 @@ import (
 	"sync"
 
 	"github.com/google/renameio/v2/maybe"
+	"github.com/tidwall/gjson"
+
+	"github.com/virga/virga/internal/props"
 )
+
+// maxLastGood leaves room for the JSON around the largest configuration.
+const maxLastGood = 2 * props.MaxText
+
+var errDamaged = errors.New("it is damaged")
 
 // lastGood keeps what the remote sources gave in a file, for a start without
 // them. Values are as fetched, so {cipher} ones stay encrypted. A nil lastGood
@@ -85,20 +94,44 @@ func saveContent(content Content) *savedSource {
 	return source
 }
 
-func (s *savedSource) content() Content {
-	content := Content{Version: s.Version}
-	for _, saved := range s.Layers {
-		layer := Layer{Name: saved.Name}
-		for _, p := range saved.Properties {
-			property := Property{Key: p.Key, Value: p.Value, Source: p.Source, Line: p.Line, Secret: p.Secret}
-			if p.Err != "" {
-				property.Err = errors.New(p.Err)
+// restoreContent reads a savedSource. It does not decode into that type, which
+// would take the memory before the budget could refuse it.
+func restoreContent(source gjson.Result, budget *props.Budget) (Content, error) {
+	if !source.IsObject() {
+		return Content{}, errDamaged
+	}
+	content := Content{Version: source.Get("Version").Str}
+	for saved := range elements(source.Get("Layers")) {
+		if err := budget.AddDocument(); err != nil {
+			return Content{}, err
+		}
+		layer := Layer{Name: saved.Get("Name").Str}
+		for p := range elements(saved.Get("Properties")) {
+			key, value := p.Get("Key"), p.Get("Value")
+			if key.Type != gjson.String || value.Type != gjson.String {
+				return Content{}, errDamaged
+			}
+			if err := budget.Add(key.Str, value.Str); err != nil {
+				return Content{}, err
+			}
+			property := Property{Key: key.Str, Value: value.Str, Source: p.Get("Source").Str, Line: int(p.Get("Line").Int()), Secret: p.Get("Secret").Bool()}
+			if text := p.Get("Err").Str; text != "" {
+				property.Err = errors.New(text)
 			}
 			layer.Properties = append(layer.Properties, property)
 		}
 		content.Layers = append(content.Layers, layer)
 	}
-	return content
+	return content, nil
+}
+
+// elements yields the items of a JSON array, and nothing for null.
+func elements(array gjson.Result) iter.Seq[gjson.Result] {
+	return func(yield func(gjson.Result) bool) {
+		if array.Type != gjson.Null {
+			array.ForEach(func(_, item gjson.Result) bool { return yield(item) })
+		}
+	}
 }
 
 func (l *lastGood) save(p *plan, all []fetched, provisional bool) {
@@ -121,7 +154,7 @@ func (l *lastGood) save(p *plan, all []fetched, provisional bool) {
 		return
 	}
 	if l.provisional, l.replaced = provisional, nil; provisional {
-		l.replaced, _ = os.ReadFile(l.path) // the first run has none
+		l.replaced, _ = l.read() // the first run has none
 	}
 	l.write(data)
 }
@@ -171,24 +204,56 @@ func (l *lastGood) restore(p *plan, all []fetched) {
 	if l == nil || fetchErrors(all) == nil {
 		return
 	}
-	var saved savedCopy
-	data, err := os.ReadFile(l.path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return
-	case err != nil:
-	case json.Unmarshal(data, &saved) != nil:
-		err = errors.New("it is damaged")
-	case saved.For != p.identity() || len(saved.Sources) != len(all):
-		err = errors.New("it was saved for another name, profile, label or set of sources")
-	}
-	if err != nil {
+	sources, err := l.load(p.identity(), len(all))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		l.log.Warn("cannot use the last-good copy of the configuration", "file", l.path, "error", err)
-		return
 	}
-	for i, source := range saved.Sources {
-		if all[i].err != nil && source != nil {
-			all[i] = fetched{Content: source.content(), held: true, identity: saved.For, fromCopy: true, err: all[i].err}
+	for i, content := range sources {
+		if all[i].err != nil && content != nil {
+			all[i] = fetched{Content: *content, held: true, identity: p.identity(), fromCopy: true, err: all[i].err}
 		}
 	}
+}
+
+// load returns the content of each of n sources, or nil for one never read.
+func (l *lastGood) load(identity string, n int) ([]*Content, error) {
+	data, err := l.read()
+	if err != nil {
+		return nil, err
+	}
+	if !json.Valid(data) {
+		return nil, errDamaged
+	}
+	saved := gjson.ParseBytes(data)
+	if saved.Get("For").Str != identity || !saved.Get("Sources").IsArray() || saved.Get("Sources.#").Int() != int64(n) {
+		return nil, errors.New("it was saved for another name, profile, label or set of sources")
+	}
+	var (
+		sources []*Content
+		budget  props.Budget
+	)
+	for source := range elements(saved.Get("Sources")) {
+		if source.Type == gjson.Null {
+			sources = append(sources, nil)
+			continue
+		}
+		content, err := restoreContent(source, &budget)
+		if err != nil {
+			return nil, err
+		}
+		sources = append(sources, &content)
+	}
+	return sources, nil
+}
+
+func (l *lastGood) read() ([]byte, error) {
+	switch info, err := os.Stat(l.path); {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, errors.New("it is not a regular file")
+	case info.Size() > maxLastGood:
+		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxLastGood>>20)
+	}
+	return os.ReadFile(l.path)
 }

@@ -55,7 +55,7 @@ type KeyError struct {
 	Err    error
 }
 
-func (e *KeyError) Error() string { return e.Origin + ": " + e.Key + ": " + e.Err.Error() }
+func (e *KeyError) Error() string { return fmt.Sprintf("%s: %.500s: %v", e.Origin, e.Key, e.Err) }
 
 func (e *KeyError) Unwrap() error { return e.Err }
 

@@ -29,8 +29,8 @@ func (s *Snapshot) resolve(generate generator) {
 		resolved, err := r.Resolve(value)
 		e.Value, e.Secret, e.Err, e.literal = resolved.Text, resolved.Secret, err, err == nil
 		// A stray variable is no reason to refuse the configuration.
-		if errors.Is(err, props.ErrRunaway) && i < len(s.entries) {
-			s.fault = cmp.Or(s.fault, e.Errorf("%w", err))
+		if errors.Is(err, props.ErrRunaway) && i < len(s.entries) && s.fault == nil {
+			s.fault = e.Errorf("%w", err)
 		}
 	}
 }

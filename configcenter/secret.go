@@ -10,13 +10,20 @@ import (
 
 const mask = "******"
 
-var placeholderName = regexp.MustCompile(`\$\{([^:{}$]+):`)
-
 // hasSecretDefault reports whether text holds the like of ${DB_PASSWORD:abc},
 // whose default is a secret that no key gives away.
 func hasSecretDefault(text string) bool {
-	return strings.Contains(text, "${") && slices.ContainsFunc(placeholderName.FindAllStringSubmatch(text, -1),
-		func(m []string) bool { return props.IsSecret(props.Canonical(m[1])) })
+	for {
+		_, rest, found := strings.Cut(text, "${")
+		end := strings.IndexAny(rest, ":{}$")
+		if !found || end < 0 {
+			return false
+		}
+		if rest[end] == ':' && props.IsSecret(props.Canonical(rest[:end])) {
+			return true
+		}
+		text = rest[end:]
+	}
 }
 
 // Each pattern's first and second groups are the text around a secret.

@@ -2,6 +2,7 @@ package configcenter
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -150,6 +151,9 @@ func (v view) items() ([]view, bool) {
 		return items, true
 	}
 	p, ok := v.value()
+	if p.Err == nil && strings.Count(p.Value, ",") >= props.MaxKeys {
+		p.Err = fmt.Errorf("the list has more than the limit of %d items", props.MaxKeys)
+	}
 	if p.Err != nil {
 		return []view{viewOf(p)}, true
 	}

@@ -26,6 +26,7 @@ import (
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/consulapi"
+	"github.com/virga/virga/internal/props"
 )
 
 // An Agent says how to reach Consul. It is the same type as in registry/consul:
@@ -169,8 +170,9 @@ func (s *Source) Fetch(ctx context.Context, req configcenter.Request) (configcen
 		s.written = max(s.written, p.ModifyIndex)
 	}
 	content := configcenter.Content{Version: version}
+	var budget props.Budget
 	for _, place := range places {
-		layers, err := s.settings.layers(place, pairs, req.Profiles)
+		layers, err := s.settings.layers(place, pairs, req.Profiles, &budget)
 		if err != nil {
 			return configcenter.Content{}, err
 		}

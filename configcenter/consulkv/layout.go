@@ -81,7 +81,7 @@ func (s Settings) placesOf(context string) []string {
 }
 
 // layers returns what a place holds, highest first.
-func (s Settings) layers(place string, pairs []*api.KVPair, profiles []string) ([]configcenter.Layer, error) {
+func (s Settings) layers(place string, pairs []*api.KVPair, profiles []string, budget *props.Budget) ([]configcenter.Layer, error) {
 	name := "consul:" + place
 	pairs = slices.DeleteFunc(slices.Clone(pairs), func(p *api.KVPair) bool { return !holds(place, p.Key) })
 	if len(pairs) == 0 {
@@ -97,7 +97,11 @@ func (s Settings) layers(place string, pairs []*api.KVPair, profiles []string) (
 				return nil, &props.Error{File: "consul:" + p.Key, Err: err}
 			}
 			key := strings.ReplaceAll(p.Key[len(place):], "/", ".")
-			layer.Properties = append(layer.Properties, configcenter.Property{Key: key, Value: string(text)})
+			value := string(text)
+			if err := budget.Add(key, value); err != nil {
+				return nil, &props.Error{File: "consul:" + p.Key, Err: err}
+			}
+			layer.Properties = append(layer.Properties, configcenter.Property{Key: key, Value: value})
 		}
 		return []configcenter.Layer{layer}, nil
 	case YAML:
@@ -106,6 +110,12 @@ func (s Settings) layers(place string, pairs []*api.KVPair, profiles []string) (
 		parse = props.ParseProperties
 	}
 	documents, err := parse(name, pairs[0].Value)
+	if err == nil {
+		err = budget.AddFile(name, len(pairs[0].Value), documents)
+	}
+	if err != nil {
+		return nil, err
+	}
 	var layers []configcenter.Layer
 	for _, d := range slices.Backward(documents) {
 		if !d.Active(profiles) {
@@ -117,5 +127,5 @@ func (s Settings) layers(place string, pairs []*api.KVPair, profiles []string) (
 		}
 		layers = append(layers, layer)
 	}
-	return layers, err
+	return layers, nil
 }

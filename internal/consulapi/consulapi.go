@@ -116,6 +116,7 @@ func Open(a Agent, idle int, log *slog.Logger) (*Client, error) {
 	// Consul redirects a path with dot segments to the clean one, which would let
 	// a name reach another endpoint, and a redirect elsewhere would get the token.
 	config.HttpClient.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	config.HttpClient.Transport = limitedTransport{config.HttpClient.Transport}
 	return &Client{
 		Client:    client,
 		WaitTime:  cmp.Or(a.WaitTime, 30*time.Second),
@@ -123,6 +124,20 @@ func Open(a Agent, idle int, log *slog.Logger) (*Client, error) {
 		address:   config.Address,
 		transport: transport,
 	}, nil
+}
+
+// maxAnswer is the size in bytes of the largest answer that is read.
+const maxAnswer = 128 << 20
+
+// A limitedTransport cuts off answers, which Consul's client reads into memory.
+type limitedTransport struct{ http.RoundTripper }
+
+func (t limitedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := t.RoundTripper.RoundTrip(req)
+	if err == nil {
+		resp.Body = http.MaxBytesReader(nil, resp.Body, maxAnswer)
+	}
+	return resp, err
 }
 
 // Close closes the connections that are not in use.
@@ -162,6 +177,8 @@ func (c *Client) Wrap(what string, err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case errors.As(err, new(*http.MaxBytesError)):
+		return fmt.Errorf("consul at %s: %s: the answer is larger than the limit of %d MiB", c.address, what, maxAnswer>>20)
 	case Status(err) == http.StatusForbidden:
 		return fmt.Errorf("consul at %s: %s: the ACL token does not allow it: %w", c.address, what, err)
 	default:
