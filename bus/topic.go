@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/virga/virga/internal/quickjson"
 )
 
 // payloadField holds a value whose fields cannot stand beside the event's.
@@ -75,7 +77,7 @@ func (t Topic[T]) Subscribe(handle func(ctx context.Context, e Event, value T)) 
 			return err
 		}
 		var value T
-		if err := json.Unmarshal(content, &value); err != nil {
+		if err := quickjson.Decode(content, &value, int64(len(m.Data))); err != nil {
 			return fmt.Errorf("decode %s: %w", t.kind, err)
 		}
 		handle(t.bus.ctx, e, value)

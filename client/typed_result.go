@@ -3,6 +3,7 @@ package client
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/virga/virga/internal/quickjson"
@@ -45,7 +46,10 @@ func decodeResult[Result any](a *attempt) (result Result, err error) {
 		if len(body) == 0 {
 			break
 		}
-		if err := quickjson.Decode(bytes.TrimPrefix(body, []byte("\uFEFF")), &result); err != nil {
+		if err := quickjson.Decode(bytes.TrimPrefix(body, []byte("\uFEFF")), &result, a.run.config.MaxResponseBytes); err != nil {
+			if _, ok := errors.AsType[*quickjson.SizeError](err); ok {
+				err = fmt.Errorf("%w: %w", ErrResponseTooLarge, err)
+			}
 			var none Result
 			return none, fmt.Errorf("decoding the %d answer, of type %q: %w", a.Status, a.exchange.contentType(a.response), err)
 		}

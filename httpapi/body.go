@@ -41,7 +41,7 @@ func BindBody[T any](dst *T, p *Params) {
 	data := bytes.TrimPrefix(buf.Bytes(), []byte("\uFEFF"))
 	if text := bytes.TrimSpace(data); len(text) == 0 || string(text) == "null" && needsValue[T]() {
 		p.Fail(badRequest("missing_body", "a JSON body is required"))
-	} else if err := quickjson.Decode(data, dst); err != nil {
+	} else if err := quickjson.Decode(data, dst, p.options.maxBody); err != nil {
 		p.Fail(jsonError(err))
 	}
 }
@@ -53,6 +53,9 @@ func needsValue[T any]() bool {
 
 // jsonError describes a body in the terms of its sender, without Go's types.
 func jsonError(err error) error {
+	if _, ok := errors.AsType[*quickjson.SizeError](err); ok {
+		return NewError(http.StatusRequestEntityTooLarge, "body_too_large", "the body is too large: "+err.Error())
+	}
 	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return badRequest("invalid_body", "the body is not JSON: %v at byte %d", e, e.Offset)
 	}

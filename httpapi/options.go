@@ -33,7 +33,8 @@ func WithBefore(before ...kithttp.RequestFunc) Option {
 	return func(o *options) { o.before = append(o.before, before...) }
 }
 
-// WithMaxBodyBytes replaces [DefaultMaxBodyBytes].
+// WithMaxBodyBytes replaces [DefaultMaxBodyBytes]. A larger limit also allows a
+// body's values more memory once they are decoded.
 func WithMaxBodyBytes(n int64) Option {
 	return func(o *options) { o.maxBody = n }
 }

@@ -180,18 +180,33 @@ func BindPointer[T any](dst **T, v Param, parse func(string) (T, error)) {
 // parse rejects as a whole is split at commas, so ids=1,2 is a list of numbers
 // while a string keeps its commas.
 func BindList[S ~[]T, T any](dst *S, v Param, parse func(string) (T, error)) {
+	maxItems := max(v.p.options.maxBody, DefaultMaxBodyBytes) / bodyBytesPerItem
+	add := func(value T, err error) bool {
+		if err == nil && int64(len(*dst)) >= maxItems {
+			err = fmt.Errorf("it has more than the limit of %d items", maxItems)
+		}
+		if err != nil {
+			v.invalid(err)
+			return false
+		}
+		*dst = append(*dst, value)
+		return true
+	}
 	for text := range v.values {
 		if value, err := parse(text); err == nil {
-			*dst = append(*dst, value)
+			if !add(value, nil) {
+				return
+			}
 			continue
 		}
 		for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' }) {
-			value, err := parse(strings.TrimSpace(item))
-			if err != nil {
-				v.invalid(err)
+			if !add(parse(strings.TrimSpace(item))) {
 				return
 			}
-			*dst = append(*dst, value)
 		}
 	}
 }
+
+// bodyBytesPerItem derives the limit on a list from that on a body, in which an
+// item can be as short as two bytes.
+const bodyBytesPerItem = 16

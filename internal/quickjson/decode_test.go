@@ -74,7 +74,7 @@ func agree[T any](t *testing.T, data []byte) {
 	t.Helper()
 	var got, want T
 	own := slices.Clone(data)
-	err, wantErr := quickjson.Decode(own, &got), json.Unmarshal(data, &want)
+	err, wantErr := quickjson.Decode(own, &got, 0), json.Unmarshal(data, &want)
 	clear(own)
 	if fmt.Sprintf("%T %[1]v", err) != fmt.Sprintf("%T %[1]v", wantErr) || !reflect.DeepEqual(got, want) {
 		t.Errorf("%.200q into %T: error %v, want %v", data, got, err, wantErr)

@@ -62,15 +62,15 @@ func quoted(f reflect.StructField) bool {
 }
 
 // verdicts remembers what judge says of each type.
-type verdicts struct {
-	judge func(reflect.Type) bool
+type verdicts[V any] struct {
+	judge func(reflect.Type) V
 	// By the address of the type, which is quicker to hash than the type. A race
 	// loses an answer, to be found again.
-	known atomic.Pointer[map[uintptr]bool]
+	known atomic.Pointer[map[uintptr]V]
 }
 
-func (v *verdicts) of(t reflect.Type) bool {
-	var known map[uintptr]bool
+func (v *verdicts[V]) of(t reflect.Type) V {
+	var known map[uintptr]V
 	if p := v.known.Load(); p != nil {
 		known = *p
 	}
@@ -78,7 +78,7 @@ func (v *verdicts) of(t reflect.Type) bool {
 	verdict, ok := known[id]
 	if !ok {
 		verdict = v.judge(t)
-		more := map[uintptr]bool{id: verdict}
+		more := map[uintptr]V{id: verdict}
 		maps.Copy(more, known)
 		v.known.Store(&more)
 	}
