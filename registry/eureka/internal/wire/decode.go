@@ -29,6 +29,9 @@ type plain Instance
 
 // UnmarshalJSON implements [json.Unmarshaler]. The result is normalized.
 func (in *Instance) UnmarshalJSON(data []byte) error {
+	if len(data) > maxInstanceText {
+		return errInstanceText
+	}
 	return in.readJSON(func(v any) error { return json.Unmarshal(data, v) })
 }
 
@@ -60,14 +63,14 @@ func DecodeInstance(data []byte) (*Instance, error) {
 	var doc struct {
 		Root *Instance `json:"instance"`
 	}
-	err := decode(data, "instance", &doc.Root, func() error { return json.Unmarshal(data, &doc) })
+	err := decode(data, "instance", &doc.Root, xmlWalker.instance, func() error { return json.Unmarshal(data, &doc) })
 	return doc.Root, err
 }
 
 // DecodeApplications reads an "applications" document in either format.
 func DecodeApplications(data []byte) (*Applications, error) {
 	var root *Applications
-	if err := decode(data, "applications", &root, func() error { return newWalker(data).document(&root) }); err != nil {
+	if err := decode(data, "applications", &root, xmlWalker.applications, func() error { return newWalker(data).document(&root) }); err != nil {
 		return nil, err
 	}
 	for _, app := range root.Apps {
@@ -78,16 +81,16 @@ func DecodeApplications(data []byte) (*Applications, error) {
 	return root, nil
 }
 
-// decode fills root, by itself or through fromJSON. It insists on the root's
+// decode fills root through fromXML or fromJSON. It insists on the root's
 // name, so that a proxy's page is never taken for an empty registry.
-func decode[T any](data []byte, name string, root **T, fromJSON func() error) error {
+func decode[T any](data []byte, name string, root **T, fromXML readXML[T], fromJSON func() error) error {
 	switch text := bytes.TrimSpace(data); {
 	case len(text) == 0:
 		return errors.New("the document is empty")
 	case !utf8.Valid(text):
 		return errors.New("the document is not UTF-8")
 	case text[0] == '<':
-		return decodeXML(data, name, root)
+		return decodeXML(data, name, root, fromXML)
 	}
 	err := fromJSON()
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -102,8 +105,11 @@ func decode[T any](data []byte, name string, root **T, fromJSON func() error) er
 	return err
 }
 
-func decodeXML[T any](data []byte, name string, root **T) error {
-	d := xml.NewDecoder(bytes.NewReader(data))
+type readXML[T any] func(xmlWalker, *T, *xml.StartElement) error
+
+func decodeXML[T any](data []byte, name string, root **T, read readXML[T]) error {
+	m := newMeter(data)
+	d := xml.NewDecoder(m)
 	for {
 		token, err := d.Token()
 		if err != nil {
@@ -117,7 +123,7 @@ func decodeXML[T any](data []byte, name string, root **T) error {
 			return fmt.Errorf("the document is <%.40s>, not <%s>", start.Name.Local, name)
 		}
 		*root = new(T)
-		err = d.DecodeElement(*root, &start)
+		err = read(xmlWalker{d, m}, *root, &start)
 		if bad, ok := errors.AsType[*strconv.NumError](err); ok {
 			line, column := d.InputPos()
 			return fmt.Errorf("the element that ends at line %d, column %d cannot hold %.40q", line, column, bad.Num)

@@ -10,10 +10,13 @@ import (
 // nested Unmarshalers, a registry's megabytes would be scanned once per level.
 type walker struct {
 	*json.Decoder
-	data []byte
+	meter *meter
 }
 
-func newWalker(data []byte) walker { return walker{json.NewDecoder(bytes.NewReader(data)), data} }
+func newWalker(data []byte) walker {
+	m := newMeter(data)
+	return walker{json.NewDecoder(m), m}
+}
 
 func (w walker) document(root **Applications) error {
 	return w.object(map[string]func() error{"applications": func() error {
@@ -27,12 +30,20 @@ func (w walker) document(root **Applications) error {
 }
 
 func (w walker) application(app *Application) error {
+	if err := w.meter.count(w.InputOffset(), 0); err != nil {
+		return err
+	}
 	return w.object(map[string]func() error{
-		"name": func() error { return w.Decode(&app.Name) },
-		"instance": func() error {
-			return list(w, &app.Instances, func(in *Instance) error { return in.readJSON(w.Decode) })
-		},
+		"name":     func() error { return w.Decode(&app.Name) },
+		"instance": func() error { return list(w, &app.Instances, w.instance) },
 	})
+}
+
+func (w walker) instance(in *Instance) error {
+	if err := in.readJSON(w.Decode); err != nil {
+		return err
+	}
+	return w.meter.countInstance(w.InputOffset(), in)
 }
 
 // object has each known field's function read its value, and skips the others.
@@ -68,7 +79,7 @@ func list[T any](w walker, items *[]T, read func(*T) error) error {
 		*items = append(*items, *new(T))
 		return read(&(*items)[len(*items)-1])
 	}
-	rest := bytes.TrimLeft(w.data[w.InputOffset():], ": \t\r\n")
+	rest := bytes.TrimLeft(w.meter.data[w.InputOffset():], ": \t\r\n")
 	if bytes.HasPrefix(rest, []byte("{")) {
 		return next()
 	}
