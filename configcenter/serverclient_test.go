@@ -225,6 +225,18 @@ func TestLastGoodCopy(t *testing.T) {
 	wantError(t, err, "503")
 }
 
+func TestLastGoodCopyOfVersion1Opens(t *testing.T) {
+	const saved = `{"For":"shop [default] shop/default[]","Sources":[{"Version":"ad03077982a1","Layers":[{"Name":"file:///repo/shop.yml","Properties":[` +
+		`{"Key":"motto","Value":"早安 \u003cZürich\u003e \"q\"","Line":2},{"Key":"list[0]","Value":"a","Line":4},{"Key":"list[1]","Value":"b","Line":4}]}]}]}`
+	s := startServer(t, nil)
+	s.failures.Store(outage)
+	c := load(t, s.options(write(t, t.TempDir(), files{"copy.json": saved}), "--virga.config.last-good-file=copy.json", "--spring.config.import=configserver:"))
+	wantValues(t, c.Snapshot(), map[string]string{"motto": `早安 <Zürich> "q"`, "list[0]": "a", "list[1]": "b"})
+	if status := c.Status(); !status.LastGood || status.Version != "ad03077982a1" {
+		t.Errorf("status is %+v", status)
+	}
+}
+
 func TestActsOn(t *testing.T) {
 	for key, want := range map[string]bool{
 		"spring.cloud.config.uri[1]": true, "spring.cloud.config.failFast": true, "spring.cloud.config.fail.fast": true,

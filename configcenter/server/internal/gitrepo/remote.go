@@ -3,12 +3,10 @@ package gitrepo
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -16,6 +14,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
+
+	"github.com/virga/virga/internal/tlsfiles"
 )
 
 // A remote is the far end of a clone.
@@ -83,19 +83,13 @@ type httpRemote struct {
 }
 
 func newHTTPRemote(ep *transport.Endpoint, s Settings) (*httpRemote, error) {
-	config := &tls.Config{InsecureSkipVerify: s.SkipTLSVerify}
-	if s.CAFile != "" {
-		pem, err := os.ReadFile(s.CAFile)
-		if err != nil {
-			return nil, err
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no certificate", s.CAFile)
-		}
+	files, err := tlsfiles.Load(tlsfiles.Sources{Authorities: s.CAFile}, nil)
+	if err != nil {
+		return nil, err
 	}
-	r := &httpRemote{endpoint: *ep, client: &http.Client{Transport: &http.Transport{
-		Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, IdleConnTimeout: time.Minute,
-	}}}
+	r := &httpRemote{endpoint: *ep, client: &http.Client{Transport: files.Transport(&http.Transport{
+		Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{InsecureSkipVerify: s.SkipTLSVerify}, IdleConnTimeout: time.Minute,
+	})}}
 	// Out of the URL, credentials stay out of errors.
 	r.endpoint.User, r.endpoint.Password = "", ""
 	r.endpoint.Path = strings.TrimSuffix(ep.Path, "/")
