@@ -2,11 +2,14 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/virga/virga/internal/ant"
+	"github.com/virga/virga/internal/pace"
 	"github.com/virga/virga/registry"
 )
 
@@ -16,6 +19,8 @@ const (
 	// startupGrace is how long after New requests wait for the automatic routes
 	// rather than miss them.
 	startupGrace = 3 * time.Second
+	// routePoll is how often such a request looks for its route.
+	routePoll = 10 * time.Millisecond
 )
 
 // discovery works out which services get an automatic route. That depends on
@@ -26,6 +31,9 @@ type discovery struct {
 	names atomic.Pointer[[]string]
 	woken chan struct{}
 
+	// listed is set once the routes have covered a whole list from the registry.
+	listed   atomic.Bool
+	graceEnd time.Time
 	// starting ends when the first full set of routes is in, or the grace is up.
 	starting context.Context
 	started  context.CancelFunc
@@ -37,8 +45,8 @@ type candidate struct {
 }
 
 func newDiscovery(ctx context.Context, cache *registry.Cache, self string) *discovery {
-	d := &discovery{cache: cache, self: self, woken: make(chan struct{}, 1)}
-	d.starting, d.started = context.WithTimeout(ctx, startupGrace)
+	d := &discovery{cache: cache, self: self, woken: make(chan struct{}, 1), graceEnd: time.Now().Add(startupGrace)}
+	d.starting, d.started = context.WithDeadline(ctx, d.graceEnd)
 	return d
 }
 
@@ -58,6 +66,7 @@ func (d *discovery) run(g *Gateway) {
 	})
 	defer list.Close()
 	if err := list.Wait(d.starting); err != nil {
+		d.listed.Store(errors.Is(err, registry.ErrCannotList)) // no list will ever come
 		d.started()
 		if g.closing.Err() == nil {
 			g.logger.Warn("no automatic routes until the registry lists its services", "error", err)
@@ -84,6 +93,7 @@ func (d *discovery) run(g *Gateway) {
 		complete := !slices.ContainsFunc(wanted, func(name string) bool { return !candidates[name].heard.Load() })
 		g.setServices(slices.DeleteFunc(wanted, func(name string) bool { return !candidates[name].exposed.Load() }))
 		if complete {
+			d.listed.Store(true)
 			d.started()
 		}
 	}
@@ -116,10 +126,34 @@ func (d *discovery) follow(candidates map[string]*candidate, wanted []string) {
 	}
 }
 
-// await holds a request while the gateway is starting.
-func (d *discovery) await(ctx context.Context) {
+// findAutomatic routes a request that matches no declared route. ok is false if
+// it matches no route at all, but may be for a service that the registry has yet
+// to list. While the gateway is starting, it waits for the registry.
+func (g *Gateway) findAutomatic(x *Exchange, readings []string) (i int, ok bool) {
+	d, ctx := g.discovery, x.Request.Context()
 	select {
 	case <-d.starting.Done():
 	case <-ctx.Done():
 	}
+	for {
+		// These are read before the table, which is then at least as new.
+		listed, refilling := d.listed.Load(), d.cache.Refilling()
+		x.table = g.table.Load()
+		i = x.table.index.first(readings[0], 0)
+		if i != noMatch || listed && !refilling || !x.table.mayBeAutomatic(readings) {
+			return i, true
+		}
+		if !refilling || time.Now().After(d.graceEnd) || !pace.Sleep(ctx, routePoll) {
+			return i, false
+		}
+	}
+}
+
+// mayBeAutomatic reports whether a request could be forwarded, if the registry
+// listed the service that its path names. A management path could not, and the
+// gateway's own /health depends on getting 404 here.
+func (c *config) mayBeAutomatic(readings []string) bool {
+	rest, ok := strings.CutPrefix(readings[0], c.Prefix+"/")
+	service, _ := ant.Next(rest, '/')
+	return ok && service != "" && !c.ignoresService(service) && !c.ignored.matchesAny(readings) && !isManagement(readings[0])
 }

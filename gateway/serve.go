@@ -27,6 +27,7 @@ var (
 	errClientLeft      = httpapi.NewError(499, "client_left", "the client closed the request")
 	errBadGateway      = httpapi.NewError(http.StatusBadGateway, "bad_upstream", "the backend gave no valid response")
 	errUnavailable     = httpapi.NewError(http.StatusServiceUnavailable, "unavailable", "the service is unavailable")
+	errRoutesUnknown   = httpapi.NewError(http.StatusServiceUnavailable, "unavailable", "the registry has not listed all its services yet")
 	errAuthUnavailable = httpapi.NewError(http.StatusServiceUnavailable, "auth_unavailable", "credentials cannot be verified now")
 	errTimeout         = httpapi.NewError(http.StatusGatewayTimeout, "timeout", "the backend did not answer in time")
 )
@@ -95,9 +96,9 @@ func (g *Gateway) admit(x *Exchange) error {
 	}
 	i := x.table.index.first(readings[0], 0)
 	if i >= len(x.table.declared) && g.discovery != nil {
-		g.discovery.await(r.Context())
-		x.table = g.table.Load()
-		i = x.table.index.first(readings[0], 0)
+		if i, ok = g.findAutomatic(x, readings); !ok {
+			return errRoutesUnknown
+		}
 	}
 	t := x.table
 	if i == noMatch || t.ignored.matchesAny(readings) {

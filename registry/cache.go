@@ -114,6 +114,13 @@ func (c *Cache) SubscribeServices(update func([]string)) *Subscription {
 	})
 }
 
+// Refilling reports whether the registry has restarted and may not yet list every
+// service. It is false unless the cache's Watcher is a [Refiller].
+func (c *Cache) Refilling() bool {
+	r, ok := c.watcher.(Refiller)
+	return ok && r.Refilling()
+}
+
 // Instances returns the service's instances, healthy or not. It asks the
 // registry only if nothing subscribes to the service. The caller must not
 // modify the result.

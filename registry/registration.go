@@ -20,6 +20,10 @@ const (
 	callTimeout = 20 * time.Second
 	// deregisterTries is few, because the lease removes the instance anyway.
 	deregisterTries = 3
+	// restartBurst is how many early heartbeats a RestartWatcher may cause in a
+	// row, restartPause apart. After those it may cause one in each heartbeat period,
+	// which bounds the load behind a proxy that makes every watch fail.
+	restartBurst, restartPause = 10, time.Second
 )
 
 // RegistrationOptions tune a Registration. The zero value works.
@@ -39,6 +43,7 @@ type Registration struct {
 	log       *slog.Logger
 
 	wake    chan struct{}
+	renewed chan struct{}      // signalled by each successful call
 	stop    context.CancelFunc // ends the loop after the call in flight
 	abort   context.CancelFunc // ends that call too
 	tried   chan struct{}      // closed after the first call
@@ -61,6 +66,7 @@ func Announce(r Registrar, inst Instance, opts RegistrationOptions) *Registratio
 		interval:  cmp.Or(opts.RenewInterval, DefaultRenewInterval),
 		log:       cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)).With("instance", inst.ID),
 		wake:      make(chan struct{}, 1),
+		renewed:   make(chan struct{}, 1),
 		stop:      stop,
 		abort:     abort,
 		tried:     make(chan struct{}),
@@ -111,9 +117,12 @@ func (r *Registration) SetStatus(status Status) {
 
 // RenewNow brings the next heartbeat forward, as when there is reason to think
 // that the registry has restarted. It does not block.
-func (r *Registration) RenewNow() {
+func (r *Registration) RenewNow() { signal(r.wake) }
+
+// signal fills a channel that has room for one, unless it is full.
+func signal(c chan<- struct{}) {
 	select {
-	case r.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
@@ -159,6 +168,11 @@ func (r *Registration) keep(loop, calls context.Context) {
 	defer close(r.stopped)
 	markTried := sync.OnceFunc(func() { close(r.tried) })
 	defer markTried()
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	if w, ok := r.registrar.(RestartWatcher); ok {
+		watching.Go(func() { r.renewOnRestart(loop, w) })
+	}
 
 	var held *Instance // what the registry is known to hold
 	for failures := 0; loop.Err() == nil; {
@@ -172,6 +186,7 @@ func (r *Registration) keep(loop, calls context.Context) {
 		pause := r.interval
 		if err == nil {
 			held, failures = &inst, 0
+			signal(r.renewed)
 		} else {
 			if failures == 0 && loop.Err() == nil {
 				r.log.Warn("cannot register; will keep trying", "error", err)
@@ -184,6 +199,30 @@ func (r *Registration) keep(loop, calls context.Context) {
 		case <-r.wake:
 		case <-loop.Done():
 		}
+	}
+}
+
+// renewOnRestart brings the heartbeat forward whenever the registry may have
+// restarted, until ctx ends.
+func (r *Registration) renewOnRestart(ctx context.Context, w RestartWatcher) {
+	var due time.Time // when the early heartbeats so far would have been sent, one in each period
+	for {
+		select {
+		case <-r.renewed: // until then, keep is retrying by itself
+		case <-ctx.Done():
+			return
+		}
+		if w.AwaitRestart(ctx) != nil {
+			return
+		}
+		select {
+		case <-r.renewed: // from before the restart
+		default:
+		}
+		r.RenewNow()
+		ahead := max(0, time.Until(due)) + r.interval
+		due = time.Now().Add(ahead)
+		pace.Sleep(ctx, max(restartPause, ahead-restartBurst*r.interval))
 	}
 }
 

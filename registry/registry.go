@@ -54,3 +54,19 @@ type Lister interface {
 	// blocks and fails as [Watcher.Watch] does.
 	Services(ctx context.Context, since Version) ([]string, Version, error)
 }
+
+// A Refiller is a Lister whose registry can lose its data in a restart, and says
+// so while its instances are still registering again.
+type Refiller interface {
+	// Refilling reports whether the latest list may lack services that are
+	// running. It does not block.
+	Refilling() bool
+}
+
+// A RestartWatcher is a Registrar that can notice a restart of the registry
+// before the next heartbeat does.
+type RestartWatcher interface {
+	// AwaitRestart blocks until the registry may have lost what was last written
+	// to it, and returns nil. If ctx ends first, it returns the context's error.
+	AwaitRestart(ctx context.Context) error
+}

@@ -98,7 +98,7 @@ func (s *Service) register() (deregister func() time.Duration) {
 	s.log.Info("advertising", "address", m.instance.Addr(), "default", s.self.Host, "reason", s.hostReason)
 	inst := m.instance
 	inst.Status = s.statusToAnnounce()
-	registration := registry.Announce(s.driver, inst, registry.RegistrationOptions{RenewInterval: m.renewInterval, Logger: s.log})
+	registration := registry.Announce(s.driver.Registrar, inst, registry.RegistrationOptions{RenewInterval: m.renewInterval, Logger: s.log})
 	s.registration.Store(registration)
 	if err := s.observer.Watch(observe.Sources{Registration: registration}); err != nil {
 		s.log.Warn("the registration has no metrics", "error", err)

@@ -126,7 +126,7 @@ func (s *shop) startServers() (err error) {
 	if err := s.coupons.write(couponsOld); err != nil {
 		return err
 	}
-	registry, err := s.host(servers.Registry(), flags(s.wiring, nil))
+	registry, err := s.host(servers.Registry(), flags(s.wiring, map[string]string{serverkeys.KeyRefillTime: "0"}))
 	if err != nil {
 		return err
 	}

@@ -152,8 +152,8 @@ func (f *fleet) startServer(ctx context.Context, s Server, userKeys []string) (s
 		flags = slices.DeleteFunc(slices.Clone(userKeys), func(flag string) bool { return !serverkeys.ForConfigServer(keyOf(flag)) })
 		environ = slices.DeleteFunc(os.Environ(), func(entry string) bool { return !serverkeys.ForConfigServer(keyOfVariable(entry)) })
 		keys[serverkeys.KeyLogLevel] = "error" // its clients repeat what it would warn of
-	default:
-		keys[serverkeys.KeyLogLevel] = "warn"
+	default: // the registry, to which no instance of an earlier run returns
+		keys[serverkeys.KeyLogLevel], keys[serverkeys.KeyRefillTime] = "warn", "0"
 	}
 
 	m, err := platform.Start(ctx, s.app, append(platform.Flags(keys), flags...), f.log.serverWriter(s.Name), service.WithEnviron(environ...))

@@ -77,6 +77,9 @@ type Client struct {
 	callers atomic.Pointer[string] // its wire.CallersHeader
 	board   *board
 
+	written   atomic.Pointer[serverRun] // that took the last write
+	refillEnd atomic.Pointer[time.Time] // until when the fetched list is incomplete
+
 	mu        sync.Mutex
 	dirty     map[wire.Key]wire.Stamp // of each registered instance
 	lastDirty wire.Stamp
@@ -90,6 +93,9 @@ var (
 	_ registry.Registrar = (*Client)(nil)
 	_ registry.Watcher   = (*Client)(nil)
 	_ registry.Lister    = (*Client)(nil)
+
+	_ registry.RestartWatcher = (*Client)(nil)
+	_ registry.Refiller       = (*Client)(nil)
 )
 
 // New returns a client. It contacts no server until it is used, so a registry
@@ -105,6 +111,7 @@ func New(settings Settings, opts Options) (*Client, error) {
 		log:   cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		board: newBoard(), dirty: map[wire.Key]wire.Stamp{}, closeIdle: func() {},
 	}
+	c.written.Store(&serverRun{superseded: make(chan struct{})})
 	c.endpoints, _ = wire.ParseEndpoints(settings.URLs)
 	if c.transport == nil {
 		own := wire.NewTransport(cmp.Or(settings.ConnectTimeout, 5*time.Second))

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/virga/virga/registry/eureka/internal/restart"
 	"github.com/virga/virga/registry/eureka/internal/wire"
 )
 
@@ -155,6 +156,8 @@ func (f *fetcher) fetch(ctx context.Context, server int, patience time.Duration,
 			return err
 		}
 	}
+	left, _ := restart.Refill(answer.Header)
+	f.refillEnd.Store(new(time.Now().Add(left)))
 	if !ours {
 		f.acceptWhole(server, apps, wanted)
 		return nil

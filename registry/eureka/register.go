@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/registry"
+	"github.com/virga/virga/registry/eureka/internal/restart"
 	"github.com/virga/virga/registry/eureka/internal/wire"
 )
 
@@ -75,6 +76,9 @@ func (c *Client) target(in *wire.Instance) string {
 
 // write sends req to the first server that answers with an expected status.
 func (c *Client) write(ctx context.Context, req wire.Request, expected ...int) (status int, err error) {
+	if epoch := c.written.Load().epoch; epoch != "" {
+		req.Header = http.Header{restart.EpochHeader: {epoch}}
+	}
 	err = c.failover(ctx, func(server int, patience time.Duration) error {
 		req.Patience = patience
 		answer, err := c.endpoints[server].Call(ctx, c.transport, req)
@@ -86,6 +90,7 @@ func (c *Client) write(ctx context.Context, req wire.Request, expected ...int) (
 		}
 		status = answer.Status
 		c.callers.Store(new(answer.Header.Get(wire.CallersHeader)))
+		c.noteWrite(server, answer)
 		return nil
 	})
 	return status, err

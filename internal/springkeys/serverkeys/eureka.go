@@ -22,9 +22,11 @@ func Registry(r *springkeys.Reader) server.Settings {
 		preserve = false // no share of heartbeats is below none
 	}
 	s.DisableSelfPreservation = !preserve
+	if springkeys.Set(r, &s.RefillTime, springkeys.Duration(time.Millisecond, 0), KeyRefillTime) && s.RefillTime == 0 {
+		s.RefillTime = -1 // none, since zero means the default
+	}
 	// These shorten delays that this server does not have.
 	r.Accept(prefix+"response-cache-update-interval-ms", prefix+"response-cache-auto-expiration-in-seconds",
-		prefix+"use-read-only-response-cache", prefix+"wait-time-in-ms-when-sync-empty",
-		prefix+"expected-client-renewal-interval-seconds")
+		prefix+"use-read-only-response-cache", prefix+"expected-client-renewal-interval-seconds")
 	return s
 }

@@ -16,6 +16,7 @@ const (
 	KeyRegister      = "eureka.client.register-with-eureka"
 	KeyRenewInterval = "eureka.instance.lease-renewal-interval-in-seconds"
 	KeyLinger        = "virga.shutdown.linger"
+	KeyRefillTime    = "eureka.server.wait-time-in-ms-when-sync-empty"
 	KeyLogLevel      = "logging.level.root"
 	KeyLogFormat     = "logging.structured.format.console"
 	// KeyFolder is the first folder that the config server serves, and

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/internal/pace"
+	"github.com/virga/virga/registry/eureka/internal/restart"
 	"github.com/virga/virga/registry/eureka/internal/wire"
 )
 
@@ -130,6 +131,9 @@ func (p *peer) copyRegistry() error {
 			copied++
 		}
 	}
+	if _, recent := restart.Refill(answer.Header); !recent {
+		s.refill.copied.Store(true)
+	}
 	s.log.Info("caught up with a peer", "peer", p.endpoint.String(), "instances", copied)
 	return nil
 }
@@ -222,10 +226,9 @@ func (p *peer) sendBatch(ctx context.Context, items []batchItem) error {
 
 // call makes one request, and fails unless it is answered 200.
 func (p *peer) call(ctx context.Context, method, path string, body []byte) (wire.Answer, error) {
-	answer, err := p.endpoint.Call(ctx, p.transport, wire.Request{
-		Method: method, Path: path, Body: body, Patience: peerPatience,
-		Header: http.Header{replicationHeader: {"true"}, peerHeader: {p.server.store.epoch}},
-	})
+	header := http.Header{replicationHeader: {"true"}, peerHeader: {p.server.store.epoch}}
+	p.server.refill.describe(header)
+	answer, err := p.endpoint.Call(ctx, p.transport, wire.Request{Method: method, Path: path, Body: body, Patience: peerPatience, Header: header})
 	if answer.Status == http.StatusLoopDetected {
 		p.isSelf.Store(true)
 		return answer, errSelf
@@ -236,6 +239,7 @@ func (p *peer) call(ctx context.Context, method, path string, body []byte) (wire
 	if answer.Header.Get(wire.CallersHeader) == wire.Polling {
 		p.server.polledAtPeer.Store(time.Now().UnixMilli())
 	}
+	p.server.notePeer(answer.Header)
 	p.report(err)
 	return answer, err
 }

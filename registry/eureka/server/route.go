@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/virga/virga/registry/eureka/internal/restart"
 	"github.com/virga/virga/registry/eureka/internal/wire"
 )
 
@@ -100,6 +101,10 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 		}
 		c := call{r, args}
 		w.Header().Set(wire.CallersHeader, s.callers(c.origin()))
+		w.Header().Set(restart.EpochHeader, s.store.epoch)
+		s.noteEpoch(r.Header.Get(restart.EpochHeader))
+		s.notePeer(r.Header)
+		s.refill.describe(w.Header())
 		route.serve(s, w, c)
 		return
 	}

@@ -40,6 +40,11 @@ type Settings struct {
 	RenewalThreshold float64
 	// MaxInstances is how many instances may be registered. Zero means 100,000.
 	MaxInstances int
+	// RefillTime is how long instances may take to register again after a restart
+	// that left no peer to copy. Until then, virga's gateways answer 503 rather
+	// than 404 for a service that is not listed. Zero means 35 s. Make it negative
+	// for a registry that cannot have run before, as in a test.
+	RefillTime time.Duration
 }
 
 // Validate reports the first setting that New would refuse.
@@ -76,6 +81,7 @@ type Server struct {
 	zipped  zipCache
 	peers   []*peer
 	started time.Time
+	refill  refill
 
 	ready chan struct{} // closed once the server has caught up
 	// When a client last polled for a delta, here and at a peer, in Unix
@@ -102,6 +108,7 @@ func New(settings Settings, opts Options) (*Server, error) {
 		store:     newStore(settings),
 		log:       cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		started:   time.Now(),
+		refill:    refill{started: time.Now(), limit: cmp.Or(settings.RefillTime, defaultRefillTime)},
 		ready:     make(chan struct{}),
 		closeIdle: func() {},
 	}

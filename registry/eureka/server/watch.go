@@ -186,12 +186,14 @@ func (s *Server) serveWatch(w http.ResponseWriter, r *http.Request, header strin
 		http.Error(w, wire.WatchHeader+" is malformed", http.StatusBadRequest)
 		return
 	}
+	s.noteEpoch(watch.Since.Epoch)
 	v, news, found := s.await(r.Context(), watch)
 	if !found && s.closing.Err() != nil {
 		refuse(w, errClosing)
 		return
 	}
 	news.Set(w.Header())
+	s.refill.describe(w.Header()) // as it is after the wait
 	if !found {
 		w.WriteHeader(http.StatusNoContent)
 		return

@@ -82,6 +82,7 @@ func (s *Server) serveHeartbeat(w http.ResponseWriter, c call) {
 func (s *Server) heartbeat(key wire.Key, dirty wire.Stamp, from origin) (newer *record, err error) {
 	r := s.store.renew(key)
 	if r == nil {
+		s.noteRestart()
 		return nil, errUnknown
 	}
 	s.replicate(from, task{key: key, action: actionHeartbeat})
