@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"os/signal"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -144,7 +147,7 @@ func TestLoopbackIsNotRegisteredWithARemoteRegistry(t *testing.T) {
 	}
 }
 
-func TestShutdownFinishesWorkInHandOrSaysThatItCouldNot(t *testing.T) {
+func TestShutdownFinishesWorkInFlightOrSaysThatItCouldNot(t *testing.T) {
 	for timeout, wantStatus := range map[string]int{"1m": 200, "50ms": 0} {
 		began, release := make(chan struct{}), make(chan struct{})
 		var order []string
@@ -172,4 +175,98 @@ func TestShutdownFinishesWorkInHandOrSaysThatItCouldNot(t *testing.T) {
 			t.Errorf("with %s to drain: status %d, Run = %v, hooks %v", timeout, status, err, order)
 		}
 	}
+}
+
+func TestHowLongAnIdleServiceLingers(t *testing.T) {
+	const pod, quick = "KUBERNETES_SERVICE_HOST=127.0.0.1", 4 * time.Second
+	for name, tt := range map[string]struct {
+		environ, linger string
+		ctrlC           bool
+		least           time.Duration // zero means that it must be quick
+	}{
+		"on loopback":            {},
+		"with a linger":          {linger: "1500ms", least: 1500 * time.Millisecond},
+		"in a pod":               {environ: pod, least: 5 * time.Second},
+		"in a pod, with none":    {environ: pod, linger: "0"},
+		"in a pod, after Ctrl-C": {environ: pod, ctrlC: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if tt.ctrlC && runtime.GOOS == "windows" {
+				t.Skip("a process cannot interrupt itself")
+			}
+			t.Parallel()
+			opts := append(isolated(t, t.Output(), "--virga.shutdown.linger="+tt.linger), service.WithEnviron(tt.environ))
+			svc, err := service.New(t.Context(), "ledger", opts...)
+			if err != nil {
+				t.Fatal(err)
+			}
+			ctx, stop := context.WithCancel(t.Context())
+			stop()
+			if tt.ctrlC {
+				ctx, stop = signal.NotifyContext(t.Context(), os.Interrupt)
+				defer stop()
+				self, _ := os.FindProcess(os.Getpid())
+				if err := self.Signal(os.Interrupt); err != nil {
+					t.Fatal(err)
+				}
+			}
+			began := time.Now()
+			var served time.Duration
+			svc.OnDrain(func() { served = time.Since(began) })
+			if err := svc.Run(ctx, text("ok")); err != nil {
+				t.Fatal(err)
+			}
+			if served < tt.least || tt.least == 0 && served > quick {
+				t.Errorf("it served on for %v", served)
+			}
+		})
+	}
+}
+
+// launchGateway returns a gateway with one automatic route for each service.
+func launchGateway(t *testing.T, keys ...string) instance {
+	return launch(t, servers.Gateway(), append(keys, "--virga.shutdown.linger=0")...)
+}
+
+func TestANewGatewayNeverDeniesAServiceAfterTheRegistryRestarts(t *testing.T) {
+	t.Parallel()
+	port := fmt.Sprint("--server.port=", testkit.FreePort(t))
+	first := launch(t, servers.Registry(), port)
+	zone := "--eureka.client.service-url.defaultZone=" + first.URL() + "/eureka/"
+	// Its next heartbeat is too late for the test, and it watches no service.
+	launch(t, ledger(text("ok")), zone, "--eureka.client.fetch-registry=false",
+		"--eureka.instance.lease-renewal-interval-in-seconds=600").awaitLog(t, "msg=registered")
+	launchGateway(t, zone).expect(t, "GET /nothing/1", 404, "no_route")
+
+	first.Close()
+	launch(t, servers.Registry(), port)
+	gateway := launchGateway(t, zone)
+	testkit.Eventually(t, "the service to be routed", func() bool {
+		status, body := send(t, http.MethodGet, gateway.URL()+"/ledger/1", "")
+		if status == http.StatusNotFound {
+			t.Fatalf("the gateway answered %s", body)
+		}
+		return status == http.StatusOK
+	})
+	gateway.expect(t, "GET /java-service/1", 503, "unavailable")
+}
+
+func TestAGatewayWithoutItsRegistryAnswers503(t *testing.T) {
+	t.Parallel()
+	port := testkit.FreePort(t)
+	zone := fmt.Sprintf("--eureka.client.service-url.defaultZone=http://127.0.0.1:%d/eureka/", port)
+	var gateway instance
+	for _, keys := range [][]string{{"--spring.cloud.consul.host=127.0.0.1", fmt.Sprint("--spring.cloud.consul.port=", testkit.FreePort(t))}, {zone}} {
+		gateway = launchGateway(t, append(keys, "--zuul.ignoredServices=secret*", "--zuul.ignoredPatterns=/*/admin")...)
+		gateway.expect(t, "GET /ledger/1", 503, "unavailable")
+		for _, path := range []string{"/", "/secrets/1", "/ledger/admin"} { // no list could route these
+			gateway.expect(t, "GET "+path, 404, "no_route")
+		}
+		gateway.expect(t, "GET /health", 200, "UP")
+	}
+	launch(t, servers.Registry(), fmt.Sprint("--server.port=", port), "--eureka.server.wait-time-in-ms-when-sync-empty=0")
+	testkit.Eventually(t, "404 once there is a list", func() bool {
+		status, _ := send(t, http.MethodGet, gateway.URL()+"/ledger/1", "")
+		return status == http.StatusNotFound
+	})
 }

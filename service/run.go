@@ -7,6 +7,9 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,17 +18,26 @@ import (
 	"github.com/virga/virga/internal/socket"
 )
 
-// How long a stopping service goes on serving. One that callers find through a
-// registry waits for them to notice, within what is left of Kubernetes' thirty
-// seconds; any other only winds its connections down.
+// The default times of a graceful shutdown.
 const (
-	registeredQuiet, registeredLinger = time.Second, 20 * time.Second
-	directQuiet, directLinger         = 250 * time.Millisecond, time.Second
+	// A service lingers until no request has arrived for a quiet period, which is
+	// longer if callers find it through a registry.
+	registeredQuiet, directQuiet = time.Second, 250 * time.Millisecond
+	// minLinger is the least for a service that other machines call. It covers the
+	// time that Kubernetes takes to remove an endpoint from every node.
+	minLinger = 5 * time.Second
+	// maxLinger is the most, and directLinger the most if no caller has to be told.
+	maxLinger, directLinger = 15 * time.Second, time.Second
+	// stopTimeout bounds the whole shutdown, to fit in Kubernetes' 30 s. After
+	// maxLinger, it leaves the 14 s that a call may take by default.
+	stopTimeout = 29 * time.Second
+	// drainTimeout is Spring's, and follows a linger that the user has set.
+	drainTimeout = 30 * time.Second
 )
 
 // Run serves handler and keeps the service registered until ctx ends. It then
 // stops without losing a call: it deregisters, serves until callers have
-// noticed, finishes the requests in hand and closes the service. After such a
+// noticed, finishes the requests in flight and closes the service. After such a
 // stop it returns nil, and after [Service.Close] [http.ErrServerClosed]. It may
 // be called once.
 //
@@ -64,8 +76,10 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 	}
 	s.log.Info("stopping")
 	s.stopping.Store(true)
-	s.linger(deregister())
-	return errors.Join(err, s.drain(server))
+	began := time.Now()
+	notice := deregister()
+	s.linger(began, notice, s.deployed() && !interrupted(ctx))
+	return errors.Join(err, s.drain(server, began))
 }
 
 func (s *Service) newServer(handler http.Handler) *http1.Server {
@@ -89,27 +103,53 @@ func (s *Service) newServer(handler http.Handler) *http1.Server {
 	})
 }
 
-// linger serves until callers have gone elsewhere. notice is how long they take
-// to hear of a deregistration, or zero if there was none.
-func (s *Service) linger(notice time.Duration) {
-	quiet, limit := directQuiet, directLinger
-	if notice > 0 && s.app.Role == "" {
-		quiet, limit = max(notice, registeredQuiet), registeredLinger
-	}
-	if set := s.settings.Get().management.Linger; set != nil {
-		quiet, limit = max(quiet, registeredQuiet), *set
-	}
-	s.traffic.linger(quiet, limit)
+// deployed reports whether other machines may be calling the service. In a pod
+// they can reach even a loopback listener, through a sidecar.
+func (s *Service) deployed() bool {
+	inPod := slices.ContainsFunc(s.opts.environ, func(entry string) bool { return strings.HasPrefix(entry, "KUBERNETES_SERVICE_HOST=") })
+	return inPod || !tcpAddr(s.listener).IP.IsLoopback()
 }
 
-// drain takes no more requests and finishes those in hand.
-func (s *Service) drain(server *http1.Server) error {
+// interrupted reports whether Ctrl-C ended ctx. The cause that
+// signal.NotifyContext gives names the signal only in its text.
+func interrupted(ctx context.Context) bool {
+	cause := context.Cause(ctx)
+	return cause != nil && strings.HasPrefix(cause.Error(), os.Interrupt.String()+" signal")
+}
+
+// linger serves until callers have gone elsewhere. notice is how long they take
+// to hear of the deregistration, or zero if there was none. With remoteCallers,
+// being idle is no evidence that they have heard.
+func (s *Service) linger(began time.Time, notice time.Duration, remoteCallers bool) {
+	if s.app.Role != "" {
+		notice = 0
+	}
+	quiet, spent := max(notice, registeredQuiet), time.Since(began)
+	switch set := s.settings.Get().management.Linger; {
+	case set != nil:
+		s.traffic.linger(*set, 0, *set)
+	case remoteCallers:
+		s.traffic.linger(max(notice, minLinger), quiet, maxLinger-spent)
+	case notice > 0:
+		s.traffic.linger(0, quiet, maxLinger-spent)
+	default:
+		s.traffic.linger(0, directQuiet, directLinger)
+	}
+}
+
+// drain takes no more requests and finishes those in flight.
+func (s *Service) drain(server *http1.Server, began time.Time) error {
 	_ = s.listener.Close()
 	s.traffic.settle()
 	s.stopServing()
 	s.onDrain.run()
 
-	timeout := s.settings.Get().management.DrainTimeout
+	timeout := drainTimeout
+	if c := s.settings.Get().management; c.DrainTimeout != nil {
+		timeout = *c.DrainTimeout
+	} else if c.Linger == nil {
+		timeout = (stopTimeout - time.Since(began)).Round(time.Millisecond)
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	if err := server.Shutdown(ctx); errors.Is(err, context.DeadlineExceeded) {

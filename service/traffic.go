@@ -37,14 +37,18 @@ func (t *traffic) connState(conn net.Conn, state http.ConnState) {
 	}
 }
 
-// linger returns when no request has arrived for quiet, or after limit.
-func (t *traffic) linger(quiet, limit time.Duration) {
+// linger returns once least has passed and no request has arrived for quiet, or
+// after most.
+func (t *traffic) linger(least, quiet, most time.Duration) {
 	t.leaving.Store(true)
-	end := time.Since(t.start) + limit
+	began := time.Since(t.start)
 	for {
-		last := time.Duration(t.last.Load())
-		wait := min(last+quiet, end) - time.Since(t.start)
-		if last == 0 || wait <= 0 {
+		end := began + least
+		if last := time.Duration(t.last.Load()); last > 0 {
+			end = max(end, last+quiet)
+		}
+		wait := min(end, began+most) - time.Since(t.start)
+		if wait <= 0 {
 			return
 		}
 		time.Sleep(wait)

@@ -29,7 +29,8 @@ const (
 	// service's own default, and exitTimeout when somebody is waiting.
 	retireTimeout = 35 * time.Second
 	exitTimeout   = 8 * time.Second
-	linger        = "3s"
+	// linger is how long callers take to hear from virga's registry.
+	linger = "500ms"
 
 	// jsonVariable outranks files and other variables. Unlike flags, it is safe
 	// to give to a program that has flags of its own.

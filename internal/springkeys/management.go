@@ -32,10 +32,9 @@ type ManagementConfig struct {
 	Include, Exclude []string // endpoints, folded; no Include means all
 
 	HealthInterval, HealthTimeout time.Duration
-	// Linger bounds the wait for callers to notice a shutdown. Nil leaves it to
-	// the service.
-	Linger       *time.Duration
-	DrainTimeout time.Duration
+	// Linger is how long a stopping service keeps serving, and DrainTimeout how
+	// long it then waits for requests in flight. Nil leaves each to the service.
+	Linger, DrainTimeout *time.Duration
 
 	LogLevel slog.Level
 	LogJSON  bool
@@ -56,7 +55,7 @@ func Management(r *Reader) ManagementConfig {
 		HealthInterval: Or(r, 5*time.Second, Duration(ms, ms), "virga.health.interval"),
 		HealthTimeout:  Or(r, 3*time.Second, Duration(ms, ms), "virga.health.timeout"),
 		Linger:         Opt(r, Duration(ms, 0), "virga.shutdown.linger"),
-		DrainTimeout:   Or(r, 30*time.Second, Duration(ms, 0), "spring.lifecycle.timeout-per-shutdown-phase"),
+		DrainTimeout:   Opt(r, Duration(ms, 0), "spring.lifecycle.timeout-per-shutdown-phase"),
 		LogLevel: Or(r, slog.LevelInfo, OneOf(map[string]slog.Level{
 			"all": slog.LevelDebug, "trace": slog.LevelDebug, "debug": slog.LevelDebug, "info": slog.LevelInfo,
 			"warn": slog.LevelWarn, "error": slog.LevelError, "fatal": slog.LevelError, "off": slog.LevelError + 4,

@@ -104,7 +104,9 @@ func (f *Fleet) Start(app service.App, keys ...string) *Instance {
 	// A test cannot wait half a minute for a restarted registry to refill.
 	app.Defaults = maps.Collect(maps.All(app.Defaults))
 	app.Defaults[serverkeys.KeyRenewInterval] = "1"
-	return f.add(app, append(platform.Flags(wiring.Keys()), flags...), f.opts.service)
+	wired := wiring.Keys()
+	wired[serverkeys.KeyLinger] = "" // nor for a linger that was set for production
+	return f.add(app, append(platform.Flags(wired), flags...), f.opts.service)
 }
 
 // StartN is Start for n instances.
@@ -146,7 +148,7 @@ func (f *Fleet) Registry() *Instance {
 	f.t.Helper()
 	return f.registry.get(func() *Instance {
 		f.t.Helper()
-		return f.add(servers.Registry(), serverFlags(nil), nil)
+		return f.add(servers.Registry(), serverFlags(map[string]string{serverkeys.KeyRefillTime: "0"}), nil)
 	})
 }
 
