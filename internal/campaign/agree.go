@@ -33,7 +33,7 @@ func await(ctx context.Context, limit time.Duration, check func() error) (time.D
 func (f *fleet) get(ctx context.Context, m *member, path string, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, gatewayDeadline)
 	defer cancel()
-	status, body, err := f.request(ctx, http.MethodGet, "http://"+m.addr+path, http.Header{"Accept": {"application/json"}})
+	status, body, err := f.request(ctx, http.MethodGet, m.url()+path, http.Header{"Accept": {"application/json"}})
 	if err != nil {
 		return fmt.Errorf("%s: %w", m.name, err)
 	}
@@ -87,7 +87,7 @@ func (f *fleet) comparePeer(ctx context.Context, m *member, of part) error {
 		Application struct {
 			Instance []struct {
 				HostName, Status string
-				Port             struct {
+				Port, SecurePort struct {
 					Number int `json:"$"`
 				}
 			}
@@ -98,8 +98,12 @@ func (f *fleet) comparePeer(ctx context.Context, m *member, of part) error {
 	}
 	var listed []string
 	for _, in := range answer.Application.Instance {
+		port := in.SecurePort
+		if f.plain {
+			port = in.Port
+		}
 		if in.Status == "UP" {
-			listed = append(listed, fmt.Sprint(in.HostName, ":", in.Port.Number))
+			listed = append(listed, fmt.Sprint(in.HostName, ":", port.Number))
 		}
 	}
 	return f.compare(m, of, listed)

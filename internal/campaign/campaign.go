@@ -9,10 +9,9 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
-	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 	"time"
 )
 
@@ -22,15 +21,13 @@ const (
 	calm = time.Second
 )
 
-// A record is what happened in one step.
+// A record is what happened in one step. Its calls are those that ended in it.
 type record struct {
-	number int
-	fault  string
-	victim string
-	calls  []call
-	// down and up enclose the time without a gateway, of which there is only one.
-	down, up time.Time
-	settled  time.Duration
+	number  int
+	fault   string
+	victim  string
+	calls   []call
+	settled time.Duration
 }
 
 // A campaign is one fleet on its way through the faults.
@@ -56,9 +53,8 @@ func run(ctx context.Context, o options) (r *report, err error) {
 	defer abort(nil)
 	f := &fleet{
 		options: o, dir: dir, abort: abort, log: log.New(file, "", log.Ltime|log.Lmicroseconds),
-		http: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: callsPerSecond}},
 	}
-	r = &report{options: o, log: file.Name()}
+	r = &report{options: o, log: file.Name(), ledger: &f.ledger}
 	if err = f.start(running); err == nil {
 		c := campaign{f, newLoad(f), r}
 		err = c.conduct(running)
@@ -67,7 +63,7 @@ func run(ctx context.Context, o options) (r *report, err error) {
 	err = cmp.Or(context.Cause(running), err)
 	abort(nil)
 	f.close()
-	r.judge(&f.ledger)
+	r.judge()
 
 	if ctx.Err() != nil || err == nil && len(r.violations) == 0 {
 		return r, errors.Join(err, os.RemoveAll(dir))
@@ -81,7 +77,7 @@ func run(ctx context.Context, o options) (r *report, err error) {
 func (c campaign) conduct(ctx context.Context) (err error) {
 	// The gateway looks a service up when it is first called.
 	if _, err := await(ctx, patience, func() error {
-		c.load.call(ctx, 2)
+		c.load.call(ctx, get, c.load.getAccount(0))
 		return c.disagreement(ctx)
 	}); err != nil {
 		return fmt.Errorf("the fleet did not form: %w", err)
@@ -125,7 +121,10 @@ func (c campaign) conduct(ctx context.Context) (err error) {
 func (c campaign) take(ctx context.Context, s step) error {
 	r := record{number: len(c.report.records), fault: s.name, victim: s.member(c.fleet).name}
 	c.log.Printf("===== step %d: %s (%s)", r.number, r.fault, r.victim)
-	began := time.Now()
+	healed := func() {}
+	if s.victim == s.about && slices.Contains([]part{gateway, shop, users}, s.victim) {
+		healed = c.ledger.strike(s.member(c.fleet), s.harm)
+	}
 	heal, err := s.apply(ctx, c.fleet, s)
 	if err != nil {
 		return err
@@ -136,9 +135,7 @@ func (c campaign) take(ctx context.Context, s step) error {
 	if err := errors.Join(heal(), <-disturbed); err != nil {
 		return err
 	}
-	if s.about == gateway && !strings.HasPrefix(s.name, "slow") {
-		r.down, r.up = began, time.Now()
-	}
+	healed()
 	if err := c.awaitConsul(ctx); err != nil {
 		return err
 	}
@@ -155,7 +152,7 @@ func (c campaign) take(ctx context.Context, s step) error {
 	}
 	r.calls = c.load.collect()
 	c.report.records = append(c.report.records, r)
-	fmt.Fprintln(c.progress, count(r))
+	fmt.Fprintln(c.progress, c.report.count(r))
 	return nil
 }
 

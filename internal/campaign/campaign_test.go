@@ -28,6 +28,7 @@ func TestMain(m *testing.M) {
 // The short run has each kind of fault and each part at least once. A busy
 // machine must not fail it, so it leaves the bounds on time to the full run: the
 // fleet has a minute to agree, no GET hurries, and a fallback is only logged.
+// Eureka's run uses TLS and Consul's plain HTTP, so that each transport has one.
 func TestShortCampaign(t *testing.T) {
 	for _, name := range []string{eureka, consul} {
 		t.Run(name, func(t *testing.T) {
@@ -35,7 +36,7 @@ func TestShortCampaign(t *testing.T) {
 				t.Skip("consul is not on PATH")
 			}
 			t.Setenv("TMPDIR", t.TempDir())
-			o := options{registry: name, seed: 1, hold: 1500 * time.Millisecond, settle: time.Minute, progress: t.Output(), only: []string{
+			o := options{registry: name, plain: name == consul, seed: 1, transfer: time.Second, hold: 1500 * time.Millisecond, settle: time.Minute, progress: t.Output(), only: []string{
 				"restart gateway", "kill shop-business", "freeze shop-user-center", "restart shop-user-center", "kill registry",
 				"kill config-server", "slow bus", "black-hole link to shop-business", "cut link to config-server", "push a bad value",
 			}}
@@ -47,8 +48,13 @@ func TestShortCampaign(t *testing.T) {
 				t.Fatal(err)
 			} else if err == nil {
 				r.print(t.Output())
-				if all := count(r.records[1:]...); all.steps != len(o.only) || all.gets == 0 || all.posts == all.unacknowledged {
+				if all := r.count(r.records[1:]...); all.steps != len(o.only) || all.gets == 0 || all.posts == all.unacknowledged {
 					t.Errorf("%d steps with %v", all.steps, all)
+				}
+				for _, k := range kinds {
+					if right, _, _ := r.countKind(k); right == 0 {
+						t.Errorf("no %s went right", k)
+					}
 				}
 			}
 			if err != nil || slices.ContainsFunc(r.violations, func(v violation) bool { return v.check != degradedGet }) {
@@ -74,7 +80,7 @@ func TestNoProcessOutlivesTheCampaign(t *testing.T) {
 	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 		t.Run(sig.String(), func(t *testing.T) {
 			dir := t.TempDir()
-			cmd := exec.CommandContext(t.Context(), os.Args[0], "--registry", eureka, "--only", "freeze bus", "--hold", "10m")
+			cmd := exec.CommandContext(t.Context(), os.Args[0], "--registry", eureka, "--only", "freeze bus", "--hold", "10m", "--transfer", "1s")
 			cmd.Env = append(os.Environ(), "TMPDIR="+dir)
 			output, err := cmd.StderrPipe()
 			if err == nil {
@@ -113,7 +119,7 @@ func TestTheSeedDecidesTheRound(t *testing.T) {
 }
 
 func TestBadArgumentsAreRefused(t *testing.T) {
-	for args, want := range map[string]string{"--registry=etcd": "eureka, consul or both", "--only=melt": "matches no fault"} {
+	for args, want := range map[string]string{"--registry=etcd": "eureka, consul or both", "--only=melt": "matches no fault", "--transfer=0": "from 1s to 20s"} {
 		var out strings.Builder
 		if status := command(t.Context(), []string{args}, &out, &out); status != 2 || !strings.Contains(out.String(), want) {
 			t.Errorf("%s: exit %d: %s", args, status, &out)

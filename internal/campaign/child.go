@@ -42,7 +42,7 @@ func runIfChild() {
 	name, keys := part(os.Args[2]), os.Args[3:]
 	if name != bus {
 		service.Main(map[part]service.App{
-			gateway: servers.Gateway(), shop: business.App(), users: usercenter.App(),
+			gateway: servers.Gateway(), shop: extend(business.App(), mountShop), users: extend(usercenter.App(), mountUsers),
 			registry: servers.Registry(), config: servers.Config(),
 		}[name], service.WithArgs(keys...))
 	} else if err := serveBus(keys); err != nil {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 )
@@ -19,13 +20,19 @@ func (f *fleet) wireConsul() error {
 	}
 	for i, m := range nodes {
 		_, rpc := freeAddr()
-		settings, err := json.Marshal(map[string]any{
+		listeners := map[string]int{"http": -1, "serf_lan": ports[i], "server": rpc, "serf_wan": -1, "dns": -1, "grpc": -1}
+		listeners[f.scheme()] = m.port
+		values := map[string]any{
 			"node_name": m.name, "server": true, "bootstrap_expect": len(nodes), "data_dir": filepath.Join(f.dir, m.name),
 			"bind_addr": host(), "client_addr": host(), "retry_join": gossip, "retry_interval": "200ms",
-			"ports":     map[string]int{"http": m.port, "serf_lan": ports[i], "server": rpc, "serf_wan": -1, "dns": -1, "grpc": -1},
+			"ports":     listeners,
 			"log_level": "info", "disable_update_check": true, "disable_host_node_id": true,
 			"performance": map[string]int{"raft_multiplier": 1}, // Consul's advice for production
-		})
+		}
+		if !f.plain {
+			maps.Copy(values, map[string]any{"cert_file": certFile, "key_file": keyFile, "ca_file": certFile, "verify_outgoing": true})
+		}
+		settings, err := json.Marshal(values)
 		if err != nil {
 			return err
 		}

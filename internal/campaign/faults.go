@@ -21,6 +21,7 @@ type fault struct {
 	victim, about part
 	// fatal faults end a process, and with it whatever it has leaked.
 	fatal bool
+	harm  harm
 	// apply returns once the fault is in place. The function that it returns
 	// lets the fault last, and returns once it is healed.
 	apply func(context.Context, *fleet, step) (heal func() error, err error)
@@ -38,8 +39,8 @@ func catalogue() (faults []fault) {
 	for _, p := range slices.Backward(parts) {
 		name := " " + string(p)
 		faults = append(faults,
-			fault{"kill" + name, p, p, true, kill}, fault{"freeze" + name, p, p, false, freeze},
-			fault{"slow" + name, p, p, false, slow}, fault{"restart" + name, p, p, true, restart})
+			fault{"kill" + name, p, p, true, broken, kill}, fault{"freeze" + name, p, p, false, broken, freeze},
+			fault{"slow" + name, p, p, false, slowed, slow}, fault{"restart" + name, p, p, true, stopped, restart})
 	}
 	for _, l := range []struct {
 		name     string
@@ -51,13 +52,13 @@ func catalogue() (faults []fault) {
 		{"link to config-server", shop, config}, {"link from config-server to bus", config, bus}, {"link to bus", shop, bus},
 	} {
 		faults = append(faults,
-			fault{"cut " + l.name, l.from, l.to, false, breakLinks(cut)},
-			fault{"black-hole " + l.name, l.from, l.to, false, breakLinks(silent)})
+			fault{"cut " + l.name, l.from, l.to, false, broken, breakLinks(cut)},
+			fault{"black-hole " + l.name, l.from, l.to, false, broken, breakLinks(silent)})
 	}
 	return append(faults,
-		fault{"push a good configuration", config, "", false, pushMistake("")},
-		fault{"push a bad value", config, "", false, pushMistake("ribbon.ReadTimeout: soon\n")},
-		fault{"push broken YAML", config, "", false, pushMistake("shop: [\n")})
+		fault{name: "push a good configuration", victim: config, apply: pushMistake("")},
+		fault{name: "push a bad value", victim: config, apply: pushMistake("ribbon.ReadTimeout: soon\n")},
+		fault{name: "push broken YAML", victim: config, apply: pushMistake("shop: [\n")})
 }
 
 // peerLinks are Eureka's alone: Consul's servers tell each other their own
@@ -186,6 +187,7 @@ func (f *fleet) disturb(ctx context.Context, s step) error {
 	if m.agent == s.member(f) { // it could not deregister, and Consul would keep it for good
 		m = from(f.members[users], s.bystander)[1]
 	}
+	defer f.ledger.strike(m, stopped)()
 	if err := m.stop(ctx); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log"
@@ -44,6 +45,7 @@ type fleet struct {
 	log          *log.Logger
 	abort        context.CancelCauseFunc // ends the campaign
 	http         *http.Client
+	trust        *tls.Config // nil on plain HTTP
 
 	members  map[part][]*member
 	repo     *repo
@@ -64,6 +66,13 @@ func (f *fleet) services() []*member { return f.all(users, shop, gateway) }
 
 // start lays the fleet out and runs it. The caller must close it in any case.
 func (f *fleet) start(ctx context.Context) (err error) {
+	if !f.plain {
+		f.trust, err = makeCertificate(f.dir)
+	}
+	f.http = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, TLSClientConfig: f.trust.Clone(), ForceAttemptHTTP2: true}}
+	if err != nil {
+		return err
+	}
 	if f.program, err = os.Executable(); err != nil {
 		return err
 	}
@@ -118,7 +127,11 @@ func (f *fleet) wire() (err error) {
 		}
 		return strings.Join(urls, ",")
 	}
-	const zone, zoneURL = "--eureka.client.service-url.defaultZone=", "http://%s/eureka/"
+	const zone = "--eureka.client.service-url.defaultZone="
+	zoneURL, busURL := f.scheme()+"://%s/eureka/", "tls://%s"
+	if f.plain {
+		busURL = "nats://%s"
+	}
 	nodes := f.members[registry]
 	if f.registry == consul {
 		err = f.wireConsul()
@@ -137,18 +150,20 @@ func (f *fleet) wire() (err error) {
 		m.keys = append(m.keys, "--virga.bus.server.cluster.peers="+strings.Join(peers, ","))
 	}
 	for _, m := range f.all(config, users, shop, gateway) {
-		m.keys = []string{"--virga.bus.url=" + connect(m, "nats://%s", f.members[bus]...)}
+		m.keys = []string{"--virga.bus.url=" + connect(m, busURL, f.members[bus]...)}
 	}
 	server := f.members[config][0]
 	server.keys = append(server.keys, "--spring.cloud.config.server.git.uri="+f.repo.dir)
 
 	for i, m := range f.services() {
-		m.keys = append(m.keys, "--spring.cloud.config.uri="+connect(m, "http://%s", server))
+		m.keys = append(m.keys, "--spring.cloud.config.uri="+connect(m, f.scheme()+"://%s", server),
+			// With its breaker, the failing route would seldom reach the user centre's balancer.
+			"--hystrix.command."+failingCommand+".circuitBreaker.enabled=false")
 		if f.registry == consul {
 			m.agent = nodes[i%len(nodes)]
 			connect(m, "%s", m.agent)
 			m.keys = append(m.keys,
-				"--spring.cloud.consul.host="+host(), fmt.Sprint("--spring.cloud.consul.port=", m.links[registry][0].port),
+				"--spring.cloud.consul.scheme="+f.scheme(), "--spring.cloud.consul.host="+host(), fmt.Sprint("--spring.cloud.consul.port=", m.links[registry][0].port),
 				// Only a check can tell Consul that an instance is reachable again,
 				// and by default the next is up to 10 s away.
 				"--spring.cloud.consul.discovery.health-check-interval=2s")
@@ -170,10 +185,15 @@ func from(members []*member, i int) []*member {
 func (m *member) arguments() []string {
 	args := []string{childArg, string(m.part), proc.JSONLog, "--server.address=" + host(), fmt.Sprint("--server.port=", m.port)}
 	if l := m.entrance(); l != nil {
-		key := map[string]string{eureka: "--eureka.instance.non-secure-port=", consul: "--spring.cloud.consul.discovery.port="}
-		args = append(args, fmt.Sprint(key[m.fleet.registry], l.port))
+		key := "--eureka.instance.secure-port="
+		if m.fleet.registry == consul {
+			key = "--spring.cloud.consul.discovery.port="
+		} else if m.fleet.plain {
+			key = "--eureka.instance.non-secure-port="
+		}
+		args = append(args, fmt.Sprint(key, l.port))
 	}
-	return append(args, m.keys...)
+	return slices.Concat(args, m.tlsKeys(), m.keys)
 }
 
 // close leaves no process, listener or goroutine, and the ledger complete.

@@ -4,196 +4,134 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"io"
+	"net"
 	"net/http"
-	"slices"
-	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"github.com/virga/virga/examples/shop-business/business"
-	"github.com/virga/virga/httpapi"
 )
 
-const (
-	// Calls start at this pace whether or not earlier ones have ended. Every third
-	// is a POST.
-	callsPerSecond = 30
-	// gatewayDeadline is the default for a call that asks for none: two attempts,
-	// each with its connect and read timeouts.
-	gatewayDeadline = 14 * time.Second
-	// overtime is how long past its deadline a call is waited for.
-	overtime = 2 * time.Second
-)
-
-// An outcome is how a call ended.
-type outcome uint8
-
-const (
-	good     outcome = iota
-	degraded         // a GET that a fallback answered
-	late             // a GET that was answered after its deadline
-	failed
-)
-
-// A call is one request through the gateway.
-type call struct {
-	number     int64
-	post       bool
-	start, end time.Time
-	outcome    outcome
-	answer     string
+// A flow is a part of the load. Its calls start at a steady pace, whether or not
+// earlier ones have ended.
+type flow struct {
+	kind  kind
+	every time.Duration
+	burst int // how many start together
+	send  sender
 }
 
-func (c call) String() string {
-	method := map[bool]string{false: http.MethodGet, true: http.MethodPost}[c.post]
-	return fmt.Sprintf("%s %d at %s took %v: %s", method, c.number, c.start.Format("15:04:05.000"), c.end.Sub(c.start).Round(time.Millisecond), c.answer)
+func (l *load) flows() []flow {
+	const tenth = time.Second / 10
+	t := l.fleet.transfer
+	return []flow{
+		{get, tenth, 1, l.getAccount(0)},
+		{get, tenth, 1, l.getAccount(l.fleet.hurry)},
+		{order, tenth, 1, l.postOrder},
+		// More than half of all calls, which would open a shared circuit, and in runs
+		// that would eject an instance.
+		{failing, 3 * tenth, 12, l.getFailing},
+		{poll, time.Second / 2, 1, l.longPoll},
+		{stream, time.Second, 1, l.followStream(2 * t)},
+		{upload, 2 * time.Second, 1, l.postSlowly(true)},
+		{upload, 2 * time.Second, 1, l.postSlowly(false)},
+		{download, 2 * time.Second, 1, l.getSlowly(bytesIn(t, readerRate), readerRate, t)},
+		// By default this fills the kernel's buffers, and outlasts the client timeout.
+		{download, 2 * t, 1, l.getSlowly(4*bytesIn(t, readerRate), crawlRate, 7*t)},
+	}
 }
 
 // A load is steady traffic through the gateway.
 type load struct {
 	fleet   *fleet
 	url     string
+	slow    *http.Transport
+	number  atomic.Int64
+	paused  atomic.Bool
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	mu      sync.Mutex
-	number  int64
-	current *batch
-}
-
-// A batch is the calls that started in one step.
-type batch struct {
-	running sync.WaitGroup
-	calls   []call // guarded by load.mu until running is over
+	mu    sync.Mutex
+	brief *sync.WaitGroup // the GETs and POSTs that have started since collect
+	ended []call
 }
 
 func newLoad(f *fleet) *load {
-	url := "http://" + f.members[gateway][0].addr + "/shop-business/api/v1/business"
-	return &load{fleet: f, url: url, stop: func() {}, current: &batch{}}
+	// With HTTP/1.1 and a small buffer, the gateway feels how slowly a client reads.
+	dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		if err == nil {
+			_ = conn.(*net.TCPConn).SetReadBuffer(128 << 10) // a larger one only makes the test easier
+		}
+		return conn, err
+	}
+	return &load{
+		fleet: f, url: f.members[gateway][0].url() + "/" + string(shop), stop: func() {}, brief: new(sync.WaitGroup),
+		slow: &http.Transport{DialContext: dial, TLSClientConfig: f.trust.Clone(), DisableKeepAlives: true},
+	}
 }
 
 func (l *load) start(ctx context.Context) {
 	pace, stop := context.WithCancel(ctx)
 	l.stop = stop
-	l.running.Go(func() {
-		tick := time.NewTicker(time.Second / callsPerSecond)
-		defer tick.Stop()
-		for {
-			select {
-			case <-tick.C:
-				l.begin(ctx)
-			case <-pace.Done():
-				return
+	l.paused.Store(false)
+	for _, f := range l.flows() {
+		l.running.Go(func() {
+			for tick := time.Tick(f.every); pace.Err() == nil; {
+				for range f.burst {
+					l.begin(ctx, f)
+				}
+				select {
+				case <-tick:
+				case <-pace.Done():
+				}
 			}
-		}
-	})
+		})
+	}
 }
 
-// pause returns when the last call has ended.
+// pause has slow clients hurry, and returns when the last call has ended.
 func (l *load) pause() {
+	l.paused.Store(true)
 	l.stop()
 	l.running.Wait()
 }
 
-func (l *load) begin(ctx context.Context) {
+func (l *load) begin(ctx context.Context, f flow) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.number++
-	b, number := l.current, l.number
-	b.running.Add(1)
+	done := func() {}
+	if f.kind == get || f.kind == order {
+		l.brief.Add(1)
+		done = l.brief.Done
+	}
 	l.running.Go(func() {
-		defer b.running.Done()
-		c := l.call(ctx, number)
+		defer done()
+		c := l.call(ctx, f.kind, f.send)
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		b.calls = append(b.calls, c)
+		l.ended = append(l.ended, c)
 	})
 }
 
-// collect waits for the calls that started since it was last called.
-func (l *load) collect() []call {
-	l.mu.Lock()
-	b := l.current
-	l.current = &batch{}
-	l.mu.Unlock()
-	b.running.Wait()
-	return b.calls
-}
-
-func (l *load) call(ctx context.Context, number int64) call {
-	c := call{number: number, post: number%3 == 0, start: time.Now(), outcome: failed}
-	id := strconv.FormatInt(number, 10)
-	method, url, header, deadline := http.MethodGet, l.url+"/get/"+id, http.Header{}, gatewayDeadline
-	if c.post {
-		method, url = http.MethodPost, l.url+"/orders/"+id
-	} else if hurry := l.fleet.hurry; hurry > 0 && number%3 == 1 {
-		deadline = hurry
-		httpapi.SetTimeout(header, hurry)
-	}
-	ctx, cancel := context.WithTimeout(ctx, deadline+overtime)
-	defer cancel()
-	status, body, err := l.fleet.request(ctx, method, url, header)
+func (l *load) call(ctx context.Context, k kind, send sender) call {
+	c := call{number: l.number.Add(1), kind: k, start: time.Now()}
+	c.outcome, c.answer = send(ctx, c)
 	c.end = time.Now()
-
-	var account business.Account
-	switch {
-	case err != nil:
-		c.answer = err.Error()
-		return c
-	case c.post && status == http.StatusNoContent:
-		c.outcome = good
-	case c.post || status != http.StatusOK || json.Unmarshal(body, &account) != nil || account.ID != id:
-	case c.end.Sub(c.start) > deadline:
-		c.outcome = late
-	case account.Degraded:
-		c.outcome = degraded
-	case account.User.ID == number:
-		c.outcome = good
-	}
-	c.answer = fmt.Sprintf("%d %.200q", status, body)
 	return c
 }
 
-// request never sends a POST twice: net/http repeats only what it has not written.
-func (f *fleet) request(ctx context.Context, method, url string, header http.Header) (status int, body []byte, err error) {
-	req, err := http.NewRequestWithContext(ctx, method, url, nil)
-	if err != nil {
-		return 0, nil, err
-	}
-	if header != nil {
-		req.Header = header
-	}
-	resp, err := f.http.Do(req)
-	if err != nil {
-		return 0, nil, err
-	}
-	defer resp.Body.Close()
-	body, err = io.ReadAll(resp.Body)
-	return resp.StatusCode, body, err
-}
+// collect waits for the GETs and POSTs in flight, and returns the calls that have
+// ended since it was last called. Longer ones go on through later steps.
+func (l *load) collect() []call {
+	l.mu.Lock()
+	brief := l.brief
+	l.brief = new(sync.WaitGroup)
+	l.mu.Unlock()
+	brief.Wait()
 
-// A ledger is the orders that the user centres have logged. They write the line
-// to a pipe before they answer, so it outlives a kill.
-type ledger struct {
-	mu     sync.Mutex
-	takers map[int64][]string
-}
-
-func (l *ledger) take(number int64, by string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.takers == nil {
-		l.takers = map[int64][]string{}
-	}
-	l.takers[number] = append(l.takers[number], by)
-}
-
-// takenBy names a user centre for each time that it took the order.
-func (l *ledger) takenBy(number int64) []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Clone(l.takers[number])
+	calls := l.ended
+	l.ended = nil
+	return calls
 }

@@ -35,7 +35,11 @@ type options struct {
 	// hurry is the deadline that every other GET asks for, or zero for none.
 	hurry time.Duration
 	// settle is how long the fleet has to agree after healing.
-	settle   time.Duration
+	settle time.Duration
+	// transfer is how long an upload or a download lasts. Other long calls scale with it.
+	transfer time.Duration
+	// plain turns TLS off.
+	plain    bool
 	keys     []string
 	progress io.Writer
 }
@@ -59,6 +63,8 @@ func command(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	flags.DurationVar(&o.hold, "hold", 6*time.Second, "the least that a fault lasts")
 	flags.DurationVar(&o.hurry, "hurry", 4*time.Second, "the deadline that every other GET asks for; 0 for none")
 	flags.DurationVar(&o.settle, "settle", 5*time.Second, "how long the fleet has to agree after healing")
+	flags.DurationVar(&o.transfer, "transfer", 10*time.Second, "how long an upload or a download lasts")
+	flags.BoolVar(&o.plain, "plain", false, "use plain HTTP in place of TLS")
 	flags.Func("only", "apply only the faults that match this `pattern`, such as 'freeze *'; may be repeated", func(pattern string) error {
 		o.only = append(o.only, pattern)
 		if len(chosen([]string{pattern})) == 0 {
@@ -75,6 +81,10 @@ func command(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	registries := map[string][]string{eureka: {eureka}, consul: {consul}, "both": {eureka, consul}}[o.registry]
 	if registries == nil {
 		fmt.Fprintf(stderr, "campaign: --registry is %q, and must be eureka, consul or both\n", o.registry)
+		return 2
+	}
+	if o.transfer < time.Second || o.transfer > 20*time.Second {
+		fmt.Fprintf(stderr, "campaign: --transfer is %v, and must be from 1s to 20s, which a graceful shutdown waits for\n", o.transfer)
 		return 2
 	}
 

@@ -40,6 +40,8 @@ type member struct {
 	usages  chan usage
 }
 
+func (m *member) String() string { return m.name }
+
 // entrance returns the link whose address a service registers, or nil.
 func (m *member) entrance() *link {
 	if m.part != shop && m.part != users {
@@ -82,6 +84,9 @@ func (m *member) command(program string, args []string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Dir = m.fleet.dir
 	cmd.Env = []string{"GORACE=atexit_sleep_ms=0 halt_on_error=1", "TMPDIR=" + m.fleet.dir}
+	if !m.fleet.plain {
+		cmd.Env = append(cmd.Env, "SSL_CERT_FILE="+certFile)
+	}
 	// A frozen child cannot notice that its parent has gone, so the kernel ends it.
 	// In a group of its own, it does not get the terminal's interrupt.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
@@ -95,9 +100,9 @@ func (m *member) read(line proc.Line) {
 		Usage  usage
 	}
 	switch line.Message {
-	case "order taken":
-		_ = json.Unmarshal([]byte(line.Raw), &fields) // a bad line leaves its order missing
-		m.fleet.ledger.take(fields.Number, m.name)
+	case runMessage, takenMessage, damagedMessage:
+		_ = json.Unmarshal([]byte(line.Raw), &fields) // a bad line leaves its call missing
+		m.fleet.ledger.add(line.Message, fields.Number, m)
 	case usageMessage:
 		_ = json.Unmarshal([]byte(line.Raw), &fields) // measure's own
 		select {

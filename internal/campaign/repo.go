@@ -66,7 +66,7 @@ func (f *fleet) push(ctx context.Context, mistake string) error {
 	if err := f.repo.commit(mistake); err != nil {
 		return err
 	}
-	url := "http://" + f.members[config][0].addr + "/monitor?path=" + configFile
+	url := f.members[config][0].url() + "/monitor?path=" + configFile
 	f.watching.Go(func() {
 		ctx, cancel := context.WithTimeout(ctx, hookTimeout)
 		defer cancel()

@@ -3,45 +3,89 @@
 package main
 
 import (
+	"errors"
+	"io"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 )
 
 func TestEachCheckCanFail(t *testing.T) {
 	at := func(s int64) time.Time { return time.Unix(s, 0) }
+	edge, shop1, shop2 := &member{part: gateway}, &member{part: shop}, &member{part: shop}
+	user1, user2 := &member{part: users}, &member{part: users}
+	path, retried := []*member{shop1, user1}, []*member{shop1, user1, user2}
 	for name, tt := range map[string]struct {
-		call  call
-		taken int
-		want  string
+		kind    kind
+		outcome outcome
+		runBy   []*member
+		taken   int
+		hit     *member // while the call runs
+		harm    harm
+		want    string
 	}{
-		"good GET":                       {call{}, 0, ""},
-		"failed GET":                     {call{outcome: failed}, 0, failedGet},
-		"late GET":                       {call{outcome: late}, 0, lateGet},
-		"degraded GET":                   {call{outcome: degraded}, 0, degradedGet},
-		"GET without a gateway":          {call{outcome: failed, start: at(9), end: at(11)}, 0, ""},
-		"GET once the gateway is back":   {call{outcome: failed, start: at(21), end: at(22)}, 0, failedGet},
-		"POST taken once":                {call{post: true}, 1, ""},
-		"POST taken, and its reply lost": {call{post: true, outcome: failed}, 1, ""},
-		"POST never taken":               {call{post: true}, 0, missing},
-		"POST twice without a gateway":   {call{post: true, outcome: failed, start: at(9), end: at(11)}, 2, twice},
+		"good GET":                        {kind: get, runBy: path},
+		"failed GET":                      {kind: get, outcome: failed, runBy: path, hit: user1, harm: broken, want: failedGet},
+		"refused GET":                     {kind: get, outcome: refused, want: failedGet},
+		"late GET":                        {kind: get, outcome: late, want: lateGet},
+		"degraded GET":                    {kind: get, outcome: degraded, want: degradedGet},
+		"GET without a gateway":           {kind: get, outcome: failed, hit: edge, harm: broken},
+		"GET at a slow gateway":           {kind: get, outcome: failed, hit: edge, harm: slowed, want: failedGet},
+		"GET run twice":                   {kind: get, runBy: retried, want: repeatedGet},
+		"poll run twice in a restart":     {kind: poll, runBy: retried, hit: user1, harm: stopped, want: repeatedGet},
+		"GET run twice in a freeze":       {kind: get, runBy: retried, hit: user1, harm: broken},
+		"POST taken once":                 {kind: order, taken: 1},
+		"POST taken, and its reply lost":  {kind: order, outcome: failed, runBy: path, taken: 1, hit: user1, harm: broken},
+		"POST never taken":                {kind: order, want: missing},
+		"POST lost in a restart":          {kind: order, outcome: failed, hit: shop1, harm: stopped, want: lostCall},
+		"POST twice without a gateway":    {kind: order, outcome: failed, taken: 2, hit: edge, harm: broken, want: twice},
+		"upload applied twice":            {kind: upload, taken: 2, want: twice},
+		"upload on its way to the victim": {kind: upload, outcome: failed, runBy: path[:1], hit: user2, harm: broken},
+		"upload cut beside the victim":    {kind: upload, outcome: failed, runBy: path, hit: user2, harm: broken, want: lostCall},
+		"upload refused":                  {kind: upload, outcome: refused, hit: shop1, harm: broken, want: refusedCall},
+		"stream ended by a restart":       {kind: stream, outcome: failed, runBy: path, hit: shop1, harm: stopped},
+		"stream cut beside the victim":    {kind: stream, outcome: failed, runBy: path, hit: shop2, harm: broken, want: lostCall},
+		"download cut by a kill":          {kind: download, outcome: failed, runBy: path, hit: user1, harm: broken},
+		"download cut by a restart":       {kind: download, outcome: failed, runBy: path, hit: user1, harm: stopped, want: lostCall},
+		"download damaged in a kill":      {kind: download, outcome: damaged, runBy: path, hit: edge, harm: broken, want: damagedBody},
+		"failing route behind a breaker":  {kind: failing, outcome: refused, want: refusedCall},
 	} {
-		var orders ledger
-		for range tt.taken {
-			orders.take(0, "shop-user-center-1")
+		c := call{kind: tt.kind, outcome: tt.outcome, start: at(19), end: at(21)}
+		// A hit that is over excuses nothing.
+		logged := &ledger{hits: []hit{{edge, broken, at(1), at(18)}}}
+		if tt.hit != nil {
+			logged.hits = append(logged.hits, hit{tt.hit, tt.harm, at(20), at(30)})
 		}
-		r := report{options: options{registry: eureka, seed: 7}}
-		r.records = []record{{}, {number: 1, fault: "kill gateway", down: at(10), up: at(20), calls: []call{tt.call}}}
-		r.judge(&orders)
+		for _, m := range tt.runBy {
+			logged.add(runMessage, c.number, m)
+		}
+		for range tt.taken {
+			logged.add(takenMessage, c.number, user1)
+		}
+		r := report{options: options{registry: eureka, seed: 7}, ledger: logged}
+		r.records = []record{{}, {number: 1, fault: "kill gateway", calls: []call{c}}}
+		r.judge()
 		var out strings.Builder
 		r.print(&out)
 		wants := []string{"Every check passed"}
 		if tt.want != "" {
-			wants = []string{"--seed 7", "step 1, kill gateway", tt.want, tt.call.String()}
+			wants = []string{"--seed 7", "step 1, kill gateway", tt.want, c.String()}
 		}
 		if slices.ContainsFunc(wants, func(want string) bool { return !strings.Contains(out.String(), want) }) {
 			t.Errorf("%s: want %q in:\n%s", name, wants, &out)
+		}
+	}
+}
+
+func TestABodyThatIsShortOrWrongIsDamaged(t *testing.T) {
+	for body, want := range map[io.Reader]error{
+		content(7, 1000): nil, content(7, 999): errDamaged, content(8, 1000): errDamaged,
+		io.MultiReader(content(7, 999), iotest.ErrReader(io.ErrUnexpectedEOF)): io.ErrUnexpectedEOF,
+	} {
+		if err := verify(body, 7, 1000); !errors.Is(err, want) {
+			t.Errorf("got %v, want %v", err, want)
 		}
 	}
 }
