@@ -203,8 +203,8 @@ func (l *load) followStream(length time.Duration) sender {
 }
 
 // slowly returns for how long a client is slow: for length, until the load pauses,
-// or until a process that carries the call is hit. A graceful shutdown would not
-// wait for the longest.
+// or, if it is longer than a graceful shutdown waits, until a process that carries
+// the call is stopped.
 func (l *load) slowly(c call, length time.Duration) func() bool {
 	ledger := &l.fleet.ledger
 	return func() bool {

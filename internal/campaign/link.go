@@ -102,6 +102,13 @@ func (l *link) close() {
 	l.running.Wait()
 }
 
+// limitBuffers keeps the kernel from holding megabytes for conn, which would hide
+// a slow reader from the process at the other end.
+func limitBuffers(conn *net.TCPConn) {
+	const size = 128 << 10
+	_, _ = conn.SetReadBuffer(size), conn.SetWriteBuffer(size) // they fail only once conn is closed
+}
+
 func reset(conn *net.TCPConn) {
 	_ = conn.SetLinger(0)
 	_ = conn.Close()
@@ -135,6 +142,7 @@ func (l *link) relay(near *net.TCPConn) {
 
 // track lets a cut reach conn, until the function returned closes it.
 func (l *link) track(conn *net.TCPConn) func() {
+	limitBuffers(conn)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.conns[conn] = true; l.condition == cut {

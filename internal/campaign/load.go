@@ -60,7 +60,7 @@ func newLoad(f *fleet) *load {
 	dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
 		if err == nil {
-			_ = conn.(*net.TCPConn).SetReadBuffer(128 << 10) // a larger one only makes the test easier
+			limitBuffers(conn.(*net.TCPConn))
 		}
 		return conn, err
 	}
