@@ -15,8 +15,10 @@ const usageMessage = "usage"
 type usage struct{ Goroutines, Sockets, HeapKiB int }
 
 // slack is by how much each process may end above its start: a pooled connection
-// or two with their goroutines, and the bounded records of recent trouble.
-var slack = usage{Goroutines: 6, Sockets: 2, HeapKiB: 1024}
+// or two with their goroutines, and the bounded records of recent trouble. The
+// runtime also keeps a descriptor for each goroutine of its busiest moment, which
+// for a gateway that thaws under this load comes to most of a megabyte.
+var slack = usage{Goroutines: 6, Sockets: 2, HeapKiB: 3 << 10}
 
 // idleFor is longer than any pool keeps an unused connection.
 const idleFor = 150 * time.Second

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// EpochHeader, on an answer, identifies this run of the server. On a write, it
+// EpochHeader identifies, on an answer, this run of the server. On a write, it
 // identifies the run that took the client's previous write.
 const EpochHeader = "X-Virga-Epoch"
 
