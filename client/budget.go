@@ -3,6 +3,8 @@ package client
 import (
 	"sync"
 	"time"
+
+	"github.com/virga/virga/internal/pathshape"
 )
 
 // A budget keeps a service's retries and hedges in proportion to its calls, so
@@ -11,7 +13,13 @@ type budget struct {
 	mu      sync.Mutex
 	epoch   time.Time
 	second  int64 // of the latest entry, since epoch
-	buckets [10]struct{ calls, spent int64 }
+	buckets [10]bucket
+}
+
+// A bucket holds the counts of one second.
+type bucket struct {
+	calls, spent int64
+	spentBy      map[string]int64 // by route
 }
 
 // deposit counts a call.
@@ -21,21 +29,43 @@ func (b *budget) deposit(now time.Time) {
 	b.mu.Unlock()
 }
 
-// withdraw counts a retry or a hedge, if there is room for one.
-func (b *budget) withdraw(now time.Time, r *Retry) bool {
+// withdraw counts a retry or a hedge, if there is room for one. A route that always
+// fails would leave no room for the others, so those that have spent less than a
+// quarter of the budget may go over it by a quarter.
+func (b *budget) withdraw(now time.Time, r *Retry, route string) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	current := b.advance(now)
-	var calls, spent int64
+	current := &b.buckets[b.advance(now)]
+	var calls, spent, spentByRoute int64
 	for _, bucket := range b.buckets {
 		calls += bucket.calls
 		spent += bucket.spent
+		spentByRoute += bucket.spentBy[route]
 	}
-	if float64(spent+1) > max(float64(calls)*float64(r.BudgetPercent)/100, float64(r.BudgetMinimum)) {
+	limit := max(float64(calls)*float64(r.BudgetPercent)/100, float64(r.BudgetMinimum))
+	if float64(spentByRoute+1) <= limit/4 {
+		limit += limit / 4
+	}
+	if float64(spent+1) > limit {
 		return false
 	}
-	b.buckets[current].spent++
+	if current.spentBy == nil {
+		current.spentBy = map[string]int64{}
+	}
+	current.spent++
+	current.spentBy[route]++
 	return true
+}
+
+// mayRetry takes a retry or a hedge from the service's budget, or counts a denial.
+func (r *run) mayRetry(now time.Time) bool {
+	var space [pathshape.MaxBytes]byte
+	route := string(pathshape.Append(space[:0], r.Method, r.Path))
+	ok := r.service.budget.withdraw(now, r.config.Retry, route)
+	if !ok {
+		r.service.denied.Add(1)
+	}
+	return ok
 }
 
 // idle returns about how long ago the budget was last used.
@@ -52,8 +82,7 @@ func (b *budget) advance(now time.Time) int64 {
 	second := int64(now.Sub(b.epoch) / time.Second)
 	for b.second = max(b.second, second-size); b.second < second; {
 		b.second++
-		bucket := &b.buckets[b.second%size]
-		bucket.calls, bucket.spent = 0, 0
+		b.buckets[b.second%size] = bucket{}
 	}
 	return b.second % size
 }

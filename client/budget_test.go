@@ -28,12 +28,26 @@ func TestBudgetAgreesWithAFullHistory(t *testing.T) {
 			recentSpent += spent[second-back]
 		}
 		want := recentSpent < max(recentCalls/5, 5)
-		if got := b.withdraw(now, retry); got != want {
+		if got := b.withdraw(now, retry, "GET /"); got != want {
 			t.Fatalf("with %d spent on %d calls, withdraw = %v", recentSpent, recentCalls, got)
 		}
 		if want {
 			spent[second]++
 		}
+	}
+}
+
+func TestARouteThatAlwaysFailsLeavesRetriesForOthers(t *testing.T) {
+	now := time.Now()
+	b, retry := budget{epoch: now}, &Retry{BudgetMinimum: 100}
+	granted := func(route string) (n int) {
+		for b.withdraw(now, retry, route) {
+			n++
+		}
+		return n
+	}
+	if failing, second, third := granted("GET /bug"), granted("GET /a"), granted("GET /b"); failing != 100 || second != 25 || third != 0 {
+		t.Errorf("the routes got %d, %d and %d retries", failing, second, third)
 	}
 }
 

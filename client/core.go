@@ -184,8 +184,7 @@ func (r *run) beforeRetry(ctx context.Context, last *attempt, stay bool, n int) 
 		wait > max(r.config.ReadTimeout, r.config.Retry.MaxBackoff):
 		r.gaveUp("no time to retry")
 	// A connection that was refused put no load on anything.
-	case !last.harmless() && !r.service.budget.withdraw(now, r.config.Retry):
-		r.service.denied.Add(1)
+	case !last.harmless() && !r.mayRetry(now):
 		r.gaveUp("retry budget spent")
 	case oneShot:
 		// Only now, since this may break the last attempt's connection.

@@ -163,8 +163,7 @@ func (r *run) prepareHedge(ctx context.Context, rival string) *attempt {
 		pick.Release()
 		return nil
 	}
-	if !r.service.budget.withdraw(time.Now(), r.config.Retry) {
-		r.service.denied.Add(1)
+	if !r.mayRetry(time.Now()) {
 		pick.Release()
 		return nil
 	}
