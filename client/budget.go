@@ -1,6 +1,7 @@
 package client
 
 import (
+	"hash/maphash"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 type budget struct {
 	mu      sync.Mutex
 	epoch   time.Time
+	seed    maphash.Seed
 	second  int64 // of the latest entry, since epoch
 	buckets [10]bucket
 }
@@ -19,7 +21,7 @@ type budget struct {
 // A bucket holds the counts of one second.
 type bucket struct {
 	calls, spent int64
-	spentBy      map[string]int64 // by route
+	spentBy      map[uint64]int64 // by the hash of a route
 }
 
 // deposit counts a call.
@@ -32,7 +34,8 @@ func (b *budget) deposit(now time.Time) {
 // withdraw counts a retry or a hedge, if there is room for one. A route that always
 // fails would leave no room for the others, so those that have spent less than a
 // quarter of the budget may go over it by a quarter.
-func (b *budget) withdraw(now time.Time, r *Retry, route string) bool {
+func (b *budget) withdraw(now time.Time, r *Retry, method, path string) bool {
+	route := pathshape.Hash(b.seed, method, path)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	current := &b.buckets[b.advance(now)]
@@ -50,7 +53,7 @@ func (b *budget) withdraw(now time.Time, r *Retry, route string) bool {
 		return false
 	}
 	if current.spentBy == nil {
-		current.spentBy = map[string]int64{}
+		current.spentBy = map[uint64]int64{}
 	}
 	current.spent++
 	current.spentBy[route]++
@@ -59,9 +62,7 @@ func (b *budget) withdraw(now time.Time, r *Retry, route string) bool {
 
 // mayRetry takes a retry or a hedge from the service's budget, or counts a denial.
 func (r *run) mayRetry(now time.Time) bool {
-	var space [pathshape.MaxBytes]byte
-	route := string(pathshape.Append(space[:0], r.Method, r.Path))
-	ok := r.service.budget.withdraw(now, r.config.Retry, route)
+	ok := r.service.budget.withdraw(now, r.config.Retry, r.Method, r.Path)
 	if !ok {
 		r.service.denied.Add(1)
 	}

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"hash/maphash"
 	"math/rand/v2"
 	"testing"
 	"testing/synctest"
@@ -9,7 +10,7 @@ import (
 
 func TestBudgetAgreesWithAFullHistory(t *testing.T) {
 	rng, now := rand.New(rand.NewPCG(1, 2)), time.Now()
-	b, retry := budget{epoch: now}, &Retry{BudgetPercent: 20, BudgetMinimum: 5}
+	b, retry := budget{epoch: now, seed: maphash.MakeSeed()}, &Retry{BudgetPercent: 20, BudgetMinimum: 5}
 	calls, spent := map[int64]int{}, map[int64]int{}
 	for range 20_000 {
 		now = now.Add(time.Duration(rng.IntN(200)) * time.Millisecond)
@@ -28,7 +29,7 @@ func TestBudgetAgreesWithAFullHistory(t *testing.T) {
 			recentSpent += spent[second-back]
 		}
 		want := recentSpent < max(recentCalls/5, 5)
-		if got := b.withdraw(now, retry, "GET /"); got != want {
+		if got := b.withdraw(now, retry, "GET", "/"); got != want {
 			t.Fatalf("with %d spent on %d calls, withdraw = %v", recentSpent, recentCalls, got)
 		}
 		if want {
@@ -39,14 +40,14 @@ func TestBudgetAgreesWithAFullHistory(t *testing.T) {
 
 func TestARouteThatAlwaysFailsLeavesRetriesForOthers(t *testing.T) {
 	now := time.Now()
-	b, retry := budget{epoch: now}, &Retry{BudgetMinimum: 100}
+	b, retry := budget{epoch: now, seed: maphash.MakeSeed()}, &Retry{BudgetMinimum: 100}
 	granted := func(route string) (n int) {
-		for b.withdraw(now, retry, route) {
+		for b.withdraw(now, retry, "GET", route) {
 			n++
 		}
 		return n
 	}
-	if failing, second, third := granted("GET /bug"), granted("GET /a"), granted("GET /b"); failing != 100 || second != 25 || third != 0 {
+	if failing, second, third := granted("/bug"), granted("/a"), granted("/b"); failing != 100 || second != 25 || third != 0 {
 		t.Errorf("the routes got %d, %d and %d retries", failing, second, third)
 	}
 }

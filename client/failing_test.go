@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/lb"
 	"github.com/virga/virga/resilience"
 )
 
@@ -42,4 +44,38 @@ func TestAnOpenCircuitRefusesOnlyTheRoutesThatFail(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestOnlyAnInstancesOwnErrorsEjectIt(t *testing.T) {
+	t.Parallel()
+	eachFront(t, func(t *testing.T, front string) {
+		var sick atomic.Bool
+		handler := func(canSicken bool) http.HandlerFunc {
+			return func(w http.ResponseWriter, r *http.Request) {
+				if r.URL.Path == "/bug" || canSicken && sick.Load() {
+					w.WriteHeader(http.StatusInternalServerError)
+				}
+			}
+		}
+		c := newCaller(t, client.Service{
+			Servers:  []string{serve(t, handler(true)).addr, serve(t, handler(false)).addr},
+			Balancer: &lb.Settings{Rule: lb.RoundRobin}, Breaker: new(false),
+		}, client.Options{})
+		ejected := func(paths ...string) (first, second bool) {
+			for range 20 {
+				for _, path := range paths {
+					c.fronts()[front](c.request(t.Context(), "POST", path, nil))
+				}
+			}
+			instances := c.Stats()[0].Instances
+			return instances[0].Ejected, instances[1].Ejected
+		}
+		if first, second := ejected("/bug"); first || second {
+			t.Errorf("a route that fails everywhere ejected an instance: %t, %t", first, second)
+		}
+		sick.Store(true)
+		if first, second := ejected("/bug", "/bug", "/ok"); !first || second {
+			t.Errorf("with the first instance sick, ejected: %t, %t", first, second)
+		}
+	})
 }

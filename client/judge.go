@@ -75,8 +75,9 @@ func (a *attempt) judgeAnswer() lb.Outcome {
 	case a.hurried():
 		return lb.Canceled
 	case a.Status >= http.StatusInternalServerError:
-		return lb.ServerError
+		return a.run.service.routeErrors.failed(&a.run.Call, a.Instance)
 	}
+	a.run.service.routeErrors.succeeded(&a.run.Call)
 	return lb.Success
 }
 

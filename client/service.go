@@ -2,6 +2,7 @@ package client
 
 import (
 	"cmp"
+	"hash/maphash"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -12,14 +13,15 @@ import (
 
 // A service is what all calls to one service share.
 type service struct {
-	client    *Client
-	name      string
-	key       serviceKey
-	fixed     *profile // holds the parsed key.url, if there is one
-	config    atomic.Pointer[config]
-	balancer  *lb.Balancer
-	budget    budget
-	latencies latencies
+	client      *Client
+	name        string
+	key         serviceKey
+	fixed       *profile // holds the parsed key.url, if there is one
+	config      atomic.Pointer[config]
+	balancer    *lb.Balancer
+	budget      budget
+	latencies   latencies
+	routeErrors routeErrors
 
 	raw, forward method
 	methods      map[string]*method // typed; guarded by client.changing
@@ -45,7 +47,7 @@ type config struct {
 // newService is called with c.changing held.
 func newService(c *Client, key serviceKey) (s *service, err error) {
 	s = &service{client: c, name: key.name, key: key, methods: map[string]*method{}}
-	s.budget.epoch = time.Now()
+	s.budget.epoch, s.budget.seed = time.Now(), maphash.MakeSeed()
 	s.departure = time.AfterFunc(departedFor, s.forgetIfUnused)
 	s.departure.Stop()
 	s.raw.service, s.raw.name, s.raw.group = s, s.name, s.name

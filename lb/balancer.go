@@ -139,7 +139,7 @@ func (b *Balancer) Pick(r Request) (Pick, error) {
 	default:
 		m = v.choose(p, &v.settings, r.Key, now)
 	}
-	return b.begin(m, now), nil
+	return b.begin(m, now, len(r.Tried) > 0), nil
 }
 
 // InstanceStats describe one instance at one moment.

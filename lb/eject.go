@@ -14,8 +14,9 @@ import (
 
 // outlierOdds is how unlikely a run of server errors must be, at the other
 // instances' error rate, to be blamed on the instance. A run of five is enough if
-// they have no errors. If half of their answers are errors, it takes 27.
-const outlierOdds = 1e-8
+// they have no errors, and it takes 16 if 30% of their answers are errors. Errors
+// come in bursts, so a run longer than longestRun is no more unlikely.
+const outlierOdds, longestRun = 1e-8, 20
 
 // blame counts a Failure or a ServerError, and reports whether it is the
 // instance's own and not just that of a route. n.mu is held.
@@ -29,7 +30,7 @@ func (n *node) blame(o Outcome, start, now time.Duration, v *view) bool {
 		return false // it has answered other calls in the meantime
 	case o == Failure:
 		n.streak.Add(1)
-	case errors >= threshold && math.Pow(n.peerErrorRate(v.members, now), float64(errors)) < outlierOdds:
+	case errors >= threshold && math.Pow(n.peerErrorRate(v.members, now), float64(min(errors, longestRun))) < outlierOdds:
 		n.streak.Store(max(n.streak.Load()+1, threshold))
 	default:
 		n.streak.Store(0)

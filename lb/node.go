@@ -23,6 +23,7 @@ type node struct {
 
 	active   atomic.Int32  // picked and not released
 	waiting  atomic.Int32  // picked and not reported
+	asked    atomic.Int32  // attempts begun since the last answer, or since none was waiting
 	failRate atomic.Int32  // moving average, out of rateScale
 	streak   atomic.Int64  // failures in a row that are the instance's own
 	errors   atomic.Int64  // failures and server errors since the last success
@@ -31,7 +32,8 @@ type node struct {
 	shunned  atomic.Bool   // PeakEWMA found it much worse than another
 	ejected  atomic.Bool   // left out of the current view
 	estimate atomicTime    // peak-weighted moving average of the latency
-	heard    atomicTime    // the last answer, or the start of the wait for one
+	awaited  atomicTime    // when the first attempt in asked began
+	chosen   atomicTime    // the last pick for a first attempt
 	answered atomicTime    // the last answer
 	warming  atomicTime    // when slow start began
 	tripped  atomicTime    // the end of the ejection it has earned, or zero
@@ -79,20 +81,22 @@ func (n *node) join(now time.Duration) {
 }
 
 // latency is the estimate, or how long the instance has kept silent if that is
-// longer. Silence gives away a stalled instance long before any call to it
-// ends. One unanswered call is not enough: it may just be a heavy one.
-func (n *node) latency(now time.Duration) time.Duration {
-	if n.waiting.Load() < 2 {
-		return n.estimate.get()
+// longer. Silence gives away a stalled instance long before any call to it ends.
+func (n *node) latency(now time.Duration) time.Duration { return max(n.estimate.get(), n.silence(now)) }
+
+// silence returns how long the instance has answered nothing although it was
+// asked. One unanswered call is not enough, since it may just be a heavy one. Nor
+// are calls from before its last answer, which may be long polls.
+func (n *node) silence(now time.Duration) time.Duration {
+	if n.waiting.Load() < 2 || n.asked.Load() < 2 {
+		return 0
 	}
-	return max(n.estimate.get(), now-n.heard.get())
+	return now - n.awaited.get()
 }
 
 // stalled reports whether the instance has kept silent far longer than is usual
 // for it.
-func (n *node) stalled(now time.Duration) bool {
-	return n.waiting.Load() >= 2 && now-n.heard.get() > 2*n.estimate.get()+stallSlack
-}
+func (n *node) stalled(now time.Duration) bool { return n.silence(now) > 2*n.estimate.get()+stallSlack }
 
 // unresponsive reports whether the instance itself is failing or has stalled.
 func (n *node) unresponsive(now time.Duration) bool { return n.streak.Load() > 0 || n.stalled(now) }
@@ -100,8 +104,17 @@ func (n *node) unresponsive(now time.Duration) bool { return n.streak.Load() > 0
 // await counts an attempt that begins to wait for the instance.
 func (n *node) await(now time.Duration) {
 	if n.waiting.Add(1) == 1 {
-		n.heard.set(now)
+		n.asked.Store(0)
 	}
+	if n.asked.Add(1) == 1 {
+		n.awaited.set(now)
+	}
+}
+
+// hear notes an answer of any kind.
+func (n *node) hear(now time.Duration) {
+	n.answered.set(now)
+	n.asked.Store(0)
 }
 
 // record takes in one outcome, and reports whether it calls for a new view.
@@ -115,14 +128,13 @@ func (n *node) record(o Outcome, start, now time.Duration, v *view) bool {
 		n.unanswered += took
 		took = min(n.unanswered, 4*took)
 	}
-	if o == Success || took > n.estimate.get() {
+	if o == Success || took > n.estimate.get() && o != RouteError {
 		// A quick failure or cancellation does not make an instance look fast.
 		n.sample(took, now)
 	}
 	n.waiting.Add(-1)
 	if o != Failure && o != Canceled {
-		n.heard.set(now)
-		n.answered.set(now)
+		n.hear(now)
 	}
 	rate := n.failRate.Load()
 	switch o {

@@ -70,10 +70,10 @@ func better(a, b *member, slowStart, now time.Duration) *member {
 	case b.stalled(now) && a.relieves(b, now):
 		b.shun()
 		return a
-	case a.failsMoreThan(b):
+	case a.failsMoreThan(b, now):
 		a.shun()
 		return b
-	case b.failsMoreThan(a):
+	case b.failsMoreThan(a, now):
 		b.shun()
 		return a
 	case muchSlower(latencyA, latencyB) && b.proven.Load():
@@ -111,11 +111,14 @@ func muchSlower(a, b time.Duration) bool { return b > 0 && a > 2*b+latencySlack 
 
 func cost(latency time.Duration, load float64) float64 { return float64(latency) * (load + 1) }
 
-// failsMoreThan is false if m's errors may be those of a route while o's are its
-// own. An instance that gets few calls has a low rate, whatever its state.
-func (m *member) failsMoreThan(o *member) bool {
-	rate := m.failRate.Load()
-	return rate > failingRate && rate > 2*o.failRate.Load() && (m.streak.Load() > 0 || o.streak.Load() == 0)
+// failsMoreThan reports whether m's error rate is a reason to prefer o. Errors that
+// may be a route's are none if o is failing or much slower: an instance that gets
+// few calls, or answers none, has a low rate whatever its state.
+func (m *member) failsMoreThan(o *member, now time.Duration) bool {
+	if rate := m.failRate.Load(); rate <= failingRate || rate <= 2*o.failRate.Load() {
+		return false
+	}
+	return m.streak.Load() > 0 || o.streak.Load() == 0 && !muchSlower(o.latency(now), m.latency(now))
 }
 
 // ramp is the part of its share that slow start allows the instance. Only the
@@ -147,7 +150,7 @@ func (n *node) dueForTrial(now time.Duration) bool {
 	}
 	pause := max(trialFactor*min(n.latency(now), maxTrialPause), minTrialPause) << min(n.probes.Load(), 7)
 	last := n.probed.get()
-	if now-max(last, n.heard.get()) < min(pause, maxTrialPause) || !n.probed.CompareAndSwap(int64(last), int64(now)) {
+	if now-max(last, n.chosen.get()) < min(pause, maxTrialPause) || !n.probed.CompareAndSwap(int64(last), int64(now)) {
 		return false
 	}
 	n.probes.Add(1)

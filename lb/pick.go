@@ -26,6 +26,9 @@ const (
 	// 500. The route may be at fault rather than the instance, so this ejects it
 	// only if the other instances do much better.
 	ServerError
+	// RouteError means that it answered with an error that other instances give
+	// for the same kind of request. That shows only that it is alive.
+	RouteError
 )
 
 // A Pick is one attempt on one instance. It must be released, and belongs to
@@ -105,11 +108,14 @@ func (p *Pick) Done(o Outcome) {
 
 // Again starts a further attempt on the same instance, whatever has become of
 // it since. The two picks are reported and released apart.
-func (p Pick) Again() Pick { return p.balancer.begin(p.member, p.balancer.now()) }
+func (p Pick) Again() Pick { return p.balancer.begin(p.member, p.balancer.now(), true) }
 
-func (b *Balancer) begin(m *member, now time.Duration) Pick {
+func (b *Balancer) begin(m *member, now time.Duration, retry bool) Pick {
 	m.picks.Add(1)
 	m.active.Add(1)
 	m.await(now)
+	if !retry {
+		m.chosen.set(now)
+	}
 	return Pick{balancer: b, member: m, start: now}
 }

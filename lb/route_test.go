@@ -2,6 +2,9 @@ package lb_test
 
 import (
 	"fmt"
+	"maps"
+	"math/rand/v2"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -43,6 +46,9 @@ func TestARouteThatFailsEverywhereEjectsNothing(t *testing.T) {
 					ejections := s.countEjections(t, rule, instances)
 					s.run(t, time.Second)
 					s.failShare(share)
+					// The first five errors may all meet one instance, by chance.
+					s.run(t, time.Second)
+					clear(ejections)
 					s.run(t, 20*time.Second)
 					within(t, fmt.Sprint("instances ejected: ", rule, instances, share), len(ejections), 0, 0)
 				})
@@ -97,15 +103,74 @@ func TestAFailingRouteDoesNotHideASickInstance(t *testing.T) {
 func TestServerErrorsEjectAnInstanceWhoseNeighboursHaveNone(t *testing.T) {
 	for _, neighbour := range []string{"answering", "idle"} {
 		synctest.Test(t, func(t *testing.T) {
-			b := balancer(t, lb.Settings{}, fleet(2))
+			b := balancer(t, lb.Settings{Custom: func(lb.Request, lb.Candidates) int { return 0 }}, fleet(2))
 			for range 5 {
 				wantEjected(t, b, "before five errors")
-				pickOf(t, b, 0).Done(lb.ServerError)
+				pick(t, b, lb.Request{}).Done(lb.ServerError)
 				if neighbour == "answering" {
 					pickOf(t, b, 1).Done(lb.Success)
 				}
 			}
 			wantEjected(t, b, "beside an instance that is "+neighbour, 0)
+		})
+	}
+}
+
+// The load is that of a gateway with a route that always fails, and is retried,
+// beside quick calls and long polls.
+func TestMixedRoutesAreSharedEvenlyAndAFrozenInstanceIsLeft(t *testing.T) {
+	for seed := range uint64(20) {
+		synctest.Test(t, func(t *testing.T) {
+			b, random := balancer(t, lb.Settings{}, fleet(2)), rand.New(rand.NewPCG(seed, 0))
+			var (
+				mu     sync.Mutex
+				calls  sync.WaitGroup
+				frozen = -1
+				quick  map[int]int // first attempts by instance
+			)
+			call := func(took time.Duration, outcome lb.Outcome) {
+				for tried := []string(nil); len(tried) < 2; {
+					mu.Lock()
+					p := pick(t, b, lb.Request{Tried: tried})
+					took, outcome := took+time.Duration(random.IntN(5000))*time.Microsecond, outcome
+					if tried == nil && outcome == lb.Success && took < time.Second {
+						quick[p.Instance().Port]++
+					}
+					if p.Instance().Port == frozen {
+						took, outcome = 5*time.Second, lb.Failure
+					}
+					mu.Unlock()
+					time.Sleep(took)
+					p.Done(outcome)
+					if outcome == lb.Success {
+						return
+					}
+					tried = append(tried, p.Addr())
+				}
+			}
+			run := func(length time.Duration, stopped int) map[int]int {
+				mu.Lock()
+				quick, frozen = map[int]int{}, stopped
+				mu.Unlock()
+				for i := range int(length / (100 * ms)) {
+					for range 3 {
+						calls.Go(func() { call(2*ms, lb.Success) })
+					}
+					for n := 0; i%3 == 0 && n < 12; n++ {
+						calls.Go(func() { call(2*ms, lb.RouteError) })
+					}
+					if i%5 == 0 {
+						calls.Go(func() { call(3*time.Second, lb.Success) })
+					}
+					time.Sleep(100 * ms)
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				return maps.Clone(quick)
+			}
+			within(t, "of 900 quick calls, those to one instance", run(30*time.Second, -1)[0], 300, 600)
+			within(t, "of 210, those to the frozen instance", run(7*time.Second, 0)[0], 0, 8)
+			calls.Wait()
 		})
 	}
 }

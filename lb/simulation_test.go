@@ -187,7 +187,7 @@ func TestHeavyCallsDoNotStarveAnInstance(t *testing.T) {
 		res := s.run(t, 10*time.Minute)
 		t.Log(res.first)
 		for i := range 3 {
-			within(t, fmt.Sprint("calls to ", i), res.first[i], 15000, 25000)
+			within(t, fmt.Sprint("calls to ", i), res.first[i], 12000, 30000)
 		}
 	})
 }

@@ -46,8 +46,7 @@ func (e *execution) routeEntry() (*routeEntry, uint64) {
 		routes.CompareAndSwap(nil, &routeTable{seed: maphash.MakeSeed()})
 	}
 	t := routes.Load()
-	var space [pathshape.MaxBytes]byte
-	hash := maphash.Bytes(t.seed, pathshape.Append(space[:0], e.route.method, e.route.path))
+	hash := pathshape.Hash(t.seed, e.route.method, e.route.path)
 	return &t.entries[hash%uint64(len(t.entries))], hash
 }
 

@@ -2,7 +2,10 @@
 // ask.
 package pathshape
 
-import "strings"
+import (
+	"hash/maphash"
+	"strings"
+)
 
 // MaxBytes is the size of buffer to give to [Append].
 const MaxBytes = 128
@@ -25,6 +28,12 @@ func Append(buf []byte, method, path string) []byte {
 		path = rest
 	}
 	return buf
+}
+
+// Hash returns the hash of the route's name.
+func Hash(seed maphash.Seed, method, path string) uint64 {
+	var space [MaxBytes]byte
+	return maphash.Bytes(seed, Append(space[:0], method, path))
 }
 
 // isIdentifier accepts 7, A-1024 and a UUID, but not v2 or shop-01.
