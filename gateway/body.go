@@ -7,23 +7,18 @@ import (
 	"os"
 	"sync"
 	"time"
-
-	"github.com/virga/virga/internal/pace"
 )
 
-// A requestBody is a client's body with limits on its size and pace. The
-// transport may read it on another goroutine, and after the response has begun.
+// A requestBody is a client's body with a limit on its size; the exchange's writer
+// limits its pace. The transport may read it on another goroutine, and after the
+// response has begun.
 type requestBody struct {
-	x       *Exchange
-	source  *http.Request
-	timeout time.Duration
+	x      *Exchange
+	source *http.Request
 
 	// These belong to whoever is reading.
-	size int64
-	// patience is how much longer the client may keep us waiting. Waiting uses
-	// it up and bytes restore it; time spent on the backend does not count.
-	patience time.Duration
-	trailer  http.Header
+	size    int64
+	trailer http.Header
 
 	reading sync.WaitGroup
 	mu      sync.Mutex
@@ -34,7 +29,7 @@ type requestBody struct {
 }
 
 func newRequestBody(x *Exchange) *requestBody {
-	return &requestBody{x: x, source: x.Request, timeout: x.table.ClientTimeout, patience: x.table.ClientTimeout}
+	return &requestBody{x: x, source: x.Request}
 }
 
 func (x *Exchange) maxBodyBytes() int64 {
@@ -45,13 +40,11 @@ func (x *Exchange) maxBodyBytes() int64 {
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
-	start := time.Now()
-	if err := b.enter(start.Add(b.patience)); err != nil {
+	if err := b.enter(); err != nil {
 		return 0, err
 	}
 	n, err := b.source.Body.Read(p)
 	b.size += int64(n)
-	b.patience = pace.Patience(b.patience, b.timeout, time.Since(start), n)
 	switch limit := b.x.maxBodyBytes(); {
 	case limit > 0 && b.size > limit:
 		n, err = 0, errLargeBody
@@ -66,7 +59,7 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (b *requestBody) enter(deadline time.Time) error {
+func (b *requestBody) enter() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.err != nil {
@@ -77,17 +70,12 @@ func (b *requestBody) enter(deadline time.Time) error {
 	}
 	b.started, b.busy = true, true
 	b.reading.Add(1)
-	_ = b.x.control.SetReadDeadline(deadline) // a writer without deadlines just has no limit
 	return nil
 }
 
 func (b *requestBody) leave(err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	// In HTTP/2 a deadline ends the body even when nobody is waiting for it.
-	if !b.sealed {
-		_ = b.x.control.SetReadDeadline(time.Time{})
-	}
 	b.busy, b.err = false, err
 	b.reading.Done()
 }
@@ -145,7 +133,7 @@ func (x *Exchange) beginResponse() {
 		x.w.Header().Set("Connection", "close")
 	default:
 		b.sealed = true
-		_ = x.control.SetReadDeadline(b.lingerUntil())
+		_ = x.w.SetReadDeadline(b.lingerUntil())
 	}
 }
 
@@ -155,18 +143,18 @@ func (b *requestBody) finish() {
 	b.mu.Lock()
 	whole := errors.Is(b.err, io.EOF)
 	b.sealed = true
-	interrupted := b.busy && b.x.control.SetReadDeadline(time.Unix(1, 0)) == nil
+	interrupted := b.busy && b.x.w.SetReadDeadline(time.Unix(1, 0)) == nil
 	b.mu.Unlock()
 	if interrupted {
 		b.reading.Wait()
 	}
 	if !whole {
-		_ = b.x.control.SetReadDeadline(b.lingerUntil())
+		_ = b.x.w.SetReadDeadline(b.lingerUntil())
 	}
 }
 
 // lingerUntil is when net/http must stop discarding an unwanted body, and close
 // the connection instead. It leaves time to write the answer afterwards.
 func (b *requestBody) lingerUntil() time.Time {
-	return time.Now().Add(min(time.Second, b.timeout/4))
+	return time.Now().Add(min(time.Second, b.x.table.ClientTimeout/4))
 }

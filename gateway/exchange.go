@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"net/url"
 	"time"
+
+	"github.com/virga/virga/internal/response"
 )
 
 // An Exchange is one request on its way through the gateway, as filters,
@@ -27,8 +29,7 @@ type Exchange struct {
 	// backend's body, and any put in its place.
 	Response *http.Response
 
-	w       http.ResponseWriter
-	control *http.ResponseController
+	w       *response.Writer
 	table   *table
 	route   *route
 	mapping mapping

@@ -7,7 +7,8 @@ import (
 	"net/http"
 	"slices"
 	"sync"
-	"time"
+
+	"github.com/virga/virga/httpapi"
 )
 
 const bufferBytes = 32 << 10
@@ -67,12 +68,10 @@ func addHeaders(dst, src http.Header) {
 // flush, so that a small response takes one write.
 func (x *Exchange) copyBody(resp *http.Response) error {
 	if x.Request.Method == http.MethodHead || resp.Body == http.NoBody {
-		x.expectReader()
 		return nil
 	}
 	if begun, ok := resp.Body.(interface{ Buffered() int }); resp.ContentLength < 0 && (!ok || begun.Buffered() == 0) {
 		// A stream's first event may be a long time coming.
-		x.expectReader()
 		if err := x.flush(); err != nil {
 			return err
 		}
@@ -81,7 +80,6 @@ func (x *Exchange) copyBody(resp *http.Response) error {
 	defer buffers.Put(buffer)
 	for {
 		n, readErr := resp.Body.Read(buffer[:])
-		x.expectReader()
 		if n > 0 {
 			if _, err := x.w.Write(buffer[:n]); err != nil {
 				return err
@@ -100,19 +98,25 @@ func (x *Exchange) copyBody(resp *http.Response) error {
 	}
 }
 
-// expectReader gives the client its time to take what is written next.
-func (x *Exchange) expectReader() {
-	_ = x.control.SetWriteDeadline(time.Now().Add(x.table.ClientTimeout)) // a writer without deadlines just has no limit
-}
-
-// flush sends what has been written, and lifts the deadline: waiting for the
-// backend is not the client's fault.
 func (x *Exchange) flush() error {
-	if err := x.control.Flush(); err != nil && !errors.Is(err, http.ErrNotSupported) {
+	if err := x.w.FlushError(); !errors.Is(err, http.ErrNotSupported) {
 		return err
 	}
-	if x.Request.ProtoMajor > 1 { // in HTTP/1 it binds only a write
-		_ = x.control.SetWriteDeadline(time.Time{})
-	}
 	return nil
+}
+
+// recoverPanic must be deferred. It answers a panic, such as a filter's, with 500
+// unless the response has begun. The stack goes to the request's
+// [httpapi.ErrorHook], because the gateway's own log may be off or rate limited.
+func (x *Exchange) recoverPanic() {
+	value := recover()
+	if value == nil {
+		return
+	}
+	err := x.w.Recover(value)
+	if x.table.cors != nil {
+		x.applyCORS()
+	}
+	x.beginResponse()
+	httpapi.WriteError(x.w, x.Request, err)
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/httpapi"
-	observed "github.com/virga/virga/internal/route"
+	"github.com/virga/virga/internal/response"
 )
 
 // The gateway's own answers. Their codes are part of its interface.
@@ -35,8 +35,13 @@ var (
 // ServeHTTP panics with http.ErrAbortHandler, so that the client does not take
 // the part for the whole.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &Exchange{Request: r, w: w, control: http.NewResponseController(w), table: g.table.Load()}
+	x := &Exchange{Request: r, w: response.Wrap(w, r), table: g.table.Load()}
 	defer g.finish(x, time.Now())
+	x.w.Limit(r, x.table.ClientTimeout, func(r *http.Request) { g.handle(x, r) })
+}
+
+func (g *Gateway) handle(x *Exchange, r *http.Request) {
+	x.Request = r
 	x.findClient()
 	if r.ContentLength != 0 && r.Body != nil {
 		x.body = newRequestBody(x)
@@ -44,6 +49,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r = r.WithContext(r.Context()) // a copy, so that filters too read within the limits
 		r.Body, x.Request = x.body, r
 	}
+	defer x.recoverPanic()
 	if x.table.cors != nil && x.applyCORS() {
 		return
 	}
@@ -55,10 +61,10 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		// As the context's deadline, the client's can only shorten a call, and
 		// its passing is not held against the backend.
-		httpapi.Deadline(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			x.Request, x.w, x.control = r, w, http.NewResponseController(w)
+		httpapi.Deadline(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			x.Request = r
 			g.serve(x)
-		})).ServeHTTP(w, r)
+		})).ServeHTTP(x.w, r)
 	}
 }
 
@@ -104,7 +110,7 @@ func (g *Gateway) admit(x *Exchange) error {
 		return errNoRoute
 	}
 	x.route, x.Route = t.routes[i], &t.routes[i].RouteInfo
-	observed.Set(x.w, x.Route.FullPath)
+	response.SetRoute(x.w, x.Route.FullPath)
 
 	x.mapping, x.mount = t.mapPath(x.route, raw), mountOf(r, raw)
 	switch management, ok := x.mapping.vet(x.route); {
@@ -181,7 +187,6 @@ func (x *Exchange) fail(err error) {
 	ctx := httpapi.WithErrorHook(x.Request.Context(), func(_ *http.Request, status int, _ error) {
 		x.result.Status, x.result.Err, x.result.Fallback = status, err, false
 	})
-	x.expectReader()
 	httpapi.WriteError(x.w, x.Request.WithContext(ctx), err)
 }
 

@@ -327,7 +327,7 @@ func TestSlowReadersAreCutOff(t *testing.T) {
 			defer close(released)
 			_, _ = io.Copy(w, noise(1<<30))
 		})
-		r.startOn(h, settings{ClientTimeout: time.Second}, opts)
+		r.startOn(h, settings{ClientTimeout: 100 * time.Millisecond}, opts)
 		r.do(r.request(http.MethodGet, "/shop/a", nil))
 		if result := receive(t, "the request to end", done); result.Err == nil || result.Bytes >= 1<<30 {
 			t.Errorf("got %+v", result)

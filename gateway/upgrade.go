@@ -8,9 +8,10 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/virga/virga/internal/pace"
 )
 
 // requestedUpgrade returns the protocol that r may switch to, if any. Only
@@ -44,7 +45,7 @@ func (x *Exchange) tunnel(closing context.Context) error {
 	addHeaders(h, x.Response.Header)
 	h.Set("Connection", "Upgrade")
 	h.Set("Upgrade", requestedUpgrade(x.Request))
-	conn, buffered, err := x.control.Hijack()
+	conn, buffered, err := x.w.Hijack()
 	if err != nil {
 		return err
 	}
@@ -56,7 +57,7 @@ func (x *Exchange) tunnel(closing context.Context) error {
 	defer hangUp()
 	defer context.AfterFunc(closing, hangUp)()
 
-	toClient := timedWriter{conn, x.table.ClientTimeout}
+	toClient := &timedWriter{conn: conn, download: pace.Download{Timeout: x.table.ClientTimeout}}
 	var head strings.Builder
 	head.WriteString("HTTP/1.1 101 Switching Protocols\r\n")
 	_ = h.Write(&head) // a Builder does not fail
@@ -87,12 +88,14 @@ func relay(dst io.Writer, src io.Reader) int64 {
 
 // A timedWriter gives up on a client that has stopped reading.
 type timedWriter struct {
-	conn    net.Conn
-	timeout time.Duration
+	conn     net.Conn
+	download pace.Download
+	written  int64
 }
 
-func (w timedWriter) Write(p []byte) (int, error) {
-	if err := w.conn.SetWriteDeadline(time.Now().Add(w.timeout)); err != nil {
+func (w *timedWriter) Write(p []byte) (int, error) {
+	w.written += int64(len(p))
+	if err := w.conn.SetWriteDeadline(w.download.Deadline(w.written)); err != nil {
 		return 0, err
 	}
 	return w.conn.Write(p)

@@ -1,17 +1,15 @@
 package httpapi
 
 import (
-	"bufio"
 	"context"
-	"io"
 	"math"
-	"net"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/virga/virga/internal/lazyctx"
+	"github.com/virga/virga/internal/response"
 )
 
 // TimeoutHeader carries the milliseconds that an attempt has left. It is a
@@ -80,10 +78,11 @@ func Deadline(next http.Handler) http.Handler {
 		case deadline.IsZero() || asksForStream(r.Header):
 			next.ServeHTTP(w, r)
 		default:
-			lw := &liftingWriter{ResponseWriter: w}
-			lw.ctx.Parent, lw.ctx.Due = r.Context(), deadline
-			defer lw.ctx.End()
-			next.ServeHTTP(lw, r.WithContext(&lw.ctx))
+			ctx := &lazyctx.Liftable{Context: lazyctx.Context{Parent: r.Context()}, Due: deadline}
+			defer ctx.End()
+			wrapped := response.Wrap(w, r)
+			wrapped.LiftOnBegin(ctx)
+			next.ServeHTTP(wrapped, r.WithContext(ctx))
 		}
 	})
 }
@@ -111,41 +110,3 @@ func admit(w http.ResponseWriter, r *http.Request) (deadline time.Time, ok bool)
 	}
 	return deadline, true
 }
-
-// liftingWriter lifts the deadline of ctx when the answer starts.
-type liftingWriter struct {
-	http.ResponseWriter
-	ctx lazyctx.Liftable
-}
-
-func (w *liftingWriter) WriteHeader(status int) {
-	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
-		w.ctx.Lift()
-	}
-	w.ResponseWriter.WriteHeader(status)
-}
-
-func (w *liftingWriter) Write(b []byte) (int, error) {
-	w.ctx.Lift()
-	return w.ResponseWriter.Write(b)
-}
-
-// ReadFrom keeps sendfile available to io.Copy and http.ServeFile.
-func (w *liftingWriter) ReadFrom(r io.Reader) (int64, error) {
-	w.ctx.Lift()
-	return io.Copy(w.ResponseWriter, r)
-}
-
-func (w *liftingWriter) Flush() { _ = w.FlushError() }
-
-func (w *liftingWriter) FlushError() error {
-	w.ctx.Lift()
-	return http.NewResponseController(w.ResponseWriter).Flush()
-}
-
-func (w *liftingWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	w.ctx.Lift()
-	return http.NewResponseController(w.ResponseWriter).Hijack()
-}
-
-func (w *liftingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -18,7 +18,7 @@ import (
 
 	"github.com/virga/virga/internal/lazyctx"
 	"github.com/virga/virga/internal/quickjson"
-	"github.com/virga/virga/internal/route"
+	"github.com/virga/virga/internal/response"
 )
 
 // Handle returns a handler that reads its arguments with decode, passes them
@@ -70,7 +70,7 @@ type handler struct {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	route.Set(w, r.Pattern)
+	response.SetRoute(w, r.Pattern)
 	deadline, ok := admit(w, r)
 	if !ok {
 		return

@@ -1,15 +1,12 @@
 package observe
 
 import (
-	"bufio"
 	"context"
 	"errors"
-	"io"
-	"net"
 	"net/http"
 	"time"
 
-	"github.com/virga/virga/internal/route"
+	"github.com/virga/virga/internal/response"
 )
 
 // statusClientLeft is recorded for a client that went before any answer.
@@ -33,24 +30,22 @@ func (o *Observer) Handler(next http.Handler) http.Handler {
 		if o.metrics != nil {
 			o.metrics.arrived.Add(1)
 		}
-		// Not pooled: a goroutine that outlived its handler would write to the
-		// answer of someone else.
-		answer := &response{ResponseWriter: w}
+		answer := response.Wrap(w, r)
 		start, returned := time.Since(epoch), false
 		defer func() {
-			route.Set(answer, r.Pattern)
-			status := answer.finalStatus(r, returned)
+			response.SetRoute(answer, r.Pattern)
+			pattern, status := answer.Route(), finalStatus(answer, r, returned)
 			if r.Method == http.MethodConnect && status/100 == 3 {
-				answer.Pattern = "" // for this redirect, a ServeMux gives the path as the pattern
+				pattern = "" // for this redirect, a ServeMux gives the path as the pattern
 			}
 			if m := o.metrics; m != nil {
-				m.requests.Get(requestKey{answer.Pattern, methodIndex(r.Method), uint32(status)}).Observe((time.Since(epoch) - start).Seconds())
+				m.requests.Get(requestKey{pattern, methodIndex(r.Method), uint32(status)}).Observe((time.Since(epoch) - start).Seconds())
 				if m.served.Add(1); status >= http.StatusInternalServerError {
 					m.failed.Add(1)
 				}
 			}
 			if o.tracer != nil {
-				endServerSpan(r, answer.Pattern, status, returned)
+				endServerSpan(r, pattern, status, returned)
 			}
 		}()
 		next.ServeHTTP(answer, r)
@@ -72,19 +67,12 @@ func (o *Observer) Served() (requests, failures uint64) {
 // its span. pattern is such as "/users/{id}", and must not come from the request.
 // The first name given stands. Any wrapper of w needs an Unwrap method, as for
 // [http.ResponseController].
-func SetRoute(w http.ResponseWriter, pattern string) { route.Set(w, pattern) }
+func SetRoute(w http.ResponseWriter, pattern string) { response.SetRoute(w, pattern) }
 
-// A response notes the status on its way out.
-type response struct {
-	http.ResponseWriter
-	route.Slot
-	status int
-}
-
-func (w *response) finalStatus(r *http.Request, returned bool) int {
+func finalStatus(w *response.Writer, r *http.Request, returned bool) int {
 	switch {
-	case w.status != 0:
-		return w.status
+	case w.Status() != 0:
+		return w.Status()
 	case errors.Is(r.Context().Err(), context.Canceled):
 		return statusClientLeft
 	case !returned:
@@ -92,52 +80,3 @@ func (w *response) finalStatus(r *http.Request, returned bool) int {
 	}
 	return http.StatusOK
 }
-
-func (w *response) note(status int) {
-	if w.status == 0 {
-		w.status = status
-	}
-}
-
-func (w *response) WriteHeader(status int) {
-	w.ResponseWriter.WriteHeader(status)
-	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
-		w.note(status)
-	}
-}
-
-func (w *response) Write(p []byte) (int, error) {
-	w.note(http.StatusOK)
-	return w.ResponseWriter.Write(p)
-}
-
-func (w *response) WriteString(s string) (int, error) {
-	w.note(http.StatusOK)
-	return io.WriteString(w.ResponseWriter, s)
-}
-
-// ReadFrom keeps sendfile available to io.Copy and http.ServeFile.
-func (w *response) ReadFrom(r io.Reader) (int64, error) {
-	n, err := io.Copy(w.ResponseWriter, r)
-	if n > 0 {
-		w.note(http.StatusOK)
-	}
-	return n, err
-}
-
-func (w *response) Flush() { _ = w.FlushError() }
-
-func (w *response) FlushError() error {
-	w.note(http.StatusOK)
-	return http.NewResponseController(w.ResponseWriter).Flush()
-}
-
-func (w *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	conn, buffers, err := http.NewResponseController(w.ResponseWriter).Hijack()
-	if err == nil {
-		w.note(http.StatusSwitchingProtocols)
-	}
-	return conn, buffers, err
-}
-
-func (w *response) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/virga/virga/internal/response"
 )
 
 // Handler runs next through c. The timeout lasts until the response starts, so
@@ -39,7 +41,7 @@ func Handler(c *Circuit, next http.Handler, fallback func(w http.ResponseWriter,
 		request := r.Clone(r.Context())
 		_, err := For[struct{}](c).Do(r.Context(), func(ctx context.Context) (struct{}, error) {
 			g.ctx = ctx.(*workContext)
-			next.ServeHTTP(g, request.WithContext(ctx))
+			next.ServeHTTP(response.Wrap(g, request), request.WithContext(ctx))
 			return struct{}{}, g.finish()
 		}, rescue)
 

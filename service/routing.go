@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/response"
 	"github.com/virga/virga/observe"
 	"github.com/virga/virga/resilience"
 )
@@ -13,7 +14,9 @@ import (
 // service's own handler the caller's deadline, load shedding and the request
 // scope.
 func (s *Service) route(own http.Handler) http.Handler {
-	inner := s.shedding(own)
+	// The server recovers too, but here the log has the route and the trace.
+	recovering := recoverPanics(own)
+	inner := s.shedding(recovering)
 	if !s.app.Edge {
 		inner = scoped(httpapi.Deadline(s.shedding(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			defer func() { // both may be set only in a copy, where the server does not look
@@ -22,13 +25,13 @@ func (s *Service) route(own http.Handler) http.Handler {
 					_ = r.MultipartForm.RemoveAll() // the handler may have moved the files
 				}
 			}()
-			own.ServeHTTP(w, r)
+			recovering.ServeHTTP(w, r)
 		}))))
 	}
 	observed := s.observer.Handler(inner)
 	work := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.traffic.arrive(w)
-		if _, trial := w.(*trialWriter); trial { // most likely a probe, which is no 404
+		if response.Wrap(w, r).Trying() { // most likely a probe, which is no 404
 			inner.ServeHTTP(w, r)
 		} else {
 			observed.ServeHTTP(w, r)
@@ -106,41 +109,10 @@ func (s *Service) serveIfRouted(w http.ResponseWriter, r *http.Request, work, ow
 			return true
 		}
 	}
-	trial := &trialWriter{ResponseWriter: w, edge: s.app.Edge}
-	work.ServeHTTP(trial, r)
-	if trial.unrouted {
-		clear(w.Header())
-	}
-	return !trial.unrouted
+	// A router's "no such route" is not JSON, as an API's "no such thing" would
+	// be. A gateway's is.
+	return response.Wrap(w, r).Try(work, r, func(status int) bool {
+		return (status == http.StatusNotFound || status == http.StatusMethodNotAllowed) &&
+			(s.app.Edge || !strings.Contains(w.Header().Get("Content-Type"), "json"))
+	})
 }
-
-// A trialWriter passes an answer on unless it is a router's "no such route": a
-// 404 or 405 that is not JSON, as an API's own "no such thing" would be.
-type trialWriter struct {
-	http.ResponseWriter
-	edge     bool // a gateway says "no such route" in JSON
-	unrouted bool
-}
-
-func (t *trialWriter) WriteHeader(status int) {
-	t.unrouted = (status == http.StatusNotFound || status == http.StatusMethodNotAllowed) &&
-		(t.edge || !strings.Contains(t.Header().Get("Content-Type"), "json"))
-	if !t.unrouted {
-		t.ResponseWriter.WriteHeader(status)
-	}
-}
-
-func (t *trialWriter) Write(p []byte) (int, error) {
-	if t.unrouted {
-		return len(p), nil
-	}
-	return t.ResponseWriter.Write(p)
-}
-
-func (t *trialWriter) Flush() {
-	if !t.unrouted {
-		_ = http.NewResponseController(t.ResponseWriter).Flush()
-	}
-}
-
-func (t *trialWriter) Unwrap() http.ResponseWriter { return t.ResponseWriter }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/virga/virga/httpapi"
 	"github.com/virga/virga/internal/http1"
+	"github.com/virga/virga/internal/pace"
 	"github.com/virga/virga/internal/socket"
 )
 
@@ -74,11 +75,14 @@ func (s *Service) newServer(handler http.Handler) *http1.Server {
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(c.HTTP2 == nil || *c.HTTP2)
 	protocols.SetUnencryptedHTTP2(c.HTTP2 != nil && *c.HTTP2)
+	// A stream's deadline cannot end a write to a connection that nobody reads.
+	http2 := &http.HTTP2Config{WriteByteTimeout: pace.MaxStall(c.ClientTimeout)}
 	base := httpapi.WithErrorHook(s.life, httpapi.LogErrors(s.log))
 	return http1.NewServer(&http.Server{
-		Handler:           paced(handler, c.ClientTimeout),
+		Handler:           limitClients(recoverPanics(handler), c.ClientTimeout),
 		TLSConfig:         s.tls.Clone(),
 		Protocols:         &protocols,
+		HTTP2:             http2,
 		MaxHeaderBytes:    int(c.MaxHeaderBytes),
 		ReadHeaderTimeout: c.HeaderTimeout,
 		IdleTimeout:       c.IdleTimeout,

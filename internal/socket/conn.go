@@ -27,6 +27,7 @@ type stream interface {
 	io.ReaderFrom
 	CloseRead() error
 	CloseWrite() error
+	SetLinger(seconds int) error
 }
 
 // A transfer holds the arguments and results of step, which is made once because
@@ -146,7 +147,7 @@ func (c *Conn) SyscallConn() (syscall.RawConn, error) {
 }
 
 // Listener returns ln, with a [Conn] for each TCP connection where that is
-// [Supported].
+// [Supported]. The kernel queues little unsent data for these, where it can be told to.
 func Listener(ln net.Listener) net.Listener { return listener{ln} }
 
 type listener struct{ net.Listener }
@@ -154,7 +155,9 @@ type listener struct{ net.Listener }
 func (l listener) Accept() (net.Conn, error) {
 	c, err := l.Listener.Accept()
 	if tcp, ok := c.(*net.TCPConn); ok && Supported {
-		return Wrap(tcp), nil
+		conn := Wrap(tcp)
+		_ = conn.Control(limitUnsent) // fails only if it is closed
+		return conn, nil
 	}
 	return c, err
 }

@@ -9,7 +9,7 @@ import (
 
 type connKey struct{}
 
-// Remember is an [http.Server.ConnContext] that makes [HungUp] work.
+// Remember is an [http.Server.ConnContext] that makes [HungUp] and [ResetOnClose] work.
 func Remember(ctx context.Context, conn net.Conn) context.Context {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
@@ -18,6 +18,18 @@ func Remember(ctx context.Context, conn net.Conn) context.Context {
 		return context.WithValue(ctx, connKey{}, c)
 	}
 	return ctx
+}
+
+// ResetOnClose sets whether closing the connection of ctx, a request's context,
+// sends a TCP reset and drops what is unsent.
+func ResetOnClose(ctx context.Context, reset bool) {
+	seconds := -1
+	if reset {
+		seconds = 0
+	}
+	if c, ok := ctx.Value(connKey{}).(*Conn); ok {
+		_ = c.SetLinger(seconds) // fails only if it is closed
+	}
 }
 
 // HungUp asks the kernel whether the caller of r has closed its connection. The

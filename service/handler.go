@@ -1,0 +1,31 @@
+package service
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/response"
+)
+
+// limitClients cuts off a client that is too slow to send its body or to read the
+// response. It makes the [response.Writer] that all later handlers share.
+func limitClients(next http.Handler, timeout time.Duration) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		wrapped := response.Wrap(w, r)
+		wrapped.Limit(r, timeout, func(r *http.Request) { next.ServeHTTP(wrapped, r) })
+	})
+}
+
+// recoverPanics answers a panic of next with 500, unless the response has begun.
+func recoverPanics(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		wrapped := response.Wrap(w, r)
+		defer func() {
+			if value := recover(); value != nil {
+				httpapi.WriteError(wrapped, r, wrapped.Recover(value))
+			}
+		}()
+		next.ServeHTTP(wrapped, r)
+	})
+}
