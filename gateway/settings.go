@@ -75,8 +75,8 @@ type Settings struct {
 	// MaxBodyBytes limits a request's body. Zero means 2 GiB, and a negative
 	// number no limit.
 	MaxBodyBytes int64
-	// ClientTimeout is how long a client may stall while it sends a body or
-	// takes a response. Zero means a minute.
+	// ClientTimeout is how long a client may stall while it sends a body, and
+	// how long it may take for each 256 KiB of a response. Zero means a minute.
 	ClientTimeout time.Duration
 	// RateLimit applies, separately, to each route without one of its own.
 	RateLimit RateLimit
