@@ -109,10 +109,12 @@ func (s *Service) serveIfRouted(w http.ResponseWriter, r *http.Request, work, ow
 			return true
 		}
 	}
-	// A router's "no such route" is not JSON, as an API's "no such thing" would
-	// be. A gateway's is.
+	// A 404 in JSON may be an API's own "no such thing", which must not lead to a
+	// refresh. But echo and a gateway say "no such route" in JSON too, so the
+	// endpoints that only read do not make that distinction.
+	anyType := s.app.Edge || !strings.HasSuffix(r.URL.Path, "/refresh")
 	return response.Wrap(w, r).Try(work, r, func(status int) bool {
 		return (status == http.StatusNotFound || status == http.StatusMethodNotAllowed) &&
-			(s.app.Edge || !strings.Contains(w.Header().Get("Content-Type"), "json"))
+			(anyType || !strings.Contains(w.Header().Get("Content-Type"), "json"))
 	})
 }

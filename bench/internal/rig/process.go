@@ -36,7 +36,7 @@ func Virga(b *testing.B) string {
 }
 
 // FreeAddr returns a host:port for a process to listen on.
-func FreeAddr(b *testing.B) string {
+func FreeAddr(b testing.TB) string {
 	b.Helper()
 	return fmt.Sprint("127.0.0.1:", testkit.FreePort(b))
 }
@@ -53,7 +53,7 @@ func File(b *testing.B, name, text string) string {
 
 // Start runs cmd for as long as the benchmark, and returns its process id once
 // url answers 200.
-func Start(b *testing.B, cmd *exec.Cmd, url string) int {
+func Start(b testing.TB, cmd *exec.Cmd, url string) int {
 	b.Helper()
 	log, err := os.Create(filepath.Join(b.TempDir(), "output"))
 	if err != nil {
@@ -131,7 +131,7 @@ const childVariable = "VIRGA_BENCH_CHILD"
 
 // Child returns a command that runs the test binary as one of the programs given
 // to [Main].
-func Child(b *testing.B, name string, args ...string) *exec.Cmd {
+func Child(b testing.TB, name string, args ...string) *exec.Cmd {
 	b.Helper()
 	self, err := os.Executable()
 	if err != nil {
