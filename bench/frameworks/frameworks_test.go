@@ -258,11 +258,11 @@ func checkServerStream(t *testing.T, c *connect.Client[text, text]) {
 		t.Fatal(err)
 	}
 	defer stream.Close()
-	var got string
+	var got []string
 	for stream.Receive() {
-		got += stream.Msg().Value
+		got = append(got, stream.Msg().Value)
 	}
-	if got != "abc" || connect.CodeOf(stream.Err()) != connect.CodeOutOfRange {
+	if strings.Join(got, "") != "abc" || connect.CodeOf(stream.Err()) != connect.CodeOutOfRange {
 		t.Errorf("server stream: %q, %v", got, stream.Err())
 	}
 }

@@ -147,7 +147,7 @@ func (c *Conn) SyscallConn() (syscall.RawConn, error) {
 }
 
 // Listener returns ln, with a [Conn] for each TCP connection where that is
-// [Supported]. The kernel queues little unsent data for these, where it can be told to.
+// [Supported].
 func Listener(ln net.Listener) net.Listener { return listener{ln} }
 
 type listener struct{ net.Listener }
@@ -155,9 +155,7 @@ type listener struct{ net.Listener }
 func (l listener) Accept() (net.Conn, error) {
 	c, err := l.Listener.Accept()
 	if tcp, ok := c.(*net.TCPConn); ok && Supported {
-		conn := Wrap(tcp)
-		_ = conn.Control(limitUnsent) // fails only if it is closed
-		return conn, nil
+		return Wrap(tcp), nil
 	}
 	return c, err
 }

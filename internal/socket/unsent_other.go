@@ -1,5 +1,0 @@
-//go:build !linux && !darwin
-
-package socket
-
-func limitUnsent(uintptr) {}
