@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"time"
 
-	observed "github.com/virga/virga/internal/route"
+	"github.com/virga/virga/internal/response"
 )
 
 // An Exchange is one request on its way through the gateway, as filters,
@@ -29,8 +29,7 @@ type Exchange struct {
 	// backend's body, and any put in its place.
 	Response *http.Response
 
-	w       http.ResponseWriter
-	control *http.ResponseController
+	w       *response.Writer
 	table   *table
 	route   *route
 	mapping mapping
@@ -108,7 +107,7 @@ func (g *Gateway) finish(x *Exchange, start time.Time) {
 	switch current := g.table.Load(); {
 	case x.route == nil:
 	case current == x.table || current.paths[x.route.FullPath]:
-		observed.Set(x.w, x.route.FullPath)
+		response.SetRoute(x.w, x.route.FullPath)
 	case g.hooks.RouteGone != nil:
 		g.hooks.RouteGone(x.route.RouteInfo)
 	}

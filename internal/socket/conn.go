@@ -27,6 +27,7 @@ type stream interface {
 	io.ReaderFrom
 	CloseRead() error
 	CloseWrite() error
+	SetLinger(seconds int) error
 }
 
 // A transfer holds the arguments and results of step, which is made once because
