@@ -66,7 +66,7 @@ type Filters struct {
 	// and the rate limit, just before they are forwarded.
 	AfterRouting []Filter
 	// BeforeResponse sees a backend's, a fallback's or a filter's Response. It
-	// does not see errors.
+	// does not see errors, or what the local handler writes.
 	BeforeResponse []Filter
 }
 

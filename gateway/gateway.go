@@ -16,6 +16,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -35,6 +36,10 @@ type Options struct {
 	// Name is the gateway's own service name, which gets no automatic route.
 	Name    string
 	Filters Filters
+	// Local serves the routes whose URL is "forward:/path", after authentication,
+	// the limits and the AfterRouting filters. It gets the path that a backend would,
+	// and the verified identity in the same headers.
+	Local http.Handler
 	// Fallbacks are keyed like Settings.Fallbacks. Those for the service come
 	// before those for "*", and within each the one in Settings comes first.
 	Fallbacks map[string]Fallback
@@ -56,6 +61,7 @@ type Hooks struct {
 type Gateway struct {
 	client    *client.Client
 	filters   Filters
+	local     http.Handler
 	fallbacks map[string]Fallback
 	logger    *slog.Logger
 	hooks     Hooks
@@ -79,18 +85,19 @@ func New(c *client.Client, s Settings, opts Options) (*Gateway, error) {
 	if c == nil {
 		return nil, errors.New("gateway: a client is required")
 	}
-	cfg, err := compile(s)
-	if err != nil {
-		return nil, err
-	}
 	g := &Gateway{
 		client:    c,
 		filters:   opts.Filters,
+		local:     opts.Local,
 		fallbacks: make(map[string]Fallback, len(opts.Fallbacks)),
 		logger:    cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		hooks:     opts.Hooks,
 		limiter:   newLimiter(),
 		failures:  rate.Sometimes{First: 10, Interval: time.Second},
+	}
+	cfg, err := g.compile(s)
+	if err != nil {
+		return nil, err
 	}
 	for service, fallback := range opts.Fallbacks {
 		g.fallbacks[names.Fold(service)] = fallback
@@ -107,7 +114,7 @@ func New(c *client.Client, s Settings, opts Options) (*Gateway, error) {
 // Update replaces the settings, or refuses them whole and keeps the old ones.
 // Requests under way finish as they began.
 func (g *Gateway) Update(s Settings) error {
-	cfg, err := compile(s)
+	cfg, err := g.compile(s)
 	if err != nil {
 		return err
 	}

@@ -33,6 +33,8 @@ type RouteInfo struct {
 	PrefixStripped         bool     `json:"prefixStripped"`
 	// Automatic marks the route of a discovered service.
 	Automatic bool `json:"-"`
+	// Local marks a route that the gateway's own handler serves.
+	Local bool `json:"-"`
 }
 
 // A route is a Route with every default applied. It is immutable.
@@ -93,6 +95,9 @@ func (c *config) compileRoute(r Route) (*route, error) {
 			return fail("URL", errors.New("it must have no query, fragment or dot segment"))
 		}
 		rt.Location, rt.key = r.URL, names.Fold(r.ID)
+		if strings.HasPrefix(r.URL, forwardScheme) {
+			rt.Local, rt.headers = true, c.commonHeaders // cookies and credentials do not leave the gateway
+		}
 	} else {
 		if rt.service = cmp.Or(r.Service, r.ID); !isServiceName(rt.service) {
 			return fail("Service", errors.New("a service's name has only letters, digits, dots, dashes and underscores"))
@@ -133,8 +138,11 @@ func (rt *route) findPrefix(skip int) {
 func parseURL(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
 	switch {
-	case strings.HasPrefix(text, "forward:"):
-		return nil, errors.New("forward: is not supported; serve local paths from a handler in front of the gateway")
+	case strings.HasPrefix(text, forwardScheme):
+		if err != nil || u.Opaque != "" || u.Host != "" || u.User != nil {
+			return nil, errors.New("want a path after forward:, such as forward:/login")
+		}
+		return u, nil
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
 		return nil, errors.New("want a URL such as http://host:8080/path")
 	case u.User != nil:
@@ -222,7 +230,7 @@ func (m mapping) vet(rt *route) (management, ok bool) {
 		root += rt.own
 	}
 	for _, path := range readings {
-		if _, below := cutSegments(path, root); isManagement(path) || root > 0 && isManagement(below) {
+		if _, below := cutSegments(path, root); isManagement(path) || root > 0 && isManagement(below) || rt.Local && isDebug(path) {
 			return true, true
 		}
 	}

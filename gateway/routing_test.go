@@ -234,7 +234,7 @@ func TestBadSettingsNameTheirField(t *testing.T) {
 		{"Path", one(gateway.Route{Path: "/a/../b"})},
 		{"Path", one(gateway.Route{Path: "/a%20b/**"})},
 		{"Service", one(gateway.Route{Service: "http://a"})},
-		{"URL", one(gateway.Route{URL: "forward:/a"})},
+		{"URL", one(gateway.Route{URL: "forward:a"})},
 		{"URL", one(gateway.Route{URL: "http://ann:hunter2@a"})},
 		{"URL", one(gateway.Route{URL: "http://a/?key=hunter2"})},
 		{"URL", one(gateway.Route{URL: "http://a:99999"})},

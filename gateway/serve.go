@@ -77,7 +77,11 @@ func (g *Gateway) serve(x *Exchange) {
 			err = x.runUntilAnswered(g.filters.AfterRouting)
 		}
 	}
-	if err == nil && x.Response == nil {
+	switch {
+	case err != nil || x.Response != nil:
+	case x.route.Local:
+		err = g.serveLocal(x)
+	default:
 		err = g.forward(x)
 	}
 	if err = g.answer(x, err); err != nil {

@@ -86,7 +86,8 @@ type Settings struct {
 	AccessLog bool
 }
 
-// Validate reports why New or Update would refuse s, as a *SettingError.
+// Validate reports why New or Update would refuse s, as a *SettingError. It does
+// not know whether there is a handler for local routes.
 func (s Settings) Validate() error {
 	_, err := compile(s)
 	return err
@@ -111,7 +112,7 @@ type Route struct {
 	// Service is the service to call. Empty means ID.
 	Service string
 	// URL, if set, is called in place of a service. Its path goes before the
-	// request's.
+	// request's. With "forward:/path", Options.Local serves the request.
 	URL string
 	// KeepPrefix leaves in the path the segments of Path that come before its
 	// first *. By default they are stripped.

@@ -2,11 +2,13 @@ package zuul_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/virga/virga/gateway"
@@ -44,4 +46,12 @@ func ExampleApp() {
 	handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/buy/7", nil))
 	fmt.Println(w.Body)
 	// Output: orders will be back soon
+}
+
+func TestALocalRouteWithoutAHandlerStopsTheStart(t *testing.T) {
+	err := zuul.App(nil).Run(t.Context(),
+		service.WithArgs("--server.port=0", "--zuul.routes.login.url=forward:/login"), service.WithEnviron(), service.WithLogOutput(io.Discard))
+	if !errors.Is(err, gateway.ErrNoLocalHandler) || !strings.Contains(err.Error(), "zuul.routes.login.url") {
+		t.Errorf("got %v", err)
+	}
 }

@@ -1,6 +1,6 @@
 // Package zuul runs a gateway as a service, configured by Zuul's keys. It is
-// what "virga gateway" runs, and the way to add filters and fallbacks of your
-// own while keeping that configuration.
+// what "virga gateway" runs, and the way to add filters, fallbacks and local
+// routes of your own while keeping that configuration.
 package zuul
 
 import (
@@ -50,6 +50,9 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 	live, err := configcenter.Derive(svc.Config(), func(snapshot *configcenter.Snapshot) (reading, error) {
 		r := springkeys.NewReader(snapshot)
 		settings := gatewaykeys.Gateway(r)
+		if opts.Local == nil && r.Err() == nil {
+			refuseLocalRoutes(r, settings)
+		}
 		return reading{settings, r.Keys()}, r.Err()
 	})
 	if err != nil {
@@ -78,6 +81,15 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 		return findings
 	}))
 	return g, nil
+}
+
+// refuseLocalRoutes names the key of each route that would need a local handler.
+func refuseLocalRoutes(r *springkeys.Reader, settings gateway.Settings) {
+	for _, route := range settings.Routes {
+		if strings.HasPrefix(route.URL, "forward:") {
+			r.Fail(gatewaykeys.RouteOrigins(r.Snapshot())[route.ID].Errorf("%w", gateway.ErrNoLocalHandler))
+		}
+	}
 }
 
 // routesHandler is Zuul's routes endpoint. A POST, which there reloads the

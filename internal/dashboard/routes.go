@@ -32,7 +32,7 @@ func (s *snapshot) addRoutes(members []*member) {
 			if routes[k] == nil {
 				made := &route{
 					Gateway: m.Service, Path: reported.Path, Target: reported.Location, Automatic: reported.Automatic,
-					Fixed: strings.Contains(reported.Location, "://"), Of: s.byName[m.Service].Instances,
+					Fixed: strings.Contains(reported.Location, ":"), Of: s.byName[m.Service].Instances,
 				}
 				callee := reported.ID // a gateway calls a URL by its route's id
 				if !made.Fixed {

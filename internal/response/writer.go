@@ -68,6 +68,9 @@ func Wrap(w http.ResponseWriter, r *http.Request) *Writer {
 // and 101 after a hijack. It may be called from any goroutine.
 func (w *Writer) Status() int { return int(w.status.Load()) }
 
+// Written returns the size of the body so far.
+func (w *Writer) Written() int64 { return w.written }
+
 // Route returns the first pattern that was given to [SetRoute].
 func (w *Writer) Route() string { return w.route }
 

@@ -203,9 +203,11 @@ func plan(p *check.Planner, settings gateway.Settings, routes []route) (calls []
 	}
 	routed := map[string]bool{}
 	for _, rt := range routes {
-		if strings.Contains(rt.Location, "://") {
+		switch {
+		case rt.Local:
+		case strings.Contains(rt.Location, "://"):
 			add("route "+rt.ID, rt.ID, rt.Retryable, true)
-		} else {
+		default:
 			add("route "+rt.ID, rt.Location, rt.Retryable, false)
 			routed[names.Fold(rt.Location)] = true
 		}

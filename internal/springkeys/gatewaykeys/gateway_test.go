@@ -132,7 +132,7 @@ zuul.servletPath=/
 func TestGatewayErrorsNameFileLineAndKey(t *testing.T) {
 	for text, want := range map[string]string{
 		"zuul.routes.a: /a/**\nvirga.gateway.routes.a.rewrite.pattern: (":       "a.yml:2: virga.gateway.routes.a.rewrite.pattern: route a: ",
-		"zuul.routes.a:\n  path: /a\n  url: forward:/b":                         "a.yml:3: zuul.routes.a.url: route a: forward:",
+		"zuul.routes.a:\n  path: /a\n  url: forward:b":                         "a.yml:3: zuul.routes.a.url: route a: want a path after forward:",
 		"zuul.routes.a.url: localhost:9000":                                     "a.yml:1: zuul.routes.a.url: route a: want a URL",
 		"zuul.routes.a: /{":                                                     "a.yml:1: zuul.routes.a: route a: ",
 		"zuul.routes.a.stripPrefix: maybe":                                      "a.yml:1: zuul.routes.a.stripPrefix: ",

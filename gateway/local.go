@@ -1,0 +1,62 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// forwardScheme starts the URL of a route that Options.Local serves.
+const forwardScheme = "forward:"
+
+// ErrNoLocalHandler is in the error about a forward: route of a gateway that has no
+// [Options].Local.
+var ErrNoLocalHandler = errors.New("a forward: route needs a handler of your own; set gateway.Options.Local, in a program made with zuul.App")
+
+func (g *Gateway) compile(s Settings) (*config, error) {
+	c, err := compile(s)
+	if err != nil || g.local != nil {
+		return c, err
+	}
+	for _, r := range s.Routes {
+		if strings.HasPrefix(r.URL, forwardScheme) {
+			return nil, &SettingError{Route: r.ID, Field: "URL", Err: ErrNoLocalHandler}
+		}
+	}
+	return c, nil
+}
+
+// serveLocal gives the local handler what a backend would get, as a server's
+// request.
+func (g *Gateway) serveLocal(x *Exchange) error {
+	in, out := x.Request, x.Outbound
+	target, err := url.ParseRequestURI(x.mapping.path)
+	if err != nil {
+		return errBadPath
+	}
+	target.RawQuery = out.URL.RawQuery
+	r := out.WithContext(out.Context())
+	r.URL, r.RequestURI, r.Host, r.RemoteAddr, r.TLS = target, target.RequestURI(), in.Host, in.RemoteAddr, in.TLS
+	r.Proto, r.ProtoMajor, r.ProtoMinor = in.Proto, in.ProtoMajor, in.ProtoMinor
+	if r.Body == nil {
+		r.Body = http.NoBody
+	}
+	defer func() {
+		x.result.Status, x.result.Bytes = cmp.Or(x.w.Status(), x.result.Status), x.w.Written()
+		if r.MultipartForm != nil {
+			_ = r.MultipartForm.RemoveAll() // the handler may have moved the files
+		}
+	}()
+	g.local.ServeHTTP(x.w, r)
+	x.result.Status = http.StatusOK // unless it has written another
+	return nil
+}
+
+// isDebug reports whether a path is one that libraries add to
+// [http.DefaultServeMux], which may be the local handler.
+func isDebug(path string) bool {
+	name, ok := strings.CutPrefix(path, "/debug/")
+	return ok && (name == "vars" || name == "requests" || name == "events" || strings.HasPrefix(name, "pprof"))
+}
