@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/virga/virga/internal/pace"
 	"github.com/virga/virga/internal/tlsfiles"
 )
 
@@ -56,6 +57,7 @@ func (t stdTransport) roundTrip(ctx context.Context, x *exchange) (*http.Respons
 	w.forbidReplay()
 	if x.streamed {
 		body := w.req.Body
+		w.transfer = pace.Transfer{Timeout: min(x.read, maxPieceTime), Buffered: maxBuffered}
 		w.req.Body, w.req.GetBody = watchedUpload{body, w}, w.refuseReplay
 		context.AfterFunc(ctx, func() { _ = body.Close() })
 	}
@@ -145,9 +147,10 @@ type watch struct {
 	before  int64 // what conn had written when it was taken
 	sent    bool  // on an earlier connection
 	stream  bool  // an HTTP/2 stream has the request
-	// drained is when the instance will have read what has been written of a
-	// streamed body, at the slowest rate allowed.
-	drained time.Time
+
+	// Of a streamed body:
+	uploaded int64
+	transfer pace.Transfer
 }
 
 type stage uint8
@@ -300,14 +303,12 @@ type watchedUpload struct {
 	watch *watch
 }
 
-// Socket buffers and proxies take in much of a body long before the instance reads
-// it, and nothing shows when it has. So the read limit starts only when an instance
-// that reads drainStep bytes in each read limit, or in each maxDrainTime, would be
-// through with what has been written, or with the last maxBuffered of it.
+// The read limit starts when an instance that reads at the slowest rate allowed
+// would be through with the upload. That rate is one [pace.Piece] in each read limit,
+// or in each maxPieceTime.
 const (
-	drainStep    = 256 << 10
-	maxDrainTime = 5 * time.Second
-	maxBuffered  = 10 << 20 // Linux's largest send and receive buffers, by default
+	maxPieceTime = 5 * time.Second
+	maxBuffered  = 10 << 20 // Linux's largest send and receive buffers together
 )
 
 func (u watchedUpload) Read(p []byte) (int, error) {
@@ -318,10 +319,8 @@ func (u watchedUpload) Read(p []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.stage == waiting {
-		now, step := time.Now(), min(w.read, maxDrainTime)
-		backlog := max(w.drained.Sub(now), 0) + step*time.Duration(n)/drainStep
-		w.drained = now.Add(min(backlog, maxBuffered/drainStep*step))
-		w.setDue(w.drained.Add(w.read))
+		w.uploaded += int64(n)
+		w.setDue(w.transfer.Deadline(w.uploaded).Add(w.read - w.transfer.Timeout))
 	}
 	return n, err
 }

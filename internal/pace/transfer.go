@@ -1,44 +1,50 @@
 package pace
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 const (
-	// Piece is how much of a response a client must read in each timeout. A
-	// writer must not write more than this under one deadline.
+	// Piece is how much a peer must read in each timeout. A writer must not write
+	// more than this under one deadline.
 	Piece = 256 << 10
-	// maxPieces is the most progress that buffers are assumed to hide: 4 MiB.
-	maxPieces = 16
+	// defaultBuffered is Linux's largest send buffer.
+	defaultBuffered = 4 << 20
 	// maxTimeout keeps multiples of a timeout from overflowing.
 	maxTimeout = 365 * 24 * time.Hour
 )
 
-// A Download gives the write deadlines for a client that must read a [Piece] in
-// each Timeout.
+// A Transfer gives the write deadlines for a peer that must read a [Piece] in each
+// Timeout.
 //
 // A writer cannot see that rate. Buffers in the kernel, in proxies and in HTTP/2
-// clients accept megabytes at once, and then nothing until a large part has been
-// read. So the deadline is one Timeout after a client at the minimum rate would
-// have read all that has been written, and never further off than [MaxStall].
-type Download struct {
+// peers accept megabytes at once, and then nothing until a large part has been
+// read. So the deadline is one Timeout after a peer at the minimum rate would have
+// read what has been written.
+type Transfer struct {
 	Timeout time.Duration
+	// Buffered is the most that the buffers are assumed to hold. Zero means 4 MiB.
+	Buffered int64
 
 	written int64
-	readBy  time.Time // when a client at the minimum rate has read that much
+	readBy  time.Time // when a peer at the minimum rate has read that much
 }
 
 // Deadline returns the deadline of a write that brings the total to written bytes.
-func (d *Download) Deadline(written int64) time.Time {
-	now, timeout := time.Now(), min(d.Timeout, maxTimeout)
-	pieces := min(float64(written-d.written)/Piece, maxPieces)
-	backlog := time.Duration(pieces * float64(timeout))
-	if d.readBy.After(now) {
-		backlog += d.readBy.Sub(now)
+func (t *Transfer) Deadline(written int64) time.Time {
+	now, timeout, buffered := time.Now(), min(t.Timeout, maxTimeout), cmp.Or(t.Buffered, defaultBuffered)
+	timeFor := func(bytes int64) time.Duration { return time.Duration(float64(bytes) / Piece * float64(timeout)) }
+	backlog := timeFor(min(written-t.written, buffered))
+	if t.readBy.After(now) {
+		backlog += t.readBy.Sub(now)
 	}
-	d.written, d.readBy = written, now.Add(min(backlog, maxPieces*timeout))
-	return d.readBy.Add(timeout)
+	t.written, t.readBy = written, now.Add(min(backlog, timeFor(buffered)))
+	return t.readBy.Add(timeout)
 }
 
-// MaxStall returns the longest that a [Download] lets one write wait.
+// MaxStall returns the longest that a [Transfer] with the default Buffered lets
+// one write wait.
 func MaxStall(timeout time.Duration) time.Duration {
-	return (maxPieces + 1) * min(timeout, maxTimeout)
+	return (defaultBuffered/Piece + 1) * min(timeout, maxTimeout)
 }

@@ -11,10 +11,10 @@ import (
 
 // The client's buffer accepts step bytes at once, and then nothing until the
 // client has read them all at the minimum rate.
-func TestDownloadAllowsForBuffersThatHideProgress(t *testing.T) {
+func TestTransferAllowsForBuffersThatHideProgress(t *testing.T) {
 	for _, step := range []int64{4 << 10, pace.Piece, 4 << 20} {
 		synctest.Test(t, func(t *testing.T) {
-			d := pace.Download{Timeout: time.Minute}
+			d := pace.Transfer{Timeout: time.Minute}
 			for written := int64(0); written < 32<<20; written += 4 << 10 {
 				deadline := d.Deadline(written + 4<<10)
 				if written > 0 && written%step == 0 {
@@ -28,9 +28,9 @@ func TestDownloadAllowsForBuffersThatHideProgress(t *testing.T) {
 	}
 }
 
-func TestDownloadBoundsTheWait(t *testing.T) {
+func TestTransferBoundsTheWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d := pace.Download{Timeout: time.Minute}
+		d := pace.Transfer{Timeout: time.Minute}
 		if got := time.Until(d.Deadline(1 << 40)); got != 17*time.Minute || got != pace.MaxStall(time.Minute) {
 			t.Errorf("after a fast terabyte: %v", got)
 		}
@@ -38,7 +38,7 @@ func TestDownloadBoundsTheWait(t *testing.T) {
 		if got := time.Until(d.Deadline(1 << 40)); got != time.Minute {
 			t.Errorf("after a pause of the handler: %v", got)
 		}
-		endless := pace.Download{Timeout: math.MaxInt64}
+		endless := pace.Transfer{Timeout: math.MaxInt64}
 		if got := time.Until(endless.Deadline(1 << 40)); got < 24*time.Hour {
 			t.Errorf("with the longest timeout: %v", got)
 		}

@@ -40,7 +40,7 @@ type Writer struct {
 	reject     func(status int) bool // set during Try
 	discarding bool
 
-	download     pace.Download // its Timeout is zero until Limit is called
+	download     pace.Transfer // its Timeout is zero until Limit is called
 	body         body
 	resetOnClose bool
 	failed       bool // a write to the client has failed
