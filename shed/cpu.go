@@ -12,34 +12,35 @@ import (
 )
 
 const (
-	// The scheduler is crowded when a goroutine waits this long to run.
-	crowdedAfter = 20 * time.Millisecond
-	looksPerTick = 4
-	// A look that finds its request too late counts two up, and any other one
-	// down. At this count, requests start to queue.
-	enoughLate = 6
+	// The scheduler is congested when a goroutine waits this long to run.
+	congestedLag   = 20 * time.Millisecond
+	samplesPerTick = 4
+	// A sampled request adds two to a score if it was too late for its client, and
+	// otherwise subtracts one. At this score, requests start to queue.
+	maxLateScore = 6
 )
 
-// cpu deals with the queue that middleware cannot see. When the processors are
-// the bottleneck, a request waits in the scheduler before it is even read; then
-// it runs at once, and ends before net/http has noticed that its caller left.
+// cpu handles the queue that middleware cannot see. When the processors are the
+// bottleneck, a request waits in the scheduler before it is even read. Then it
+// runs at once, and finishes before net/http has noticed that its client left.
 //
-// So while the scheduler is crowded, a few requests look whether their callers
-// are still there. If many are not, all requests go through a turnstile. That
-// moves the queue into a lane, where it is judged like any other.
+// So while the scheduler is congested, a sample of requests check whether their
+// clients are still connected. If many are not, all requests pass through a gate.
+// That moves the queue into a group, which is limited like a route.
 type cpu struct {
 	scheduler scheduler
-	lane      lane
-	turnstile turnstile
+	group     group
+	gate      gate
 	queueing  atomic.Bool
 
-	looks, late atomic.Int64
-	lag         atomic.Int64 // of the scheduler
-	probed      atomic.Int64 // the lag that the last probe found
-	probing     atomic.Bool
+	samplesLeft, lateScore atomic.Int64
+	lag                    atomic.Int64 // of the scheduler
+	probedLag              atomic.Int64 // the result of the last probe
+	probing                atomic.Bool
+	lastConcurrency        atomic.Int64 // that the last request to pass the gate had found
 
-	// The rest belongs to the tick.
-	probeStart, needed time.Duration
+	// Only the tick uses the rest.
+	probeStart, lastNeeded time.Duration
 }
 
 // A scheduler is Go's, or in tests a model of it.
@@ -48,8 +49,8 @@ type scheduler interface {
 	yield()
 	// await waits for turn and then yields, unless ctx ends first.
 	await(ctx context.Context, turn <-chan struct{})
-	// nap lets the goroutine that watches the connection of ctx run.
-	nap(ctx context.Context)
+	// sleep lets the goroutine that watches the connection of ctx run.
+	sleep(ctx context.Context)
 }
 
 type goScheduler struct{}
@@ -66,88 +67,95 @@ func (goScheduler) await(ctx context.Context, turn <-chan struct{}) {
 
 // Unlike a yield, a sleep ends at the front of the scheduler's queue. It is as
 // long as one read of a socket, so that as a rule nothing else runs meanwhile.
-func (goScheduler) nap(context.Context) { time.Sleep(5 * time.Microsecond) }
+func (goScheduler) sleep(context.Context) { time.Sleep(5 * time.Microsecond) }
 
 func (c *cpu) init(s scheduler, processors int) {
-	c.lane.name, c.lane.pureWait, c.scheduler = "cpu", true, s
-	c.turnstile.width, c.turnstile.scheduler = 2*processors, s
+	c.group.name, c.group.isQueue, c.scheduler = "cpu", true, s
+	c.gate.width, c.gate.scheduler = 2*processors, s
 }
 
-// look finds out whether the caller of a finished request is still there, if that
-// is called for, and reports whether it did. Where the kernel cannot be asked, it
-// brings the request's context up to date.
-func (c *cpu) look(who *caller) bool {
-	sampled := c.looks.Load() > 0 && c.looks.Add(-1) >= 0
+// checkClient finds out whether the client of a finished request is still
+// connected, if the scheduler is congested. It reports whether the request is a
+// sample. Where the kernel cannot be asked, it lets net/http update the context.
+func (c *cpu) checkClient(r *request) (sampled bool) {
+	if c.samplesLeft.Load() > 0 {
+		sampled = c.samplesLeft.Add(-1) >= 0
+	}
 	if !sampled && !c.queueing.Load() {
 		return false
 	}
-	// net/http watches a connection only once the body has been read, so the
-	// turnstile told nothing of a request that has one.
-	sampled = sampled || who.request.ContentLength != 0
-	if !who.ask() && sampled {
-		c.scheduler.nap(who.request.Context())
+	// net/http watches a connection only after the body has been read, so the
+	// gate learned nothing about a request that has one.
+	sampled = sampled || r.ContentLength != 0
+	checked := r.checkSocket()
+	if !checked && sampled {
+		c.scheduler.sleep(r.Context())
 	}
 	return sampled
 }
 
-// ask has the kernel say whether the caller has hung up, and reports whether it could.
-func (c *caller) ask() (ok bool) {
-	c.hungUp, ok = socket.HungUp(c.request)
+// checkSocket asks the kernel whether the client has disconnected, and reports
+// whether it could.
+func (r *request) checkSocket() (ok bool) {
+	r.hungUp, ok = socket.HungUp(r.Request)
 	return ok
 }
 
-// saw takes in what a look found.
-func (c *cpu) saw(who caller, gone bool) {
-	if gone || who.told >= minPatience && who.told < 2*time.Duration(c.lag.Load()) {
-		c.late.Add(2)
-	} else if c.late.Load() > 0 {
-		c.late.Add(-1)
+// observe scores a sampled request.
+func (c *cpu) observe(r request, abandoned bool) {
+	if abandoned || r.timeout >= minTimeout && r.timeout < 2*time.Duration(c.lag.Load()) {
+		c.lateScore.Add(2)
+	} else if c.lateScore.Load() > 0 {
+		c.lateScore.Add(-1)
 	}
 }
 
-func (c *cpu) review(now time.Duration, clock func() time.Duration) {
-	lag := time.Duration(c.probed.Load())
-	if c.probing.CompareAndSwap(false, true) {
+// update measures the scheduler's lag, and turns the gate on or off.
+func (c *cpu) update(now time.Duration, clock func() time.Duration) {
+	lag := time.Duration(c.probedLag.Load())
+	wasProbing := c.probing.Swap(true)
+	if wasProbing {
+		lag = max(lag, now-c.probeStart)
+	} else {
 		c.probeStart = now
 		go func() {
 			c.scheduler.yield()
-			c.probed.Store(int64(clock() - now))
+			c.probedLag.Store(int64(clock() - now))
 			c.probing.Store(false)
 		}()
-	} else {
-		lag = max(lag, now-c.probeStart)
 	}
 	c.lag.Store(int64(lag))
 
 	switch {
 	case c.queueing.Load():
-		if c.late.Store(0); c.lane.episode.Load() != nil || c.lane.suspect.inFlight > 0 || c.lane.inFlight.Load() > 0 && c.growing() {
-			c.needed = now
+		c.lateScore.Store(0)
+		if c.group.limiter.Load() != nil || c.group.warning.inFlight > 0 || c.growing() {
+			c.lastNeeded = now
 		}
-		c.queueing.Store(now-c.needed < calmAfter)
-	case c.late.Load() >= enoughLate:
-		// Those already in the scheduler's queue have waited for longer than it seems.
-		c.needed, c.lane.excused = now, now+min(lag, maxGrace)
-		c.looks.Store(0)
+		c.queueing.Store(now-c.lastNeeded < calmPeriod)
+	case c.lateScore.Load() >= maxLateScore:
+		// Requests already in the scheduler's queue have waited longer than they seem to.
+		c.lastNeeded, c.group.graceUntil = now, now+min(lag, maxGrace)
+		c.samplesLeft.Store(0)
 		c.queueing.Store(true)
-	case lag >= crowdedAfter:
-		c.looks.Store(looksPerTick)
+	case lag >= congestedLag:
+		c.samplesLeft.Store(samplesPerTick)
 	default:
-		c.looks.Store(0)
-		c.late.Store(0)
+		c.samplesLeft.Store(0)
+		c.lateScore.Store(0)
 	}
 }
 
-// growing reports whether the line is much longer than when those now leaving it
-// came, so that it is too soon to tell how they will fare.
+// growing reports whether the queue is much longer than when the requests now
+// leaving it arrived. If so, it is too soon to tell whether it causes timeouts.
 func (c *cpu) growing() bool {
-	return float64(c.lane.inFlight.Load()) > 1.25*c.lane.latest(mostAnswers).company+minRequests
+	return c.group.inFlight.Load() > c.lastConcurrency.Load()*5/4+minRequests
 }
 
-// A turnstile lets requests through in order, as fast as the scheduler has time
+// A gate lets requests through in order, as fast as the scheduler has time
 // for them: each of the few inside it goes to the back of the scheduler's queue,
 // behind the requests yet to be read. With a processor idle, that takes no time.
-type turnstile struct {
+type gate struct {
 	width     int
 	scheduler scheduler
 
@@ -157,31 +165,31 @@ type turnstile struct {
 }
 
 // pass returns when it is the request's turn, or when ctx ends.
-func (t *turnstile) pass(ctx context.Context) {
+func (g *gate) pass(ctx context.Context) {
 	turn := make(chan struct{})
-	t.mu.Lock()
-	place := t.waiting.PushBack(turn)
-	t.advance()
-	t.mu.Unlock()
+	g.mu.Lock()
+	place := g.waiting.PushBack(turn)
+	g.advance()
+	g.mu.Unlock()
 
-	t.scheduler.await(ctx, turn)
+	g.scheduler.await(ctx, turn)
 
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	select {
 	case <-turn:
-		t.inside--
-		t.advance()
+		g.inside--
+		g.advance()
 	default:
-		t.waiting.Remove(place)
+		g.waiting.Remove(place)
 	}
 }
 
-// advance lets in an eighth of a long line at once. Were it a fixed number, other
+// advance lets in an eighth of a long queue at once. With a fixed number, other
 // work that kept the scheduler busy would cap the server's throughput.
-func (t *turnstile) advance() {
-	for t.waiting.Len() > 0 && t.inside < max(t.width, t.waiting.Len()/8) {
-		t.inside++
-		close(t.waiting.Remove(t.waiting.Front()).(chan struct{}))
+func (g *gate) advance() {
+	for g.waiting.Len() > 0 && g.inside < max(g.width, g.waiting.Len()/8) {
+		g.inside++
+		close(g.waiting.Remove(g.waiting.Front()).(chan struct{}))
 	}
 }

@@ -10,12 +10,12 @@ import (
 type Model struct {
 	Yield func()
 	Await func(context.Context, <-chan struct{})
-	Nap   func(context.Context)
+	Sleep func(context.Context)
 }
 
 func (m Model) yield()                                          { m.Yield() }
 func (m Model) await(ctx context.Context, turn <-chan struct{}) { m.Await(ctx, turn) }
-func (m Model) nap(ctx context.Context)                         { m.Nap(ctx) }
+func (m Model) sleep(ctx context.Context)                       { m.Sleep(ctx) }
 
 // UseScheduler puts a model in the place of Go's scheduler.
 func (s *Shedder) UseScheduler(m Model, processors int) { s.cpu.init(m, processors) }
@@ -29,10 +29,10 @@ func (s *Shedder) Freeze(d time.Duration) {
 	}
 }
 
-// Queueing reports whether requests go through the turnstile.
+// Queueing reports whether requests go through the gate.
 func (s *Shedder) Queueing() bool { return s.cpu.queueing.Load() }
 
-// Routes counts the routes that have a lane.
+// Routes counts the routes that have a group.
 func (s *Shedder) Routes() int { return len(*s.routes.known.Load()) }
 
 // RouteName returns the name of r's route.

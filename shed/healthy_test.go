@@ -54,11 +54,11 @@ func layouts(t *testing.T, scenario func(w *world, path func(string) string)) {
 func TestAHungRouteDoesNotGetOthersShed(t *testing.T) {
 	layouts(t, func(w *world, path func(string) string) {
 		const end = 8 * second
-		quick := w.flow(&flow{path: path("/ping"), work: takes(ms), patience: 1500 * ms}).open(50, 0, end)
-		slow := w.flow(&flow{path: path("/report"), work: takes(second), patience: 1500 * ms}).open(50, 0, end)
+		quick := w.flow(&flow{path: path("/ping"), work: takes(ms), timeout: 1500 * ms}).open(50, 0, end)
+		slow := w.flow(&flow{path: path("/report"), work: takes(second), timeout: 1500 * ms}).open(50, 0, end)
 		for _, style := range []style{declares, hangsUp} {
-			w.flow(&flow{path: path("/stock"), work: takes(5 * ms), patience: 1500 * ms, style: style}).open(200, 0, 2*second)
-			w.flow(&flow{path: path("/stock"), work: hang, patience: 1500 * ms, style: style}).open(200, 2*second, end)
+			w.flow(&flow{path: path("/stock"), work: takes(5 * ms), timeout: 1500 * ms, style: style}).open(200, 0, 2*second)
+			w.flow(&flow{path: path("/stock"), work: hang, timeout: 1500 * ms, style: style}).open(200, 2*second, end)
 		}
 		w.wantNoShedding(quick, slow)
 	})
@@ -67,11 +67,11 @@ func TestAHungRouteDoesNotGetOthersShed(t *testing.T) {
 func TestLongLivedRequestsAreNotShed(t *testing.T) {
 	layouts(t, func(w *world, path func(string) string) {
 		const end = 40 * second
-		quick := w.flow(&flow{path: path("/ping"), work: takes(2 * ms), patience: second}).open(10, 0, end)
+		quick := w.flow(&flow{path: path("/ping"), work: takes(2 * ms), timeout: second}).open(10, 0, end)
 
 		// Polls that end with news, with the server's timeout, or with the caller's.
-		for _, patience := range []time.Duration{2 * second, 8 * second, time.Minute} {
-			poll := w.flow(&flow{path: path("/poll"), patience: patience, style: hangsUp})
+		for _, timeout := range []time.Duration{2 * second, 8 * second, time.Minute} {
+			poll := w.flow(&flow{path: path("/poll"), timeout: timeout, style: hangsUp})
 			poll.work = func(ctx context.Context, _ http.ResponseWriter) {
 				pause(ctx, min(poll.between(0, 30*second), 10*second))
 			}
@@ -79,15 +79,15 @@ func TestLongLivedRequestsAreNotShed(t *testing.T) {
 		}
 		// Streams and sockets always end with their caller leaving.
 		for _, stay := range []time.Duration{300 * ms, 5 * second, 20 * second} {
-			w.flow(&flow{path: path("/events"), work: hang, patience: stay, style: hangsUp}).open(10, 0, end).closed(200, second, 0)
+			w.flow(&flow{path: path("/events"), work: hang, timeout: stay, style: hangsUp}).open(10, 0, end).closed(200, second, 0)
 		}
-		w.flow(&flow{path: path("/events"), work: takes(0), patience: second}).open(1, 0, end)
+		w.flow(&flow{path: path("/events"), work: takes(0), timeout: second}).open(1, 0, end)
 
-		upload := w.flow(&flow{path: path("/files"), patience: 6 * second, style: hangsUp, body: true})
+		upload := w.flow(&flow{path: path("/files"), timeout: 6 * second, style: hangsUp, body: true})
 		upload.work = func(ctx context.Context, _ http.ResponseWriter) { pause(ctx, upload.between(10*ms, 10*second)) }
 		upload.open(20, 0, end)
 
-		download := w.flow(&flow{path: path("/files"), patience: 200 * ms, style: onlyDeclares})
+		download := w.flow(&flow{path: path("/files"), timeout: 200 * ms, style: onlyDeclares})
 		download.work = func(ctx context.Context, rw http.ResponseWriter) {
 			rw.WriteHeader(http.StatusOK)
 			pause(ctx, w.now()/10)
@@ -105,9 +105,9 @@ func TestADependencyThatSlowsButAnswersInTimeIsNotShed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(w *world) {
 				work := func(ctx context.Context, _ http.ResponseWriter) { pause(ctx, slowness(w.now())) }
-				f := w.flow(&flow{path: "/quote", work: work, patience: second}).open(300, 0, 6*second)
+				f := w.flow(&flow{path: "/quote", work: work, timeout: second}).open(300, 0, 6*second)
 				// Some callers always give up.
-				w.flow(&flow{path: "/quote", work: work, patience: 400 * ms, style: hangsUp}).open(30, 0, 6*second)
+				w.flow(&flow{path: "/quote", work: work, timeout: 400 * ms, style: hangsUp}).open(30, 0, 6*second)
 				w.wantNoShedding(f)
 			})
 		})
@@ -116,9 +116,9 @@ func TestADependencyThatSlowsButAnswersInTimeIsNotShed(t *testing.T) {
 
 func TestAProviderSlowerThanItsCallersWaitIsNotShed(t *testing.T) {
 	simulate(t, func(w *world) {
-		w.flow(&flow{path: "/get/11", work: takes(ms), patience: 3 * second}).open(100, 0, 2*second)
-		w.flow(&flow{path: "/get/11", work: takes(5300 * ms), patience: 3 * second}).open(100, 2*second, 20*second)
-		patient := w.flow(&flow{path: "/get/11", work: takes(5300 * ms), patience: 6 * second}).open(10, 2*second, 20*second)
+		w.flow(&flow{path: "/get/11", work: takes(ms), timeout: 3 * second}).open(100, 0, 2*second)
+		w.flow(&flow{path: "/get/11", work: takes(5300 * ms), timeout: 3 * second}).open(100, 2*second, 20*second)
+		patient := w.flow(&flow{path: "/get/11", work: takes(5300 * ms), timeout: 6 * second}).open(10, 2*second, 20*second)
 		w.wantNoShedding(patient)
 	})
 }
@@ -150,7 +150,7 @@ func TestANoisyMachineIsNotOverload(t *testing.T) {
 	simulate(t, func(w *world) {
 		const end = 10 * second
 		cpu := w.useProcessors(2)
-		f := w.flow(&flow{path: "/render", work: cpu.computes(2 * ms), patience: second}).open(300, 0, end)
+		f := w.flow(&flow{path: "/render", work: cpu.computes(2 * ms), timeout: second}).open(300, 0, end)
 		for range 2 {
 			w.running.Go(func() {
 				for w.now() < end {
@@ -174,26 +174,26 @@ func TestOtherWorkInTheProcessDoesNotCapThroughput(t *testing.T) {
 				}
 			})
 		}
-		f := w.flow(&flow{path: "/ping", work: cpu.computes(overhead), patience: second}).open(500, 0, end)
-		w.flow(&flow{path: "/ping", work: cpu.computes(overhead), patience: 30 * ms}).open(1500, second, 2*second)
+		f := w.flow(&flow{path: "/ping", work: cpu.computes(overhead), timeout: second}).open(500, 0, end)
+		w.flow(&flow{path: "/ping", work: cpu.computes(overhead), timeout: 30 * ms}).open(1500, second, 2*second)
 		if w.sleepUntil(2 * second); !w.shedder.Queueing() {
-			w.t.Error("the hasty callers were to start the turnstile")
+			w.t.Error("the clients with short timeouts were to start the gate")
 		}
 		w.wantNoShedding(f)
 	})
 }
 
-func TestAStrangerCannotStartShedding(t *testing.T) {
+func TestAnUntrustedClientCannotStartShedding(t *testing.T) {
 	const end = 4 * second
 	servers := map[string]func(*world) *flow{
 		"idle": func(w *world) *flow {
-			f := w.flow(&flow{path: "/orders", patience: 2 * second})
+			f := w.flow(&flow{path: "/orders", timeout: 2 * second})
 			f.work = func(ctx context.Context, _ http.ResponseWriter) { pause(ctx, f.between(50*ms, 150*ms)) }
 			return f.open(20, 0, end)
 		},
 		"deaf": func(w *world) *flow {
 			work := func(context.Context, http.ResponseWriter) { time.Sleep(100 * ms) }
-			return w.flow(&flow{path: "/orders", work: work, patience: 2 * second}).open(20, 0, end)
+			return w.flow(&flow{path: "/orders", work: work, timeout: 2 * second}).open(20, 0, end)
 		},
 		"busy pool": func(w *world) *flow {
 			f, _ := pooled(4, 20*ms, 2*second, false)(w)
@@ -205,16 +205,16 @@ func TestAStrangerCannotStartShedding(t *testing.T) {
 		},
 	}
 	for name, build := range servers {
-		for _, patience := range []time.Duration{ms, 30 * ms, 90 * ms} {
+		for _, timeout := range []time.Duration{ms, 30 * ms, 90 * ms} {
 			for _, style := range []style{declares, hangsUp} {
-				t.Run(fmt.Sprint(name, "/", patience, "/", style.name), func(t *testing.T) {
+				t.Run(fmt.Sprint(name, "/", timeout, "/", style.name), func(t *testing.T) {
 					simulate(t, func(w *world) {
 						f := build(w)
 						rate := 1000.0
 						if w.cpu != nil {
 							rate = 100 // more would be an overload in earnest
 						}
-						w.flow(&flow{path: f.path, work: f.work, patience: patience, style: style}).open(rate, 1500*ms, end)
+						w.flow(&flow{path: f.path, work: f.work, timeout: timeout, style: style}).open(rate, 1500*ms, end)
 						w.wantNoShedding(f)
 					})
 				})
@@ -225,8 +225,8 @@ func TestAStrangerCannotStartShedding(t *testing.T) {
 
 func TestMadeUpPathsTakeBoundedMemoryAndAreForgotten(t *testing.T) {
 	simulate(t, func(w *world) {
-		w.flow(&flow{paths: word(2), work: takes(0), patience: second}).open(1000, 0, second)
-		f := w.flow(&flow{paths: func(*rand.Rand) string { return "/ping" }, work: takes(ms), patience: second}).open(5, 2*second, 70*second)
+		w.flow(&flow{paths: word(2), work: takes(0), timeout: second}).open(1000, 0, second)
+		f := w.flow(&flow{paths: func(*rand.Rand) string { return "/ping" }, work: takes(ms), timeout: second}).open(5, 2*second, 70*second)
 		if w.sleepUntil(2 * second); w.shedder.Routes() != 128 {
 			w.t.Errorf("%d routes are known, want 128", w.shedder.Routes())
 		}

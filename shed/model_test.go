@@ -93,7 +93,7 @@ func (w *world) wantNoShedding(healthy ...*flow) {
 	}
 }
 
-// A style is how callers show that their patience has an end.
+// A style is how clients show that they have a timeout.
 type style struct {
 	name            string
 	header, hangsUp bool
@@ -111,7 +111,8 @@ type flow struct {
 	path     string
 	paths    func(*rand.Rand) string // in place of path
 	work     func(context.Context, http.ResponseWriter)
-	patience time.Duration
+	timeout  time.Duration
+	timeouts distribution // in place of timeout
 	style    style
 	body     bool
 
@@ -124,6 +125,7 @@ type flow struct {
 type call struct {
 	start, end    time.Duration
 	good, refused bool
+	delayed       bool // its handler did not start at once
 }
 
 func (w *world) flow(f *flow) *flow {
@@ -135,23 +137,21 @@ func (w *world) flow(f *flow) *flow {
 	return f
 }
 
-func (f *flow) draw(fn func(*rand.Rand) float64) float64 {
+func (f *flow) sample(d distribution) time.Duration {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return fn(f.random)
+	return d(f.random)
 }
 
-// between returns a random span.
-func (f *flow) between(low, high time.Duration) time.Duration {
-	return low + time.Duration(f.draw((*rand.Rand).Float64)*float64(high-low))
-}
+// between returns a random duration.
+func (f *flow) between(low, high time.Duration) time.Duration { return f.sample(uniform(low, high)) }
 
 // open makes calls at random, at a rate that takes no notice of the answers.
 func (f *flow) open(perSecond float64, from, to time.Duration) *flow {
 	f.w.running.Go(func() {
 		for f.w.sleepUntil(from); f.w.now() < to; {
 			f.w.running.Go(f.call)
-			time.Sleep(time.Duration(f.draw((*rand.Rand).ExpFloat64) / perSecond * float64(second)))
+			time.Sleep(f.sample(exponential(time.Duration(float64(second) / perSecond))))
 		}
 	})
 	return f
@@ -170,11 +170,14 @@ func (f *flow) closed(callers int, from, to time.Duration) *flow {
 	return f
 }
 
-// lookKey holds what the server does when it looks at a connection.
-type lookKey struct{}
+// checkKey holds what the server does when it checks a connection.
+type checkKey struct{}
 
 func (f *flow) call() {
-	w := f.w
+	w, timeout := f.w, f.timeout
+	if f.timeouts != nil {
+		timeout = f.sample(f.timeouts)
+	}
 	r := &http.Request{Method: http.MethodGet, URL: &url.URL{Path: f.path}, Header: http.Header{}}
 	if f.paths != nil {
 		f.mu.Lock()
@@ -185,17 +188,18 @@ func (f *flow) call() {
 		r.Method, r.ContentLength = http.MethodPost, 1
 	}
 	if f.style.header {
-		httpapi.SetTimeout(r.Header, f.patience)
+		httpapi.SetTimeout(r.Header, timeout)
 	}
 	ctx, hangUp := context.WithCancel(context.Background())
 	defer hangUp()
 	c := call{start: w.now()}
-	ctx = context.WithValue(ctx, lookKey{}, func() {
-		if f.style.hangsUp && w.now() >= c.start+f.patience {
+	ctx = context.WithValue(ctx, checkKey{}, func() {
+		if f.style.hangsUp && w.now() >= c.start+timeout {
 			hangUp()
 		}
 	})
 	var handler http.Handler = http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+		c.delayed = w.now() > c.start
 		f.work(r.Context(), rw)
 		w.awaitThaw()
 	})
@@ -204,13 +208,13 @@ func (f *flow) call() {
 	}
 
 	if f.style.hangsUp && w.cpu == nil {
-		defer time.AfterFunc(f.patience, func() { w.awaitThaw(); hangUp() }).Stop()
+		defer time.AfterFunc(timeout, func() { w.awaitThaw(); hangUp() }).Stop()
 	} else if f.style.hangsUp && !f.body {
 		// It takes a processor to notice, and the request must have been read.
 		read := make(chan struct{})
 		markRead := sync.OnceFunc(func() { close(read) })
 		defer markRead()
-		defer time.AfterFunc(f.patience, func() {
+		defer time.AfterFunc(timeout, func() {
 			if <-read; ctx.Err() == nil {
 				w.cpu.run(0)
 				hangUp()
@@ -230,7 +234,7 @@ func (f *flow) call() {
 	answer.WriteHeader(http.StatusOK)
 
 	c.end, c.refused = answer.at, answer.Code == http.StatusServiceUnavailable
-	c.good = answer.Code == http.StatusOK && c.end-c.start < f.patience
+	c.good = answer.Code == http.StatusOK && c.end-c.start < timeout
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.calls = append(f.calls, c)
@@ -355,7 +359,7 @@ func (w *world) useProcessors(n int) *processors {
 			case <-ctx.Done():
 			}
 		},
-		Nap: func(ctx context.Context) { ctx.Value(lookKey{}).(func())() },
+		Sleep: func(ctx context.Context) { ctx.Value(checkKey{}).(func())() },
 	}, n)
 	return p
 }

@@ -15,25 +15,25 @@ type bottleneck struct {
 	build func(*world) (*flow, float64)
 }
 
-func pooled(size int, serviceTime, patience time.Duration, deaf bool) func(*world) (*flow, float64) {
+func pooled(size int, serviceTime, timeout time.Duration, deaf bool) func(*world) (*flow, float64) {
 	return func(*world) (*flow, float64) {
 		p := newPool(size, serviceTime)
 		p.deaf = deaf
-		return &flow{path: "/orders/7", work: p.work, patience: patience}, p.capacity()
+		return &flow{path: "/orders/7", work: p.work, timeout: timeout}, p.capacity()
 	}
 }
 
-func computing(cost, patience time.Duration, body bool) func(*world) (*flow, float64) {
+func computing(cost, timeout time.Duration, body bool) func(*world) (*flow, float64) {
 	return func(w *world) (*flow, float64) {
 		cpu := w.useProcessors(2)
-		return &flow{path: "/render", work: cpu.computes(cost), patience: patience, body: body}, 2 / cost.Seconds()
+		return &flow{path: "/render", work: cpu.computes(cost), timeout: timeout, body: body}, 2 / cost.Seconds()
 	}
 }
 
 var bottlenecks = []bottleneck{
 	{"pool", pooled(4, 20*ms, 500*ms, false)},
 	{"pool that ignores contexts", pooled(4, 20*ms, 500*ms, true)},
-	{"pool with hasty callers", pooled(2, 10*ms, 100*ms, false)},
+	{"pool with clients with short timeouts", pooled(2, 10*ms, 100*ms, false)},
 	{"small slow pool", pooled(2, 100*ms, second, false)},
 	{"wide pool with little slack", pooled(32, 200*ms, 600*ms, false)},
 	{"cpu", computing(10*ms, 500*ms, false)},
@@ -60,13 +60,13 @@ func eachOverload(t *testing.T, scenario func(w *world, f *flow, capacity float6
 // settled is how long the queue takes to form, be noticed and be cleared. A small
 // server takes longer to gather its evidence.
 func (f *flow) settled(capacity float64) time.Duration {
-	return 6*f.patience + time.Duration(160/capacity*float64(second))
+	return 6*f.timeout + time.Duration(160/capacity*float64(second))
 }
 
 func TestWithoutSheddingGoodputCollapses(t *testing.T) {
 	eachOverload(t, func(w *world, f *flow, capacity float64) {
 		w.unshed = true
-		end := 5 * f.patience
+		end := 5 * f.timeout
 		f.open(3*capacity, 0, end)
 		w.finish()
 		if share := f.goodput(end/2, end) / capacity; share > 0.2 {
@@ -117,7 +117,7 @@ func TestGoodputHoldsAtOtherLoads(t *testing.T) {
 func TestSheddingEndsThoughTheServerStaysBusy(t *testing.T) {
 	simulate(t, func(w *world) {
 		p := newPool(2, 10*ms)
-		f := w.flow(&flow{path: "/orders", work: p.work, patience: 200 * ms}).open(600, 0, 3*second).open(160, 3*second, 15*second)
+		f := w.flow(&flow{path: "/orders", work: p.work, timeout: 200 * ms}).open(600, 0, 3*second).open(160, 3*second, 15*second)
 		w.finish()
 		for _, c := range f.calls {
 			if c.refused && c.start > 8*second {
@@ -130,7 +130,7 @@ func TestSheddingEndsThoughTheServerStaysBusy(t *testing.T) {
 func TestTheLimitFollowsAChangeOfCapacity(t *testing.T) {
 	simulate(t, func(w *world) {
 		p := newPool(4, 20*ms)
-		f := w.flow(&flow{path: "/orders", work: p.work, patience: 500 * ms}).open(600, 0, 15*second)
+		f := w.flow(&flow{path: "/orders", work: p.work, timeout: 500 * ms}).open(600, 0, 15*second)
 		w.sleepUntil(4 * second)
 		p.time.Store(int64(80 * ms))
 		w.sleepUntil(10 * second)
@@ -144,7 +144,7 @@ func TestTheLimitFollowsAChangeOfCapacity(t *testing.T) {
 func TestSheddingOutlastsAStall(t *testing.T) {
 	simulate(t, func(w *world) {
 		p := newPool(4, 20*ms)
-		f := w.flow(&flow{path: "/orders", work: p.work, patience: 500 * ms}).open(600, 0, 12*second)
+		f := w.flow(&flow{path: "/orders", work: p.work, timeout: 500 * ms}).open(600, 0, 12*second)
 		w.sleepUntil(4 * second)
 		p.time.Store(int64(time.Hour))
 		w.sleepUntil(6 * second)
@@ -154,34 +154,53 @@ func TestSheddingOutlastsAStall(t *testing.T) {
 	})
 }
 
-func TestSheddingStopsIfItDoesNotHelp(t *testing.T) {
+func TestGoodputHoldsWhenSomeRequestsBypassTheQueue(t *testing.T) {
 	simulate(t, func(w *world) {
-		// The dependency slows down by degrees, as a queue would, but has no queue.
-		f := w.flow(&flow{path: "/quote", patience: 500 * ms})
-		f.work = func(ctx context.Context, _ http.ResponseWriter) {
-			slowness := min(10*ms+w.now()/4, 510*ms)
-			pause(ctx, f.between(slowness*9/10, slowness*11/10))
-		}
-		f.open(200, 0, 12*second)
+		p := newPool(4, 20*ms)
+		f := w.flow(&flow{path: "/orders", work: p.work, timeout: 500 * ms}).open(600, 0, 7*second)
+		w.flow(&flow{path: "/orders", work: takes(ms), timeout: 500 * ms}).open(60, 0, 7*second)
 		w.finish()
-		for _, c := range f.calls {
-			if c.refused && c.start > 6*second {
-				w.t.Fatalf("a call at %v was refused", c.start)
-			}
-		}
+		f.wantGoodput(0.95, p.capacity(), 4*second, 7*second)
 	})
+}
+
+func TestGoodputHoldsForRandomPools(t *testing.T) {
+	for i := range uint64(20) {
+		t.Run(fmt.Sprint(i), func(t *testing.T) {
+			simulate(t, func(w *world) {
+				r := rand.New(rand.NewPCG(w.seed, 1000+i))
+				const timeout = 500 * ms
+				size, mean := 2+r.IntN(15), uniform(20*ms, 80*ms)(r)
+				p, serviceTime := newPool(size, mean), []distribution{fixed(mean), uniform(mean/2, mean*3/2), exponential(mean)}[r.IntN(3)]
+				f := w.flow(&flow{path: "/orders", timeout: timeout})
+				f.work = func(ctx context.Context, _ http.ResponseWriter) {
+					select {
+					case p.places <- struct{}{}:
+						time.Sleep(f.sample(serviceTime))
+						<-p.places
+					case <-ctx.Done():
+					}
+				}
+				step, capacity := uniform(0, 2*second)(r), p.capacity()
+				settled := step + f.settled(capacity)
+				f.open(capacity/2, 0, step).open((1.5+3*r.Float64())*capacity, step, settled+measured(capacity))
+				w.finish()
+				f.wantGoodput(0.8, capacity, settled, settled+measured(capacity))
+			})
+		})
+	}
 }
 
 func TestAnOverloadedRouteIsShedAlone(t *testing.T) {
 	simulate(t, func(w *world) {
 		const end = 6 * second
 		p := newPool(4, 20*ms)
-		busy := w.flow(&flow{work: p.work, patience: 500 * ms, paths: func(r *rand.Rand) string {
+		busy := w.flow(&flow{work: p.work, timeout: 500 * ms, paths: func(r *rand.Rand) string {
 			return fmt.Sprintf("/orders/%d/lines", r.IntN(1e6))
 		}}).open(600, 0, end)
-		quick := w.flow(&flow{path: "/ping", work: takes(ms), patience: 500 * ms}).open(200, 0, end)
-		slow := w.flow(&flow{path: "/report", work: takes(second), patience: 2 * second}).open(50, 0, end)
-		w.flow(&flow{path: "/stuck", work: hang, patience: second}).open(200, 0, end)
+		quick := w.flow(&flow{path: "/ping", work: takes(ms), timeout: 500 * ms}).open(200, 0, end)
+		slow := w.flow(&flow{path: "/report", work: takes(second), timeout: 2 * second}).open(50, 0, end)
+		w.flow(&flow{path: "/stuck", work: hang, timeout: second}).open(200, 0, end)
 
 		w.sleepUntil(4 * second)
 		if limits := w.shedder.Stats().Limits; len(limits) != 1 || limits[0].Route != "GET /orders/*/lines" {
@@ -224,18 +243,18 @@ func TestGoodputHoldsOverManyPaths(t *testing.T) {
 func TestStreamsOnAnOverloadedRouteDoNotHoldItsPlaces(t *testing.T) {
 	simulate(t, func(w *world) {
 		p := newPool(4, 20*ms)
-		w.flow(&flow{path: "/graphql", work: hang, patience: time.Minute, style: hangsUp}).closed(200, 0, 0)
-		f := w.flow(&flow{path: "/graphql", work: p.work, patience: 500 * ms}).open(600, 0, 9*second)
+		w.flow(&flow{path: "/graphql", work: hang, timeout: time.Minute, style: hangsUp}).closed(200, 0, 0)
+		f := w.flow(&flow{path: "/graphql", work: p.work, timeout: 500 * ms}).open(600, 0, 9*second)
 		w.finish()
 		f.wantGoodput(0.95, p.capacity(), 6*second, 9*second)
 	})
 }
 
-func TestAStrangerCannotDeepenShedding(t *testing.T) {
+func TestAnUntrustedClientCannotDeepenShedding(t *testing.T) {
 	simulate(t, func(w *world) {
 		p := newPool(4, 20*ms)
-		f := w.flow(&flow{path: "/orders", work: p.work, patience: 500 * ms}).open(600, 0, 8*second)
-		w.flow(&flow{path: "/orders", work: p.work, patience: 30 * ms}).open(600, 3*second, 8*second)
+		f := w.flow(&flow{path: "/orders", work: p.work, timeout: 500 * ms}).open(600, 0, 8*second)
+		w.flow(&flow{path: "/orders", work: p.work, timeout: 30 * ms}).open(600, 3*second, 8*second)
 		w.finish()
 		f.wantGoodput(0.9, p.capacity(), 4*second, 8*second)
 	})

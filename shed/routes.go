@@ -17,55 +17,61 @@ const (
 	forgetAfter = time.Minute
 )
 
-// routes gives each route a lane. Paths come from strangers and may hold names,
-// so a route has to be seen twice, their number is bounded, and the rest share one.
+// routes gives each route a group. Paths come from untrusted clients and may hold
+// names, so a route has to be seen twice, their number is bounded, and the rest
+// share one group.
 type routes struct {
-	seed    maphash.Seed
-	known   atomic.Pointer[map[uint64]*lane]
-	others  lane
-	sighted [512]atomic.Uint64 // paths seen once
-	mu      sync.Mutex         // held to replace known
+	seed     maphash.Seed
+	known    atomic.Pointer[map[uint64]*group]
+	others   group
+	seenOnce [512]atomic.Uint64
+	mu       sync.Mutex // held to replace known
 }
 
 func (t *routes) init() {
 	t.seed, t.others.name = maphash.MakeSeed(), "other"
-	t.known.Store(&map[uint64]*lane{})
+	t.known.Store(&map[uint64]*group{})
 }
 
-func (t *routes) find(r *http.Request) *lane {
+func (t *routes) find(r *http.Request) *group {
 	var space [maxNameBytes]byte
 	name := routeName(space[:0], r)
 	key := maphash.Bytes(t.seed, name)
 	known := *t.known.Load()
-	if l := known[key]; l != nil {
-		return l
+	if g := known[key]; g != nil {
+		return g
 	}
-	if len(known) >= maxRoutes || t.sighted[key%uint64(len(t.sighted))].Swap(key) != key {
+	if len(known) >= maxRoutes {
+		return &t.others
+	}
+	previous := t.seenOnce[key%uint64(len(t.seenOnce))].Swap(key)
+	if previous != key {
 		return &t.others
 	}
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if known = *t.known.Load(); known[key] != nil {
+	known = *t.known.Load()
+	if known[key] != nil {
 		return known[key]
 	}
 	if len(known) >= maxRoutes {
 		return &t.others
 	}
 	more := maps.Clone(known)
-	more[key] = &lane{name: string(name)}
+	more[key] = &group{name: string(name)}
 	t.known.Store(&more)
 	return more[key]
 }
 
 // sweep forgets the routes that are out of use.
 func (t *routes) sweep(now time.Duration) {
-	unused := func(_ uint64, l *lane) bool { return now-l.lastUsed > forgetAfter }
+	unused := func(_ uint64, g *group) bool { return now-g.lastUsed > forgetAfter }
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	known := *t.known.Load()
-	for key, l := range known {
-		if unused(key, l) {
+	for key, g := range known {
+		if unused(key, g) {
 			fewer := maps.Clone(known)
 			maps.DeleteFunc(fewer, unused)
 			t.known.Store(&fewer)
@@ -86,7 +92,8 @@ func routeName(buf []byte, r *http.Request) []byte {
 		if isIdentifier(segment) {
 			segment = "*"
 		}
-		if add(segment); more {
+		add(segment)
+		if more {
 			add("/")
 		}
 		path = rest
@@ -99,7 +106,8 @@ func isIdentifier(segment string) bool {
 	digits := 0
 	for i := range len(segment) {
 		if c := segment[i]; '0' <= c && c <= '9' {
-			if digits++; i == 0 || digits == 3 {
+			digits++
+			if i == 0 || digits == 3 {
 				return true
 			}
 		}

@@ -1,17 +1,17 @@
 // Package shed is HTTP middleware that keeps an overloaded server useful. It
 // has nothing to tune.
 //
-// A server that is sent more than it can do builds a queue, and once the wait
-// passes its callers' patience it works only on answers that nobody gets. A
-// [Shedder] refuses nothing until it sees just that: a route that used to be
-// quick now answers everyone slowly, and most of its time goes to callers who
-// give up. It then admits as many requests at once as keeps the wait to a third
-// of their patience, and refuses the rest with 503, Retry-After and
-// [httpapi.Overloaded]. It stops when the load falls, or if admitting less turns
-// out not to help.
+// A server that receives more than it can serve builds a queue. Once the wait
+// passes its clients' timeout, it works only on responses that nobody reads. A
+// [Shedder] acts when most of a route's time goes to clients that give up, and
+// the duration of its requests grows with the number in flight. It then tries a
+// concurrency limit. If that reduces the latency, it keeps the latency at a third
+// of the timeout, and refuses the excess with 503, Retry-After and
+// [httpapi.Overloaded] until the load falls. Requests that are simply long, such
+// as streams and long polls, are left alone.
 //
-// Routes are told apart by method and path, and each is judged alone. The wait
-// for a processor, which all of them share, is judged in the same way.
+// A route is a method and a path, and each has its own limit. So has the wait
+// for a processor, which all routes share.
 package shed
 
 import (
@@ -28,14 +28,14 @@ import (
 )
 
 const (
-	tickEvery = 25 * time.Millisecond
-	// The clock stops after this long with no request.
-	restAfter = time.Second
-	resting   = 0
-	// A tick this late means that the process was stopped, and what it finds on
-	// waking says nothing about its load.
-	stalledAfter = 250 * time.Millisecond
-	maxGrace     = time.Second
+	tickInterval = 25 * time.Millisecond
+	// The timer stops after this long with no request.
+	idleAfter    = time.Second
+	timerStopped = 0
+	// A tick this late means that the process was stopped. The backlog that it
+	// finds when it resumes says nothing about its load.
+	minPause = 250 * time.Millisecond
+	maxGrace = time.Second
 )
 
 // Options holds the collaborators of a [Shedder].
@@ -54,12 +54,12 @@ type Shedder struct {
 
 	refused, wasted atomic.Uint64
 
-	stirred atomic.Bool  // a request has come or gone since the last tick
-	due     atomic.Int64 // the time of the next, or resting
+	active   atomic.Bool  // a request has started or finished since the last tick
+	nextTick atomic.Int64 // a time, or timerStopped
 
-	mu              sync.Mutex // held by a tick
-	timer           *time.Timer
-	lastStir, grace time.Duration
+	mu                     sync.Mutex // held by a tick
+	timer                  *time.Timer
+	lastActive, graceUntil time.Duration
 }
 
 // New returns a Shedder that refuses nothing yet.
@@ -75,105 +75,111 @@ func New(opts Options) *Shedder {
 // Wrap returns next behind the Shedder. Whatever must always answer, such as a
 // health check, belongs outside it.
 //
-// A caller has given up when its request's context ends, or when the time in its
+// A client has given up when its request's context ends, or when the time in its
 // [httpapi.TimeoutHeader] has passed. Put [httpapi.Deadline] outside, so that
-// a download which began in time is not taken for a late answer.
+// a download which began in time is not counted as a late response.
 func (s *Shedder) Wrap(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		c := caller{request: r, route: s.routes.find(r), arrived: s.now()}
-		s.stir(c.arrived)
-		if c.told, _ = httpapi.Timeout(r.Header); c.told > 0 {
-			deadline, ok := r.Context().Deadline()
-			c.timed = ok && deadline.Sub(s.epoch) <= c.arrived+c.told
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		r := request{Request: req, route: s.routes.find(req), arrived: s.now()}
+		s.markActive(r.arrived)
+		r.timeout, _ = httpapi.Timeout(req.Header)
+		if r.timeout > 0 {
+			deadline, ok := req.Context().Deadline()
+			r.hasDeadline = ok && deadline.Sub(s.epoch) <= r.arrived+r.timeout
 		}
 		if s.cpu.queueing.Load() {
-			s.queue(w, c, next)
+			s.queueAndServe(w, r, next)
 		} else {
-			s.serve(w, c, c.arrived, next)
+			s.serve(w, r, r.arrived, next)
 		}
 	})
 }
 
-// A caller is whoever waits for the answer to a request.
-type caller struct {
-	request *http.Request
-	route   *lane
-	arrived time.Duration
-	told    time.Duration // zero if it named no deadline
-	timed   bool          // the context has a deadline, and so knows better than told
-	hungUp  bool          // though the context may not know yet
+// A request is an HTTP request with what is known about its client.
+type request struct {
+	*http.Request
+	route       *group
+	arrived     time.Duration
+	timeout     time.Duration // from the header, or zero
+	hasDeadline bool          // the context enforces timeout, and lifts it when the response begins
+	hungUp      bool          // the client has disconnected, though the context may not show it yet
 }
 
-// gone reports whether the caller has stopped waiting.
-func (c caller) gone(now time.Duration) bool {
-	return c.hungUp || c.request.Context().Err() != nil || !c.timed && c.told > 0 && now-c.arrived >= c.told
+// abandoned reports whether the client has stopped waiting.
+func (r request) abandoned(now time.Duration) bool {
+	return r.hungUp || r.Context().Err() != nil || !r.hasDeadline && r.timeout > 0 && now-r.arrived >= r.timeout
 }
 
-// waited returns how much of took the caller can have sat through.
-func (c caller) waited(took time.Duration) time.Duration {
-	if c.told > 0 {
-		return min(took, c.told)
+// serve runs next if the request's route is under its limit, and reports whether
+// the work was wasted.
+func (s *Shedder) serve(w http.ResponseWriter, r request, now time.Duration, next http.Handler) (wasted bool) {
+	a, ok := r.route.admit(now)
+	if !ok && a.limiter.onTrial() {
+		s.cpu.scheduler.await(r.Context(), a.limiter.trialEnded)
+		now = s.now()
+		r.checkSocket()
+		if r.abandoned(now) {
+			s.expire(w)
+			return true
+		}
 	}
-	return took
-}
-
-// serve runs next if the request's route has room, and reports whether the work
-// was wasted.
-func (s *Shedder) serve(w http.ResponseWriter, c caller, now time.Duration, next http.Handler) (wasted bool) {
-	v, ok := c.route.enter(now)
+	if !ok && r.route.limiter.Load() != a.limiter { // the limit has ended
+		return s.serve(w, r, now, next)
+	}
 	if !ok {
 		s.refuse(w)
 		return false
 	}
-	defer v.leave()
-	next.ServeHTTP(w, c.request)
+	defer a.release()
+	next.ServeHTTP(w, r.Request)
 
 	end := s.now()
-	looked := s.cpu.look(&c)
-	wasted = c.gone(end)
-	if looked {
-		s.cpu.saw(c, wasted)
+	sampled := s.cpu.checkClient(&r)
+	wasted = r.abandoned(end)
+	if sampled {
+		s.cpu.observe(r, wasted)
 	}
 	if wasted {
 		s.wasted.Add(1)
 	}
-	// Waste is put down to whichever took longer, the handler or the wait for it.
+	// Waste is charged to whichever took longer, the handler or the wait for it.
 	if !wasted {
-		v.record(c, end-now, false)
-	} else if end-now >= now-c.arrived {
-		v.record(c, end-c.arrived, true)
+		a.record(r, end-now, false)
+	} else if end-now >= now-r.arrived {
+		a.record(r, end-r.arrived, true)
 	}
-	s.stir(end)
+	s.markActive(end)
 	return wasted
 }
 
-// queue is serve after a wait for the processor.
-func (s *Shedder) queue(w http.ResponseWriter, c caller, next http.Handler) {
-	if c.route.refuses() {
+// queueAndServe calls serve after a wait in the queue for the processors.
+func (s *Shedder) queueAndServe(w http.ResponseWriter, r request, next http.Handler) {
+	if r.route.refuses() {
 		s.refuse(w)
 		return
 	}
-	v, ok := s.cpu.lane.enter(c.arrived)
+	a, ok := s.cpu.group.admit(r.arrived)
 	if !ok {
 		s.refuse(w)
 		return
 	}
-	s.cpu.turnstile.pass(c.request.Context())
-	v.leave()
-	c.ask()
+	s.cpu.gate.pass(r.Context())
+	a.release()
+	s.cpu.lastConcurrency.Store(a.concurrency)
+	r.checkSocket()
 
 	now := s.now()
-	wait := now - c.arrived
+	wait := now - r.arrived
 	switch {
-	case c.gone(now):
-		s.wasted.Add(1)
-		v.record(c, wait, true)
-		httpapi.Refuse(w, httpapi.Expired)
-	case v.lane.overdue(wait):
+	case r.abandoned(now):
+		a.record(r, wait, true)
+		s.expire(w)
+	case a.group.overdue(wait):
 		s.refuse(w)
 	default:
-		if wasted := s.serve(w, c, now, next); !wasted || s.now()-now < wait {
-			v.record(c, wait, wasted)
+		wasted := s.serve(w, r, now, next)
+		if !wasted || s.now()-now < wait {
+			a.record(r, wait, wasted)
 		}
 	}
 }
@@ -184,73 +190,81 @@ func (s *Shedder) refuse(w http.ResponseWriter) {
 	httpapi.Refuse(w, httpapi.Overloaded)
 }
 
+// expire answers a request whose client gave up before its handler started.
+func (s *Shedder) expire(w http.ResponseWriter) {
+	s.wasted.Add(1)
+	httpapi.Refuse(w, httpapi.Expired)
+}
+
 func (s *Shedder) now() time.Duration { return time.Since(s.epoch) }
 
-// stir keeps the clock going: it wakes it from rest, and stands in for a timer
-// that is itself stuck in the scheduler's queue.
-func (s *Shedder) stir(now time.Duration) {
-	if !s.stirred.Load() {
-		s.stirred.Store(true)
+// markActive restarts the timer if it is stopped or overdue. It is overdue when
+// it is itself waiting for a processor.
+func (s *Shedder) markActive(now time.Duration) {
+	if !s.active.Load() {
+		s.active.Store(true)
 	}
-	if due := time.Duration(s.due.Load()); due == resting || now > due+tickEvery {
+	if due := time.Duration(s.nextTick.Load()); due == timerStopped || now > due+tickInterval {
 		s.tick()
 	}
 }
 
-// tick makes every decision, so that a request has only to count itself.
+// tick makes every decision, so that a request only has to record its outcome.
 func (s *Shedder) tick() {
-	for _, c := range s.review() {
+	for _, c := range s.update() {
 		if c.limit > 0 {
-			s.log.Warn("overloaded: shedding load", "route", c.route, "limit", c.limit, "patience", c.patience.Round(time.Millisecond))
+			s.log.Warn("overloaded: shedding load", "route", c.route, "limit", c.limit, "timeout", c.timeout.Round(time.Millisecond))
 		} else {
 			s.log.Info("no longer shedding load", "route", c.route, "reason", c.reason)
 		}
 	}
 }
 
-func (s *Shedder) review() (changes []change) {
+func (s *Shedder) update() (changes []change) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now, due := s.now(), time.Duration(s.due.Load())
+	now, due := s.now(), time.Duration(s.nextTick.Load())
 	if now < due {
 		return nil
 	}
-	if late := now - due; due != resting && late >= stalledAfter {
-		s.grace = now + min(late, maxGrace)
+	if late := now - due; due != timerStopped && late >= minPause {
+		s.graceUntil = now + min(late, maxGrace)
 	}
-	if s.stirred.Swap(false) {
-		s.lastStir = now
+	wasActive := s.active.Swap(false)
+	if wasActive {
+		s.lastActive = now
 	}
 
-	given, limited := circumstances{stalled: now < s.grace}, false
-	if e := s.cpu.lane.episode.Load(); e != nil {
-		// A handler that is preempted goes on waiting after the turnstile.
-		given.starved = 4 * e.patience
+	process, limited := processState{resumed: now < s.graceUntil}, false
+	if l := s.cpu.group.limiter.Load(); l != nil {
+		// A handler that is preempted waits for a processor again after the gate.
+		process.maxCPUWait = 4 * l.timeout
 	}
-	for l := range s.lanes {
-		if c, changed := l.review(now, given); changed {
+	for g := range s.groups {
+		c, changed := g.update(now, process)
+		if changed {
 			changes = append(changes, c)
 		}
-		limited = limited || l.episode.Load() != nil
+		limited = limited || g.limiter.Load() != nil
 	}
 	s.routes.sweep(now)
-	s.cpu.review(now, s.now)
+	s.cpu.update(now, s.now)
 
-	if limited || s.cpu.queueing.Load() || now-s.lastStir < restAfter {
-		s.due.Store(int64(now + tickEvery))
-		s.timer.Reset(tickEvery)
+	if limited || s.cpu.queueing.Load() || now-s.lastActive < idleAfter {
+		s.nextTick.Store(int64(now + tickInterval))
+		s.timer.Reset(tickInterval)
 	} else {
-		s.due.Store(resting)
+		s.nextTick.Store(timerStopped)
 	}
 	return changes
 }
 
-func (s *Shedder) lanes(yield func(*lane) bool) {
-	if !yield(&s.cpu.lane) || !yield(&s.routes.others) {
+func (s *Shedder) groups(yield func(*group) bool) {
+	if !yield(&s.cpu.group) || !yield(&s.routes.others) {
 		return
 	}
-	for _, l := range *s.routes.known.Load() {
-		if !yield(l) {
+	for _, g := range *s.routes.known.Load() {
+		if !yield(g) {
 			return
 		}
 	}
@@ -259,14 +273,14 @@ func (s *Shedder) lanes(yield func(*lane) bool) {
 // Stats is a snapshot of a [Shedder].
 type Stats struct {
 	// Refused counts the requests that were refused as overloaded, and Wasted
-	// those that were let in and whose callers gave up, since the start.
+	// those that were admitted and whose clients gave up, since the start.
 	Refused, Wasted uint64
 	// Limits lists what is being shed now, sorted by route. It is empty on a
 	// healthy server.
 	Limits []Limit
 }
 
-// A Limit is how many requests a route may have in hand at once.
+// A Limit is how many requests a route may have in flight at once.
 type Limit struct {
 	// Route is a method and a path with * for its identifiers; or "cpu" for the
 	// wait for a processor; or "other" for the routes beyond the first 128.
@@ -277,9 +291,9 @@ type Limit struct {
 // Stats returns the counts so far, and the limits in force.
 func (s *Shedder) Stats() Stats {
 	stats := Stats{Refused: s.refused.Load(), Wasted: s.wasted.Load()}
-	for l := range s.lanes {
-		if e := l.episode.Load(); e != nil {
-			stats.Limits = append(stats.Limits, Limit{l.name, int(e.limit.Load()), int(l.inFlight.Load())})
+	for g := range s.groups {
+		if l := g.limiter.Load(); l != nil && !l.onTrial() {
+			stats.Limits = append(stats.Limits, Limit{g.name, int(l.limit.Load()), int(g.inFlight.Load())})
 		}
 	}
 	slices.SortFunc(stats.Limits, func(a, b Limit) int { return cmp.Compare(a.Route, b.Route) })

@@ -63,7 +63,7 @@ func BenchmarkHealthyRequest(b *testing.B) {
 func TestAPanicGivesUpItsPlace(t *testing.T) {
 	simulate(t, func(w *world) {
 		p := newPool(4, 20*ms)
-		f := w.flow(&flow{path: "/orders", work: p.work, patience: 500 * ms}).open(600, 0, 5*second)
+		f := w.flow(&flow{path: "/orders", work: p.work, timeout: 500 * ms}).open(600, 0, 5*second)
 		broken := w.shedder.Wrap(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 		for at := 2 * second; at < 4*second; at += ms {
 			w.sleepUntil(at)
