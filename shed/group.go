@@ -184,7 +184,7 @@ func (g *group) detect(now time.Duration, inFlight int64, process processState) 
 	if !certain {
 		var found bool
 		b, found = g.profile.findQueue(timeout, w.maxAbandoned)
-		if !found {
+		if !found || w.bypassed() {
 			return nil
 		}
 	}

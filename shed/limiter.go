@@ -171,20 +171,22 @@ func (l *limiter) adjust(now, target time.Duration, exceeded bool) (reason strin
 		switch typical := w.answered.weightedMean(); {
 		case typical > l.timeout/8 && typical <= max(l.timeout/3*2, target):
 			l.endTrial()
+			l.latencyBeforeCut = 0
 		case typical <= l.timeout/8 && !exceeded:
 			return loadFell
 		}
 	}
 	if !wasting && latency <= target*5/4 {
-		l.latencyBeforeCut, l.failedCuts = 0, 0
+		l.latencyBeforeCut = 0
 		if latency < target && exceeded {
 			l.setLimit(min(max(w.concurrency()*float64(target)/float64(latency), limit), 2*limit))
 		}
 		return ""
 	}
 
+	// On trial every slow window counts as a failure, so that the trial is short.
 	l.failedCuts++
-	if l.latencyBeforeCut == 0 || latency < l.latencyBeforeCut*9/10 {
+	if !l.onTrial() && (l.latencyBeforeCut == 0 || latency < l.latencyBeforeCut*9/10) {
 		l.failedCuts, l.limitBeforeCuts = 0, limit
 	}
 	stalled := w.answered.count == 0 && !l.onTrial()

@@ -14,7 +14,7 @@ const (
 	// Each band of a queue's profile has at least this many samples.
 	minBandSamples = 3
 	// At least this share of the pairs from two neighboring bands is in order.
-	minOrdered = 0.85
+	minOrdered = 0.92
 )
 
 // A sample is the outcome of one request.
@@ -58,13 +58,9 @@ type bottleneck struct {
 // those that ran out of time found the most. When requests wait independently, as
 // streams and long polls do, these three bands are mixed. A sudden slowdown
 // separates two of them, but not all three.
-//
-// A queue that many requests bypass does not count: a limit would refuse more of
-// those than it would save of the others.
 func (p *profile) findQueue(timeout time.Duration, upTo int32) (bottleneck, bool) {
 	var fast, slow, late band
 	var unloaded durations
-	bypassed := 0 // fast responses at concurrencies where others ran out of time
 	for _, s := range p[:slot(upTo)+1] {
 		switch {
 		case s.concurrency == 0: // an empty slot
@@ -76,17 +72,11 @@ func (p *profile) findQueue(timeout time.Duration, upTo int32) (bottleneck, bool
 		case s.duration > timeout/8: // quicker ones may have bypassed the queue
 			fast.add(s, 0)
 		}
-		if s.concurrency == 0 || s.abandoned {
-			continue
-		}
-		if unloaded.count < minBandSamples {
+		if s.concurrency > 0 && !s.abandoned && unloaded.count < minBandSamples {
 			unloaded.add(s.duration)
 		}
-		if late.count > 0 && s.duration <= timeout/2 {
-			bypassed++
-		}
 	}
-	if !slow.follows(fast) || !late.follows(slow) || bypassed > late.count/2 {
+	if !slow.follows(fast) || !late.follows(slow) {
 		return bottleneck{}, false
 	}
 	// Little's law gives the capacity. The slope between the bands is the better

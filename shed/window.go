@@ -32,6 +32,12 @@ func (w *window) timeout() time.Duration { return w.abandoned.weightedMean() }
 // response takes. A client that leaves much sooner is no evidence of overload.
 func (w *window) timedOut() bool { return w.timeout() >= w.answered.mean()/5*4 }
 
+// bypassed reports whether many requests were answered quickly while the others
+// timed out. A limit would refuse more of the former than it would save of the latter.
+func (w *window) bypassed() bool {
+	return w.answered.count > w.abandoned.count/4 && w.answered.mean() < w.timeout()/2
+}
+
 // durations accumulates the means of some durations.
 type durations struct {
 	count            int

@@ -28,7 +28,7 @@ func BenchmarkOverloadedFleet(b *testing.B) {
 				took := c.closedLoop(poolSize, time.Second)
 				capacity := instances * float64(c.good.Load()) / took.Seconds()
 
-				c = newCaller(b, gateway(b, shed, servers)+"/orders/small-pool", style{header: true, body: true}, patience)
+				c = newCaller(b, gateway(b, shed, servers)+"/orders/small-pool", style{header: true, body: true}, timeout)
 				c.openLoop(3*capacity, settling)
 				early := c.good.Load()
 				c.openLoop(3*capacity, measured)

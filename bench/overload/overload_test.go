@@ -34,14 +34,14 @@ import (
 )
 
 const (
-	patience = 500 * time.Millisecond
+	timeout = 500 * time.Millisecond
 	settling = 3 * time.Second
 	measured = 5 * time.Second
 	slice    = 250 * time.Millisecond
 	after    = 2 * time.Second
 )
 
-// A style is how callers show that their patience has an end.
+// A style is how clients show that they have a timeout.
 type style struct {
 	name         string
 	header, body bool
@@ -74,7 +74,7 @@ func overload(b *testing.B, route string, style style, shed bool) {
 
 	// A second process, so that the overload meets a cold start.
 	s := start(b, shed)
-	c = newCaller(b, s.url+"/"+route, style, patience)
+	c = newCaller(b, s.url+"/"+route, style, timeout)
 	phase := func(length time.Duration) (good, room float64) {
 		answered := c.good.Load()
 		for range length / slice {
@@ -131,7 +131,7 @@ func BenchmarkHealthy(b *testing.B) {
 type caller struct {
 	url       string
 	style     style
-	patience  time.Duration
+	timeout  time.Duration
 	transport *http.Transport
 
 	calls         sync.WaitGroup
@@ -139,8 +139,8 @@ type caller struct {
 	lastFailure   atomic.Int64 // when that call began, in Unix milliseconds
 }
 
-func newCaller(b *testing.B, url string, style style, patience time.Duration) *caller {
-	c := &caller{url: url, style: style, patience: patience, transport: &http.Transport{MaxIdleConnsPerHost: 2000}}
+func newCaller(b *testing.B, url string, style style, timeout time.Duration) *caller {
+	c := &caller{url: url, style: style, timeout: timeout, transport: &http.Transport{MaxIdleConnsPerHost: 2000}}
 	b.Cleanup(c.transport.CloseIdleConnections)
 	return c
 }
@@ -162,7 +162,7 @@ func (c *caller) call() {
 }
 
 func (c *caller) send() (status int, err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), c.patience)
+	ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
 	defer cancel()
 	method, body := http.MethodGet, io.Reader(nil)
 	if c.style.body {

@@ -19,7 +19,7 @@ func BenchmarkHealthyAcrossAPause(b *testing.B) {
 				took := c.closedLoop(poolSize, time.Second)
 				rate := float64(c.good.Load()) / took.Seconds() / 3
 
-				c = newCaller(b, c.url, styles[0], patience)
+				c = newCaller(b, c.url, styles[0], timeout)
 				c.openLoop(rate, time.Second)
 				for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGCONT} {
 					if err := syscall.Kill(s.pid, signal); err != nil {
