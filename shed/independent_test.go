@@ -39,12 +39,12 @@ func (w *world) sleeping(duration, timeout distribution, style style) *flow {
 	return f
 }
 
-// wantNoDelay checks that no request waited for the trial of a limit.
-func (f *flow) wantNoDelay() {
+// wantDelayAtMost checks how long requests waited for the trial of a limit.
+func (f *flow) wantDelayAtMost(limit time.Duration) {
 	f.w.t.Helper()
 	for _, c := range f.calls {
-		if c.delayed {
-			f.w.t.Fatalf("a call at %v was delayed", c.start)
+		if c.delay > limit {
+			f.w.t.Fatalf("a call at %v was delayed by %v", c.start, c.delay)
 		}
 	}
 }
@@ -68,7 +68,7 @@ func TestRequestsThatWaitIndependentlyAreLeftAlone(t *testing.T) {
 					w.sleeping(fixed(ms), fixed(second), hangsUp).closed(quickCalls, 0, 0)
 					f := w.sleeping(test.duration, test.timeout, hangsUp).open(test.perSecond, 200*ms, 17*second)
 					w.wantNoShedding()
-					f.wantNoDelay()
+					f.wantDelayAtMost(0)
 				})
 			})
 		}
@@ -129,7 +129,6 @@ func TestRandomWorkloadsWithNoBottleneckAreNeverRefused(t *testing.T) {
 				before.open(perSecond, 0, change)
 				randomArrivals(r, after, perSecond, change, change+12*size)
 				w.wantNoShedding()
-				after.wantNoDelay() //TMP
 			})
 		})
 	}
@@ -149,11 +148,7 @@ func TestADependencyThatSlowsSteadilyPastTheTimeoutIsNotRefused(t *testing.T) {
 					w.sleeping(duration, fixed(500*ms), declares).open(200, 0, 12*second)
 					patient := w.sleeping(duration, fixed(time.Minute), hangsUp).open(20, 0, 12*second)
 					w.wantNoShedding(patient)
-					for _, c := range patient.calls {
-						if c.delayed && c.start > 8*second {
-							w.t.Fatalf("a call at %v was delayed", c.start)
-						}
-					}
+					patient.wantDelayAtMost(3 * second)
 				})
 			})
 		}

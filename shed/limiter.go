@@ -169,10 +169,12 @@ func (l *limiter) adjust(now, target time.Duration, exceeded bool) (reason strin
 		// A shorter queue is still a queue. Responses that are very quick show
 		// only that the slow ones have yet to finish, or that the trouble is over.
 		switch typical := w.answered.weightedMean(); {
-		case typical > l.timeout/8 && typical <= max(l.timeout/3*2, target):
+		case typical > max(l.timeout/3*2, target):
+			latency = max(typical, 2*target) // a slow window, however many quick responses it has
+		case typical > l.timeout/8:
 			l.endTrial()
 			l.latencyBeforeCut = 0
-		case typical <= l.timeout/8 && !exceeded:
+		case !exceeded:
 			return loadFell
 		}
 	}

@@ -125,7 +125,7 @@ type flow struct {
 type call struct {
 	start, end    time.Duration
 	good, refused bool
-	delayed       bool // its handler did not start at once
+	delay         time.Duration // before its handler started
 }
 
 func (w *world) flow(f *flow) *flow {
@@ -199,7 +199,7 @@ func (f *flow) call() {
 		}
 	})
 	var handler http.Handler = http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
-		c.delayed = w.now() > c.start
+		c.delay = w.now() - c.start
 		f.work(r.Context(), rw)
 		w.awaitThaw()
 	})

@@ -1,6 +1,7 @@
 package shed
 
 import (
+	"math"
 	"math/bits"
 	"time"
 )
@@ -13,8 +14,9 @@ const (
 
 	// Each band of a queue's profile has at least this many samples.
 	minBandSamples = 3
-	// At least this share of the pairs from two neighboring bands is in order.
-	minOrdered = 0.92
+	// The share of pairs from two neighboring bands that must be in order, for
+	// large bands and for small ones.
+	minOrderedLarge, minOrderedSmall = 0.8, 0.95
 )
 
 // A sample is the outcome of one request.
@@ -102,6 +104,13 @@ func (b *band) add(s sample, faster int) {
 func (b *band) concurrency() float64 { return float64(b.concurrencies) / float64(b.count) }
 
 // follows reports whether b lies at higher concurrencies than the next faster band.
+// It is the Mann-Whitney U test: by chance half of the pairs would be in order, and
+// the share must exceed that by three standard deviations.
 func (b *band) follows(faster band) bool {
-	return min(b.count, faster.count) >= minBandSamples && float64(b.ordered) >= minOrdered*float64(b.count*faster.count)
+	if min(b.count, faster.count) < minBandSamples {
+		return false
+	}
+	pairs := float64(b.count * faster.count)
+	deviation := math.Sqrt(float64(b.count+faster.count+1) / 12 / pairs)
+	return float64(b.ordered)/pairs >= min(max(0.5+3*deviation, minOrderedLarge), minOrderedSmall)
 }
