@@ -49,9 +49,6 @@ func flood(t *testing.T, i instance) <-chan http.Header {
 			}
 		}
 	}
-	for range 5 {
-		call()
-	}
 	var calls sync.WaitGroup
 	calls.Go(func() {
 		ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
@@ -98,4 +95,47 @@ func TestSheddingCanBeTurnedOff(t *testing.T) {
 	if strings.Contains(i.log.String(), "virga.shed") {
 		t.Error("the key was reported as having no effect")
 	}
+}
+
+func TestStreamsThatViewersCloseAreNotShed(t *testing.T) {
+	t.Parallel()
+	mux := http.NewServeMux()
+	mux.HandleFunc("/events", func(w http.ResponseWriter, r *http.Request) {
+		length, _ := time.ParseDuration(r.URL.RawQuery)
+		_ = http.NewResponseController(w).Flush()
+		select {
+		case <-time.After(length):
+		case <-r.Context().Done():
+		}
+	})
+	i := launch(t, ledger(mux))
+	for range 6 {
+		i.expect(t, "GET /events?0s", http.StatusOK, "")
+	}
+
+	transport := &http.Transport{}
+	defer transport.CloseIdleConnections()
+	var viewers sync.WaitGroup
+	arrivals := time.NewTicker(10 * time.Millisecond)
+	defer arrivals.Stop()
+	for n := range 200 {
+		<-arrivals.C
+		viewers.Go(func() {
+			req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+i.Addr()+"/events?400ms", nil)
+			resp, err := transport.RoundTrip(req)
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			defer resp.Body.Close()
+			if resp.StatusCode != http.StatusOK {
+				t.Errorf("stream %d got %s", n, resp.Status)
+			}
+			if n%3 > 0 { // this viewer leaves just before the end
+				defer time.AfterFunc(360*time.Millisecond, func() { _ = resp.Body.Close() }).Stop()
+			}
+			_, _ = io.Copy(io.Discard, resp.Body)
+		})
+	}
+	viewers.Wait()
 }
