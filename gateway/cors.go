@@ -59,11 +59,23 @@ func upperAll(words []string) []string {
 // read it, and reports whether that has answered the request.
 func (x *Exchange) applyCORS() (answered bool) {
 	x.table.cors.HandlerFunc(x.w, x.Request)
-	if x.Request.Method == http.MethodOptions && x.Request.Header.Get("Access-Control-Request-Method") != "" {
+	if isPreflight(x.Request) {
 		x.result.Status = http.StatusNoContent
 		return true
 	}
 	return false
+}
+
+func isPreflight(r *http.Request) bool {
+	return r.Method == http.MethodOptions && r.Header.Get("Access-Control-Request-Method") != ""
+}
+
+// AddCORSHeaders adds the gateway's CORS headers to an error that is answered in
+// front of it, such as a load shedder's refusal.
+func (g *Gateway) AddCORSHeaders(w http.ResponseWriter, r *http.Request) {
+	if policy := g.table.Load().cors; policy != nil && !isPreflight(r) {
+		policy.HandlerFunc(w, r)
+	}
 }
 
 // dropCORS removes a backend's CORS headers. Browsers refuse a doubled one, and

@@ -10,7 +10,8 @@ import (
 
 // limitBodies answers 413 to a request whose stated length is over its limit. A
 // body of unknown length fails with [http.MaxBytesError] when it passes the limit.
-func limitBodies(next http.Handler, limits springkeys.BodyLimits) http.Handler {
+func (s *Service) limitBodies(next http.Handler) http.Handler {
+	limits := s.server.MaxBodyBytes
 	if limits == (springkeys.BodyLimits{}) {
 		return next
 	}
@@ -26,6 +27,7 @@ func limitBodies(next http.Handler, limits springkeys.BodyLimits) http.Handler {
 			limit = limits.Any
 		}
 		if limit > 0 && r.ContentLength > limit {
+			s.beforeRefusal(w, r)
 			http.Error(w, fmt.Sprintf("the request body is larger than %d bytes", limit), http.StatusRequestEntityTooLarge)
 			return
 		}

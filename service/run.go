@@ -50,6 +50,8 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 		return err
 	}
 
+	s.cors, _ = handler.(corsHandler)
+
 	var running sync.WaitGroup
 	defer running.Wait()
 	failed := make(chan error, 2)
@@ -59,7 +61,7 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 		running.Go(func() { failed <- server.Serve(ln) })
 		return server
 	}
-	server := serve(s.listener, limitBodies(s.route(handler), s.server.MaxBodyBytes))
+	server := serve(s.listener, s.limitBodies(s.route(handler)))
 	if s.managementListener != nil {
 		defer serve(s.managementListener, s.management).Close()
 		s.log.Info("management listening", "address", s.managementListener.Addr().String())

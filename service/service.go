@@ -52,6 +52,7 @@ type Service struct {
 	management         *http.ServeMux
 	traffic            traffic
 	shedder            *shed.Shedder
+	cors               corsHandler // nil unless the service's handler is one
 
 	self         registry.Instance // as it listens, before a registry's keys
 	hostReason   string
@@ -98,7 +99,7 @@ func (a App) New(ctx context.Context, opts ...Option) (*Service, error) {
 	s.life, s.end = context.WithCancel(context.WithoutCancel(ctx))
 	s.serving, s.stopServing = context.WithCancel(s.life)
 	s.checks = newChecks(s.log)
-	s.shedder = shed.New(shed.Options{Logger: s.log})
+	s.shedder = shed.New(shed.Options{Logger: s.log, BeforeRefusal: s.beforeRefusal})
 
 	for _, step := range []func(context.Context) error{
 		s.loadConfig, s.listen, s.deriveSettings, s.openObserver, s.openRegistry, s.openClient, s.openBus, s.watchParts,

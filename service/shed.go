@@ -15,3 +15,15 @@ func (s *Service) shedding(next http.Handler) http.Handler {
 		}
 	})
 }
+
+// A corsHandler is a handler, such as a gateway, that has a CORS policy.
+type corsHandler interface {
+	AddCORSHeaders(http.ResponseWriter, *http.Request)
+}
+
+// beforeRefusal lets a web page read a refusal that the handler never sees.
+func (s *Service) beforeRefusal(w http.ResponseWriter, r *http.Request) {
+	if s.cors != nil {
+		s.cors.AddCORSHeaders(w, r)
+	}
+}

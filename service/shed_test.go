@@ -9,8 +9,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/virga/virga/gateway"
+	"github.com/virga/virga/gateway/zuul"
 	"github.com/virga/virga/httpapi"
 	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/service"
 )
 
 // oneAtATime serves /work at 50 calls a second.
@@ -36,6 +39,7 @@ func flood(t *testing.T, i instance) <-chan http.Header {
 	call := func() {
 		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+i.Addr()+"/work", nil)
 		httpapi.SetTimeout(req.Header, time.Second)
+		req.Header.Set("Origin", "https://shop.example")
 		resp, err := transport.RoundTrip(req)
 		if err != nil {
 			return
@@ -81,6 +85,23 @@ func TestAnOverloadedServiceShedsLoadButStaysManageable(t *testing.T) {
 	i.expect(t, "GET /health", http.StatusOK, "UP")
 	if _, metrics := send(t, http.MethodGet, "http://"+i.Addr()+"/actuator/prometheus", ""); !strings.Contains(metrics, "\nvirga_shed_refused_requests_total") {
 		t.Error("the metrics do not count refusals")
+	}
+}
+
+func TestAPageCanReadAGatewaysRefusal(t *testing.T) {
+	t.Parallel()
+	app := zuul.App(func(_ *service.Service, opts *gateway.Options) error {
+		opts.Local = oneAtATime()
+		return nil
+	})
+	i := launch(t, app, "--zuul.routes.all.path=/**", "--zuul.routes.all.url=forward:/", "--virga.gateway.cors.allowed-origins=https://shop.example")
+	select {
+	case h := <-flood(t, i):
+		if h.Get("Access-Control-Allow-Origin") != "https://shop.example" {
+			t.Errorf("the refusal has the headers %v", h)
+		}
+	case <-time.After(testkit.Patience):
+		t.Fatal("nothing was refused")
 	}
 }
 

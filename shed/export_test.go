@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 	"time"
+
+	"github.com/virga/virga/internal/pathshape"
 )
 
 // A Model stands for Go's scheduler.
@@ -36,4 +38,6 @@ func (s *Shedder) Queueing() bool { return s.cpu.queueing.Load() }
 func (s *Shedder) Routes() int { return len(*s.routes.known.Load()) }
 
 // RouteName returns the name of r's route.
-func RouteName(r *http.Request) string { return string(routeName(make([]byte, 0, maxNameBytes), r)) }
+func RouteName(r *http.Request) string {
+	return string(pathshape.Append(make([]byte, 0, pathshape.MaxBytes), r.Method, r.URL.Path))
+}

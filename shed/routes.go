@@ -4,15 +4,15 @@ import (
 	"hash/maphash"
 	"maps"
 	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/virga/virga/internal/pathshape"
 )
 
 const (
-	maxRoutes    = 128
-	maxNameBytes = 128
+	maxRoutes = 128
 	// A route that has been idle for this long gives up its place.
 	forgetAfter = time.Minute
 )
@@ -34,8 +34,8 @@ func (t *routes) init() {
 }
 
 func (t *routes) find(r *http.Request) *group {
-	var space [maxNameBytes]byte
-	name := routeName(space[:0], r)
+	var space [pathshape.MaxBytes]byte
+	name := pathshape.Append(space[:0], r.Method, r.URL.Path) // the router runs only after the decision
 	key := maphash.Bytes(t.seed, name)
 	known := *t.known.Load()
 	if g := known[key]; g != nil {
@@ -78,39 +78,4 @@ func (t *routes) sweep(now time.Duration) {
 			return
 		}
 	}
-}
-
-// routeName fills buf, as far as its capacity, with the method and the path, in
-// which * stands for each identifier. The router would know better, but it runs
-// after the decision, and may be any router.
-func routeName(buf []byte, r *http.Request) []byte {
-	add := func(s string) { buf = append(buf, s[:min(len(s), cap(buf)-len(buf))]...) }
-	add(r.Method)
-	add(" ")
-	for path := r.URL.Path; path != "" && len(buf) < cap(buf); {
-		segment, rest, more := strings.Cut(path, "/")
-		if isIdentifier(segment) {
-			segment = "*"
-		}
-		add(segment)
-		if more {
-			add("/")
-		}
-		path = rest
-	}
-	return buf
-}
-
-// isIdentifier accepts 7, A-1024 and a UUID, but not v2 or shop-01.
-func isIdentifier(segment string) bool {
-	digits := 0
-	for i := range len(segment) {
-		if c := segment[i]; '0' <= c && c <= '9' {
-			digits++
-			if i == 0 || digits == 3 {
-				return true
-			}
-		}
-	}
-	return false
 }

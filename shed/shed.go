@@ -42,15 +42,18 @@ const (
 type Options struct {
 	// Logger is told when shedding starts and stops. Nil is silent.
 	Logger *slog.Logger
+	// BeforeRefusal, if set, may add headers to a refusal, such as those of CORS.
+	BeforeRefusal func(http.ResponseWriter, *http.Request)
 }
 
 // A Shedder watches the requests of one server. It is safe for concurrent use,
 // and needs no closing: its only timer stops a second after the last request.
 type Shedder struct {
-	log    *slog.Logger
-	epoch  time.Time
-	routes routes
-	cpu    cpu
+	log           *slog.Logger
+	beforeRefusal func(http.ResponseWriter, *http.Request)
+	epoch         time.Time
+	routes        routes
+	cpu           cpu
 
 	refused, wasted atomic.Uint64
 
@@ -64,7 +67,7 @@ type Shedder struct {
 
 // New returns a Shedder that refuses nothing yet.
 func New(opts Options) *Shedder {
-	s := &Shedder{log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), epoch: time.Now()}
+	s := &Shedder{log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), beforeRefusal: opts.BeforeRefusal, epoch: time.Now()}
 	s.timer = time.AfterFunc(time.Hour, s.tick)
 	s.timer.Stop()
 	s.routes.init()
@@ -127,7 +130,7 @@ func (s *Shedder) serve(w http.ResponseWriter, r request, now time.Duration, nex
 		return s.serve(w, r, now, next)
 	}
 	if !ok {
-		s.refuse(w)
+		s.refuse(w, r)
 		return false
 	}
 	defer a.release()
@@ -155,12 +158,12 @@ func (s *Shedder) serve(w http.ResponseWriter, r request, now time.Duration, nex
 // queueAndServe calls serve after a wait in the queue for the processors.
 func (s *Shedder) queueAndServe(w http.ResponseWriter, r request, next http.Handler) {
 	if r.route.refuses() {
-		s.refuse(w)
+		s.refuse(w, r)
 		return
 	}
 	a, ok := s.cpu.group.admit(r.arrived)
 	if !ok {
-		s.refuse(w)
+		s.refuse(w, r)
 		return
 	}
 	s.cpu.gate.pass(r.Context())
@@ -175,7 +178,7 @@ func (s *Shedder) queueAndServe(w http.ResponseWriter, r request, next http.Hand
 		a.record(r, wait, true)
 		s.expire(w)
 	case a.group.overdue(wait):
-		s.refuse(w)
+		s.refuse(w, r)
 	default:
 		wasted := s.serve(w, r, now, next)
 		if !wasted || s.now()-now < wait {
@@ -184,7 +187,10 @@ func (s *Shedder) queueAndServe(w http.ResponseWriter, r request, next http.Hand
 	}
 }
 
-func (s *Shedder) refuse(w http.ResponseWriter) {
+func (s *Shedder) refuse(w http.ResponseWriter, r request) {
+	if s.beforeRefusal != nil {
+		s.beforeRefusal(w, r.Request)
+	}
 	s.refused.Add(1)
 	w.Header().Set("Retry-After", "1")
 	httpapi.Refuse(w, httpapi.Overloaded)
