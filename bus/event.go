@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/virga/virga/internal/ant"
+	"github.com/virga/virga/internal/spring/ant"
 )
 
 const (

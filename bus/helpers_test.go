@@ -13,7 +13,7 @@ import (
 
 	"github.com/virga/virga/bus"
 	"github.com/virga/virga/bus/server"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }

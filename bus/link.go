@@ -12,7 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/virga/virga/internal/pace"
+	"github.com/virga/virga/internal/timing"
 )
 
 const (
@@ -111,7 +111,7 @@ func (b *Bus) redialLoop(s Settings) {
 		if time.Since(since) > longestRedial {
 			wait = reconnectWait
 		}
-		if !pace.Sleep(b.ctx, wait-rand.N(wait/4)) {
+		if !timing.Sleep(b.ctx, wait-rand.N(wait/4)) {
 			return
 		}
 		conn, err := b.dial(s)

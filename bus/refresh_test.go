@@ -16,7 +16,7 @@ import (
 
 	"github.com/virga/virga/bus"
 	"github.com/virga/virga/bus/server"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func (o *origin) fleet(t testing.TB, url string, n int) (fleet []*replica) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/virga/virga/bus"
 	"github.com/virga/virga/bus/server"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 // selfSigned writes a file that serves as certificate, key and authority.

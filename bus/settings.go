@@ -13,7 +13,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/virga/virga/internal/tlsfiles"
+	"github.com/virga/virga/internal/transport/tlsfiles"
 )
 
 // DefaultSubject is the subject of a bus whose settings name none.

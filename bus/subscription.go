@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/virga/virga/internal/pace"
+	"github.com/virga/virga/internal/timing"
 )
 
 // callbackLag is time for nats.go to call the error handler with an error that
@@ -78,7 +78,7 @@ func (b *Bus) subscribe(subject string, handle func(*nats.Msg) error) (stop func
 	// This refusal names no subject and is always the same value, so only the
 	// error handler can tell a new one from an old one.
 	if last := conn.LastError(); errors.Is(last, nats.ErrMaxSubscriptionsExceeded) {
-		if pace.Sleep(b.ctx, callbackLag); !errors.Is(before, last) || b.overLimit.Load() != overLimit {
+		if timing.Sleep(b.ctx, callbackLag); !errors.Is(before, last) || b.overLimit.Load() != overLimit {
 			err = fmt.Errorf("bus: subscribe to %s: %w", subject, last)
 		}
 	}

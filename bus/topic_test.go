@@ -9,7 +9,7 @@ import (
 
 	"github.com/virga/virga/bus"
 	"github.com/virga/virga/bus/server"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func subscribe[T any](t *testing.T, b *bus.Bus, kind string) (next func() T) {

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/http1"
-	"github.com/virga/virga/internal/lazyctx"
+	"github.com/virga/virga/internal/timing/lazyctx"
+	"github.com/virga/virga/internal/transport/http1"
 	"github.com/virga/virga/lb"
 )
 

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/virga/virga/internal/pathshape"
+	"github.com/virga/virga/internal/transport/pathshape"
 )
 
 // A budget keeps a service's retries and hedges in proportion to its calls, so

@@ -14,9 +14,9 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/virga/virga/internal/http1"
-	"github.com/virga/virga/internal/lazyctx"
-	"github.com/virga/virga/internal/socket"
+	"github.com/virga/virga/internal/timing/lazyctx"
+	"github.com/virga/virga/internal/transport/http1"
+	"github.com/virga/virga/internal/transport/socket"
 )
 
 var (

@@ -14,7 +14,7 @@ import (
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/resilience"
 )
 

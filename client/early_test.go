@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/client"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 // frozen returns the address of an instance whose kernel accepts connections and

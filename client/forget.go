@@ -3,7 +3,7 @@ package client
 import (
 	"time"
 
-	"github.com/virga/virga/internal/names"
+	"github.com/virga/virga/internal/spring/names"
 	"github.com/virga/virga/registry"
 )
 

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/virga/virga/internal/lazyctx"
+	"github.com/virga/virga/internal/timing/lazyctx"
 	"github.com/virga/virga/lb"
 )
 

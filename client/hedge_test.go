@@ -12,7 +12,7 @@ import (
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 var atOnce = &client.Hedge{Enabled: true, Delay: time.Millisecond}

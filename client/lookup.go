@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/virga/virga/internal/names"
+	"github.com/virga/virga/internal/spring/names"
 	"github.com/virga/virga/registry"
 )
 

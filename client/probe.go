@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"github.com/virga/virga/internal/pace"
+	"github.com/virga/virga/internal/timing"
 	"github.com/virga/virga/lb"
 )
 
@@ -41,7 +41,7 @@ func (p *prober) stopped(ctx context.Context, pick lb.Pick, secure bool) bool {
 		if pick.Silence() >= probeTime && !p.answers(pick.Addr(), secure) {
 			return pick.Silence() >= time.Since(start), nil
 		}
-		pace.Sleep(ctx, probeTime-time.Since(start))
+		timing.Sleep(ctx, probeTime-time.Since(start))
 		return false, nil
 	})
 	select {

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/virga/virga/internal/pathshape"
+	"github.com/virga/virga/internal/transport/pathshape"
 	"github.com/virga/virga/lb"
 )
 

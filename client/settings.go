@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/virga/virga/internal/names"
+	"github.com/virga/virga/internal/spring/names"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/registry/static"

@@ -4,7 +4,7 @@ import (
 	"crypto/tls"
 	"log/slog"
 
-	"github.com/virga/virga/internal/tlsfiles"
+	"github.com/virga/virga/internal/transport/tlsfiles"
 )
 
 // TLS says how connections to secure instances are made. Files hold PEM. When

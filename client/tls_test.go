@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/client"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 // writePEM saves a file as a Windows editor would.

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/virga/virga/internal/http1"
+	"github.com/virga/virga/internal/transport/http1"
 )
 
 // A transport carries single requests to instances, and owns the connections.

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/virga/virga/internal/socket"
+	"github.com/virga/virga/internal/transport/socket"
 )
 
 // directTransport makes plain HTTP/1.1 exchanges on the calling goroutine, where

@@ -15,8 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/virga/virga/internal/pace"
-	"github.com/virga/virga/internal/tlsfiles"
+	"github.com/virga/virga/internal/timing"
+	"github.com/virga/virga/internal/transport/tlsfiles"
 )
 
 // stdTransport is the transport on net/http.
@@ -57,7 +57,7 @@ func (t stdTransport) roundTrip(ctx context.Context, x *exchange) (*http.Respons
 	w.forbidReplay()
 	if x.streamed {
 		body := w.req.Body
-		w.transfer = pace.Transfer{Timeout: min(x.read, maxPieceTime), Buffered: maxBuffered}
+		w.transfer = timing.Transfer{Timeout: min(x.read, maxPieceTime), Buffered: maxBuffered}
 		w.req.Body, w.req.GetBody = watchedUpload{body, w}, w.refuseReplay
 		context.AfterFunc(ctx, func() { _ = body.Close() })
 	}
@@ -150,7 +150,7 @@ type watch struct {
 
 	// Of a streamed body:
 	uploaded int64
-	transfer pace.Transfer
+	transfer timing.Transfer
 }
 
 type stage uint8
@@ -304,7 +304,7 @@ type watchedUpload struct {
 }
 
 // The read limit starts when an instance that reads at the slowest rate allowed
-// would be through with the upload. That rate is one [pace.Piece] in each read limit,
+// would be through with the upload. That rate is one [timing.Piece] in each read limit,
 // or in each maxPieceTime.
 const (
 	maxPieceTime = 5 * time.Second

@@ -21,7 +21,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 // The tests of this file and of transport_reply_test.go hold both transports to

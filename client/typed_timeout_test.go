@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/virga/virga/client"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 // A stubborn value ignores the end of its call. Decoding one takes two receives

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/virga/virga/client"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/resilience"
 )
 

@@ -6,7 +6,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/virga/virga/internal/http1"
+	"github.com/virga/virga/internal/transport/http1"
 )
 
 // writeHead lays out the line and the headers of a request. It reports false for

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 var (

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 func TestOriginLine(t *testing.T) {

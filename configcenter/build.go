@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 // maxSpellings bounds the keys that differ only in case, dashes or underscores.

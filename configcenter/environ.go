@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/virga/virga/internal/names"
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/names"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 // variableSource, and then its name, is the source of a variable.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/virga/virga/internal/pace"
+	"github.com/virga/virga/internal/timing"
 )
 
 // A plan is the local sources, and what they say to ask of the remote ones. It
@@ -117,7 +117,7 @@ func (c *Config) fetchAtStart(ctx context.Context) error {
 		pause := server.retry.pause
 		for try := int64(1); c.fetched[0].err != nil && try < server.retry.attempts; try++ {
 			c.log.WarnContext(ctx, "config server is not ready; trying again", "error", c.fetched[0].err, "pause", pause)
-			if !pace.Sleep(ctx, pause) {
+			if !timing.Sleep(ctx, pause) {
 				break
 			}
 			c.fetchOne(ctx, c.plan, 0, &c.fetched[0])

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 // jsonVariable holds properties as one JSON object.

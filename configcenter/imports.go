@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 const (

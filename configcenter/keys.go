@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/virga/virga/internal/names"
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/names"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 // ActsOn reports whether key is one of those under spring.cloud.config. or

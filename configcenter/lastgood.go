@@ -16,7 +16,7 @@ import (
 	"github.com/google/renameio/v2/maybe"
 	"github.com/tidwall/gjson"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 // maxLastGood leaves room for the JSON around the largest configuration.

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/virga/virga/configcenter"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func TestLimitsCoverAllFilesTogether(t *testing.T) {

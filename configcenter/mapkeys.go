@@ -3,8 +3,8 @@ package configcenter
 import (
 	"slices"
 
-	"github.com/virga/virga/internal/names"
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/names"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 // A group is one entry of a map.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 // A Property is one key, its value and where they came from. Printing or

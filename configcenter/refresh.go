@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/virga/virga/internal/pace"
+	"github.com/virga/virga/internal/timing"
 )
 
 // The pause before a source that failed is tried again doubles between these.
@@ -242,7 +242,7 @@ func (c *Config) watchSource(ctx context.Context, source WatchedSource, i int) {
 			pause = min(max(2*pause, firstRetry), lastRetry)
 		}
 		c.work.Unlock()
-		if !pace.Sleep(ctx, jitter(pause)) {
+		if !timing.Sleep(ctx, jitter(pause)) {
 			return
 		}
 	}

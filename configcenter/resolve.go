@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/virga/virga/internal/cipher"
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/cipher"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 var errNoKey = errors.New("the value is encrypted, and encrypt.key is not set")

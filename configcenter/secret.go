@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 const mask = "******"

@@ -13,7 +13,7 @@ import (
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/configcenter/server"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func serve(t *testing.T, handler http.HandlerFunc) string {

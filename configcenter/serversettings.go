@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 // serverSettings is how to reach the config server.

@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 // A shape is what decoding needs to know of a type.

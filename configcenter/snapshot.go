@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/virga/virga/internal/names"
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/names"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 // A Snapshot is the whole configuration at one moment. It never changes and is

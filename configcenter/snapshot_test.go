@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/virga/virga/configcenter"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }

@@ -3,7 +3,7 @@ package configcenter
 import (
 	"context"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 // A Source is a remote store of configuration, such as Consul's KV store. The

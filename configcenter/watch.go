@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/virga/virga/internal/pace"
+	"github.com/virga/virga/internal/timing"
 )
 
 const (
@@ -78,7 +78,7 @@ func (s stamps) lost(now stamps) (absent, empty string) {
 }
 
 func (c *Config) watchFiles(ctx context.Context) {
-	for pace.Sleep(ctx, filePoll) {
+	for timing.Sleep(ctx, filePoll) {
 		if c.filesStale() {
 			c.reloadFiles(ctx)
 		}
@@ -119,7 +119,7 @@ func (c *Config) readFiles(ctx context.Context, explicit bool) {
 		}
 		// Whatever is written meanwhile ends the wait, and is read in its turn.
 		for ; rest > 0 && !files.stamps.stale(); rest -= settleTime {
-			if !pace.Sleep(ctx, settleTime) {
+			if !timing.Sleep(ctx, settleTime) {
 				return
 			}
 		}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/rs/cors"
 
-	"github.com/virga/virga/internal/ant"
-	"github.com/virga/virga/internal/names"
+	"github.com/virga/virga/internal/spring/ant"
+	"github.com/virga/virga/internal/spring/names"
 )
 
 // A config is Settings checked and made ready for use. It is immutable.

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/virga/virga/internal/ant"
-	"github.com/virga/virga/internal/pace"
+	"github.com/virga/virga/internal/spring/ant"
+	"github.com/virga/virga/internal/timing"
 	"github.com/virga/virga/registry"
 )
 
@@ -143,7 +143,7 @@ func (g *Gateway) findAutomatic(x *Exchange, readings []string) (i int, ok bool)
 		if i != noMatch || listed && !refilling || !x.table.mayBeAutomatic(readings) {
 			return i, true
 		}
-		if !refilling || time.Now().After(d.graceEnd) || !pace.Sleep(ctx, routePoll) {
+		if !refilling || time.Now().After(d.graceEnd) || !timing.Sleep(ctx, routePoll) {
 			return i, false
 		}
 	}

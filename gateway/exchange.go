@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/virga/virga/internal/response"
+	"github.com/virga/virga/internal/transport/response"
 )
 
 // An Exchange is one request on its way through the gateway, as filters,

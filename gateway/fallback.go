@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/virga/virga/internal/names"
+	"github.com/virga/virga/internal/spring/names"
 )
 
 // A Fallback answers for a backend that gave no response: it has no instance,

@@ -25,7 +25,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/virga/virga/client"
-	"github.com/virga/virga/internal/names"
+	"github.com/virga/virga/internal/spring/names"
 	"github.com/virga/virga/registry"
 )
 

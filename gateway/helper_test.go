@@ -17,8 +17,8 @@ import (
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/gateway"
-	"github.com/virga/virga/internal/http1"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
+	"github.com/virga/virga/internal/transport/http1"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/registry/static"
 )

@@ -6,7 +6,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/virga/virga/internal/ant"
+	"github.com/virga/virga/internal/spring/ant"
 )
 
 // An index finds the first of many patterns that matches a path, without trying

@@ -10,7 +10,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/virga/virga/gateway"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func TestLocalRoutesGetEveryEdgeDuty(t *testing.T) {

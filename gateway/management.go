@@ -3,7 +3,7 @@ package gateway
 import (
 	"strings"
 
-	"github.com/virga/virga/internal/ant"
+	"github.com/virga/virga/internal/spring/ant"
 )
 
 // isManagement reports whether a reading of the path that a backend would get

@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/virga/virga/internal/ant"
-	"github.com/virga/virga/internal/names"
+	"github.com/virga/virga/internal/spring/ant"
+	"github.com/virga/virga/internal/spring/names"
 )
 
 // RouteInfo describes a route in force. Its JSON is that of Zuul's

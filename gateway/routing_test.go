@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/virga/virga/gateway"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 type (

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/response"
+	"github.com/virga/virga/internal/transport/response"
 )
 
 // The gateway's own answers. Their codes are part of its interface.

@@ -21,7 +21,7 @@ import (
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/gateway"
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 // noise repeats a random block, whose odd length lines up with no buffer.

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/virga/virga/internal/pace"
+	"github.com/virga/virga/internal/timing"
 )
 
 // requestedUpgrade returns the protocol that r may switch to, if any. Only
@@ -57,7 +57,7 @@ func (x *Exchange) tunnel(closing context.Context) error {
 	defer hangUp()
 	defer context.AfterFunc(closing, hangUp)()
 
-	toClient := &timedWriter{conn: conn, download: pace.Transfer{Timeout: x.table.ClientTimeout}}
+	toClient := &timedWriter{conn: conn, download: timing.Transfer{Timeout: x.table.ClientTimeout}}
 	var head strings.Builder
 	head.WriteString("HTTP/1.1 101 Switching Protocols\r\n")
 	_ = h.Write(&head) // a Builder does not fail
@@ -89,7 +89,7 @@ func relay(dst io.Writer, src io.Reader) int64 {
 // A timedWriter gives up on a client that has stopped reading.
 type timedWriter struct {
 	conn     net.Conn
-	download pace.Transfer
+	download timing.Transfer
 	written  int64
 }
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/virga/virga/internal/lazyctx"
-	"github.com/virga/virga/internal/response"
+	"github.com/virga/virga/internal/timing/lazyctx"
+	"github.com/virga/virga/internal/transport/response"
 )
 
 // TimeoutHeader carries the milliseconds that an attempt has left. It is a

@@ -16,9 +16,9 @@ import (
 
 	kithttp "github.com/go-kit/kit/transport/http"
 
-	"github.com/virga/virga/internal/lazyctx"
 	"github.com/virga/virga/internal/quickjson"
-	"github.com/virga/virga/internal/response"
+	"github.com/virga/virga/internal/timing/lazyctx"
+	"github.com/virga/virga/internal/transport/response"
 )
 
 // Handle returns a handler that reads its arguments with decode, passes them

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 const formType = "multipart/form-data; boundary=edge"

@@ -3,7 +3,7 @@ package lb_test
 import (
 	"testing"
 
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/registry"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/virga/virga/internal/names"
+	"github.com/virga/virga/internal/spring/names"
 )
 
 // A Rule names a way of choosing among the instances that ejection, metadata,

@@ -6,7 +6,7 @@ import (
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/configcenter"
-	"github.com/virga/virga/internal/series"
+	"github.com/virga/virga/internal/telemetry/series"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/resilience"
 )

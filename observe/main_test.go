@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/virga/virga/client"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/observe"
 	"github.com/virga/virga/resilience"

@@ -13,7 +13,7 @@ import (
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/series"
+	"github.com/virga/virga/internal/telemetry/series"
 	"github.com/virga/virga/resilience"
 )
 

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/virga/virga/internal/response"
+	"github.com/virga/virga/internal/transport/response"
 )
 
 // statusClientLeft is recorded for a client that went before any answer.

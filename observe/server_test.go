@@ -14,8 +14,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/series"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/telemetry/series"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/observe"
 )
 

@@ -15,8 +15,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/virga/virga/client"
-	"github.com/virga/virga/internal/cause"
-	"github.com/virga/virga/internal/series"
+	"github.com/virga/virga/internal/telemetry/errtext"
+	"github.com/virga/virga/internal/telemetry/series"
 	"github.com/virga/virga/resilience"
 )
 
@@ -136,9 +136,9 @@ func endCallSpan(ctx context.Context, call *client.Call) {
 	}
 	switch {
 	case outcome == serverError && call.Err == nil:
-		fail(span, callOutcomes[outcome], cause.Status(call.Status))
+		fail(span, callOutcomes[outcome], errtext.Status(call.Status))
 	case outcome >= serverError:
-		fail(span, callOutcomes[outcome], cause.Of(call.Err))
+		fail(span, callOutcomes[outcome], errtext.Of(call.Err))
 	}
 }
 
@@ -175,7 +175,7 @@ func endAttemptSpan(ctx context.Context, a client.Attempt) {
 	case a.Status >= http.StatusBadRequest:
 		fail(span, strconv.Itoa(a.Status), "")
 	case a.Outcome != client.Answered || a.Err != nil:
-		fail(span, outcome, cause.Of(a.Err))
+		fail(span, outcome, errtext.Of(a.Err))
 	}
 }
 
@@ -186,7 +186,7 @@ func noteCommand(ctx context.Context, e resilience.Event) {
 	}
 	if span := trace.SpanFromContext(ctx); span.IsRecording() {
 		span.AddEvent("command failed", trace.WithAttributes(
-			commandKey.String(series.Label(e.Name)), outcomeKey.String(e.Outcome.String()), causeKey.String(cause.Of(e.Cause)),
+			commandKey.String(series.Label(e.Name)), outcomeKey.String(e.Outcome.String()), causeKey.String(errtext.Of(e.Cause)),
 			breakerKey.String(e.State.String()), fallbackKey.Bool(e.Fallback == resilience.FallbackSuccess || e.Fallback == resilience.FallbackFailure),
 		))
 	}

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/virga/virga/internal/pace"
+	"github.com/virga/virga/internal/timing"
 )
 
 // A registry that answers at once with no news, again and again, is asked only
@@ -77,7 +77,7 @@ func (f *feed[T]) follow(ctx context.Context) {
 		if err != nil {
 			f.fail(err, asked)
 			version, failures = 0, failures+1
-			pace.Sleep(ctx, backoff(failures))
+			timing.Sleep(ctx, backoff(failures))
 			continue
 		}
 		if f.outages.answered(&f.part) {
@@ -90,7 +90,7 @@ func (f *feed[T]) follow(ctx context.Context) {
 		if f.accept(items) || time.Since(asked) >= idlePause {
 			idle = 0
 		} else if idle++; idle >= idleBurst {
-			pace.Sleep(ctx, idlePause)
+			timing.Sleep(ctx, idlePause)
 			idle = idleBurst - 1
 		}
 	}

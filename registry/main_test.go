@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/registry/static"
 )

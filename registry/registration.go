@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/virga/virga/internal/pace"
+	"github.com/virga/virga/internal/timing"
 )
 
 // DefaultRenewInterval is Eureka's heartbeat period.
@@ -152,7 +152,7 @@ func (r *Registration) Close(ctx context.Context) error {
 		if try == deregisterTries || ctx.Err() != nil {
 			return fmt.Errorf("deregister %s: %w", inst.ID, err)
 		}
-		pace.Sleep(ctx, backoff(try))
+		timing.Sleep(ctx, backoff(try))
 	}
 }
 
@@ -222,7 +222,7 @@ func (r *Registration) renewOnRestart(ctx context.Context, w RestartWatcher) {
 		r.RenewNow()
 		ahead := max(0, time.Until(due)) + r.interval
 		due = time.Now().Add(ahead)
-		pace.Sleep(ctx, max(restartPause, ahead-restartBurst*r.interval))
+		timing.Sleep(ctx, max(restartPause, ahead-restartBurst*r.interval))
 	}
 }
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/virga/virga/internal/lazyctx"
+	"github.com/virga/virga/internal/timing/lazyctx"
 )
 
 // WithRequestScope returns a context in which [Command.Cached] remembers

@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/resilience"
 )
 

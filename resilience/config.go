@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/virga/virga/internal/names"
+	"github.com/virga/virga/internal/spring/names"
 )
 
 // Default is the name, in each map of a [Config], of the settings that apply

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/virga/virga/internal/lazyctx"
+	"github.com/virga/virga/internal/timing/lazyctx"
 )
 
 // workContext is the context of a command's work. Unlike context.WithTimeout

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/virga/virga/internal/response"
+	"github.com/virga/virga/internal/transport/response"
 )
 
 // Handler runs next through c. The timeout lasts until the response starts, so

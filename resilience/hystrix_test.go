@@ -11,7 +11,7 @@ import (
 	"github.com/afex/hystrix-go/hystrix"
 	collector "github.com/afex/hystrix-go/hystrix/metric_collector"
 
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/resilience"
 )
 

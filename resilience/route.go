@@ -4,7 +4,7 @@ import (
 	"hash/maphash"
 	"sync/atomic"
 
-	"github.com/virga/virga/internal/pathshape"
+	"github.com/virga/virga/internal/transport/pathshape"
 )
 
 // spareSlots are the slots beyond the default limit. Only a route or command that

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/virga/virga/internal/headroom"
+	"github.com/virga/virga/internal/gcballast"
 )
 
 // An App describes a service, so that main, a test and a tool can all start the
@@ -72,7 +72,7 @@ func Main(app App, opts ...Option) {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
-	release := headroom.Hold()
+	release := gcballast.Hold()
 	err := app.Run(ctx, opts...)
 	release()
 	if err != nil && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {

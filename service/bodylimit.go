@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys"
 )
 
 // limitBodies answers 413 to a request whose stated length is over its limit. A

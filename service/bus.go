@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/virga/virga/bus"
-	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys"
 )
 
 // OnBusRefresh calls fn for every refresh event on the bus, whatever its

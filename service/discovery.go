@@ -14,7 +14,7 @@ import (
 
 	"github.com/virga/virga/access"
 	"github.com/virga/virga/configcenter"
-	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/observe"
 	"github.com/virga/virga/registry"
 )

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/response"
+	"github.com/virga/virga/internal/transport/response"
 )
 
 // limitClients cuts off a client that is too slow to send its body or to read the

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 const clientTimeout = 300 * time.Millisecond

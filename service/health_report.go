@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/registry"
 )
 

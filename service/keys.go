@@ -7,10 +7,10 @@ import (
 	"sync"
 
 	"github.com/virga/virga/configcenter"
-	"github.com/virga/virga/internal/doctor/check"
-	"github.com/virga/virga/internal/props"
-	"github.com/virga/virga/internal/springkeys"
-	"github.com/virga/virga/internal/state"
+	"github.com/virga/virga/internal/spring/check"
+	"github.com/virga/virga/internal/spring/props"
+	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/telemetry"
 )
 
 // ClaimKeys says that the program itself acts on these keys. Any other key
@@ -56,7 +56,7 @@ func (s *Service) checkKeys() error {
 	}
 	s.OnClose(s.config.OnChange(s.reportLateKeys))
 	s.OnClose(check.Follow(s.config, s.log, s.findings))
-	if accepted := state.RecorderOf(s).Accepted; accepted != nil {
+	if accepted := telemetry.RecorderOf(s).Accepted; accepted != nil {
 		accepted()
 	}
 	return nil

@@ -10,7 +10,7 @@ import (
 
 	"github.com/virga/virga/gateway/zuul"
 	"github.com/virga/virga/internal/platform"
-	"github.com/virga/virga/internal/servers"
+	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/service"
 )
 

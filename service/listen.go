@@ -11,9 +11,9 @@ import (
 	"syscall"
 
 	"github.com/virga/virga/access"
-	"github.com/virga/virga/internal/netaddr"
-	"github.com/virga/virga/internal/springkeys"
-	"github.com/virga/virga/internal/tlsfiles"
+	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/transport/netaddr"
+	"github.com/virga/virga/internal/transport/tlsfiles"
 	"github.com/virga/virga/registry"
 )
 

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"sync/atomic"
 
-	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys"
 )
 
 // logSwitch holds the level and format of the log. They are configuration, yet

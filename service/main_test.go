@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/service"
 )
 

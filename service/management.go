@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/virga/virga/access"
-	"github.com/virga/virga/internal/props"
-	"github.com/virga/virga/internal/springkeys"
-	"github.com/virga/virga/internal/state"
+	"github.com/virga/virga/internal/spring/props"
+	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/telemetry"
 	"github.com/virga/virga/registry"
 )
 
@@ -58,7 +58,7 @@ func (s *Service) mountManagement() {
 		s.management.HandleFunc(pattern, s.serveHealth)
 	}
 	s.manage("info", http.HandlerFunc(s.serveInfo), "GET /actuator/info")
-	s.manage("virga", http.HandlerFunc(s.serveState), "GET "+state.Path)
+	s.manage("virga", http.HandlerFunc(s.serveState), "GET "+telemetry.Path)
 	s.manage("refresh", http.HandlerFunc(s.serveRefresh), "POST /actuator/refresh", "POST /refresh")
 	s.manage("serviceregistry", http.HandlerFunc(s.serveStatus), "GET /actuator/serviceregistry", "POST /actuator/serviceregistry")
 	s.manage("hystrix.stream", s.commands.StreamHandler(), "GET /actuator/hystrix.stream", "GET /hystrix.stream")

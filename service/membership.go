@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/registry/consul"
 	"github.com/virga/virga/registry/eureka"

@@ -7,8 +7,8 @@ import (
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/configcenter"
-	"github.com/virga/virga/internal/springkeys"
-	"github.com/virga/virga/internal/state"
+	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/telemetry"
 	"github.com/virga/virga/observe"
 	"github.com/virga/virga/observe/otlp"
 	"github.com/virga/virga/resilience"
@@ -47,7 +47,7 @@ func (s *Service) openObserver(ctx context.Context) (err error) {
 	if s.observer, err = observe.New(c.Metrics, opts); err != nil {
 		return err
 	}
-	state.RecorderOf(&s.recorded).TraceID = observe.TraceID
+	telemetry.RecorderOf(&s.recorded).TraceID = observe.TraceID
 	if !c.Metrics.NoMetrics {
 		s.configHooks.Store(new(s.observer.ConfigHooks()))
 		s.manage("prometheus", s.observer.MetricsHandler(), "GET /actuator/prometheus")
@@ -78,13 +78,13 @@ func (s *Service) laterConfigHooks() configcenter.Hooks {
 
 func (s *Service) clientHooks() client.Hooks {
 	hooks := s.observer.ClientHooks()
-	hooks.CallEnd = both(state.RecorderOf(&s.recorded).CallEnd, hooks.CallEnd)
+	hooks.CallEnd = both(telemetry.RecorderOf(&s.recorded).CallEnd, hooks.CallEnd)
 	return hooks
 }
 
 func (s *Service) commandHooks() resilience.Hooks {
 	hooks := s.observer.CommandHooks()
-	hooks.Done = both(state.RecorderOf(&s.recorded).CommandDone, hooks.Done)
+	hooks.Done = both(telemetry.RecorderOf(&s.recorded).CommandDone, hooks.Done)
 	return hooks
 }
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/virga/virga/internal/otlptest"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/otlptest"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/service"
 )
 

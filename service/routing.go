@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/response"
+	"github.com/virga/virga/internal/transport/response"
 	"github.com/virga/virga/observe"
 	"github.com/virga/virga/resilience"
 )

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/http1"
-	"github.com/virga/virga/internal/pace"
-	"github.com/virga/virga/internal/socket"
+	"github.com/virga/virga/internal/timing"
+	"github.com/virga/virga/internal/transport/http1"
+	"github.com/virga/virga/internal/transport/socket"
 )
 
 // The default times of a graceful shutdown.
@@ -94,7 +94,7 @@ func (s *Service) newServer(handler http.Handler) *http1.Server {
 	protocols.SetHTTP2(c.HTTP2 == nil || *c.HTTP2)
 	protocols.SetUnencryptedHTTP2(c.HTTP2 != nil && *c.HTTP2)
 	// A stream's deadline cannot end a write to a connection that nobody reads.
-	http2 := &http.HTTP2Config{WriteByteTimeout: pace.MaxStall(c.ClientTimeout)}
+	http2 := &http.HTTP2Config{WriteByteTimeout: timing.MaxStall(c.ClientTimeout)}
 	base := httpapi.WithErrorHook(s.life, httpapi.LogErrors(s.log))
 	return http1.NewServer(&http.Server{
 		Handler:           limitClients(recoverPanics(handler), c.ClientTimeout),

@@ -21,7 +21,7 @@ import (
 	"github.com/virga/virga/bus"
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/configcenter"
-	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/observe"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/resilience"

@@ -8,7 +8,7 @@ import (
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/configcenter/consulkv"
-	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/resilience"
 )
 

@@ -6,13 +6,13 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/virga/virga/internal/cause"
-	"github.com/virga/virga/internal/state"
+	"github.com/virga/virga/internal/telemetry"
+	"github.com/virga/virga/internal/telemetry/errtext"
 )
 
 // recorded lets the kit's own servers add to /actuator/virga, through
-// [state.RecorderOf], without a method that users would see.
-type recorded = state.Holder
+// [telemetry.RecorderOf], without a method that users would see.
+type recorded = telemetry.Holder
 
 // serveState answers /actuator/virga.
 func (s *Service) serveState(w http.ResponseWriter, r *http.Request) {
@@ -23,20 +23,20 @@ func (s *Service) serveState(w http.ResponseWriter, r *http.Request) {
 	}
 	management := s.settings.Get().management
 	results := s.checks.recent(s.life, management.HealthInterval, management.HealthTimeout)
-	inst := state.Instance{
+	inst := telemetry.Instance{
 		Name: s.Name(), ID: cmp.Or(s.membership.instance.ID, s.self.Addr()), Role: s.app.Role,
 		Started: s.traffic.start, Now: time.Now(),
-		Health: state.Health{Status: s.statusAfter(results).String(), Components: map[string]state.Component{}},
-		Config: state.ConfigOf(s.config.Status()),
+		Health: telemetry.Health{Status: s.statusAfter(results).String(), Components: map[string]telemetry.Component{}},
+		Config: telemetry.ConfigOf(s.config.Status()),
 	}
 	inst.Served.Requests, inst.Served.Errors = s.observer.Served()
 	for name, part := range s.components(results) {
-		c := state.Component{Status: part.Status}
+		c := telemetry.Component{Status: part.Status}
 		if part.Details != nil {
-			c.Error = cause.Text(part.Details.Error)
+			c.Error = errtext.Text(part.Details.Error)
 		}
 		inst.Health.Components[name] = c
 	}
-	state.RecorderOf(&s.recorded).Describe(&inst, s.commands, s.client, since)
+	telemetry.RecorderOf(&s.recorded).Describe(&inst, s.commands, s.client, since)
 	writeJSON(w, http.StatusOK, &inst)
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/service"
 )
 

@@ -18,8 +18,8 @@ import (
 	"github.com/virga/virga/gateway"
 	"github.com/virga/virga/gateway/zuul"
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/pace"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
+	"github.com/virga/virga/internal/timing"
 	"github.com/virga/virga/service"
 )
 
@@ -276,7 +276,7 @@ func writeForever(w http.ResponseWriter, _ *http.Request) {
 // than the timeout, which is how buffers make a steady reader look.
 func TestAReaderAboveTheMinimumRateIsNotCutOff(t *testing.T) {
 	t.Parallel()
-	const step, pause = 14 * pace.Piece, 7 * clientTimeout
+	const step, pause = 14 * timing.Piece, 7 * clientTimeout
 	check := func(t *testing.T, s site) {
 		body := s.get(t, "/").Body
 		for i := range 3 {

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/virga/virga/internal/socket"
+	"github.com/virga/virga/internal/transport/socket"
 )
 
 const (

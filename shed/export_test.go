@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/virga/virga/internal/pathshape"
+	"github.com/virga/virga/internal/transport/pathshape"
 )
 
 // A Model stands for Go's scheduler.

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/virga/virga/internal/pathshape"
+	"github.com/virga/virga/internal/transport/pathshape"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	"github.com/virga/virga/examples/shop-business/business"
 	"github.com/virga/virga/examples/shop-user-center/usercenter"
-	"github.com/virga/virga/internal/servers"
+	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/service/servicetest"
 )
 

@@ -18,9 +18,9 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/virga/virga/internal/proc"
-	"github.com/virga/virga/internal/state"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/platform/proc"
+	"github.com/virga/virga/internal/telemetry"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/registry/eureka"
 	"github.com/virga/virga/registry/eureka/server"
@@ -75,22 +75,22 @@ func simulate(t testing.TB) (registryURL string) {
 func (s *simulation) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	i, now := s.serviceAt[r.Host], time.Now()
 	calls := now.Sub(s.began).Milliseconds() / 50
-	answer := state.Instance{Started: s.began, Now: now, Seq: uint64(calls), Health: state.Health{Status: "UP"}, Config: state.Config{Version: "3f9a1c07", Changed: s.began}}
+	answer := telemetry.Instance{Started: s.began, Now: now, Seq: uint64(calls), Health: telemetry.Health{Status: "UP"}, Config: telemetry.Config{Version: "3f9a1c07", Changed: s.began}}
 	for n, callee := range []int{(i + 1) % services, (i + 7) % services, (i + 20) % services} {
-		called := state.Service{Name: serviceName(callee), Calls: uint64(calls)}
+		called := telemetry.Service{Name: serviceName(callee), Calls: uint64(calls)}
 		for _, addr := range s.addrs[callee] {
-			called.Peers = append(called.Peers, state.Peer{ID: addr, Address: addr, Zone: "zone-1", Latency: 12.5, Picks: uint64(calls)})
+			called.Peers = append(called.Peers, telemetry.Peer{ID: addr, Address: addr, Zone: "zone-1", Latency: 12.5, Picks: uint64(calls)})
 		}
-		c := state.Circuit{
-			Name: fmt.Sprint("API", callee, "#Get"), Group: called.Name, State: "closed", Window: 10_000, Waited: state.Millis(12 * calls),
-			Total: state.Counts{Calls: calls, Success: calls}, Rolling: state.Counts{Calls: 200}, Latency: state.Latency{Mean: 12, P50: 10, P99: 40},
+		c := telemetry.Circuit{
+			Name: fmt.Sprint("API", callee, "#Get"), Group: called.Name, State: "closed", Window: 10_000, Waited: telemetry.Millis(12 * calls),
+			Total: telemetry.Counts{Calls: calls, Success: calls}, Rolling: telemetry.Counts{Calls: 200}, Latency: telemetry.Latency{Mean: 12, P50: 10, P99: 40},
 		}
 		if i%20 == 0 && n != 1 {
 			c.State, c.Total.Timeout, called.Failures = "open", calls, uint64(calls)
-			answer.Calls = append(answer.Calls, state.Call{
+			answer.Calls = append(answer.Calls, telemetry.Call{
 				ID: uint64(calls*3) + uint64(n), Count: 1, Service: called.Name, Command: c.Name, Start: now, Duration: 1000, Deadline: 1000,
-				Outcome: state.TimedOut, Cause: "no answer within the command's timeout of 1s", Fallback: state.FallbackAnswered,
-				Attempts: []state.Attempt{{Instance: s.addrs[callee][0], Duration: 600, Outcome: "timed out"}, {Instance: s.addrs[callee][1], Start: 600, Duration: 400, Outcome: "timed out"}},
+				Outcome: telemetry.TimedOut, Cause: "no answer within the command's timeout of 1s", Fallback: telemetry.FallbackAnswered,
+				Attempts: []telemetry.Attempt{{Instance: s.addrs[callee][0], Duration: 600, Outcome: "timed out"}, {Instance: s.addrs[callee][1], Start: 600, Duration: 400, Outcome: "timed out"}},
 			})
 		}
 		answer.Services, answer.Circuits = append(answer.Services, called), append(answer.Circuits, c)

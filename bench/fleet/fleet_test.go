@@ -16,8 +16,8 @@ import (
 	busserver "github.com/virga/virga/bus/server"
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/configcenter/server"
-	"github.com/virga/virga/internal/gittest"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/gittest"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func must(b *testing.B, err error) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/virga/virga/configcenter/server"
-	"github.com/virga/virga/internal/gittest"
+	"github.com/virga/virga/internal/test/gittest"
 )
 
 // BenchmarkHistory times the start of a config server, which clones over HTTP,

@@ -23,7 +23,7 @@ import (
 
 	"github.com/virga/virga/bench/internal/rig"
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/service"
 )
 

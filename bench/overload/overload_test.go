@@ -34,7 +34,7 @@ import (
 )
 
 const (
-	timeout = 500 * time.Millisecond
+	timeout  = 500 * time.Millisecond
 	settling = 3 * time.Second
 	measured = 5 * time.Second
 	slice    = 250 * time.Millisecond
@@ -131,7 +131,7 @@ func BenchmarkHealthy(b *testing.B) {
 type caller struct {
 	url       string
 	style     style
-	timeout  time.Duration
+	timeout   time.Duration
 	transport *http.Transport
 
 	calls         sync.WaitGroup

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/bench/internal/rig"
-	"github.com/virga/virga/internal/proc"
+	"github.com/virga/virga/internal/platform/proc"
 )
 
 func get(b *testing.B, url string) []byte {

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/virga/virga/bench/internal/rig"
-	"github.com/virga/virga/internal/proc"
+	"github.com/virga/virga/internal/platform/proc"
 )
 
 func BenchmarkStart(b *testing.B) {

@@ -18,8 +18,8 @@ import (
 	nats "github.com/nats-io/nats-server/v2/server"
 
 	"github.com/virga/virga/access"
-	"github.com/virga/virga/internal/pace"
-	"github.com/virga/virga/internal/tlsfiles"
+	"github.com/virga/virga/internal/timing"
+	"github.com/virga/virga/internal/transport/tlsfiles"
 )
 
 // Settings describe a server. The zero value is one that listens on a free
@@ -139,7 +139,7 @@ func Start(s Settings, o Options) (*Server, error) {
 // reloadForPeers gives NATS new options whenever the TLS files change. It has no
 // callback for the authorities with which it verifies a node that it dials.
 func (s *Server) reloadForPeers(ctx context.Context, settings Settings, files *tlsfiles.Files, applied *tlsfiles.Material, log *slog.Logger) {
-	for pace.Sleep(ctx, tlsfiles.CheckInterval) {
+	for timing.Sleep(ctx, tlsfiles.CheckInterval) {
 		current := files.Current()
 		if current == applied {
 			continue

@@ -7,7 +7,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/virga/virga/internal/cli"
+	"github.com/virga/virga/cmd/virga/internal/cli"
 )
 
 func main() {

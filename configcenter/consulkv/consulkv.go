@@ -25,8 +25,8 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"github.com/virga/virga/configcenter"
-	"github.com/virga/virga/internal/consulapi"
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
+	"github.com/virga/virga/internal/transport/consulapi"
 )
 
 // An Agent says how to reach Consul. It is the same type as in registry/consul:

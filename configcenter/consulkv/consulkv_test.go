@@ -12,8 +12,8 @@ import (
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/configcenter/consulkv"
-	"github.com/virga/virga/internal/consultest"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/consultest"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }

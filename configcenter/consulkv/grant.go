@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"github.com/virga/virga/internal/consulapi"
+	"github.com/virga/virga/internal/transport/consulapi"
 )
 
 // A grant is what the ACL token may read. Consul leaves the rest out of an

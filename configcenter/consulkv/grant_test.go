@@ -12,7 +12,7 @@ import (
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/configcenter/consulkv"
-	"github.com/virga/virga/internal/consultest"
+	"github.com/virga/virga/internal/test/consultest"
 )
 
 func reading(prefixes ...string) (rules string) {

@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"github.com/virga/virga/configcenter"
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 // A place is where one layer is kept: a folder if it ends with a slash, which

@@ -6,7 +6,7 @@ import (
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/configcenter/consulkv"
-	"github.com/virga/virga/internal/consultest"
+	"github.com/virga/virga/internal/test/consultest"
 )
 
 func TestLimitsCoverAllContextsTogether(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/configcenter/consulkv"
-	"github.com/virga/virga/internal/consultest"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/consultest"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func load(t *testing.T, s consulkv.Settings) (*configcenter.Config, error) {

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/virga/virga/configcenter"
-	"github.com/virga/virga/internal/consulapi"
+	"github.com/virga/virga/internal/transport/consulapi"
 )
 
 // errChanged is how the first watch to see a change ends the others.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/virga/virga/internal/ant"
+	"github.com/virga/virga/internal/spring/ant"
 )
 
 // A backend finds the places where a query's files may be.

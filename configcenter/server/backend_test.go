@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/virga/virga/configcenter/server"
-	"github.com/virga/virga/internal/gittest"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/gittest"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func TestLabels(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/virga/virga/internal/cipher"
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/cipher"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 const maxSecretSize = 1 << 20

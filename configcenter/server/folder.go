@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 // folders is Spring's native backend.

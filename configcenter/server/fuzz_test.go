@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 func FuzzRequestStaysInside(f *testing.F) {

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/virga/virga/configcenter/server/internal/gitrepo"
-	"github.com/virga/virga/internal/ant"
+	"github.com/virga/virga/internal/spring/ant"
 )
 
 // repositories is the git backend: the first entry that matches a query

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 const (

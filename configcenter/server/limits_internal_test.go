@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 func TestLargeAnswersTakeTurnsAndSmallOnesDoNotWait(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/virga/virga/configcenter/server"
-	"github.com/virga/virga/internal/gittest"
+	"github.com/virga/virga/internal/test/gittest"
 )
 
 func TestFilesOverALimitCostOnlyTheirOwnApplications(t *testing.T) {

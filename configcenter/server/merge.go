@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 // A setting is a property after merging.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/virga/virga/access"
 	"github.com/virga/virga/configcenter/server"
-	"github.com/virga/virga/internal/gittest"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/gittest"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 // A branch is flat properties put back into a tree.

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/virga/virga/configcenter/server/internal/gitrepo"
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 // With placeholders in a URI, callers choose which repositories are cloned.

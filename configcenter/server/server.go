@@ -22,8 +22,8 @@ import (
 	"time"
 
 	"github.com/virga/virga/configcenter/server/internal/gitrepo"
-	"github.com/virga/virga/internal/cipher"
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/cipher"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 const (

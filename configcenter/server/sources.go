@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
 )
 
 const maxImportDepth = 16

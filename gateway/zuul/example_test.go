@@ -13,7 +13,7 @@ import (
 
 	"github.com/virga/virga/gateway"
 	"github.com/virga/virga/gateway/zuul"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/service"
 )
 

@@ -2,8 +2,8 @@ package zuul
 
 import (
 	"github.com/virga/virga/gateway"
-	"github.com/virga/virga/internal/cause"
-	"github.com/virga/virga/internal/state"
+	"github.com/virga/virga/internal/telemetry"
+	"github.com/virga/virga/internal/telemetry/errtext"
 	"github.com/virga/virga/observe/edge"
 	"github.com/virga/virga/service"
 )
@@ -14,7 +14,7 @@ func observed(svc *service.Service, hooks gateway.Hooks) (gateway.Hooks, error) 
 	if err != nil {
 		return hooks, err
 	}
-	recorder, own := state.RecorderOf(svc), hooks.Done
+	recorder, own := telemetry.RecorderOf(svc), hooks.Done
 	hooks.Done = func(x *gateway.Exchange, result gateway.Result) {
 		measure.Done(x, result)
 		if result.Fallback {
@@ -34,11 +34,11 @@ func observed(svc *service.Service, hooks gateway.Hooks) (gateway.Hooks, error) 
 	return hooks, nil
 }
 
-func routesOf(g *gateway.Gateway) []state.Route {
-	var routes []state.Route
+func routesOf(g *gateway.Gateway) []telemetry.Route {
+	var routes []telemetry.Route
 	for _, r := range g.Routes() {
-		routes = append(routes, state.Route{
-			ID: r.ID, Path: r.FullPath, Location: cause.Text(r.Location), Retryable: r.Retryable, Automatic: r.Automatic,
+		routes = append(routes, telemetry.Route{
+			ID: r.ID, Path: r.FullPath, Location: errtext.Text(r.Location), Retryable: r.Retryable, Automatic: r.Automatic,
 		})
 	}
 	return routes

@@ -10,11 +10,11 @@ import (
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/gateway"
-	"github.com/virga/virga/internal/doctor/check"
-	"github.com/virga/virga/internal/doctor/routecheck"
-	"github.com/virga/virga/internal/springkeys"
-	"github.com/virga/virga/internal/springkeys/gatewaykeys"
-	"github.com/virga/virga/internal/state"
+	"github.com/virga/virga/internal/spring/check"
+	"github.com/virga/virga/internal/spring/routecheck"
+	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys/gatewaykeys"
+	"github.com/virga/virga/internal/telemetry"
 	"github.com/virga/virga/service"
 )
 
@@ -67,7 +67,7 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 	}
 	svc.OnDrain(g.Close)
 	svc.Manage("routes", routesHandler(g))
-	state.RecorderOf(svc).SetRoutes(func() []state.Route { return routesOf(g) })
+	telemetry.RecorderOf(svc).SetRoutes(func() []telemetry.Route { return routesOf(g) })
 
 	svc.ClaimKeys(gatewaykeys.TokenKeys()...) // also those that only a later configuration has
 	live.Follow(func(newest reading) {

@@ -15,7 +15,7 @@ import (
 	"slices"
 
 	busserver "github.com/virga/virga/bus/server"
-	"github.com/virga/virga/internal/state"
+	"github.com/virga/virga/internal/telemetry"
 	"github.com/virga/virga/service"
 )
 
@@ -66,7 +66,7 @@ func Start(ctx context.Context, app service.App, flags []string, log io.Writer, 
 	}
 	ctx, m.stop = context.WithCancel(context.WithoutCancel(ctx))
 	accepted := make(chan struct{})
-	state.RecorderOf(svc).Accepted = func() { close(accepted) }
+	telemetry.RecorderOf(svc).Accepted = func() { close(accepted) }
 	go func() {
 		defer close(m.done)
 		if err := svc.Run(ctx, handler); !errors.Is(err, http.ErrServerClosed) {

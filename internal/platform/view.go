@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/virga/virga/client"
-	"github.com/virga/virga/internal/ant"
-	"github.com/virga/virga/internal/springkeys"
-	"github.com/virga/virga/internal/springkeys/gatewaykeys"
+	"github.com/virga/virga/internal/spring/ant"
+	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys/gatewaykeys"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/service"

@@ -12,7 +12,7 @@ import (
 
 	"github.com/virga/virga/gateway"
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/series"
+	"github.com/virga/virga/internal/telemetry/series"
 	"github.com/virga/virga/observe"
 )
 

@@ -17,7 +17,7 @@ import (
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
-	"github.com/virga/virga/internal/cause"
+	"github.com/virga/virga/internal/telemetry/errtext"
 )
 
 // Options are a provider's optional collaborators.
@@ -95,7 +95,7 @@ func (e *loggedExporter) ExportSpans(ctx context.Context, spans []sdk.ReadOnlySp
 	switch was := e.failing.Swap(err != nil); {
 	case e.life.Err() != nil: // Shutdown reports it
 	case err != nil && !was:
-		e.log.Warn("cannot export spans, which are being dropped", "error", cause.Text(err.Error()))
+		e.log.Warn("cannot export spans, which are being dropped", "error", errtext.Text(err.Error()))
 	case err == nil && was:
 		e.log.Info("exporting spans again")
 	}

@@ -15,8 +15,8 @@ import (
 
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 
-	"github.com/virga/virga/internal/otlptest"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/otlptest"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/observe/otlp"
 )
 

@@ -14,8 +14,8 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"github.com/virga/virga/internal/consultest"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/consultest"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/registry/consul"
 	"github.com/virga/virga/registry/registrytest"

@@ -17,8 +17,8 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/virga/virga/internal/consulapi"
-	"github.com/virga/virga/internal/names"
+	"github.com/virga/virga/internal/spring/names"
+	"github.com/virga/virga/internal/transport/consulapi"
 	"github.com/virga/virga/registry"
 )
 

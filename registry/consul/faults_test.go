@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/registry/consul"
 )

@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/virga/virga/internal/consultest"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/consultest"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/registry"
 )
 

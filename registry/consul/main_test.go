@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/virga/virga/internal/consultest"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/consultest"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/registry/consul"
 )

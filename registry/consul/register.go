@@ -12,7 +12,7 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"github.com/virga/virga/internal/consulapi"
+	"github.com/virga/virga/internal/transport/consulapi"
 	"github.com/virga/virga/registry"
 )
 

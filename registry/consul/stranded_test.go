@@ -10,7 +10,7 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"github.com/virga/virga/internal/consultest"
+	"github.com/virga/virga/internal/test/consultest"
 	"github.com/virga/virga/registry"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"github.com/virga/virga/internal/consulapi"
-	"github.com/virga/virga/internal/names"
+	"github.com/virga/virga/internal/spring/names"
+	"github.com/virga/virga/internal/transport/consulapi"
 	"github.com/virga/virga/registry"
 )
 

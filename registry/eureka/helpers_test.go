@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/access"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/registry/eureka"
 	"github.com/virga/virga/registry/eureka/server"

@@ -3,7 +3,7 @@ package registrytest_test
 import (
 	"testing"
 
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/registry/registrytest"
 	"github.com/virga/virga/registry/static"
 )

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/virga/virga/internal/faults"
 	"github.com/virga/virga/internal/platform"
-	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/platform/faults"
+	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/registry/eureka"
 )

@@ -28,8 +28,8 @@ import (
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/internal/platform"
-	"github.com/virga/virga/internal/servers"
-	"github.com/virga/virga/internal/springkeys/serverkeys"
+	"github.com/virga/virga/internal/platform/servers"
+	"github.com/virga/virga/internal/spring/springkeys/serverkeys"
 	"github.com/virga/virga/service"
 )
 

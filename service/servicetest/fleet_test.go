@@ -18,7 +18,7 @@ import (
 	"github.com/virga/virga/bus"
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/configcenter"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/resilience"
 	"github.com/virga/virga/service"
 	"github.com/virga/virga/service/servicetest"

@@ -12,10 +12,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/virga/virga/internal/faults"
 	"github.com/virga/virga/internal/platform"
-	"github.com/virga/virga/internal/servers"
-	"github.com/virga/virga/internal/springkeys"
+	"github.com/virga/virga/internal/platform/faults"
+	"github.com/virga/virga/internal/platform/servers"
+	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/service"
 )
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 // Tool returns the path of a program, or skips the benchmark.

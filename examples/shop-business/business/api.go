@@ -7,7 +7,7 @@ import (
 )
 
 // In a module of your own, the command is "go tool virga gen".
-//go:generate go run ../../../internal/gen/regen
+//go:generate go run ../../../cmd/virga/internal/gen/regen
 
 // Shop is what shop-business offers.
 //

@@ -4,7 +4,7 @@ package userapi
 import "context"
 
 // In a module of your own, the command is "go tool virga gen".
-//go:generate go run ../../../internal/gen/regen
+//go:generate go run ../../../cmd/virga/internal/gen/regen
 
 // Users looks customers up and records their orders.
 //

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/virga/virga/access"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/registry/eureka/internal/wire"
 	"github.com/virga/virga/registry/eureka/server"
 )

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/virga/virga/internal/pace"
+	"github.com/virga/virga/internal/timing"
 	"github.com/virga/virga/registry/eureka/internal/restart"
 	"github.com/virga/virga/registry/eureka/internal/wire"
 )
@@ -66,7 +66,7 @@ func (s *Server) join() {
 				ready()
 			}
 			// A peer that is out of reach now may still hold the only copy.
-			for err != nil && !errors.Is(err, errSelf) && pace.Sleep(s.closing, time.Second) {
+			for err != nil && !errors.Is(err, errSelf) && timing.Sleep(s.closing, time.Second) {
 				err = p.copyRegistry()
 			}
 		})
@@ -150,7 +150,7 @@ func (p *peer) send() {
 		case <-time.After(batchDelay):
 		case <-closing.Done():
 		}
-		for p.flush(ctx) != nil && !p.isSelf.Load() && pace.Sleep(closing, retryDelay) {
+		for p.flush(ctx) != nil && !p.isSelf.Load() && timing.Sleep(closing, retryDelay) {
 			continue
 		}
 	}

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/access"
-	"github.com/virga/virga/internal/pace"
+	"github.com/virga/virga/internal/timing"
 	"github.com/virga/virga/registry/eureka/internal/wire"
 )
 
@@ -158,7 +158,7 @@ func (s *Server) evict(interval time.Duration) {
 	preserving := false
 	for {
 		due := time.Now().Add(interval)
-		if !pace.Sleep(s.closing, interval) {
+		if !timing.Sleep(s.closing, interval) {
 			return
 		}
 		evicted, now := s.store.sweep(time.Since(due))

@@ -13,8 +13,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
-	"github.com/virga/virga/internal/gittest"
-	"github.com/virga/virga/internal/props"
+	"github.com/virga/virga/internal/spring/props"
+	"github.com/virga/virga/internal/test/gittest"
 )
 
 // sharedTrees makes a branch of folders that each hold width copies of the next.

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/virga/virga/internal/gittest"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/gittest"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func served(t *testing.T, s Settings) (*gittest.Repo, *gittest.Host, *follower) {

@@ -15,7 +15,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 
-	"github.com/virga/virga/internal/tlsfiles"
+	"github.com/virga/virga/internal/transport/tlsfiles"
 )
 
 // A remote is the far end of a clone.

@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/virga/virga/internal/gittest"
-	"github.com/virga/virga/internal/props"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/spring/props"
+	"github.com/virga/virga/internal/test/gittest"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }

@@ -13,8 +13,8 @@ import (
 	sshd "github.com/gliderlabs/ssh"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/virga/virga/internal/gittest"
-	"github.com/virga/virga/internal/testkit"
+	"github.com/virga/virga/internal/test/gittest"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func newKey(t *testing.T) (ssh.Signer, ed25519.PrivateKey) {

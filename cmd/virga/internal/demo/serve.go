@@ -1,0 +1,212 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/virga/virga/internal/platform"
+	"github.com/virga/virga/internal/platform/proc"
+	"github.com/virga/virga/internal/platform/servers"
+	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys/serverkeys"
+	"github.com/virga/virga/service"
+)
+
+// ServeOptions say how to keep the shop running. All but Keys are required.
+type ServeOptions struct {
+	// Child is as in Options.
+	Child []string
+	// Keys are the user's --key=value flags. Those about listening and access go
+	// to the dashboard alone, and the rest to the shop too.
+	Keys []string
+	// Scale is the experiment's.
+	Scale float64
+	// Ready gets the dashboard's URL, and one at which the shop answers.
+	Ready func(dashboard, shop string)
+	// Warn gets what the caller has to say about Keys.
+	Warn func(string)
+}
+
+// A shop is the fleet that Serve keeps running. Its services are processes, so
+// that killing one is real; the servers around them are inside this one.
+type shop struct {
+	ServeOptions
+	life context.Context
+	fail context.CancelCauseFunc
+
+	wiring   serverkeys.Wiring
+	shopKeys []string
+	entrance string // shop-business, through the gateway
+
+	users      [3]userCentre
+	coupons    couponSwitch
+	customers  customers
+	experiment experiment
+
+	stops   []func()
+	running sync.WaitGroup
+}
+
+// Serve runs the shop under light load, with a dashboard that can break it, and
+// the experiment once beside it. It returns when ctx ends or a part of the shop
+// fails, and leaves no process behind.
+func Serve(ctx context.Context, opts ServeOptions) error {
+	s := &shop{ServeOptions: opts}
+	s.life, s.fail = context.WithCancelCause(ctx)
+	s.experiment.plan(Scenarios(opts.Scale))
+	if dashboard, err := s.start(); err != nil {
+		s.fail(err)
+	} else {
+		s.running.Go(func() { s.customers.arrive(s.life, s.entrance) })
+		s.running.Go(func() { s.experiment.run(s.life, opts.Child) })
+		opts.Ready(dashboard, s.entrance+accountPath)
+	}
+	<-s.life.Done()
+	for _, stop := range slices.Backward(s.stops) {
+		stop()
+	}
+	s.running.Wait()
+	if ctx.Err() != nil { // Ctrl-C reaches the children too; their ends are no news
+		return nil //nolint:nilerr // being told to stop is how serving ends well
+	}
+	return context.Cause(s.life)
+}
+
+func (s *shop) start() (dashboardURL string, err error) {
+	if err := s.startServers(); err != nil {
+		return "", err
+	}
+	s.shopKeys = slices.DeleteFunc(slices.Clone(s.Keys), func(flag string) bool {
+		key, _, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
+		return serverkeys.ForDashboard(key)
+	})
+	if err := s.startServices(); err != nil {
+		return "", err
+	}
+
+	// Last, so that its controls find the whole shop, and so that it stops first.
+	app := servers.DemoDashboard(s.controls())
+	port := app.Defaults[springkeys.KeyPort]
+	if platform.InUse(net.JoinHostPort(serverkeys.Loopback, port)) {
+		port = "0"
+	}
+	wiring := serverkeys.Wiring{Registry: s.wiring.Registry}
+	dashboard, err := s.host(app, append(flags(wiring, map[string]string{springkeys.KeyPort: port, serverkeys.KeyRegister: "false"}), s.Keys...))
+	if err != nil {
+		return "", err
+	}
+	return dashboard.URL(), nil
+}
+
+// flags ties a member to the servers, though a key of the user's can still put
+// Consul in the registry's place.
+func flags(wiring serverkeys.Wiring, more map[string]string) []string {
+	keys := wiring.Keys()
+	delete(keys, "spring.cloud.consul.enabled")
+	keys[serverkeys.KeyLinger] = "0"
+	maps.Copy(keys, more)
+	return platform.Flags(keys)
+}
+
+func (s *shop) startServers() (err error) {
+	if s.coupons.folder, err = os.MkdirTemp("", "virga-demo-"); err != nil {
+		return err
+	}
+	s.stops = append(s.stops, func() { _ = os.RemoveAll(s.coupons.folder) })
+	if err := s.coupons.write(couponsOld); err != nil {
+		return err
+	}
+	registry, err := s.host(servers.Registry(), flags(s.wiring, map[string]string{serverkeys.KeyRefillTime: "0"}))
+	if err != nil {
+		return err
+	}
+	bus, err := platform.StartBus(0, io.Discard)
+	if err != nil {
+		return err
+	}
+	s.stops = append(s.stops, bus.Close)
+	s.wiring.Registry, s.wiring.Bus = registry.URL(), bus.URL()
+	config, err := s.host(servers.Config(), flags(s.wiring, map[string]string{serverkeys.KeyFolder: s.coupons.folder}))
+	if err != nil {
+		return err
+	}
+	s.wiring.Config, s.coupons.bus = config.URL(), config.Bus()
+	return nil
+}
+
+// host runs a server in this process.
+func (s *shop) host(app service.App, flags []string) (*platform.Member, error) {
+	m, err := platform.Start(s.life, app, flags, io.Discard)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", app.Name, err)
+	}
+	s.stops = append(s.stops, m.Kill)
+	return m, nil
+}
+
+func (s *shop) startServices() error {
+	var (
+		starting          errgroup.Group
+		business, gateway *proc.Process
+	)
+	for i := range s.users {
+		u := &s.users[i]
+		u.shop, u.number = s, i+1
+		s.stops = append(s.stops, u.close)
+		starting.Go(func() error { return u.set(healthy) })
+	}
+	starting.Go(func() (err error) {
+		// Room for one attempt and a part of the next, which makes for a timeline.
+		business, err = s.spawn(Caller,
+			"--hystrix.command.default.execution.isolation.thread.timeoutInMilliseconds=1000",
+			"--"+Provider+".ribbon.ReadTimeout=600")
+		return err
+	})
+	starting.Go(func() (err error) {
+		gateway, err = s.spawn(gatewayChild, "--zuul.routes.shop.service-id="+Caller)
+		return err
+	})
+	err := starting.Wait()
+	for _, p := range []*proc.Process{business, gateway} {
+		if p != nil {
+			s.stops = append(s.stops, func() { stop(p) })
+			s.running.Go(func() { s.fail(p.Failure()) })
+		}
+	}
+	if err == nil {
+		s.entrance = gateway.URL() + "/shop"
+	}
+	return err
+}
+
+// spawn starts a child and waits until the registry has it.
+func (s *shop) spawn(name string, keys ...string) (*proc.Process, error) {
+	args := slices.Concat(s.Child[1:], []string{name}, flags(s.wiring, nil), keys, s.shopKeys, []string{proc.JSONLog})
+	starting, cancel := context.WithTimeout(s.life, startTimeout)
+	defer cancel()
+	registered := newRegistration(name)
+	p, err := proc.Start(starting, name, exec.Command(s.Child[0], args...), func(line proc.Line) {
+		registered.hear(line)
+		if warning := keyWarning(line, s.Keys); warning != "" && name == Caller {
+			s.Warn(warning)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := registered.wait(s.life); err != nil {
+		p.Kill()
+		return nil, err
+	}
+	return p, nil
+}

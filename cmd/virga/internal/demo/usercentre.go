@@ -1,0 +1,125 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/virga/virga/internal/platform"
+	"github.com/virga/virga/internal/platform/proc"
+	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys/serverkeys"
+)
+
+// The modes of a user centre.
+const (
+	healthy = "heal"
+	killed  = "kill"
+)
+
+// faultOf holds the modes in which a user centre runs.
+var faultOf = map[string]string{healthy: `{}`, "slow": `{"delayMs":3000}`, "fail": `{"status":503}`}
+
+// A userCentre is one instance of the provider, through all its restarts.
+type userCentre struct {
+	shop   *shop
+	number int
+
+	changing sync.Mutex
+	now      atomic.Pointer[incarnation] // stored under changing
+}
+
+type incarnation struct {
+	*proc.Process
+	mode string
+}
+
+type userCentreStatus struct {
+	Addr string `json:"addr"`
+	Mode string `json:"mode"`
+}
+
+// status also notices a process that something else has ended.
+func (u *userCentre) status() userCentreStatus {
+	now := u.now.Load()
+	if now == nil {
+		return userCentreStatus{Mode: killed}
+	}
+	select {
+	case <-now.Done():
+		return userCentreStatus{now.Addr, killed}
+	default:
+		return userCentreStatus{now.Addr, now.mode}
+	}
+}
+
+// set brings the user centre into a mode, starting it if that takes a process.
+func (u *userCentre) set(mode string) error {
+	u.changing.Lock()
+	defer u.changing.Unlock()
+	if err := u.shop.life.Err(); err != nil {
+		return err
+	}
+	if mode == killed {
+		u.now.Load().Kill() // it stays in the registry, as after a crash
+		return nil
+	}
+	if before := u.status(); before.Mode == killed {
+		if err := u.start(before.Addr); err != nil {
+			return err
+		}
+	}
+	p := u.now.Load().Process
+	if err := post(u.shop.life, p.URL()+"/actuator/"+faultEndpoint, faultOf[mode]); err != nil {
+		return fmt.Errorf("user centre %d: %w", u.number, err)
+	}
+	u.now.Store(&incarnation{p, mode})
+	return nil
+}
+
+// start takes the address that the user centre had before, if it can.
+func (u *userCentre) start(addr string) error {
+	_, port, err := net.SplitHostPort(addr)
+	if err != nil || platform.InUse(addr) {
+		port = "0"
+	}
+	id, zone := fmt.Sprint("user-center-", u.number), "zone-"+string(rune('a'+u.number-1))
+	p, err := u.shop.spawn(breakable, platform.Flags(map[string]string{
+		springkeys.KeyPort: port, "shop.delay": fmt.Sprint(10 + 2*u.number),
+		serverkeys.KeyInstanceID: id, "eureka.instance.metadata-map.zone": zone,
+	})...)
+	if err == nil {
+		u.now.Store(&incarnation{p, healthy})
+	}
+	return err
+}
+
+func (u *userCentre) close() {
+	u.changing.Lock()
+	defer u.changing.Unlock()
+	if now := u.now.Load(); now != nil {
+		stop(now.Process)
+	}
+}
+
+func post(ctx context.Context, url, body string) error {
+	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
+	if err != nil {
+		return err
+	}
+	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answered %s", url, resp.Status)
+	}
+	return nil
+}

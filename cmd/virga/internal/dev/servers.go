@@ -1,0 +1,187 @@
+package dev
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/virga/virga/bus"
+	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/platform"
+	"github.com/virga/virga/internal/platform/servers"
+	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys/serverkeys"
+	"github.com/virga/virga/registry/eureka"
+	"github.com/virga/virga/service"
+)
+
+const (
+	registryName, busName, configName, gatewayName, dashboardName = "registry", "bus", "config", "gateway", "dashboard"
+
+	serverStopTimeout = 2 * time.Second
+)
+
+// A Server is one of the platform's.
+type Server struct {
+	Name string
+	// Port is its usual port.
+	Port int
+	app  service.App // none for the bus
+}
+
+// Servers returns them in order of starting. Each is wired to the registry and
+// the bus if those come before it.
+func Servers() []Server {
+	return []Server{
+		serverOf(registryName, servers.Registry()),
+		{Name: busName, Port: serverkeys.BusPort},
+		serverOf(configName, servers.Config()),
+		serverOf(gatewayName, servers.Gateway()),
+		serverOf(dashboardName, servers.Dashboard()),
+	}
+}
+
+func serverOf(name string, app service.App) Server {
+	port, _ := strconv.Atoi(app.Defaults[springkeys.KeyPort]) // one that has none takes a free one
+	return Server{name, port, app}
+}
+
+// running is the platform once it has started.
+type running struct {
+	wiring   serverkeys.Wiring
+	gateway  *platform.Member
+	registry *eureka.Client
+	bus      *bus.Bus
+	stops    []func()
+}
+
+func (r *running) stopServers() {
+	for _, stop := range slices.Backward(r.stops) {
+		stop()
+	}
+}
+
+// startServers says what runs where only once all do, so that a failure is the
+// only line printed.
+func (f *fleet) startServers(ctx context.Context, keys []string) error {
+	all, err := placeServers(ctx, keys)
+	if err != nil {
+		return err
+	}
+	urls := make([]string, len(all))
+	for i, s := range all {
+		if urls[i], err = f.startServer(ctx, s, keys); err == nil {
+			continue
+		}
+		if addr := net.JoinHostPort(serverkeys.Loopback, strconv.Itoa(s.Port)); s.Port != 0 && platform.InUse(addr) {
+			return fmt.Errorf("%s is in use; choose another port with --%s-port=PORT (0 takes a free one)", addr, s.Name)
+		}
+		return fmt.Errorf("%s: %w", s.Name, err)
+	}
+
+	if f.registry, err = eureka.New(eureka.Settings{URLs: []string{f.wiring.RegistryURL()}}, eureka.Options{}); err != nil {
+		return err
+	}
+	f.stops = append(f.stops, f.registry.Close)
+	if f.bus, err = bus.Connect(bus.Settings{URLs: []string{f.wiring.Bus}, ID: bus.NewID("virga-dev", 0)}, bus.Options{}); err != nil {
+		return err
+	}
+	f.stops = append(f.stops, f.bus.Close)
+
+	for i, s := range all {
+		switch {
+		case s.Name != configName:
+			f.log.note(s.Name, "ready at %s", urls[i])
+		case f.repo == "":
+			f.log.note(s.Name, "ready at %s, with nothing to serve since there is no ./%s", urls[i], DefaultConfigRepo)
+		default:
+			f.log.note(s.Name, "ready at %s, serving %s", urls[i], shortPath(f.repo))
+		}
+	}
+	return nil
+}
+
+// placeServers returns the servers on the ports that keys and variables give.
+func placeServers(ctx context.Context, keys []string) ([]Server, error) {
+	own := func(entries []string, keyOf func(string) string) []string {
+		return slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return !serverkeys.ForDev(keyOf(entry)) })
+	}
+	snapshot, err := configcenter.Read(ctx, configcenter.Options{Args: own(keys, keyOf), Environ: own(os.Environ(), keyOfVariable), Offline: true})
+	if err != nil {
+		return nil, err
+	}
+	r, all := springkeys.NewReader(snapshot), Servers()
+	for i, s := range all {
+		all[i].Port = serverkeys.DevPort(r, s.Name, s.Port)
+	}
+	for _, p := range r.Unread() {
+		r.Fail(p.Errorf("virga dev has no such key"))
+	}
+	return all, r.Err()
+}
+
+// startServer returns the server's URL. Of the user's keys and variables, the
+// gateway sees those that services do, and the config server and dashboard their own.
+func (f *fleet) startServer(ctx context.Context, s Server, userKeys []string) (string, error) {
+	wiring := f.wiring
+	if s.Name != gatewayName {
+		wiring.Config = ""
+	}
+	keys := wiring.Keys()
+	maps.Copy(keys, map[string]string{
+		springkeys.KeyPort: strconv.Itoa(s.Port), serverkeys.KeyLogFormat: "", serverkeys.KeyLinger: "0",
+	})
+	var flags, environ []string
+	switch s.Name {
+	case gatewayName:
+		flags, environ = f.keys, f.environ
+	case busName:
+		return f.startBus(s)
+	case dashboardName:
+		keys[serverkeys.KeyRegister], keys[serverkeys.KeyLogLevel] = "false", "warn"
+		flags = slices.DeleteFunc(slices.Clone(userKeys), func(flag string) bool { return !serverkeys.OfDashboard(keyOf(flag)) })
+		environ = slices.DeleteFunc(os.Environ(), func(entry string) bool { return !serverkeys.OfDashboard(keyOfVariable(entry)) })
+	case configName:
+		keys[serverkeys.KeyFolder] = cmp.Or(f.repo, f.temp)
+		flags = slices.DeleteFunc(slices.Clone(userKeys), func(flag string) bool { return !serverkeys.ForConfigServer(keyOf(flag)) })
+		environ = slices.DeleteFunc(os.Environ(), func(entry string) bool { return !serverkeys.ForConfigServer(keyOfVariable(entry)) })
+		keys[serverkeys.KeyLogLevel] = "error" // its clients repeat what it would warn of
+	default: // the registry, to which no instance of an earlier run returns
+		keys[serverkeys.KeyLogLevel], keys[serverkeys.KeyRefillTime] = "warn", "0"
+	}
+
+	m, err := platform.Start(ctx, s.app, append(platform.Flags(keys), flags...), f.log.serverWriter(s.Name), service.WithEnviron(environ...))
+	if err != nil {
+		return "", err
+	}
+	f.stops = append(f.stops, func() {
+		ctx, cancel := context.WithTimeout(context.Background(), serverStopTimeout)
+		defer cancel()
+		_ = m.Stop(ctx) // its callers have already gone
+	})
+	switch s.Name {
+	case registryName:
+		f.wiring.Registry = m.URL()
+	case configName:
+		f.wiring.Config = m.URL()
+	case gatewayName:
+		f.gateway = m
+	}
+	return m.URL(), nil
+}
+
+func (f *fleet) startBus(s Server) (string, error) {
+	server, err := platform.StartBus(s.Port, f.log.serverWriter(s.Name))
+	if err != nil {
+		return "", err
+	}
+	f.stops = append(f.stops, server.Close)
+	f.wiring.Bus = server.URL()
+	return server.URL(), nil
+}

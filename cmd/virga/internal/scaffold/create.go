@@ -1,0 +1,197 @@
+package scaffold
+
+import (
+	"bytes"
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"go/format"
+	"go/version"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"text/template"
+
+	"golang.org/x/mod/modfile"
+
+	"github.com/virga/virga/cmd/virga/internal/gen"
+)
+
+//go:embed template/*.tmpl
+var templates embed.FS
+
+// files maps each template to the file that it becomes.
+func (p Project) files() map[string]string {
+	return map[string]string{
+		"api.go":          p.Package + "/api.go",
+		"main.go":         "main.go",
+		"server.go":       "server.go",
+		"server_test.go":  "server_test.go",
+		"application.yml": "application.yml",
+		"README.md":       "README.md",
+		"Dockerfile":      "Dockerfile",
+		"dockerignore":    ".dockerignore",
+		"gitignore":       ".gitignore",
+	}
+}
+
+// Create writes the project to the folder of its name in parent, which must be
+// missing or empty. If it fails, parent is as it was. log gets the go command's
+// progress, and notes on what is left to do.
+func (p Project) Create(ctx context.Context, parent string, log io.Writer) error {
+	dir := filepath.Join(parent, p.Name)
+	exists, err := checkVacant(dir, "")
+	if err != nil {
+		return err
+	}
+	// A rename cannot cross file systems, and an empty folder may be a mount.
+	beside := parent
+	if exists {
+		beside = dir
+	}
+	scratch, err := os.MkdirTemp(beside, scratchPattern)
+	if err != nil {
+		return fmt.Errorf("creating %s: %w", dir, err)
+	}
+	defer os.RemoveAll(scratch)
+
+	staged := filepath.Join(scratch, p.Name)
+	if err := p.write(ctx, staged); err != nil {
+		return err
+	}
+	if err := tidy(ctx, staged, log); err != nil {
+		return err
+	}
+	if exists {
+		err = moveInto(dir, staged)
+	} else {
+		err = os.Rename(staged, dir)
+	}
+	if err != nil {
+		return err
+	}
+	if err := joinWorkspace(ctx, dir, log); err != nil {
+		fmt.Fprintf(log, "%s is not in your Go workspace: %v\n", dir, err)
+	}
+	return nil
+}
+
+// scratchPattern names the folder in which files wait until all are written.
+// The dot hides it from the go command.
+const scratchPattern = ".virga-"
+
+// checkVacant fails unless dir is missing, or holds nothing but the entry
+// named ours.
+func checkVacant(dir, ours string) (exists bool, err error) {
+	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return true, fmt.Errorf("%s exists and is not an empty folder: %w", dir, err)
+	}
+	for _, entry := range entries {
+		if entry.Name() != ours {
+			return true, fmt.Errorf("%s is not empty: it holds %s", dir, entry.Name())
+		}
+	}
+	return true, nil
+}
+
+// moveInto moves all that staged holds up into dir, or none of it.
+func moveInto(dir, staged string) error {
+	if _, err := checkVacant(dir, filepath.Base(filepath.Dir(staged))); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(staged)
+	if err != nil {
+		return err
+	}
+	for i, entry := range entries {
+		if err := os.Rename(filepath.Join(staged, entry.Name()), filepath.Join(dir, entry.Name())); err != nil {
+			for _, moved := range entries[:i] {
+				err = errors.Join(err, os.RemoveAll(filepath.Join(dir, moved.Name())))
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+func (p Project) write(ctx context.Context, dir string) error {
+	if err := p.checkStandard(ctx); err != nil {
+		return err
+	}
+	if err := copyKit(filepath.Join(dir, KitDir)); err != nil {
+		return err
+	}
+	mod := new(modfile.File)
+	// As a tool, the generator is always of the same version as the library.
+	if err := errors.Join(mod.AddModuleStmt(p.Module), mod.AddTool(kitModule+"/cmd/virga")); err != nil {
+		return err
+	}
+	if err := depend(dir, mod); err != nil {
+		return err
+	}
+	if err := p.render(dir, mod.Go.Version); err != nil {
+		return err
+	}
+	generated, err := gen.PlanWithEnv(ctx, moduleEnv(), filepath.Join(dir, p.Package))
+	if err != nil {
+		return err
+	}
+	return generated[0].Write()
+}
+
+// checkStandard refuses a module path, such as "log", that the go command
+// would look for among its own packages.
+func (p Project) checkStandard(ctx context.Context) error {
+	root, err := goOutput(ctx, "", moduleEnv(), "env", "GOROOT")
+	if err != nil {
+		return err
+	}
+	info, err := os.Stat(filepath.Join(root, "src", p.Module))
+	if err == nil && info.IsDir() || slices.Contains([]string{"all", "go", "std", "tool", "toolchain", "work"}, p.Module) {
+		return fmt.Errorf("--module: Go keeps the path %q for itself; try example.com/%[1]s", p.Module)
+	}
+	return nil
+}
+
+func (p Project) render(dir, goVersion string) error {
+	all, err := template.ParseFS(templates, "template/*.tmpl")
+	if err != nil {
+		return err
+	}
+	data := struct {
+		Project
+		Kit, KitDir, Go string
+	}{p, kitModule, KitDir, strings.TrimPrefix(version.Lang("go"+goVersion), "go")}
+
+	for from, to := range p.files() {
+		var text bytes.Buffer
+		if err := all.ExecuteTemplate(&text, from+".tmpl", data); err != nil {
+			return err
+		}
+		content := text.Bytes()
+		if filepath.Ext(to) == ".go" { // the order of imports depends on the names
+			if content, err = format.Source(content); err != nil {
+				return fmt.Errorf("%s: %w", to, err)
+			}
+		}
+		if err := writeFile(filepath.Join(dir, to), content); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeFile(path string, content []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	return os.WriteFile(path, content, 0o666)
+}

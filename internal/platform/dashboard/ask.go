@@ -1,0 +1,205 @@
+package dashboard
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/virga/virga/internal/spring/names"
+	"github.com/virga/virga/internal/telemetry"
+	"github.com/virga/virga/internal/telemetry/errtext"
+	"github.com/virga/virga/registry"
+)
+
+// sources are the paths at which an instance may tell of itself, the best first.
+var sources = [...]string{telemetry.Path, "/actuator/hystrix.stream", "/hystrix.stream"}
+
+// A contact is what earlier requests have taught of how to ask an instance.
+type contact struct {
+	source     int  // in sources
+	challenged bool // it wants a login
+	// started and seq say which of its calls are already known.
+	started time.Time
+	seq     uint64
+}
+
+// An answer has a report or a failure.
+type answer struct {
+	contact contact
+	report  *report
+	failure *failure
+}
+
+// A failure says why an instance gave no report.
+type failure struct {
+	silent bool // as against answering with something else
+	absent bool // it has no such endpoint
+	note   string
+}
+
+// rest is how many intervals to leave out before asking again.
+func (a answer) rest() int {
+	switch {
+	case a.report != nil && a.report.streamed, a.failure != nil && a.failure.silent:
+		return 1
+	case a.report != nil:
+		return 0
+	case a.failure.absent:
+		return 29
+	default:
+		return 4
+	}
+}
+
+// An asker makes the requests to instances. It is safe for concurrent use.
+type asker struct {
+	settings Settings
+	logins   map[string]Login
+	ignored  map[string]bool
+	// A bare transport follows no redirect and uses no proxy, so a login goes to
+	// the registered address and nowhere else.
+	transport *http.Transport
+}
+
+func newAsker(s Settings) *asker {
+	a := &asker{settings: s, logins: map[string]Login{}, ignored: map[string]bool{}, transport: &http.Transport{
+		DialContext:            (&net.Dialer{Timeout: s.Timeout}).DialContext,
+		TLSHandshakeTimeout:    s.Timeout,
+		IdleConnTimeout:        time.Minute,
+		MaxResponseHeaderBytes: 64 << 10,
+		DisableCompression:     true,
+	}}
+	for service, login := range s.Logins {
+		a.logins[names.Fold(service)] = login
+	}
+	for _, service := range s.Ignored {
+		a.ignored[names.Fold(service)] = true
+	}
+	return a
+}
+
+// ask tries the source that last worked, and then the lesser ones.
+func (a *asker) ask(ctx context.Context, inst registry.Instance, c contact) answer {
+	if a.ignored[names.Fold(inst.Service)] {
+		return answer{failure: &failure{absent: true, note: "Not asked: it is in virga.dashboard.ignored-services."}}
+	}
+	for {
+		r, f := a.read(ctx, inst, &c)
+		switch {
+		case r != nil:
+			if !r.Started.Equal(c.started) && c.seq != 0 {
+				r.Seq = 0 // it has restarted, and left out calls that are not known
+			}
+			c.started, c.seq = r.Started, r.Seq
+			return answer{contact: c, report: r}
+		case f.absent && c.source+1 < len(sources):
+			c.source++
+		default:
+			c.source = 0 // whatever answers next may be another program
+			return answer{contact: c, failure: f}
+		}
+	}
+}
+
+func (a *asker) read(ctx context.Context, inst registry.Instance, c *contact) (*report, *failure) {
+	ctx, cancel := context.WithTimeout(ctx, a.settings.Timeout)
+	defer cancel()
+	u := managementURL(inst, sources[c.source])
+	if c.source == 0 {
+		u.RawQuery = "since=" + strconv.FormatUint(c.seq, 10)
+	}
+	login := cmp.Or(a.logins[names.Fold(inst.Service)], a.settings.Login)
+	get := func() (*http.Response, error) {
+		req := &http.Request{Method: http.MethodGet, URL: u, Header: http.Header{"User-Agent": {"virga-dashboard"}}}
+		if c.challenged && login.Password != "" {
+			req.SetBasicAuth(cmp.Or(login.Username, "user"), login.Password)
+		}
+		return a.transport.RoundTrip(req.WithContext(ctx))
+	}
+	resp, err := get()
+	if err == nil && resp.StatusCode == http.StatusUnauthorized && !c.challenged && login.Password != "" {
+		resp.Body.Close()
+		c.challenged = true
+		resp, err = get()
+	}
+	if err != nil {
+		return nil, a.failureOf(err)
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return nil, refusalOf(resp.StatusCode, login.Password != "")
+	}
+
+	var r *report
+	switch kind := resp.Header.Get("Content-Type"); {
+	case c.source == 0 && strings.Contains(kind, "json"):
+		r, err = readState(resp.Body)
+	case c.source > 0 && strings.HasPrefix(kind, "text/event-stream"):
+		// The stream has no end, and nothing marks the end of a round of events.
+		defer time.AfterFunc(min(streamWait, a.settings.Timeout/2), cancel).Stop()
+		r = readStream(resp.Body)
+	default:
+		err = errForeign
+	}
+	if err != nil {
+		return nil, a.failureOf(err)
+	}
+	return r, nil
+}
+
+// managementURL honours the metadata that Spring Cloud and Spring Boot Admin use.
+func managementURL(inst registry.Instance, endpoint string) *url.URL {
+	if port, err := strconv.ParseUint(inst.Metadata["management.port"], 10, 16); err == nil && port != 0 {
+		inst.Port = int(port)
+	}
+	if base := inst.Metadata["management.context-path"]; base != "" {
+		endpoint = path.Join("/", base, path.Base(endpoint))
+	}
+	u := &url.URL{Scheme: "http", Host: inst.Addr(), Path: endpoint}
+	if inst.Secure {
+		u.Scheme = "https"
+	}
+	return u
+}
+
+const noteAbsent = "Known only from the registry: it serves neither " + telemetry.Path + " nor hystrix.stream."
+
+func refusalOf(status int, loggedIn bool) *failure {
+	switch {
+	case status == http.StatusUnauthorized && loggedIn:
+		return &failure{note: "It refuses the dashboard's user name and password."}
+	case status == http.StatusUnauthorized:
+		return &failure{note: "It wants a password: set virga.dashboard.instances.password."}
+	case status == http.StatusForbidden:
+		return &failure{note: "Its management is closed to the dashboard (403). Give it spring.security.user.password."}
+	case status < http.StatusInternalServerError:
+		return &failure{absent: true, note: noteAbsent}
+	default:
+		return &failure{note: fmt.Sprintf("It answers the dashboard with status %d.", status)}
+	}
+}
+
+func (a *asker) failureOf(err error) *failure {
+	op, isNet := errors.AsType[*net.OpError](err)
+	switch {
+	case errors.Is(err, errForeign):
+		return &failure{absent: true, note: noteAbsent}
+	case errors.Is(err, context.DeadlineExceeded), isNet && op.Timeout():
+		return &failure{silent: true, note: fmt.Sprintf("No answer within %v.", a.settings.Timeout)}
+	case isNet:
+		return &failure{silent: true, note: sentence(errtext.Of(op))}
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return &failure{silent: true, note: "It closed the connection."}
+	default:
+		return &failure{note: sentence("its answer cannot be read: " + err.Error())}
+	}
+}

@@ -1,0 +1,48 @@
+package servers
+
+import (
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+
+	"github.com/virga/virga/internal/platform/dashboard"
+	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys/serverkeys"
+	"github.com/virga/virga/service"
+)
+
+var errNoRegistry = errors.New("there is no registry to find services in: " +
+	"set eureka.client.service-url.defaultZone (such as http://localhost:8761/eureka/) or spring.cloud.consul.host")
+
+// Dashboard describes the dashboard.
+func Dashboard() service.App { return DemoDashboard(nil) }
+
+// DemoDashboard is the dashboard with the demo's controls, unless those are nil.
+func DemoDashboard(controls http.Handler) service.App {
+	return service.App{
+		Name: "dashboard", Role: "dashboard", Defaults: serverkeys.DashboardDefaults(),
+		Build: func(svc *service.Service) (http.Handler, error) { return buildDashboard(svc, controls) },
+	}
+}
+
+func buildDashboard(svc *service.Service, controls http.Handler) (http.Handler, error) {
+	r := springkeys.NewRecorder(svc.Config().Snapshot())
+	settings := dashboard.ReadSettings(r)
+	if err := r.Err(); err != nil {
+		return nil, err
+	}
+	if svc.Discovery() == nil {
+		return nil, errNoRegistry
+	}
+	svc.ClaimKeys(r.Keys()...)
+	// The defaults cover both registries, so one of them is always idle.
+	svc.ClaimKeys(slices.Collect(maps.Keys(serverkeys.DashboardDefaults()))...)
+	warnOfChanges(svc, append(r.Asked(), r.Keys()...))
+
+	d := dashboard.New(settings, dashboard.Options{Discovery: svc.Discovery(), Demo: controls})
+	svc.OnClose(d.Close)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		svc.Access().Protect(d).ServeHTTP(w, r)
+	}), nil
+}

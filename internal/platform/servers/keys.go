@@ -1,0 +1,30 @@
+package servers
+
+import (
+	"github.com/virga/virga/internal/platform/dashboard"
+	keys "github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys/gatewaykeys"
+	"github.com/virga/virga/internal/spring/springkeys/serverkeys"
+)
+
+// ReadKeys reads the keys that a server has beyond those of every service, and
+// refuses those that the part would not enforce. It is for tools
+// that judge a configuration without running it.
+func ReadKeys(r *keys.Reader, part keys.Part) {
+	var claimed []string
+	switch part {
+	case keys.PartGateway:
+		gatewaykeys.Gateway(r)
+		claimed = gatewaykeys.TokenKeys()
+	case keys.PartRegistry:
+		serverkeys.Registry(r)
+		serverkeys.RegistryPage(r)
+	case keys.PartConfig:
+		serverkeys.ConfigServer(r)
+	case keys.PartBus:
+		serverkeys.BusServer(r, keys.Access(r))
+	case keys.PartDashboard:
+		dashboard.ReadSettings(r)
+	}
+	keys.RefuseUnenforced(r, part, claimed)
+}

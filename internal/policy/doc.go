@@ -1,3 +1,0 @@
-// Package policy holds the tests of the repository itself, such as what each
-// package may import.
-package policy

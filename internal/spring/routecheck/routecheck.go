@@ -1,0 +1,226 @@
+// Package routecheck judges a gateway's routes and the calls that they make. It
+// is apart from package check so that a service does not link the gateway.
+package routecheck
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/virga/virga/client"
+	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/gateway"
+	"github.com/virga/virga/internal/spring/ant"
+	"github.com/virga/virga/internal/spring/check"
+	"github.com/virga/virga/internal/spring/names"
+	"github.com/virga/virga/internal/spring/props"
+	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys/gatewaykeys"
+)
+
+// A route is one that is in the gateway's table.
+type route struct {
+	gateway.RouteInfo
+	from    configcenter.Property
+	pattern *ant.Pattern
+}
+
+// shown returns the route's path, unless a secret went into it.
+func (r route) shown() string {
+	if r.from.Secret {
+		return r.from.Masked()
+	}
+	return r.FullPath
+}
+
+// Check returns the calls of the gateway that s configures, and what is wrong
+// with them and with its routes.
+func Check(s *configcenter.Snapshot) ([]check.Call, []check.Finding) {
+	r := springkeys.NewReader(s)
+	settings := gatewaykeys.Gateway(r)
+	origins := gatewaykeys.RouteOrigins(s)
+	// A route that the environment completes cannot be judged.
+	declared := slices.DeleteFunc(slices.Clone(settings.Routes), func(rt gateway.Route) bool { return origins[rt.ID].Err != nil })
+	table, err := gateway.Settings{Prefix: settings.Prefix, NoRetry: settings.NoRetry, Routes: declared}.Table()
+	if err != nil {
+		// The reader reports this itself, unless other errors have stopped it.
+		if bad, ok := errors.AsType[*gateway.SettingError](err); ok && bad.Route != "" && r.Err() != nil && !strings.Contains(r.Err().Error(), bad.Err.Error()) {
+			return nil, []check.Finding{check.At(origins[bad.Route], check.Error, fmt.Sprintf("route %s: %v", bad.Route, bad.Err), "")}
+		}
+		return nil, nil
+	}
+	routes := make([]route, len(table))
+	for i, info := range table {
+		routes[i] = route{info, origins[info.ID], compile(info.FullPath)}
+	}
+	calls := plan(check.NewPlanner(s, springkeys.GatewayClient(r, nil), springkeys.Hystrix(r), true), settings, routes)
+	findings := slices.Concat(misindented(routes), replaced(declared, routes, origins), shadowed(routes))
+	if prefix, _ := s.Lookup("zuul.prefix"); prefix.Err == nil {
+		findings = append(findings, ignored(s, settings.Prefix, routes)...)
+	}
+	return calls, append(findings, check.Budgets(calls)...)
+}
+
+// compile returns nil for a malformed pattern.
+func compile(path string) *ant.Pattern {
+	p, _ := ant.Compile("/"+strings.TrimPrefix(path, "/"), '/')
+	return p
+}
+
+// misindented reports keys that have slipped a level, and so become routes of
+// the short form.
+func misindented(routes []route) (findings []check.Finding) {
+	meant := map[string]string{}
+	for _, known := range springkeys.Known() {
+		key := strings.Replace(known.Key, "zuul.routes.*.", "zuul.routes.ID.", 1)
+		if last := key[strings.LastIndexByte(key, '.')+1:]; key == "zuul."+last || key == "zuul.routes.ID."+last {
+			meant[names.Fold(last)] = strings.TrimPrefix(meant[names.Fold(last)]+" or "+key, " or ")
+		}
+	}
+	for _, rt := range routes {
+		id := names.Fold(rt.ID)
+		// A service may well be called location; its path then tells.
+		if key := meant[id]; key != "" && len(props.Split(rt.from.Key)) == 3 && (id == "path" || !strings.HasSuffix(rt.FullPath, "/**")) {
+			findings = append(findings, check.At(rt.from, check.Warning, "this looks misindented: it declares a route called "+rt.ID, "write "+key))
+		}
+	}
+	return findings
+}
+
+// replaced reports the routes that a later one with the same path has put out
+// of the table.
+func replaced(declared []gateway.Route, routes []route, origins map[string]configcenter.Property) (findings []check.Finding) {
+	kept, last := map[string]bool{}, map[string]string{}
+	for _, rt := range routes {
+		kept[rt.ID] = true
+	}
+	for _, rt := range declared {
+		last[strings.TrimPrefix(rt.Path, "/")] = rt.ID
+	}
+	for _, rt := range declared {
+		if winner := last[strings.TrimPrefix(rt.Path, "/")]; !kept[rt.ID] {
+			findings = append(findings, check.At(origins[rt.ID], check.Error,
+				fmt.Sprintf("route %s gets no request: route %s (%s) has the same path, and the later one wins", rt.ID, winner, origins[winner].Origin()),
+				"remove one of them, or give them different paths"))
+		}
+	}
+	return findings
+}
+
+// heads returns the texts of a pattern's leading literal segments, from none to
+// all. A pattern can cover only those that have its longest head.
+func heads(p *ant.Pattern) []string {
+	all := []string{""}
+	for _, segment := range p.Segments() {
+		if segment.Kind != ant.Literal {
+			break
+		}
+		all = append(all, all[len(all)-1]+"/"+segment.Text)
+	}
+	return all
+}
+
+// An index finds a pattern that covers another without trying them all.
+type index map[string][]route
+
+func (x index) add(rt route) {
+	h := heads(rt.pattern)
+	x[h[len(h)-1]] = append(x[h[len(h)-1]], rt)
+}
+
+func (x index) covering(rt route) (route, bool) {
+	for _, head := range heads(rt.pattern) {
+		for _, other := range x[head] {
+			if other.pattern.Covers(rt.pattern) {
+				return other, true
+			}
+		}
+	}
+	return route{}, false
+}
+
+func shadowed(routes []route) (findings []check.Finding) {
+	earlier := index{}
+	for _, rt := range routes {
+		if first, found := earlier.covering(rt); found {
+			findings = append(findings, check.At(rt.from, check.Error,
+				fmt.Sprintf("route %s (%s) is shadowed and gets no request: route %s (%s, %s) comes first and matches all that it does",
+					rt.ID, rt.shown(), first.ID, first.shown(), first.from.Origin()),
+				fmt.Sprintf("declare %s before %s; the first match wins, not the most specific", rt.ID, first.ID)))
+		} else {
+			earlier.add(rt)
+		}
+	}
+	return findings
+}
+
+func ignored(s *configcenter.Snapshot, prefix string, routes []route) (findings []check.Finding) {
+	patterns, under := index{}, heads(cmp.Or(compile(prefix), compile("/")))
+	items, _ := s.List("zuul.ignored-patterns")
+	for _, p := range items {
+		pattern := compile(p.Value)
+		if p.Err != nil || p.Value == "" || pattern == nil {
+			continue
+		}
+		patterns.add(route{from: p, pattern: pattern})
+		own := heads(pattern)
+		if n := min(len(own), len(under)) - 1; own[n] != under[n] {
+			findings = append(findings, check.At(p, check.Warning,
+				fmt.Sprintf("%s hides nothing: patterns are matched against the whole path, and every route is under %s", p.Masked(), under[len(under)-1]),
+				"put the prefix before it"))
+		}
+	}
+	for _, rt := range routes {
+		if pattern, found := patterns.covering(rt); found {
+			findings = append(findings, check.At(rt.from, check.Warning,
+				fmt.Sprintf("route %s (%s) gets no request: the ignored pattern %s (%s) matches all that it does", rt.ID, rt.shown(), pattern.from.Masked(), pattern.from.Origin()),
+				"narrow the pattern, or remove the route"))
+		}
+	}
+	return findings
+}
+
+// plan follows the gateway's forwarding: a route with a URL has the host
+// timeouts and a command named by its ID.
+func plan(p *check.Planner, settings gateway.Settings, routes []route) (calls []check.Call) {
+	add := func(name, service string, retryable, fixed bool) {
+		c := p.Plan(service, service, func(s *client.Service) {
+			if fixed {
+				s.ConnectTimeout = cmp.Or(settings.ConnectTimeout, gateway.DefaultConnectTimeout)
+				s.ReadTimeout = cmp.Or(settings.ReadTimeout, gateway.DefaultReadTimeout)
+			}
+		})
+		if c.Name = name; !retryable {
+			c.Attempts = 1
+		}
+		if fixed {
+			c.From.Connect, c.From.Read = p.First(gatewaykeys.KeyHostConnectTimeout), p.First(gatewaykeys.KeyHostReadTimeout)
+			c.From.OwnConnect, c.From.OwnRead, c.ReadKey = configcenter.Property{}, configcenter.Property{}, gatewaykeys.KeyHostReadTimeout
+		}
+		calls = append(calls, c)
+	}
+	routed := map[string]bool{}
+	for _, rt := range routes {
+		switch {
+		case rt.Local:
+		case strings.Contains(rt.Location, "://"):
+			add("route "+rt.ID, rt.ID, rt.Retryable, true)
+		default:
+			add("route "+rt.ID, rt.Location, rt.Retryable, false)
+			routed[names.Fold(rt.Location)] = true
+		}
+	}
+	if slices.Contains(settings.IgnoredServices, "*") {
+		return calls
+	}
+	for _, service := range slices.Concat(p.Services(), p.Commands) {
+		if !routed[names.Fold(service)] && !strings.Contains(service, "#") {
+			routed[names.Fold(service)] = true
+			add("automatic route "+service, service, !settings.NoRetry, false)
+		}
+	}
+	add("automatic routes", "", !settings.NoRetry, false)
+	return calls
+}

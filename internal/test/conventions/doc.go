@@ -1,0 +1,3 @@
+// Package conventions holds the tests of the repository itself, such as what each
+// package may import.
+package conventions

@@ -1,0 +1,161 @@
+package conventions
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/virga/virga/"
+
+// A rule lists what a package may depend on, however indirectly.
+type rule struct {
+	// kit holds the other public packages of virga.
+	kit string
+	// libraries holds the heavy libraries, by their names in heavy. "none" also
+	// forbids every light one.
+	libraries string
+}
+
+// heavy are the libraries that a user notices in a build or a binary.
+var heavy = map[string]string{
+	"hystrix":     "github.com/afex/hystrix-go",
+	"go-kit":      "github.com/go-kit/kit",
+	"consul":      "github.com/hashicorp/consul",
+	"viper":       "github.com/spf13/viper",
+	"nats":        "github.com/nats-io/nats.go",
+	"nats-server": "github.com/nats-io/nats-server",
+	"go-git":      "github.com/go-git/go-git",
+	"cobra":       "github.com/spf13/cobra",
+	"go-tools":    "golang.org/x/tools",
+	"jwt":         "github.com/golang-jwt/jwt",
+	"prometheus":  "github.com/prometheus/",
+	"grpc":        "google.golang.org/grpc",
+	"otel":        "go.opentelemetry.io/",
+}
+
+const (
+	clientKit  = "registry registry/static lb resilience httpapi"
+	observeKit = clientKit + " client shed bus configcenter"
+	observeLib = "hystrix go-kit viper nats prometheus otel"
+	serviceKit = clientKit + " client shed access bus configcenter configcenter/consulkv registry/consul registry/eureka observe observe/otlp"
+	serviceLib = "hystrix go-kit consul viper nats prometheus otel grpc"
+	serversKit = serviceKit + " service gateway gateway/zuul observe/edge bus/server configcenter/server registry/eureka/server"
+	serversLib = serviceLib + " nats-server go-git jwt"
+)
+
+var rules = map[string]rule{
+	strings.TrimSuffix(module, "/"): {"", "none"},
+
+	"access":                 {"", "none"},
+	"registry":               {"", "none"},
+	"registry/static":        {"registry", "none"},
+	"registry/registrytest":  {"registry", "none"},
+	"registry/eureka":        {"registry", "none"},
+	"registry/eureka/server": {"registry access", ""},
+	"registry/consul":        {"registry", "consul"},
+	"registry/kitsd":         {"registry registry/static lb", "go-kit"},
+	"lb":                     {"registry", "none"},
+	"resilience":             {"", "hystrix go-kit"},
+	"httpapi":                {"", "go-kit"},
+	"shed":                   {"httpapi", "go-kit"},
+	"client":                 {clientKit, "hystrix go-kit"},
+	"gateway":                {clientKit + " client", "hystrix go-kit jwt"},
+	"gateway/zuul":           {serviceKit + " service gateway observe/edge", serviceLib + " jwt"},
+	"configcenter":           {"", "viper"},
+	"configcenter/consulkv":  {"configcenter", "viper consul"},
+	"configcenter/server":    {"access", "go-git"},
+	"bus":                    {"", "nats"},
+	"bus/server":             {"access", "nats nats-server"},
+	"observe":                {observeKit, observeLib},
+	"observe/edge":           {observeKit + " observe gateway", observeLib + " jwt"},
+	"observe/otlp":           {clientKit + " client", "hystrix go-kit otel grpc"},
+	"service":                {serviceKit, serviceLib},
+	"service/servicetest":    {serversKit, serversLib},
+}
+
+func isPublic(path string) bool {
+	return !strings.Contains("/"+path+"/", "/internal/") && !strings.HasPrefix(path, "cmd/") && !strings.HasPrefix(path, "examples/")
+}
+
+// list maps each of the module's packages to the given field of "go list".
+func list(t *testing.T, field string) map[string][]string {
+	t.Helper()
+	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+"...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	packages := map[string][]string{}
+	for line := range strings.Lines(string(out)) {
+		words := strings.Fields(line)
+		packages[strings.TrimPrefix(words[0], module)] = words[1:]
+	}
+	return packages
+}
+
+func TestPublicPackagesDependOnlyOnWhatTheyNeed(t *testing.T) {
+	for path, deps := range list(t, "Deps") {
+		r, ruled := rules[path]
+		if !ruled {
+			if isPublic(path) {
+				t.Errorf("%s has no import rule", path)
+			}
+			continue
+		}
+		refused := map[string]bool{}
+		for _, dep := range deps {
+			own, ours := strings.CutPrefix(dep, module)
+			host, _, _ := strings.Cut(dep, "/")
+			switch {
+			case ours && isPublic(own) && !slices.Contains(strings.Fields(r.kit), own):
+				refused[own] = true
+			case !ours && strings.Contains(host, ".") && r.libraries == "none":
+				refused[dep] = true
+			}
+			for name, prefix := range heavy {
+				if strings.HasPrefix(dep, prefix) && !slices.Contains(strings.Fields(r.libraries), name) {
+					refused[prefix] = true
+				}
+			}
+		}
+		for dep := range refused {
+			t.Errorf("%s must not depend on %s", path, dep)
+		}
+	}
+}
+
+// layers lists the folders of internal. Each may import only those before it.
+var layers = []string{"gcballast", "quickjson", "timing", "transport", "call", "telemetry", "spring", "platform", "test"}
+
+func TestInternalImportsRunOneWay(t *testing.T) {
+	layerOf := func(path string) (index int, internal bool) {
+		rest, internal := strings.CutPrefix(strings.TrimPrefix(path, module), "internal/")
+		folder, _, _ := strings.Cut(rest, "/")
+		return slices.Index(layers, folder), internal
+	}
+	for path, imports := range list(t, "Imports") {
+		own, internal := layerOf(path)
+		if !internal {
+			continue
+		}
+		if own < 0 {
+			t.Errorf("%s is in no layer", path)
+		}
+		for _, dep := range imports {
+			if theirs, internal := layerOf(dep); internal && theirs > own {
+				t.Errorf("%s must not import %s", path, dep)
+			}
+		}
+	}
+}
+
+func TestExamplesUseOnlyThePublicAPI(t *testing.T) {
+	for path, imports := range list(t, "Imports") {
+		for _, dep := range imports {
+			if strings.HasPrefix(path, "examples/") && strings.Contains(dep, "/internal/") {
+				t.Errorf("%s imports %s, which users cannot", path, dep)
+			}
+		}
+	}
+}

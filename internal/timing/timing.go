@@ -1,0 +1,30 @@
+// Package timing holds the rules about waiting that several packages share.
+package timing
+
+import (
+	"context"
+	"time"
+)
+
+// Sleep waits for d, and reports false if ctx ends first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// timePerByte sets the slowest pace at which a body may come: 250 bytes a
+// second. Without one, a byte now and then would hold a server for ever.
+const timePerByte = 4 * time.Millisecond
+
+// Patience returns how much longer the sender of a body may keep its reader
+// waiting, after a read that waited so long for n bytes. Waiting uses up what
+// was left, and bytes restore it, up to limit.
+func Patience(left, limit, waited time.Duration, n int) time.Duration {
+	return min(limit, left-waited+time.Duration(n)*timePerByte)
+}

@@ -1,0 +1,149 @@
+package http1
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"net/http"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/virga/virga/internal/timing"
+	"github.com/virga/virga/internal/timing/lazyctx"
+	"github.com/virga/virga/internal/transport/socket"
+)
+
+const (
+	// longestHead is the most that an ordinary request's head takes.
+	longestHead = 8 << 10
+	// lingerFor is how long a caller that is still sending has to read its answer.
+	// Closing at once would reset the connection, and could destroy that.
+	lingerFor = 500 * time.Millisecond
+)
+
+// A conn is a connection that the Server has not handed over.
+type conn struct {
+	server *Server
+	socket *socket.Conn
+	in     *bufio.Reader
+	ctx    lazyctx.Context
+	remote string
+	// idle is true between requests. Whoever makes it false has the connection.
+	idle     atomic.Bool
+	watch    watch
+	hijacked bool
+}
+
+func newConn(ctx context.Context, s *Server, sock *socket.Conn) *conn {
+	if s.std.ConnContext != nil {
+		ctx = s.std.ConnContext(ctx, sock)
+	}
+	in, _ := s.readers.Get().(*bufio.Reader)
+	if in == nil {
+		in = bufio.NewReaderSize(nil, longestHead)
+	}
+	in.Reset(sock)
+	return &conn{
+		server: s, socket: sock, in: in,
+		ctx: lazyctx.Context{Parent: context.WithValue(ctx, http.LocalAddrContextKey, sock.LocalAddr())}, remote: sock.RemoteAddr().String(),
+	}
+}
+
+func (c *conn) tell(state http.ConnState) {
+	if hook := c.server.std.ConnState; hook != nil {
+		hook(c.socket, state)
+	}
+}
+
+func (c *conn) serve() {
+	std := c.server.std
+	handedOver := false
+	defer func() {
+		if c.ctx.Cancel(context.Canceled); c.hijacked {
+			return
+		}
+		if !handedOver {
+			_ = c.socket.Close()
+			c.tell(http.StateClosed)
+		}
+		c.in.Reset(nil)
+		c.server.readers.Put(c.in)
+		c.server.remove(c)
+	}()
+
+	var last string // the method of the request before
+	for timeout := std.ReadHeaderTimeout; c.await(timeout, last == http.MethodPost); timeout = std.IdleTimeout {
+		var req http.Request
+		if !readRequest(c.in, cmp.Or(std.MaxHeaderBytes, http.DefaultMaxHeaderBytes), &req) {
+			unread, _ := c.in.Peek(c.in.Buffered())
+			if last != "" && bytes.HasPrefix(unread, []byte("PRI ")) {
+				return // net/http would take the connection for a new one, which may turn to HTTP/2
+			}
+			c.socket.Unread(bytes.Clone(unread))
+			handedOver = c.server.handOver(c.socket)
+			return
+		}
+		c.tell(http.StateActive)
+		if last = req.Method; !c.exchange(&req) {
+			return
+		}
+		c.tell(http.StateIdle)
+	}
+}
+
+// await waits for the start of a request, and reports whether to serve it.
+func (c *conn) await(timeout time.Duration, afterPost bool) bool {
+	if c.idle.Store(true); c.server.closing.Load() {
+		return false
+	}
+	if timeout > 0 {
+		_ = c.socket.SetReadDeadline(time.Now().Add(timeout)) // fails only if reading will
+	}
+	start, err := c.in.Peek(len(crlf + crlf))
+	if afterPost && err == nil {
+		// Some old clients follow the body with a line break (RFC 9112, section 2.2).
+		_, _ = c.in.Discard(len(start) - len(bytes.TrimLeft(start, crlf)))
+	}
+	_ = c.socket.SetDeadline(time.Time{})
+	return err == nil && c.idle.CompareAndSwap(true, false)
+}
+
+// exchange answers a request, and reports whether another may follow.
+func (c *conn) exchange(req *http.Request) (reusable bool) {
+	// Nothing that a handler sees is used again, since it may keep it.
+	w := &response{conn: c, length: -1, onlyHead: req.Method == http.MethodHead, closing: req.Close}
+	w.ctx.Parent = &c.ctx
+	w.request = *req.WithContext(&w.ctx)
+	w.request.RemoteAddr, w.request.Body = c.remote, http.NoBody
+	if w.body.response, w.body.left = w, req.ContentLength; req.ContentLength > 0 {
+		w.request.Body = &w.body
+	} else {
+		c.beginWatch(w)
+	}
+	w.out = c.server.takeOutput(w)
+
+	defer func() {
+		if v := recover(); v != nil && v != http.ErrAbortHandler { //nolint:errorlint // as net/http compares it
+			c.server.log.Printf("http: panic serving %v: %v\n%s", c.remote, v, debug.Stack())
+		}
+		if w.cancel(); c.hijacked {
+			return
+		}
+		whole := w.finish()
+		if !w.body.finish() {
+			whole = false
+			_ = c.socket.CloseWrite()
+			timing.Sleep(&c.ctx, lingerFor)
+		}
+		c.endWatch()
+		if form := w.request.MultipartForm; form != nil {
+			_ = form.RemoveAll()
+		}
+		reusable = whole && !w.closing
+	}()
+	c.server.std.Handler.ServeHTTP(w, &w.request)
+	w.returned = true
+	return false
+}

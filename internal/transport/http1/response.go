@@ -1,0 +1,179 @@
+package http1
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/virga/virga/internal/timing/lazyctx"
+)
+
+var errFinished = errors.New("http: the response was used after its handler had returned")
+
+// A response is the [http.ResponseWriter] of one request. It supports all that an
+// [http.ResponseController] asks for.
+type response struct {
+	conn    *conn
+	request http.Request
+	body    body
+	ctx     lazyctx.Context
+	header  http.Header
+	out     *output // nil once finished or hijacked
+
+	status          int   // zero until the header has been laid out
+	length, written int64 // of the body; the first is -1 while unknown
+	framing         framing
+
+	onlyHead   bool // the body is not to be sent
+	closing    bool // no request is to follow
+	fullDuplex bool
+	returned   bool // the handler has, without a panic
+	hijacked   bool
+}
+
+// Answers reports whether w is that of a request that a [Server] serves itself.
+// Its handler is free to change that request.
+func Answers(w http.ResponseWriter) bool {
+	_, ok := w.(*response)
+	return ok
+}
+
+func (w *response) cancel() { w.ctx.Cancel(context.Canceled) }
+
+func (w *response) Header() http.Header {
+	if w.header == nil {
+		w.header = http.Header{}
+	}
+	return w.header
+}
+
+func (w *response) WriteHeader(status int) {
+	switch {
+	case w.out == nil, w.status != 0:
+		w.conn.server.log.Printf("http: superfluous WriteHeader(%d) for a %s request", status, w.request.Method)
+	case status < 100 || status > 999:
+		panic(fmt.Sprintf("invalid WriteHeader code %v", status))
+	case status < http.StatusOK && status != http.StatusSwitchingProtocols:
+		w.inform(status)
+	default:
+		w.layOut(status)
+	}
+}
+
+// begin makes sure that there is a status, and returns why nothing can be sent.
+func (w *response) begin() error {
+	switch {
+	case w.hijacked:
+		return http.ErrHijacked
+	case w.out == nil:
+		return errFinished
+	case w.status == 0:
+		w.layOut(http.StatusOK)
+	}
+	return nil
+}
+
+// admit counts n more bytes of the body, or returns why they may not follow.
+func (w *response) admit(n int) error {
+	if err := w.begin(); err != nil || n == 0 {
+		return err
+	}
+	if !allowsBody(w.status) {
+		return http.ErrBodyNotAllowed
+	}
+	if w.written += int64(n); w.length >= 0 && w.written > w.length {
+		return http.ErrContentLength
+	}
+	return nil
+}
+
+func (w *response) Write(p []byte) (int, error) {
+	if err := w.admit(len(p)); err != nil {
+		return 0, err
+	}
+	return w.pass(w.out.held.Write(p))
+}
+
+func (w *response) WriteString(s string) (int, error) {
+	if err := w.admit(len(s)); err != nil {
+		return 0, err
+	}
+	return w.pass(w.out.held.WriteString(s))
+}
+
+// pass follows a write. A handler that goes on working must not have more held
+// back than net/http would, or its caller might give up waiting for the head.
+func (w *response) pass(n int, err error) (int, error) {
+	if err == nil && w.out.wire.Buffered() > 2*HeldBytes {
+		err = w.out.wire.Flush()
+	}
+	return n, err
+}
+
+// ReadFrom lets the kernel send the large files of [http.ServeContent].
+func (w *response) ReadFrom(r io.Reader) (int64, error) {
+	part, ok := r.(*io.LimitedReader)
+	if !ok || part.N < wireBytes || part.N > w.length-w.written || !w.framing.verbatim() || w.onlyHead || !allowsBody(w.status) {
+		return io.Copy(struct{ io.Writer }{w}, r)
+	}
+	if err := w.FlushError(); err != nil {
+		return 0, err
+	}
+	n, err := w.conn.socket.ReadFrom(r)
+	w.written += n
+	return n, err
+}
+
+func (w *response) Flush() { _ = w.FlushError() }
+
+func (w *response) FlushError() error {
+	if err := w.begin(); err != nil {
+		return err
+	}
+	w.release()
+	return w.out.wire.Flush()
+}
+
+func (w *response) SetReadDeadline(t time.Time) error  { return w.conn.socket.SetReadDeadline(t) }
+func (w *response) SetWriteDeadline(t time.Time) error { return w.conn.socket.SetWriteDeadline(t) }
+
+func (w *response) EnableFullDuplex() error {
+	w.fullDuplex = true
+	return nil
+}
+
+func (w *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	if w.out == nil {
+		return nil, nil, w.begin()
+	}
+	if w.status != 0 {
+		w.Flush()
+	}
+	c := w.conn
+	w.body.hijack()
+	c.endWatch()
+	_ = c.socket.SetDeadline(time.Time{})
+	w.hijacked, c.hijacked = true, true
+	w.returnOutput()
+	c.server.remove(c)
+	c.tell(http.StateHijacked)
+	return c.socket, bufio.NewReadWriter(c.in, bufio.NewWriter(c.socket)), nil
+}
+
+// finish sends what is left, and reports whether the response was whole. After a
+// panic it must not look so, and gets no end.
+func (w *response) finish() (whole bool) {
+	defer w.returnOutput()
+	if w.returned {
+		_ = w.begin()
+		w.release()
+		w.endChunks()
+	}
+	sent := w.out.wire.Flush() == nil
+	return sent && w.returned && (w.length < 0 || w.written == w.length || w.onlyHead || !allowsBody(w.status))
+}

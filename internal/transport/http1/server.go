@@ -1,0 +1,157 @@
+package http1
+
+import (
+	"cmp"
+	"context"
+	"log"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"github.com/virga/virga/internal/transport/socket"
+)
+
+// A Server serves ordinary requests itself, as its [http.Server] would. At the
+// first request that is not, it hands the connection to that for good.
+//
+// A caller that hangs up is noticed only once its request is a few milliseconds
+// old, and what a handler changes in the http.Server binds only that.
+type Server struct {
+	std     *http.Server
+	secure  bool // net/http fills in a TLSConfig once it serves
+	log     *log.Logger
+	closing atomic.Bool
+	lookout lookout
+
+	readers, outputs sync.Pool
+
+	mu      sync.Mutex
+	conns   map[*conn]struct{}
+	emptied chan struct{} // closed once the server is closing and has no conn
+}
+
+// NewServer returns a server with the settings of std, which must have a Handler,
+// and neither a ReadTimeout nor a WriteTimeout nor keep-alives turned off. Its ConnState and ConnContext see
+// a connection that is handed over as new again.
+func NewServer(std *http.Server) *Server {
+	return &Server{
+		std: std, secure: std.TLSConfig != nil, log: cmp.Or(std.ErrorLog, log.Default()),
+		conns: map[*conn]struct{}{}, emptied: make(chan struct{}),
+	}
+}
+
+// Serve is [http.Server.Serve], or ServeTLS if that has a TLSConfig.
+func (s *Server) Serve(ln net.Listener) error {
+	if ln = socket.Listener(ln); s.secure {
+		return s.std.ServeTLS(ln, "", "")
+	}
+	base := context.Background()
+	if s.std.BaseContext != nil {
+		base = s.std.BaseContext(ln)
+	}
+	return s.std.Serve(&keeper{ln, s, context.WithValue(base, http.ServerContextKey, s.std)})
+}
+
+// A keeper is a listener that keeps the connections that the Server can take.
+// net/http is left to deal with its errors, and to close it.
+type keeper struct {
+	net.Listener
+	server *Server
+	base   context.Context
+}
+
+func (k *keeper) Accept() (net.Conn, error) {
+	for {
+		accepted, err := k.Listener.Accept()
+		sock, ok := accepted.(*socket.Conn)
+		if !ok {
+			return accepted, err
+		}
+		if c := newConn(k.base, k.server, sock); k.server.add(c) {
+			c.tell(http.StateNew)
+			go c.serve()
+		} else {
+			_ = sock.Close()
+		}
+	}
+}
+
+// handOver has net/http serve sock from now on, unless the server is closing.
+func (s *Server) handOver(sock *socket.Conn) bool {
+	ln := &single{sock: sock}
+	_ = s.std.Serve(ln) // ends at the second Accept
+	return ln.taken
+}
+
+// A single is a listener with one connection.
+type single struct {
+	sock  *socket.Conn
+	taken bool
+}
+
+func (l *single) Accept() (net.Conn, error) {
+	if l.taken {
+		return nil, net.ErrClosed
+	}
+	l.taken = true
+	return l.sock, nil
+}
+
+func (l *single) Addr() net.Addr { return l.sock.LocalAddr() }
+func (*single) Close() error     { return nil }
+
+func (s *Server) add(c *conn) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closing.Load() {
+		return false
+	}
+	s.conns[c] = struct{}{}
+	return true
+}
+
+func (s *Server) remove(c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, ok := s.conns[c]; !ok {
+		return
+	}
+	if delete(s.conns, c); len(s.conns) == 0 && s.closing.Load() {
+		close(s.emptied)
+	}
+}
+
+// Shutdown is [http.Server.Shutdown].
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.cut(func(c *conn) bool { return c.idle.CompareAndSwap(true, false) })
+	if err := s.std.Shutdown(ctx); err != nil {
+		return err
+	}
+	select {
+	case <-s.emptied:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Close is [http.Server.Close].
+func (s *Server) Close() error {
+	s.cut(func(*conn) bool { return true })
+	return s.std.Close()
+}
+
+// cut takes no more connections, and closes the chosen ones.
+func (s *Server) cut(chosen func(*conn) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closing.Swap(true) && len(s.conns) == 0 {
+		close(s.emptied)
+	}
+	for c := range s.conns {
+		if chosen(c) {
+			_ = c.socket.Close()
+		}
+	}
+}
