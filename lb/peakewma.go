@@ -52,11 +52,14 @@ func (p *pool) orEjected(m *member, now time.Duration) *member {
 // relieves reports whether m is a better bet than o, which has stalled. That is
 // happening now, while m's failures or its slow start only tell of the past.
 func (m *member) relieves(o *member, now time.Duration) bool {
-	if m.streak.Load() > 0 {
-		// It may still be down and o merely busy, so it gets one call at a time.
-		return m.waiting.Load() == 0 && now-m.failed.get() > minTrialPause
+	if m.stalled(now) {
+		return false
 	}
-	return !m.stalled(now) && m.latency(now) < o.latency(now)
+	if m.streak.Load() == 0 && (m.answered.get() > o.awaited.get() || m.latency(now) < o.latency(now)) {
+		return true
+	}
+	// It may still be down or slow and o merely busy, so it gets one call at a time.
+	return (m.waiting.Load() == 0 || m.asked.Load() == 0) && now-m.failed.get() > minTrialPause
 }
 
 // better returns a unless there is a reason to prefer b.

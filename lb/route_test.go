@@ -128,6 +128,11 @@ func TestMixedRoutesAreSharedEvenlyAndAFrozenInstanceIsLeft(t *testing.T) {
 				frozen = -1
 				quick  map[int]int // first attempts by instance
 			)
+			isFrozen := func(p *lb.Pick) bool {
+				mu.Lock()
+				defer mu.Unlock()
+				return p.Instance().Port == frozen
+			}
 			call := func(took time.Duration, outcome lb.Outcome) {
 				for tried := []string(nil); len(tried) < 2; {
 					mu.Lock()
@@ -136,11 +141,15 @@ func TestMixedRoutesAreSharedEvenlyAndAFrozenInstanceIsLeft(t *testing.T) {
 					if tried == nil && outcome == lb.Success && took < time.Second {
 						quick[p.Instance().Port]++
 					}
-					if p.Instance().Port == frozen {
-						took, outcome = 5*time.Second, lb.Failure
-					}
 					mu.Unlock()
+					timeout := time.Now().Add(5 * time.Second)
 					time.Sleep(took)
+					for isFrozen(p) && outcome != lb.Failure {
+						time.Sleep(50 * ms)
+						if time.Now().After(timeout) {
+							outcome = lb.Failure
+						}
+					}
 					p.Done(outcome)
 					if outcome == lb.Success {
 						return
@@ -170,6 +179,8 @@ func TestMixedRoutesAreSharedEvenlyAndAFrozenInstanceIsLeft(t *testing.T) {
 			}
 			within(t, "of 900 quick calls, those to one instance", run(30*time.Second, -1)[0], 300, 600)
 			within(t, "of 210, those to the frozen instance", run(7*time.Second, 0)[0], 0, 8)
+			run(time.Second, -1)
+			within(t, "of 210, those to the other when that freezes next", run(7*time.Second, 1)[1], 0, 20)
 			calls.Wait()
 		})
 	}
