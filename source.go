@@ -13,11 +13,12 @@ import (
 // Folders that hold a command are matched by file, since "go build" leaves
 // programs there.
 //
+//go:embed cmd/virga/virgagen/*.go
 //go:embed LICENSE go.mod go.sum source.go cmd/virga/*.go cmd/virga/internal examples/timeline/*.go examples/*/*/*.go
 //go:embed access bus client configcenter gateway httpapi internal lb observe registry resilience service shed
 var source embed.FS
 
 // Source returns the files of the module as it was when the program was built.
-// The virga command copies them into a project, which then builds without
-// fetching the module from anywhere.
+// The virga command copies what a project needs of them, if Go cannot fetch the
+// module.
 func Source() fs.FS { return source }

@@ -6,8 +6,8 @@ import (
 	"github.com/virga/virga/examples/shop-user-center/userapi"
 )
 
-// In a module of your own, the command is "go tool virga gen".
-//go:generate go run ../../../cmd/virga/internal/gen/regen
+// In a module of your own, the command is "go tool virgagen".
+//go:generate go run ../../../cmd/virga/virgagen
 
 // Shop is what shop-business offers.
 //

@@ -3,8 +3,8 @@ package userapi
 
 import "context"
 
-// In a module of your own, the command is "go tool virga gen".
-//go:generate go run ../../../cmd/virga/internal/gen/regen
+// In a module of your own, the command is "go tool virgagen".
+//go:generate go run ../../../cmd/virga/virgagen
 
 // Users looks customers up and records their orders.
 //

@@ -11,6 +11,15 @@ import (
 // on a busy machine is slow; a passing test never uses it up.
 const Patience = 30 * time.Second
 
+// Slow skips the test under "go test -short", which should take less than a
+// minute in all. reason says what takes the time, such as "builds programs".
+func Slow(t testing.TB, reason string) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("slow test: " + reason)
+	}
+}
+
 // Eventually polls until done reports true, and fails the test if that takes
 // longer than Patience. what completes the sentence "timed out waiting for".
 func Eventually(t testing.TB, what string, done func() bool) {

@@ -1,11 +1,6 @@
 package cli
 
 import (
-	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
-
 	"github.com/spf13/cobra"
 
 	"github.com/virga/virga/cmd/virga/internal/gen"
@@ -36,62 +31,13 @@ DIR is the current directory by default. DIR/... includes those below it.`,
   virga gen ./...
   virga gen --check ./...`,
 		RunE: func(cmd *cobra.Command, dirs []string) error {
-			if len(dirs) == 0 {
-				dirs = []string{"."}
-			}
-			files, err := gen.Plan(cmd.Context(), dirs...)
-			if mistakes, ok := errors.AsType[gen.Mistakes](err); ok {
-				for i := range mistakes {
-					mistakes[i].File = belowWorkingDir(mistakes[i].File)
-				}
-				fmt.Fprintln(cmd.ErrOrStderr(), mistakes)
+			ok, err := gen.Run(cmd.Context(), dirs, check, cmd.OutOrStdout(), cmd.ErrOrStderr())
+			if !ok && err == nil {
 				return errReported
 			}
-			if err != nil {
-				return err
-			}
-			if check {
-				return checkGenerated(cmd, files)
-			}
-			return writeGenerated(cmd, files)
+			return err
 		},
 	}
-	cmd.Flags().BoolVar(&check, "check", false, "write nothing, and exit 1 if a generated file is out of date")
+	cmd.Flags().BoolVar(&check, "check", false, gen.CheckUsage)
 	return cmd
-}
-
-func checkGenerated(cmd *cobra.Command, files []gen.File) (err error) {
-	for _, file := range files {
-		if !file.Fresh {
-			fmt.Fprintf(cmd.ErrOrStderr(), "%s is out of date; run virga gen\n", belowWorkingDir(file.Path))
-			err = errReported
-		}
-	}
-	return err
-}
-
-func writeGenerated(cmd *cobra.Command, files []gen.File) error {
-	for _, file := range files {
-		if err := file.Write(); err != nil {
-			return err
-		}
-		switch {
-		case file.Fresh:
-		case file.Content == nil:
-			fmt.Fprintln(cmd.OutOrStdout(), "removed", belowWorkingDir(file.Path))
-		default:
-			fmt.Fprintln(cmd.OutOrStdout(), "wrote", belowWorkingDir(file.Path))
-		}
-	}
-	return nil
-}
-
-// belowWorkingDir shortens a path as the go command does.
-func belowWorkingDir(path string) string {
-	if dir, err := os.Getwd(); err == nil {
-		if rel, err := filepath.Rel(dir, path); err == nil && filepath.IsLocal(rel) {
-			return rel
-		}
-	}
-	return path
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/virga/virga/cmd/virga/internal/scaffold"
+	"github.com/virga/virga/cmd/virga/internal/version"
 )
 
 func newCommand() *cobra.Command {
@@ -21,8 +22,8 @@ health check, a test, a README and a Dockerfile.
 NAME is what other services call it: lower-case letters, digits and hyphens,
 starting with a letter.
 
-The project gets its own copy of virga in ` + scaffold.KitDir + `, so it builds
-anywhere with nothing but Go. Inside a Go workspace, it is added to go.work.`,
+If Go cannot fetch this version of virga, the project gets a copy of its packages
+in ` + scaffold.KitDir + `. Inside a Go workspace, the project is added to go.work.`,
 		Example: `  virga new orders
   virga new order-history --module git.example.com/shop/order-history`,
 		Args:              cobra.ExactArgs(1),
@@ -32,7 +33,7 @@ anywhere with nothing but Go. Inside a Go workspace, it is added to go.work.`,
 			if err != nil {
 				return usageError{err}
 			}
-			if err := project.Create(cmd.Context(), ".", cmd.ErrOrStderr()); err != nil {
+			if err := project.Create(cmd.Context(), ".", version.String(), cmd.ErrOrStderr()); err != nil {
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Created %s (module %s). Next:\n\n  cd %[1]s\n  go test ./...\n  virga dev .\n", project.Name, project.Module)
@@ -47,9 +48,10 @@ func useCommand() *cobra.Command {
 	var force bool
 	cmd := &cobra.Command{
 		Use:   "use [DIR]",
-		Short: "Add this virga to a Go module, or upgrade its copy",
-		Long: `Copy this virga's source to ` + scaffold.KitDir + ` in the module at DIR, in place of
-any earlier copy, and point go.mod at it. DIR is the current directory by default.
+		Short: "Add this virga to a Go module, or upgrade to it",
+		Long: `Make the module at DIR require this version of virga. If Go cannot fetch that
+version, copy its packages to ` + scaffold.KitDir + ` and point go.mod there. An
+earlier copy is replaced or removed. DIR is the current directory by default.
 
 Use it to import virga's packages in a module of your own, and to upgrade a
 service made by "virga new".`,
@@ -58,13 +60,13 @@ service made by "virga new".`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			module, err := scaffold.Use(cmd.Context(), append(args, ".")[0], force, cmd.ErrOrStderr())
+			module, err := scaffold.Use(cmd.Context(), append(args, ".")[0], version.String(), force, cmd.ErrOrStderr())
 			if errors.Is(err, scaffold.ErrEdited) {
 				return fmt.Errorf("%w; move it away, or replace it with --force", err)
 			} else if err != nil {
 				return err
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "%s now uses virga %s, from %s.\n", module, scaffold.KitVersion(), scaffold.KitDir)
+			fmt.Fprintf(cmd.OutOrStdout(), "%s now uses virga %s.\n", module, scaffold.KitVersion(version.String()))
 			return nil
 		},
 	}

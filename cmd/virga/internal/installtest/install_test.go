@@ -32,12 +32,23 @@ func TestInstalledFromAGitURL(t *testing.T) {
 	s := newShell(t)
 	s.installFromGit()
 	s.tryInstall()
+
+	if _, err := os.Stat(s.path("greeter/third_party")); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("the project has a copy of virga, though Go can fetch it (%v)", err)
+	}
 }
 
 func TestInstalledFromAReleaseArchive(t *testing.T) {
 	s := newShell(t)
 	s.installFromArchive()
 	s.tryInstall()
+
+	// Reading the kit here also keeps "go test" from reusing a result after it changes.
+	kit := s.in("greeter/" + scaffold.KitDir)
+	want, err := fs.ReadFile(virga.Source(), "service/service.go")
+	if err != nil || kit.read("service/service.go") != string(want) {
+		t.Errorf("the project's copy is not this checkout's source (%v)", err)
+	}
 
 	// The tutorial's shop imports from the folder beside it, which Docker cannot see.
 	s.in("shop").run("go mod vendor")
@@ -52,13 +63,6 @@ func (s *shell) tryInstall() {
 	}
 	s.runDemo()
 	s.followTutorial()
-
-	// Reading the kit here also keeps "go test" from reusing a result after it changes.
-	kit := s.in("greeter/" + scaffold.KitDir)
-	want, err := fs.ReadFile(virga.Source(), "service/service.go")
-	if err != nil || kit.read("service/service.go") != string(want) {
-		s.t.Errorf("the project's copy is not this checkout's source (%v)", err)
-	}
 }
 
 func (s *shell) runDemo() {
@@ -96,10 +100,11 @@ func (s *shell) installFromGit() {
 	out, err := s.command(s.t.Context(), "go env GOMODCACHE GOPROXY").Output()
 	s.check(err)
 	settings := strings.Split(string(out), "\n")
-	s.in(".",
-		"GOMODCACHE="+s.t.TempDir(), "GOFLAGS=-trimpath -modcacherw",
+	s.env = append(s.env,
+		"GOMODCACHE="+s.t.TempDir(), "GOFLAGS=-trimpath -buildvcs=false -modcacherw",
 		"GOPROXY="+fileURL(filepath.Join(settings[0], "cache", "download"))+","+settings[1],
-	).run("go install " + module + "/cmd/virga@latest")
+	)
+	s.run("go install " + module + "/cmd/virga@latest")
 }
 
 func fileURL(path string) string {

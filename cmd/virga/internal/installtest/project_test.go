@@ -38,6 +38,9 @@ func TestAColleagueNeedsOnlyTheRepository(t *testing.T) {
 	if changes := clone.run("git status --porcelain"); changes != "" {
 		t.Errorf("go generate changed the project:\n%s", changes)
 	}
+	if out := clone.in(".", "CGO_ENABLED="+os.Getenv("CGO_ENABLED")).run("go tool virgagen --check ./..."); out != "" {
+		t.Errorf("virgagen --check printed:\n%s", out)
+	}
 	clone.runImage()
 }
 

@@ -38,9 +38,7 @@ type shell struct {
 // since side by side each would compile the same packages.
 func newShell(t *testing.T) *shell {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("builds virga and several services")
-	}
+	testkit.Slow(t, "builds virga and several services")
 	s := &shell{t: t, dir: t.TempDir(), bin: t.TempDir()}
 	s.env = append(os.Environ(),
 		// These are the flags of a release and of the Dockerfile. With them the

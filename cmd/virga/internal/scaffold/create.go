@@ -40,11 +40,24 @@ func (p Project) files() map[string]string {
 }
 
 // Create writes the project to the folder of its name in parent, which must be
-// missing or empty. If it fails, parent is as it was. log gets the go command's
-// progress, and notes on what is left to do.
-func (p Project) Create(ctx context.Context, parent string, log io.Writer) error {
+// missing or empty. If it fails, parent is unchanged. programVersion is the
+// version of this program. log gets the go command's progress, and notes on
+// what is left to do.
+func (p Project) Create(ctx context.Context, parent, programVersion string, log io.Writer) error {
 	dir := filepath.Join(parent, p.Name)
 	exists, err := checkVacant(dir, "")
+	if err != nil {
+		return err
+	}
+	if err := p.checkStandard(ctx); err != nil {
+		return err
+	}
+	mod := new(modfile.File)
+	// As a tool, the generator is always of the same version as the library.
+	if err := errors.Join(mod.AddModuleStmt(p.Module), mod.AddTool(generator)); err != nil {
+		return err
+	}
+	k, err := findKit(ctx, programVersion, mod)
 	if err != nil {
 		return err
 	}
@@ -60,7 +73,7 @@ func (p Project) Create(ctx context.Context, parent string, log io.Writer) error
 	defer os.RemoveAll(scratch)
 
 	staged := filepath.Join(scratch, p.Name)
-	if err := p.write(ctx, staged); err != nil {
+	if err := p.write(ctx, staged, k, mod); err != nil {
 		return err
 	}
 	if err := tidy(ctx, staged, log); err != nil {
@@ -74,7 +87,7 @@ func (p Project) Create(ctx context.Context, parent string, log io.Writer) error
 	if err != nil {
 		return err
 	}
-	if err := joinWorkspace(ctx, dir, log); err != nil {
+	if err := k.joinWorkspace(ctx, dir, log); err != nil {
 		fmt.Fprintf(log, "%s is not in your Go workspace: %v\n", dir, err)
 	}
 	return nil
@@ -122,22 +135,19 @@ func moveInto(dir, staged string) error {
 	return nil
 }
 
-func (p Project) write(ctx context.Context, dir string) error {
-	if err := p.checkStandard(ctx); err != nil {
+func (p Project) write(ctx context.Context, dir string, k kit, mod *modfile.File) error {
+	if err := os.Mkdir(dir, 0o777); err != nil {
 		return err
 	}
-	if err := copyKit(filepath.Join(dir, KitDir)); err != nil {
+	if k.needsCopy() {
+		if err := k.copyTo(filepath.Join(dir, KitDir)); err != nil {
+			return err
+		}
+	}
+	if err := k.addTo(dir, mod); err != nil {
 		return err
 	}
-	mod := new(modfile.File)
-	// As a tool, the generator is always of the same version as the library.
-	if err := errors.Join(mod.AddModuleStmt(p.Module), mod.AddTool(kitModule+"/cmd/virga")); err != nil {
-		return err
-	}
-	if err := depend(dir, mod); err != nil {
-		return err
-	}
-	if err := p.render(dir, mod.Go.Version); err != nil {
+	if err := p.render(dir, mod.Go.Version, k.needsCopy()); err != nil {
 		return err
 	}
 	generated, err := gen.PlanWithEnv(ctx, moduleEnv(), filepath.Join(dir, p.Package))
@@ -161,7 +171,7 @@ func (p Project) checkStandard(ctx context.Context) error {
 	return nil
 }
 
-func (p Project) render(dir, goVersion string) error {
+func (p Project) render(dir, goVersion string, hasCopy bool) error {
 	all, err := template.ParseFS(templates, "template/*.tmpl")
 	if err != nil {
 		return err
@@ -169,7 +179,8 @@ func (p Project) render(dir, goVersion string) error {
 	data := struct {
 		Project
 		Kit, KitDir, Go string
-	}{p, kitModule, KitDir, strings.TrimPrefix(version.Lang("go"+goVersion), "go")}
+		HasCopy         bool
+	}{p, kitModule, KitDir, strings.TrimPrefix(version.Lang("go"+goVersion), "go"), hasCopy}
 
 	for from, to := range p.files() {
 		var text bytes.Buffer

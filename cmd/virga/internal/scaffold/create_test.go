@@ -16,9 +16,13 @@ import (
 	"github.com/virga/virga/internal/test/testkit"
 )
 
+// devel is the version of a program that was built without one.
+const devel = "(devel)"
+
 func TestMain(m *testing.M) {
 	// Nothing here may need the network.
 	_ = os.Setenv("GOPROXY", "off")
+	_ = os.Setenv("GOSUMDB", "off")
 	_ = os.Unsetenv("GOWORK")
 	testkit.Main(m)
 }
@@ -35,7 +39,7 @@ func create(ctx context.Context, parent, name, module string) error {
 	if err != nil {
 		return err
 	}
-	return p.Create(ctx, parent, io.Discard)
+	return p.Create(ctx, parent, devel, io.Discard)
 }
 
 func goIn(t *testing.T, dir string, args ...string) string {
@@ -58,32 +62,6 @@ func tree(t *testing.T, dir string) map[string]string {
 		return err
 	}))
 	return found
-}
-
-func TestTheCopyHoldsAllThatAUserCanBuild(t *testing.T) {
-	root, err := filepath.Abs(filepath.Join("..", "..", "..", ".."))
-	must(t, err)
-	dir := t.TempDir()
-	must(t, copyKit(dir))
-	copied := tree(t, dir)
-
-	packages := slices.DeleteFunc(strings.Fields(goIn(t, root, "list", "./...")), func(path string) bool {
-		return strings.Contains(path, "/internal/") || strings.Contains(path, "/examples/")
-	})
-	const eachFile = `{{if and .Module .Module.Main}}{{$d := .Dir}}{{range .GoFiles}}{{$d}}/{{.}}{{"\n"}}{{end}}` +
-		`{{if ne .Name "virga"}}{{range .EmbedFiles}}{{$d}}/{{.}}{{"\n"}}{{end}}{{end}}{{end}}`
-	for line := range strings.Lines(goIn(t, root, append([]string{"list", "-deps", "-f", eachFile}, packages...)...)) {
-		name, err := filepath.Rel(root, strings.TrimSpace(line))
-		must(t, err)
-		if _, ok := copied[filepath.ToSlash(name)]; !ok {
-			t.Errorf("%s is missing: add its folder to source.go", name)
-		}
-	}
-	for name := range copied {
-		if strings.HasSuffix(name, "_test.go") || strings.Contains(name, "testdata") {
-			t.Errorf("%s is copied", name)
-		}
-	}
 }
 
 func TestAnEmptyFolderIsFilledInPlace(t *testing.T) {
@@ -163,12 +141,12 @@ func TestWithoutTheNetworkOrAModuleCache(t *testing.T) {
 	// The go command first speaks when all the files are written.
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	if err := p.Create(ctx, parent, canceller(cancel)); !errors.Is(err, context.Canceled) || len(tree(t, parent)) != 1 {
+	if err := p.Create(ctx, parent, devel, canceller(cancel)); !errors.Is(err, context.Canceled) || len(tree(t, parent)) != 1 {
 		t.Fatalf("an interruption gave %v and left %d files", err, len(tree(t, parent))-1)
 	}
 
 	var log strings.Builder
-	must(t, p.Create(t.Context(), parent, &log))
+	must(t, p.Create(t.Context(), parent, devel, &log))
 	if !strings.Contains(log.String(), `run "go mod tidy" later`) {
 		t.Errorf("the log is %q", &log)
 	}
@@ -189,7 +167,7 @@ func TestUseAddsAndUpgradesTheCopy(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	use := func(force bool) error {
-		_, err := Use(t.Context(), dir, force, io.Discard)
+		_, err := Use(t.Context(), dir, devel, force, io.Discard)
 		return err
 	}
 	if err := use(false); err == nil || !strings.Contains(err.Error(), "go mod init") {
@@ -234,7 +212,7 @@ func TestAFailedUpgradeKeepsTheOldCopy(t *testing.T) {
 	must(t, writeFile(filepath.Join(dir, KitDir, "old.go"), []byte("package virga\n")))
 	must(t, os.Mkdir(filepath.Join(dir, "go.sum"), 0o777))
 	before := tree(t, dir)
-	if _, err := Use(t.Context(), dir, true, io.Discard); err == nil || !maps.Equal(tree(t, dir), before) {
+	if _, err := Use(t.Context(), dir, devel, true, io.Discard); err == nil || !maps.Equal(tree(t, dir), before) {
 		t.Errorf("got %v, or the module changed", err)
 	}
 }

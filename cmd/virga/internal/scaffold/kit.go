@@ -1,80 +1,123 @@
 package scaffold
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
+	"golang.org/x/mod/modfile"
 	"golang.org/x/mod/module"
 	"golang.org/x/mod/semver"
 	"golang.org/x/mod/sumdb/dirhash"
 
 	"github.com/virga/virga"
-	"github.com/virga/virga/cmd/virga/internal/version"
 )
 
-const kitModule = "github.com/virga/virga"
+const (
+	kitModule = "github.com/virga/virga"
+	generator = kitModule + "/cmd/virga/virgagen"
 
-// KitDir is where a module keeps its copy of the kit.
-const KitDir = "third_party/virga"
+	// KitDir is where a module keeps its copy of the kit, if it needs one.
+	KitDir = "third_party/virga"
 
-// sealFile holds the hash of the rest of a copy.
-const sealFile = "copy.sum"
+	// sealFile holds the hash of the rest of a copy.
+	sealFile = "copy.sum"
+
+	// fetchTimeout is how long to wait for the kit to download before copying it.
+	fetchTimeout = 30 * time.Second
+)
 
 // ErrEdited means that replacing a copy of the kit would lose someone's work.
 var ErrEdited = errors.New("is not as virga wrote it")
 
-// KitVersion returns the version by which go.mod requires the kit.
-func KitVersion() string {
-	v := semver.Canonical(version.String())
+// KitVersion returns the version by which go.mod requires the kit of a program
+// that has the given version.
+func KitVersion(programVersion string) string {
+	v := semver.Canonical(programVersion)
 	if module.Check(kitModule, v) != nil {
 		return "v0.0.0"
 	}
 	return v
 }
 
-// copyKit writes the kit's source, without its tests, to dir.
-func copyKit(dir string) error {
-	err := fs.WalkDir(virga.Source(), ".", func(name string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir() && entry.Name() == "testdata":
-			return fs.SkipDir
-		case entry.IsDir() || !isSource(name):
-			return nil
-		}
-		content, err := fs.ReadFile(virga.Source(), name)
-		if err != nil {
-			return err
-		}
-		return writeFile(filepath.Join(dir, name), content)
-	})
+// A kit is this program's version of virga, as one module needs it.
+type kit struct {
+	version string
+	files   map[string]string // contents by name
+	sums    string            // lines for go.sum; empty unless Go can fetch the kit
+}
+
+// needsCopy reports whether the module must hold a copy of the kit's files.
+func (k kit) needsCopy() bool { return k.sums == "" }
+
+// findKit returns the kit for mod, and checks whether Go can fetch it.
+func findKit(ctx context.Context, programVersion string, mod *modfile.File) (kit, error) {
+	var tools []string
+	for _, tool := range mod.Tool {
+		tools = append(tools, tool.Path)
+	}
+	files, err := kitFiles(virga.Source(), tools)
 	if err != nil {
-		return err
+		return kit{}, fmt.Errorf("listing virga's files: %w", err)
+	}
+	k := kit{version: KitVersion(programVersion), files: files}
+	if k.version == programVersion { // "(devel)" and "+dirty" builds are never published
+		k.sums = k.fetchSums(ctx, tools)
+	}
+	return k, ctx.Err()
+}
+
+// fetchSums downloads the kit and returns its lines for go.sum. It returns ""
+// if the download fails, or if its source differs from this program's.
+func (k kit) fetchSums(ctx context.Context, tools []string) string {
+	// The module cache must be empty: a hit would not show that Go can fetch the kit.
+	cache, err := os.MkdirTemp("", "virga-fetch-")
+	if err != nil {
+		return ""
+	}
+	defer os.RemoveAll(cache)
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+
+	out, err := goOutput(ctx, cache, append(moduleEnv(), "GOMODCACHE="+cache),
+		"mod", "download", "-modcacherw", "-json", kitModule+"@"+k.version)
+	var download struct{ Dir, Sum, GoModSum string }
+	if err != nil || json.Unmarshal([]byte(out), &download) != nil {
+		return ""
+	}
+	files, err := kitFiles(os.DirFS(download.Dir), tools)
+	if err != nil || !maps.Equal(files, k.files) {
+		return ""
+	}
+	return fmt.Sprintf("%[1]s %[2]s %[3]s\n%[1]s %[2]s/go.mod %[4]s\n", kitModule, k.version, download.Sum, download.GoModSum)
+}
+
+// copyTo writes the kit's files to dir.
+func (k kit) copyTo(dir string) error {
+	for name, content := range k.files {
+		if err := writeFile(filepath.Join(dir, name), []byte(content)); err != nil {
+			return err
+		}
 	}
 	sum, err := hashKit(dir)
 	if err != nil {
 		return err
 	}
-	// Git must leave line ends alone, or a clone on Windows would seem edited.
+	// Git must not convert line endings, or a clone on Windows would seem edited.
 	return errors.Join(
 		writeFile(filepath.Join(dir, ".gitattributes"), []byte("* -text linguist-vendored linguist-generated\n")),
 		writeFile(filepath.Join(dir, sealFile), []byte(sum+"\n")),
 	)
-}
-
-// isSource is false for tests, and for what building or testing may have left
-// in the checkout from which this program was built.
-func isSource(name string) bool {
-	return name == "LICENSE" || !strings.HasSuffix(name, "_test.go") &&
-		!slices.Contains([]string{"", ".exe", ".test", ".prof", ".out"}, path.Ext(name))
 }
 
 // hashKit leaves out hidden files, which editors and file managers scatter.

@@ -1,5 +1,5 @@
-// Package scaffold writes new services, and gives a module its own copy of the
-// kit.
+// Package scaffold writes new services, and makes a module depend on this
+// program's version of virga, which it calls the kit.
 package scaffold
 
 import (

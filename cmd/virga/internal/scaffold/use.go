@@ -13,10 +13,11 @@ import (
 	"golang.org/x/mod/modfile"
 )
 
-// Use gives the module in dir a copy of this kit, in place of any that it has,
-// and returns the module's path. Unless force is set, a copy that has been
-// edited is [ErrEdited]. log is as for [Project.Create].
-func Use(ctx context.Context, dir string, force bool, log io.Writer) (string, error) {
+// Use makes the module in dir depend on this program's kit, and returns the
+// module's path. It replaces the module's copy of the kit, or removes it if Go
+// can fetch the kit. Unless force is set, it fails with [ErrEdited] if the copy
+// has been edited. programVersion and log are as for [Project.Create].
+func Use(ctx context.Context, dir, programVersion string, force bool, log io.Writer) (string, error) {
 	mod, err := readModule(dir)
 	if err != nil {
 		return "", err
@@ -26,7 +27,14 @@ func Use(ctx context.Context, dir string, force bool, log io.Writer) (string, er
 			return "", err
 		}
 	}
-	if err := swapKit(dir, mod); err != nil {
+	k, err := findKit(ctx, programVersion, mod)
+	if err != nil {
+		return "", err
+	}
+	if workspaceUsesCopy(ctx, dir) {
+		k.sums = "" // without the copy, no module of the workspace would build
+	}
+	if err := k.install(dir, mod); err != nil {
 		return "", err
 	}
 	if err := tidy(ctx, dir, log); err != nil {
@@ -37,7 +45,7 @@ func Use(ctx context.Context, dir string, force bool, log io.Writer) (string, er
 		return "", err
 	}
 	if !slices.ContainsFunc(mod.Require, func(r *modfile.Require) bool { return r.Mod.Path == kitModule }) {
-		if err := depend(dir, mod); err != nil {
+		if err := k.addTo(dir, mod); err != nil {
 			return "", err
 		}
 	}
@@ -67,8 +75,9 @@ func readModule(dir string) (*modfile.File, error) {
 	return mod, nil
 }
 
-// swapKit replaces the copy and go.mod together, or neither.
-func swapKit(dir string, mod *modfile.File) error {
+// install updates the module's copy of the kit and its go.mod together, or
+// leaves both unchanged.
+func (k kit) install(dir string, mod *modfile.File) (err error) {
 	scratch, err := os.MkdirTemp(dir, scratchPattern)
 	if err != nil {
 		return err
@@ -76,25 +85,30 @@ func swapKit(dir string, mod *modfile.File) error {
 	defer os.RemoveAll(scratch)
 
 	current, next, old := filepath.Join(dir, KitDir), filepath.Join(scratch, "next"), filepath.Join(scratch, "old")
-	if err := copyKit(next); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(current), 0o777); err != nil {
-		return err
+	if k.needsCopy() {
+		if err := errors.Join(k.copyTo(next), os.MkdirAll(filepath.Dir(current), 0o777)); err != nil {
+			return err
+		}
 	}
 	err = os.Rename(current, old)
-	replacing := err == nil
-	if !replacing && !errors.Is(err, fs.ErrNotExist) {
+	hadCopy := err == nil
+	if !hadCopy && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err = os.Rename(next, current); err == nil {
-		if err = depend(dir, mod); err == nil {
-			return nil
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, os.RemoveAll(current))
+			if hadCopy {
+				err = errors.Join(err, os.Rename(old, current))
+			}
+		} else if hadCopy {
+			_ = os.Remove(filepath.Dir(current)) // succeeds only if the folder is now empty
 		}
-		err = errors.Join(err, os.RemoveAll(current))
+	}()
+	if k.needsCopy() {
+		if err := os.Rename(next, current); err != nil {
+			return err
+		}
 	}
-	if replacing {
-		err = errors.Join(err, os.Rename(old, current))
-	}
-	return err
+	return k.addTo(dir, mod)
 }

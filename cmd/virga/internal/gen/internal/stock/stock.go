@@ -12,7 +12,7 @@ import (
 	"github.com/virga/virga/httpapi"
 )
 
-//go:generate go run ../../../.. gen
+//go:generate go run ../../../../virgagen
 
 // SKU names an item.
 type SKU string
