@@ -44,12 +44,12 @@ server.port say otherwise. Services join it through virga.bus.url.`,
 		Example: `  virga bus serve
   virga bus serve --virga.bus.server.cluster.port=6222 --virga.bus.server.cluster.peers=bus1:6222,bus2:6222`,
 	}, func(cmd *cobra.Command, _, keys []string) error {
-		h := homeOf(cmd, springkeys.PartBus, keys)
-		snapshot, err := localConfig(cmd.Context(), h.dir, "bus", keys, nil)
+		c := findConfigDir(cmd, springkeys.PartBus, keys)
+		snapshot, err := localConfig(cmd.Context(), c.dir, "bus", keys, nil)
 		if err != nil {
 			return err
 		}
-		h.tell(servers.BusLogger(snapshot, cmd.ErrOrStderr()), snapshot)
+		c.logFiles(servers.BusLogger(snapshot, cmd.ErrOrStderr()), snapshot)
 		srv, err := servers.StartBus(snapshot, cmd.ErrOrStderr())
 		if err != nil {
 			return err
@@ -148,8 +148,8 @@ func printReport(w io.Writer, report bus.Report) error {
 	return table.Flush()
 }
 
-// oneLine keeps what an instance sent from breaking the table or steering the
-// terminal.
+// oneLine replaces the control characters in a message from an instance, which
+// could break the table or control the terminal.
 func oneLine(text string) string {
 	return strings.Join(strings.FieldsFunc(text, unicode.IsControl), "; ")
 }

@@ -12,8 +12,9 @@ import (
 
 const childName = "child"
 
-// childCommand is how an installed virga runs the demo's processes. A child
-// reads no files or variables, so it behaves alike in every folder and shell.
+// childCommand returns the hidden command that runs the demo's processes. A
+// child reads no files or environment variables, so it behaves the same in every
+// folder and shell.
 func childCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: childName + " NAME", Hidden: true, Args: cobra.ExactArgs(1)}
 	return withKeys(cmd, func(cmd *cobra.Command, args, keys []string) error {
@@ -21,8 +22,8 @@ func childCommand() *cobra.Command {
 		if !known {
 			return usageError{fmt.Errorf("no child is named %q", args[0])}
 		}
-		// Both goroutines last until the process exits, which the first to end
-		// brings about. Input ends when the parent does, even if it is killed.
+		// The process exits when either goroutine ends. Standard input closes when the
+		// parent exits, even if the parent is killed.
 		ended := make(chan error, 2)
 		go func() {
 			_, err := io.Copy(io.Discard, cmd.InOrStdin())

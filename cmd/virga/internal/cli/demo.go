@@ -83,7 +83,7 @@ func experiment(cmd *cobra.Command, screen io.Writer, scale float64, keys []stri
 		warned  sync.Map
 	)
 	for _, scenario := range demo.Scenarios(scale) {
-		// Not before there is something to show, so that a failed start is one line.
+		// This waits for the first output, so that a failed start prints only one line.
 		heading := sync.OnceFunc(func() { demo.PrintHeading(screen, scenario) })
 		result, err := demo.Run(cmd.Context(), scenario, demo.Options{
 			Child: []string{self, childName},

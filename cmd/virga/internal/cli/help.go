@@ -9,9 +9,9 @@ import (
 	"github.com/virga/virga/cmd/virga/internal/version"
 )
 
-// addHelp completes a root that has its commands and its output: it adds
-// --version, help and completion, and makes the last two refuse what they do
-// not know, where cobra's would exit 0.
+// addHelp adds --version, help and completion to root, whose commands and output
+// must already be set. The last two reject unknown arguments, for which cobra's
+// own versions would exit 0.
 func addHelp(root *cobra.Command) {
 	root.Long = root.Short + `.
 

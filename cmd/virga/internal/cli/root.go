@@ -17,14 +17,14 @@ const (
 	exitInterrupted = 130
 )
 
-// errReported fails a command that has already said why.
+// errReported is returned by a command that has already printed why it failed.
 var errReported = errors.New("failure already reported")
 
 // A usageError is a mistake in the command line that only the command itself
 // can see.
 type usageError struct{ error }
 
-// Run carries out a command line and returns its exit code.
+// Run executes a command line and returns its exit code.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
 		Use:           "virga",

@@ -16,20 +16,22 @@ import (
 	"github.com/virga/virga/service"
 )
 
-// A home is where one of virga's servers looks for its files.
-type home struct {
-	dir     string   // empty for nowhere
-	foreign []string // the files that it leaves to the program they are for
+// A configDir is where one of virga's servers looks for its configuration files.
+type configDir struct {
+	dir     string   // empty if the server reads no files
+	ignored []string // files that are ignored because they belong to another program
 }
 
-// homeOf returns the current folder, unless that holds a Go program whose files
-// are not this server's. It would take that program's name and port.
-func homeOf(cmd *cobra.Command, part springkeys.Part, keys []string) home {
-	here := home{dir: "."}
+// findConfigDir returns the current folder, unless it holds a Go program with
+// its own configuration files. Those would give the server the program's name
+// and port.
+func findConfigDir(cmd *cobra.Command, part springkeys.Part, keys []string) configDir {
+	here := configDir{dir: "."}
 	if sources, _ := filepath.Glob("*.go"); len(sources) == 0 {
 		return here
 	}
-	// The other flags say what the server is, not what the files are.
+	// Only these flags select files. The others would change which server the files
+	// seem to be for.
 	keys = slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
 		return !strings.HasPrefix(key, "--spring.config.") && !strings.HasPrefix(key, "--spring.profiles.")
 	})
@@ -42,7 +44,7 @@ func homeOf(cmd *cobra.Command, part springkeys.Part, keys []string) home {
 			return here
 		}
 	}
-	return home{foreign: filesOf(s)}
+	return configDir{ignored: filesOf(s)}
 }
 
 // filesOf returns the local files that gave a snapshot any key.
@@ -55,10 +57,10 @@ func filesOf(s *configcenter.Snapshot) (files []string) {
 	return files
 }
 
-// tell says which files a server has read, and which it has passed over.
-func (h home) tell(log *slog.Logger, s *configcenter.Snapshot) {
-	if len(h.foreign) > 0 {
-		log.Warn("not reading the files of the Go program in this folder", "files", strings.Join(h.foreign, ","),
+// logFiles logs which files a server has read, and which it has ignored.
+func (c configDir) logFiles(log *slog.Logger, s *configcenter.Snapshot) {
+	if len(c.ignored) > 0 {
+		log.Warn("not reading the files of the Go program in this folder", "files", strings.Join(c.ignored, ","),
 			"fix", "to read them, add --spring.config.location=./")
 	}
 	if files := filesOf(s); len(files) > 0 {
@@ -67,10 +69,10 @@ func (h home) tell(log *slog.Logger, s *configcenter.Snapshot) {
 }
 
 func runServer(cmd *cobra.Command, app service.App, part springkeys.Part, keys []string) error {
-	h, build := homeOf(cmd, part, keys), app.Build
+	c, build := findConfigDir(cmd, part, keys), app.Build
 	app.Build = func(svc *service.Service) (http.Handler, error) {
-		h.tell(svc.Logger(), svc.Config().Snapshot())
+		c.logFiles(svc.Logger(), svc.Config().Snapshot())
 		return build(svc)
 	}
-	return app.Run(cmd.Context(), service.WithArgs(keys...), service.WithDir(h.dir), service.WithLogOutput(cmd.ErrOrStderr()))
+	return app.Run(cmd.Context(), service.WithArgs(keys...), service.WithDir(c.dir), service.WithLogOutput(cmd.ErrOrStderr()))
 }

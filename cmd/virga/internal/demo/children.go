@@ -17,7 +17,7 @@ const (
 	faultEndpoint = "fault"
 )
 
-// Child returns the app that Options.Child is to run under a name.
+// Child returns the app that the command in Options.Child runs for name.
 func Child(name string) (app service.App, known bool) {
 	app, known = map[string]service.App{
 		"registry":   servers.Registry(),

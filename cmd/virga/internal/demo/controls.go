@@ -13,7 +13,8 @@ import (
 
 const controlTimeout = 10 * time.Second
 
-// controls returns what the dashboard serves at /api/demo, behind its guard.
+// controls returns the handler that the dashboard serves at /api/demo, behind
+// its access check.
 func (s *shop) controls() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /api/demo", s.serveStatus)
@@ -36,7 +37,7 @@ func (s *shop) serveStatus(w http.ResponseWriter, _ *http.Request) {
 	status.Coupons, status.Experiment = s.coupons.get(), s.experiment.status()
 	status.Answers, status.Offer = s.customers.latest()
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(status) // fails only if the viewer has left
+	_ = json.NewEncoder(w).Encode(status) // fails only if the client has disconnected
 }
 
 func (s *shop) serveMode(w http.ResponseWriter, r *http.Request) {
@@ -56,7 +57,7 @@ func (s *shop) serveMode(w http.ResponseWriter, r *http.Request) {
 	for i := range chosen {
 		changes.Go(func() error { return chosen[i].set(mode) })
 	}
-	conclude(w, changes.Wait())
+	writeResult(w, changes.Wait())
 }
 
 func (s *shop) serveCoupons(w http.ResponseWriter, r *http.Request) {
@@ -65,10 +66,10 @@ func (s *shop) serveCoupons(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the switch can be old, new or broken", http.StatusNotFound)
 		return
 	}
-	conclude(w, s.coupons.set(s.life, position))
+	writeResult(w, s.coupons.set(s.ctx, position))
 }
 
-func conclude(w http.ResponseWriter, err error) {
+func writeResult(w http.ResponseWriter, err error) {
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return

@@ -11,8 +11,8 @@ import (
 
 const couponsOld = "old"
 
-// couponValues are what each position of the switch writes. shop-business
-// refuses the last, and keeps what it had.
+// couponValues holds the value that each position of the switch writes.
+// shop-business rejects the last one and keeps its previous configuration.
 var couponValues = map[string]string{couponsOld: "false", "new": "true", "broken": "ture"}
 
 // A couponSwitch changes shop-business's feature switch as an operator would:

@@ -15,27 +15,28 @@ const (
 	accountPath = "/api/v1/business/get/11"
 	offerPath   = "/api/v1/business/coupons?total=200"
 
-	// Ten customers a second are five times what a breaker needs to judge by.
-	customerGap     = 100 * time.Millisecond
-	customerTimeout = 5 * time.Second
-	offerEvery      = 10 // one customer in so many also looks at coupons
-	answersKept     = 40
+	// Ten requests a second is five times the minimum volume at which a circuit
+	// breaker opens.
+	customerInterval = 100 * time.Millisecond
+	customerTimeout  = 5 * time.Second
+	offerEvery       = 10 // every tenth customer also requests coupons
+	answersKept      = 40
 )
 
-// customers are the shop's load.
+// customers generates the load on the shop.
 type customers struct {
 	mu      sync.Mutex
 	answers []string // "real", "fallback" or "error", the oldest first
 	offer   *business.Offer
 }
 
-// arrive sends customers at a steady pace, however slow the shop, until ctx ends.
-func (c *customers) arrive(ctx context.Context, shop string) {
+// run sends requests at a fixed rate, however slow the shop is, until ctx ends.
+func (c *customers) run(ctx context.Context, shop string) {
 	client := &http.Client{Timeout: customerTimeout, Transport: &http.Transport{MaxIdleConnsPerHost: 32}}
 	defer client.CloseIdleConnections()
 	var visits sync.WaitGroup
 	defer visits.Wait()
-	tick := time.NewTicker(customerGap)
+	tick := time.NewTicker(customerInterval)
 	defer tick.Stop()
 	for n := 0; ; n++ {
 		select {
@@ -43,14 +44,14 @@ func (c *customers) arrive(ctx context.Context, shop string) {
 		case <-ctx.Done():
 			return
 		}
-		visits.Go(func() { c.noteAccount(fetch[business.Account](ctx, client, shop+accountPath)) })
+		visits.Go(func() { c.recordAccount(fetch[business.Account](ctx, client, shop+accountPath)) })
 		if n%offerEvery == 0 {
-			visits.Go(func() { c.noteOffer(fetch[business.Offer](ctx, client, shop+offerPath)) })
+			visits.Go(func() { c.recordOffer(fetch[business.Offer](ctx, client, shop+offerPath)) })
 		}
 	}
 }
 
-func (c *customers) noteAccount(account business.Account, err error) {
+func (c *customers) recordAccount(account business.Account, err error) {
 	answer := "real"
 	if err != nil {
 		answer = "error"
@@ -62,10 +63,11 @@ func (c *customers) noteAccount(account business.Account, err error) {
 	c.answers = append(c.answers[max(0, len(c.answers)-answersKept+1):], answer)
 }
 
-func (c *customers) noteOffer(offer business.Offer, err error) {
+func (c *customers) recordOffer(offer business.Offer, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.offer = &offer; err != nil {
+	c.offer = &offer
+	if err != nil {
 		c.offer = nil
 	}
 }

@@ -16,7 +16,7 @@ type experiment struct {
 	trials []trial
 }
 
-// A trial is a scenario as the page has it.
+// A trial is the state of a scenario, as the dashboard shows it.
 type trial struct {
 	Name    string   `json:"name"`
 	About   string   `json:"about"`
@@ -52,7 +52,8 @@ func (e *experiment) run(ctx context.Context, child []string) {
 			return
 		}
 		e.update(i, func(t *trial) {
-			if t.Running = false; err != nil {
+			t.Running = false
+			if err != nil {
 				t.Error = err.Error()
 				return
 			}

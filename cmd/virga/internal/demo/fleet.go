@@ -53,14 +53,15 @@ func (f *fleet) start(ctx context.Context, s Scenario) (string, error) {
 		common = append(common, "--eureka.client.service-url.defaultZone="+embedded.URL()+"/eureka/")
 	}
 
-	// A port can be one process's only, and it is the caller's that users dial.
+	// Only one process can listen on a port, so the user's port keys go to the
+	// caller alone.
 	shared := slices.DeleteFunc(slices.Clone(f.opts.Keys), func(key string) bool {
 		name, _, _ := strings.Cut(strings.TrimPrefix(key, "--"), "=")
 		return strings.HasSuffix(props.Canonical(name), springkeys.KeyPort)
 	})
 	for i, keys := range s.Providers {
 		id := fmt.Sprintf("%sdemo-%d-%d", idKey, os.Getpid(), i+1) // registries list by id
-		if err := f.provide(ctx, s.instance(i), slices.Concat(common, keys, shared, []string{id})); err != nil {
+		if err := f.startProvider(ctx, s.instance(i), slices.Concat(common, keys, shared, []string{id})); err != nil {
 			return "", err
 		}
 	}
@@ -71,11 +72,11 @@ func (f *fleet) start(ctx context.Context, s Scenario) (string, error) {
 	return caller.URL(), nil
 }
 
-// provide starts a provider and waits until the registry has it.
-func (f *fleet) provide(ctx context.Context, instance int, keys []string) error {
+// startProvider starts a provider and waits until it has registered.
+func (f *fleet) startProvider(ctx context.Context, instance int, keys []string) error {
 	registered, record := newRegistration(Provider), f.events.listen(Provider, instance)
 	_, err := f.spawn(ctx, Provider, keys, func(line proc.Line) {
-		registered.hear(line)
+		registered.readLine(line)
 		record(line)
 	})
 	if err != nil {
@@ -104,7 +105,8 @@ func (f *fleet) spawn(ctx context.Context, name string, keys []string, onLine fu
 	return p, nil
 }
 
-// keyWarning returns what the line warns of, if that is one of the user's keys.
+// keyWarning returns the warning in line if it is about one of the user's keys,
+// and "" otherwise.
 func keyWarning(line proc.Line, given []string) string {
 	if line.Level != "WARN" {
 		return ""
@@ -116,7 +118,8 @@ func keyWarning(line proc.Line, given []string) string {
 	return strings.TrimSuffix(key+": "+line.Message+"; "+attributesOf(line).Fix, "; ")
 }
 
-// stop ends every process, the registry last, so that the others can leave it.
+// stop stops every process. The registry is last, so that the others can
+// deregister.
 func (f *fleet) stop() {
 	for _, p := range slices.Backward(f.members) {
 		stop(p)
@@ -127,7 +130,7 @@ func (f *fleet) stop() {
 func stop(p *proc.Process) {
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
-	_ = p.Stop(ctx) // its work is done; how it ends changes nothing
+	_ = p.Stop(ctx) // the results are complete, so the exit status does not matter
 }
 
 func attributesOf(line proc.Line) (attributes struct{ Key, Fix, Error string }) {

@@ -10,7 +10,7 @@ import (
 // barWidth leaves room for a label and an outcome in eighty columns.
 const barWidth = 46
 
-// PrintHeading introduces a scenario, with the keys that make it.
+// PrintHeading prints a scenario's description and its configuration keys.
 func PrintHeading(w io.Writer, s Scenario) {
 	fmt.Fprintf(w, "\n== %s ==\n%s\n\n", s.Name, s.About)
 	for _, line := range s.keyLines() {

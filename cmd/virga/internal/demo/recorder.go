@@ -8,9 +8,9 @@ import (
 	"github.com/virga/virga/internal/platform/proc"
 )
 
-// transit is how long an event is held back, so that an earlier one still on
-// its way from another process can go before it.
-const transit = 40 * time.Millisecond
+// reorderDelay is how long an event is buffered, so that an earlier event from
+// another process can arrive and be shown first.
+const reorderDelay = 40 * time.Millisecond
 
 // A recorder merges the events of several processes into one timeline.
 type recorder struct {
@@ -36,13 +36,13 @@ func (r *recorder) listen(service string, instance int) func(proc.Line) {
 	}
 }
 
-// release returns the events that have become old enough to show, and whether
-// that leaves nothing running and nothing held back.
+// release returns the events that are old enough to show. idle reports that no
+// execution is in flight and no event is buffered.
 func (r *recorder) release() (events []Event, idle bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	from := r.released
-	for r.released < len(r.events) && time.Since(r.events[r.released].at) > transit {
+	for r.released < len(r.events) && time.Since(r.events[r.released].at) > reorderDelay {
 		r.released++
 	}
 	return r.timed()[from:r.released], r.released > 0 && r.released == len(r.events) && r.running == 0
@@ -54,7 +54,7 @@ func (r *recorder) all() []Event {
 	return r.timed()
 }
 
-// timed returns a copy of the events, counted from the first.
+// timed returns a copy of the events, with times relative to the first.
 func (r *recorder) timed() []Event {
 	events := slices.Clone(r.events)
 	for i := range events {

@@ -11,7 +11,8 @@ import (
 
 const registerTimeout = 10 * time.Second
 
-// A registration learns from a child's log how its first try at registering ended.
+// A registration reads the result of a child's first registration attempt from
+// its log.
 type registration struct {
 	name    string
 	outcome chan error
@@ -19,7 +20,7 @@ type registration struct {
 
 func newRegistration(name string) registration { return registration{name, make(chan error, 1)} }
 
-func (r registration) hear(line proc.Line) {
+func (r registration) readLine(line proc.Line) {
 	var err error
 	switch {
 	case strings.HasPrefix(line.Message, "cannot register"):

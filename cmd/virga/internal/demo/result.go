@@ -57,7 +57,8 @@ func (r Result) Spans() []Span {
 			continue
 		}
 		span := &spans[open[i]]
-		if span.To = e.Millis; span.Outcome == "" {
+		span.To = e.Millis
+		if span.Outcome == "" {
 			span.Outcome = e.Kind
 		}
 		if e.Kind != Fallback {
@@ -67,12 +68,12 @@ func (r Result) Spans() []Span {
 	return spans
 }
 
-// A Cost sums a scenario up. Times are in milliseconds.
+// A Cost summarizes a scenario. Times are in milliseconds.
 type Cost struct {
 	Wait       int64 `json:"wait"`       // by the caller
 	Executions int   `json:"executions"` // by the provider, as are the rest
 	Spent      int64 `json:"spent"`
-	Wasted     int64 `json:"wasted"` // the part of Spent that came after the caller had left
+	Wasted     int64 `json:"wasted"` // the part of Spent after the caller stopped waiting
 }
 
 // Cost adds up the scenario's spans.

@@ -16,11 +16,12 @@ type Options struct {
 	// Child is the command line that, followed by a name and keys, runs the
 	// registry or one of the shop's services.
 	Child []string
-	// Keys are the user's --key=value flags, which beat a scenario's own.
+	// Keys are the user's --key=value flags, which override a scenario's own.
 	Keys []string
 	// Event gets each event soon after it happens.
 	Event func(Event)
-	// Warn gets what the caller has to say about Keys. It may repeat itself.
+	// Warn receives the calling service's warnings about Keys, possibly more than
+	// once.
 	Warn func(string)
 }
 
@@ -32,7 +33,7 @@ func Run(ctx context.Context, s Scenario, opts Options) (Result, error) {
 	f := &fleet{opts: opts, fail: fail, events: &recorder{}}
 	result, err := f.run(scenario, s)
 	f.stop()
-	if ctx.Err() != nil { // Ctrl-C reaches the children too; their ends are no news
+	if ctx.Err() != nil { // Ctrl-C also reaches the children, so their exits are expected
 		return Result{}, ctx.Err()
 	}
 	return result, err
@@ -54,7 +55,7 @@ func (f *fleet) run(ctx context.Context, s Scenario) (Result, error) {
 		answered <- answer
 	})
 
-	tick := time.NewTicker(transit / 4)
+	tick := time.NewTicker(reorderDelay / 4)
 	defer tick.Stop()
 	for began := time.Now(); ctx.Err() == nil; <-tick.C {
 		events, idle := f.events.release()
@@ -68,7 +69,7 @@ func (f *fleet) run(ctx context.Context, s Scenario) (Result, error) {
 	return Result{}, context.Cause(ctx)
 }
 
-// ask makes the customer's request, and says what kind of answer came.
+// ask sends the customer's request and returns the kind of response.
 func ask(ctx context.Context, url string) (string, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url+accountPath, nil)
 	if err != nil {

@@ -28,7 +28,8 @@ type Scenario struct {
 	// instance of shop-user-center.
 	CallerKeys []string
 	Providers  [][]string
-	// watch is how long to look on even if all is quiet, lest a retry be missed.
+	// watch is the minimum time to wait for events, so that a late retry is not
+	// missed.
 	watch time.Duration
 }
 

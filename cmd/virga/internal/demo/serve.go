@@ -29,24 +29,24 @@ type ServeOptions struct {
 	// Keys are the user's --key=value flags. Those about listening and access go
 	// to the dashboard alone, and the rest to the shop too.
 	Keys []string
-	// Scale is the experiment's.
+	// Scale multiplies the times in the experiment.
 	Scale float64
 	// Ready gets the dashboard's URL, and one at which the shop answers.
 	Ready func(dashboard, shop string)
-	// Warn gets what the caller has to say about Keys.
+	// Warn receives the calling service's warnings about Keys.
 	Warn func(string)
 }
 
-// A shop is the fleet that Serve keeps running. Its services are processes, so
-// that killing one is real; the servers around them are inside this one.
+// A shop is the fleet that Serve keeps running. Its services are child
+// processes, so that they can really be killed. The servers run in this process.
 type shop struct {
 	ServeOptions
-	life context.Context
+	ctx  context.Context
 	fail context.CancelCauseFunc
 
-	wiring   serverkeys.Wiring
-	shopKeys []string
-	entrance string // shop-business, through the gateway
+	wiring     serverkeys.Wiring
+	shopKeys   []string
+	gatewayURL string // shop-business, through the gateway
 
 	users      [3]userCentre
 	coupons    couponSwitch
@@ -62,24 +62,24 @@ type shop struct {
 // fails, and leaves no process behind.
 func Serve(ctx context.Context, opts ServeOptions) error {
 	s := &shop{ServeOptions: opts}
-	s.life, s.fail = context.WithCancelCause(ctx)
+	s.ctx, s.fail = context.WithCancelCause(ctx)
 	s.experiment.plan(Scenarios(opts.Scale))
 	if dashboard, err := s.start(); err != nil {
 		s.fail(err)
 	} else {
-		s.running.Go(func() { s.customers.arrive(s.life, s.entrance) })
-		s.running.Go(func() { s.experiment.run(s.life, opts.Child) })
-		opts.Ready(dashboard, s.entrance+accountPath)
+		s.running.Go(func() { s.customers.run(s.ctx, s.gatewayURL) })
+		s.running.Go(func() { s.experiment.run(s.ctx, opts.Child) })
+		opts.Ready(dashboard, s.gatewayURL+accountPath)
 	}
-	<-s.life.Done()
+	<-s.ctx.Done()
 	for _, stop := range slices.Backward(s.stops) {
 		stop()
 	}
 	s.running.Wait()
-	if ctx.Err() != nil { // Ctrl-C reaches the children too; their ends are no news
-		return nil //nolint:nilerr // being told to stop is how serving ends well
+	if ctx.Err() != nil { // Ctrl-C also reaches the children, so their exits are expected
+		return nil //nolint:nilerr // a requested stop is not an error
 	}
-	return context.Cause(s.life)
+	return context.Cause(s.ctx)
 }
 
 func (s *shop) start() (dashboardURL string, err error) {
@@ -94,7 +94,8 @@ func (s *shop) start() (dashboardURL string, err error) {
 		return "", err
 	}
 
-	// Last, so that its controls find the whole shop, and so that it stops first.
+	// The dashboard starts last, so that its controls find the whole shop and it
+	// stops first.
 	app := servers.DemoDashboard(s.controls())
 	port := app.Defaults[springkeys.KeyPort]
 	if platform.InUse(net.JoinHostPort(serverkeys.Loopback, port)) {
@@ -108,8 +109,8 @@ func (s *shop) start() (dashboardURL string, err error) {
 	return dashboard.URL(), nil
 }
 
-// flags ties a member to the servers, though a key of the user's can still put
-// Consul in the registry's place.
+// flags returns the flags that connect a member to the servers. The user's keys
+// can still select Consul as the registry.
 func flags(wiring serverkeys.Wiring, more map[string]string) []string {
 	keys := wiring.Keys()
 	delete(keys, "spring.cloud.consul.enabled")
@@ -146,7 +147,7 @@ func (s *shop) startServers() (err error) {
 
 // host runs a server in this process.
 func (s *shop) host(app service.App, flags []string) (*platform.Member, error) {
-	m, err := platform.Start(s.life, app, flags, io.Discard)
+	m, err := platform.Start(s.ctx, app, flags, io.Discard)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", app.Name, err)
 	}
@@ -166,7 +167,8 @@ func (s *shop) startServices() error {
 		starting.Go(func() error { return u.set(healthy) })
 	}
 	starting.Go(func() (err error) {
-		// Room for one attempt and a part of the next, which makes for a timeline.
+		// The timeout allows one attempt and part of a retry, so that the timeline shows
+		// both.
 		business, err = s.spawn(Caller,
 			"--hystrix.command.default.execution.isolation.thread.timeoutInMilliseconds=1000",
 			"--"+Provider+".ribbon.ReadTimeout=600")
@@ -184,7 +186,7 @@ func (s *shop) startServices() error {
 		}
 	}
 	if err == nil {
-		s.entrance = gateway.URL() + "/shop"
+		s.gatewayURL = gateway.URL() + "/shop"
 	}
 	return err
 }
@@ -192,11 +194,11 @@ func (s *shop) startServices() error {
 // spawn starts a child and waits until the registry has it.
 func (s *shop) spawn(name string, keys ...string) (*proc.Process, error) {
 	args := slices.Concat(s.Child[1:], []string{name}, flags(s.wiring, nil), keys, s.shopKeys, []string{proc.JSONLog})
-	starting, cancel := context.WithTimeout(s.life, startTimeout)
+	starting, cancel := context.WithTimeout(s.ctx, startTimeout)
 	defer cancel()
 	registered := newRegistration(name)
 	p, err := proc.Start(starting, name, exec.Command(s.Child[0], args...), func(line proc.Line) {
-		registered.hear(line)
+		registered.readLine(line)
 		if warning := keyWarning(line, s.Keys); warning != "" && name == Caller {
 			s.Warn(warning)
 		}
@@ -204,7 +206,7 @@ func (s *shop) spawn(name string, keys ...string) (*proc.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := registered.wait(s.life); err != nil {
+	if err := registered.wait(s.ctx); err != nil {
 		p.Kill()
 		return nil, err
 	}

@@ -21,7 +21,7 @@ const (
 	killed  = "kill"
 )
 
-// faultOf holds the modes in which a user centre runs.
+// faultOf maps each mode of a running user centre to its injected fault.
 var faultOf = map[string]string{healthy: `{}`, "slow": `{"delayMs":3000}`, "fail": `{"status":503}`}
 
 // A userCentre is one instance of the provider, through all its restarts.
@@ -30,10 +30,10 @@ type userCentre struct {
 	number int
 
 	changing sync.Mutex
-	now      atomic.Pointer[incarnation] // stored under changing
+	now      atomic.Pointer[runningProcess] // written only while changing is held
 }
 
-type incarnation struct {
+type runningProcess struct {
 	*proc.Process
 	mode string
 }
@@ -43,7 +43,8 @@ type userCentreStatus struct {
 	Mode string `json:"mode"`
 }
 
-// status also notices a process that something else has ended.
+// status returns the address and mode. A process that has exited for any reason
+// counts as killed.
 func (u *userCentre) status() userCentreStatus {
 	now := u.now.Load()
 	if now == nil {
@@ -57,11 +58,12 @@ func (u *userCentre) status() userCentreStatus {
 	}
 }
 
-// set brings the user centre into a mode, starting it if that takes a process.
+// set changes the user centre's mode, and starts a process if the mode needs
+// one.
 func (u *userCentre) set(mode string) error {
 	u.changing.Lock()
 	defer u.changing.Unlock()
-	if err := u.shop.life.Err(); err != nil {
+	if err := u.shop.ctx.Err(); err != nil {
 		return err
 	}
 	if mode == killed {
@@ -74,14 +76,14 @@ func (u *userCentre) set(mode string) error {
 		}
 	}
 	p := u.now.Load().Process
-	if err := post(u.shop.life, p.URL()+"/actuator/"+faultEndpoint, faultOf[mode]); err != nil {
+	if err := post(u.shop.ctx, p.URL()+"/actuator/"+faultEndpoint, faultOf[mode]); err != nil {
 		return fmt.Errorf("user centre %d: %w", u.number, err)
 	}
-	u.now.Store(&incarnation{p, mode})
+	u.now.Store(&runningProcess{p, mode})
 	return nil
 }
 
-// start takes the address that the user centre had before, if it can.
+// start starts a process, on the previous address if that is still free.
 func (u *userCentre) start(addr string) error {
 	_, port, err := net.SplitHostPort(addr)
 	if err != nil || platform.InUse(addr) {
@@ -93,7 +95,7 @@ func (u *userCentre) start(addr string) error {
 		serverkeys.KeyInstanceID: id, "eureka.instance.metadata-map.zone": zone,
 	})...)
 	if err == nil {
-		u.now.Store(&incarnation{p, healthy})
+		u.now.Store(&runningProcess{p, healthy})
 	}
 	return err
 }

@@ -27,7 +27,8 @@ type binary struct {
 
 func (b *binary) remove() { _ = os.RemoveAll(filepath.Dir(b.path)) }
 
-// build returns an error that holds the compiler's words.
+// build compiles the service. If that fails, the error holds the compiler's
+// output.
 func (s *supervisor) build(ctx context.Context) (_ *binary, err error) {
 	select {
 	case s.builders <- struct{}{}:
@@ -124,13 +125,13 @@ func (s *supervisor) watchSources(ctx context.Context) *watcher {
 			s.sources = sourcesOf(out)
 		}
 		w := watch(append(s.ownSources(), s.sources...))
-		if !before.stale() || try == maxRests || ctx.Err() != nil {
+		if !before.stale() || try == maxDebounces || ctx.Err() != nil {
 			return w
 		}
 	}
 }
 
-// ownSources are those known even when the go command can list none.
+// ownSources returns the files to watch even if "go list" fails.
 func (s *supervisor) ownSources() fileSet {
 	main := filepath.Join(s.dir, s.main)
 	set := fileSet{folder(main, isSource)}
@@ -167,8 +168,8 @@ func sourcesOf(listing []byte) fileSet {
 	}
 	for _, dir := range modules {
 		set = append(set, moduleFiles(dir))
-		// The mending may be a package that does not exist yet, or a test file,
-		// whose first lines even a build reads.
+		// The fix may be in a package that does not exist yet, or in a test file, since
+		// a build also reads the first lines of those.
 		if incomplete {
 			set = append(set, tree(dir, isSourceOrTest))
 		}
@@ -188,12 +189,12 @@ func isSourceOrTest(name string) bool {
 // embedded finds the files of a go:embed pattern.
 func embedded(dir, pattern string) func(func(string)) {
 	pattern, all := strings.CutPrefix(pattern, "all:")
-	wanted := func(name string) bool { return !isScratch(name) && (all || !isIgnoredByGo(name)) }
+	wanted := func(name string) bool { return !isEditorTemp(name) && (all || !isIgnoredByGo(name)) }
 	return func(found func(string)) {
 		matches, _ := fs.Glob(os.DirFS(dir), pattern) // the build reports a bad pattern
 		for _, match := range matches {
 			path := filepath.Join(dir, match)
-			if match == pattern || !isScratch(filepath.Base(path)) {
+			if match == pattern || !isEditorTemp(filepath.Base(path)) {
 				found(path)
 				walk(path, wanted, wanted)(found)
 			}

@@ -2,5 +2,6 @@ package dev
 
 import "syscall"
 
-// dieWithParent covers the moment before the janitor hears of a child.
+// dieWithParent has the kernel kill a child if virga exits before the janitor
+// knows of that child.
 func dieWithParent(attributes *syscall.SysProcAttr) { attributes.Pdeathsig = syscall.SIGKILL }

@@ -47,7 +47,8 @@ type fleet struct {
 	*running
 }
 
-// CheckKeys refuses the flags that cannot mean what their user wants.
+// CheckKeys rejects unknown flags, and flags that would give every service the
+// same port.
 func CheckKeys(keys []string) error {
 	for _, flag := range keys {
 		switch key := keyOf(flag); {
@@ -66,7 +67,7 @@ func keyOf(flag string) string {
 }
 
 // Run runs the fleet until ctx ends, and then stops it. It fails only if the
-// options are wrong or a server cannot start; trouble with a service is logged.
+// options are wrong or a server cannot start. A service's errors are logged.
 func Run(ctx context.Context, opts Options) error {
 	targets, err := findTargets(opts.Dirs)
 	if err != nil {
@@ -109,7 +110,7 @@ func Run(ctx context.Context, opts Options) error {
 		return err
 	}
 	if len(targets) == 0 {
-		f.log.note(ownLabel, "no service is running; name their folders, as in: virga dev ./orders ./billing")
+		f.log.infof(ownLabel, "no service is running; name their folders, as in: virga dev ./orders ./billing")
 	}
 
 	var working sync.WaitGroup
@@ -118,7 +119,7 @@ func Run(ctx context.Context, opts Options) error {
 		working.Go(func() { (&supervisor{fleet: f, target: t}).run(ctx) })
 	}
 	<-ctx.Done()
-	f.log.note(ownLabel, "stopping")
+	f.log.infof(ownLabel, "stopping")
 	working.Wait()
 	return nil
 }

@@ -76,7 +76,7 @@ func TestABurstOfSavesIsOneChange(t *testing.T) {
 		go func() {
 			_ = os.Remove("a.go") // as an editor that saves by renaming
 			for i := range 10 {
-				time.Sleep(restTime / 2)
+				time.Sleep(debounceTime / 2)
 				_ = os.WriteFile([]string{"a.go", "b.go"}[i%2], make([]byte, i+1), 0o644)
 			}
 			time.Sleep(time.Second)
@@ -154,7 +154,7 @@ func TestLabelsAreDistinctAndAligned(t *testing.T) {
 	for _, label := range labels[1:] {
 		l.output(label, "x")
 	}
-	l.trouble(ownLabel, "one\ntwo")
+	l.errorf(ownLabel, "one\ntwo")
 	var got strings.Builder
 	for line := range strings.Lines(out.String()) {
 		got.WriteString(line[len("00:00:00 "):])
@@ -178,7 +178,7 @@ func TestWiringLiesOverTheUsersOwnJSON(t *testing.T) {
 	}
 }
 
-func TestDoorFollowsItsTarget(t *testing.T) {
+func TestForwarderFollowsItsTarget(t *testing.T) {
 	backend := func(name string) string {
 		ln := testkit.Listen(t)
 		go func() {
@@ -194,14 +194,14 @@ func TestDoorFollowsItsTarget(t *testing.T) {
 		return ln.Addr().String()
 	}
 	var target atomic.Value
-	d, err := openDoor(0, func() string { return target.Load().(string) })
+	fw, err := openForwarder(0, func() string { return target.Load().(string) })
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer d.close()
+	defer fw.close()
 	dial := func(name string) (*net.TCPConn, *bufio.Reader) {
 		target.Store(backend(name))
-		conn, err := net.DialTCP("tcp", nil, d.listener.Addr().(*net.TCPAddr))
+		conn, err := net.DialTCP("tcp", nil, fw.listener.Addr().(*net.TCPAddr))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -219,13 +219,13 @@ func TestDoorFollowsItsTarget(t *testing.T) {
 	if got, _ := io.ReadAll(fromOld); string(got) != "still there" {
 		t.Errorf("the earlier connection got %q", got)
 	}
-	d.close()
+	fw.close()
 	if _, err := fromNew.ReadByte(); err == nil {
-		t.Error("a connection outlived the door")
+		t.Error("a connection outlived the forwarder")
 	}
 }
 
-func BenchmarkLook(b *testing.B) {
+func BenchmarkScan(b *testing.B) {
 	for _, packages := range []int{10, 1000} {
 		b.Run(fmt.Sprint(10*packages, " files"), func(b *testing.B) {
 			var set fileSet

@@ -14,14 +14,15 @@ import (
 	"syscall"
 )
 
-// janitorScript reads lists of process groups. When its input ends, which not
-// even a SIGKILL of virga can prevent, it kills the last list and removes $1.
+// janitorScript reads lists of process groups. Its input closes when virga
+// exits, even on SIGKILL. It then kills the groups in the last list and removes
+// $1.
 const janitorScript = `trap '' HUP INT TERM
 while read -r line; do groups=$line; done
 for group in $groups; do kill -s KILL -- "-$group"; done
 rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }`
 
-// A janitor is a process that cleans up after this one, however that ends.
+// A janitor is a process that cleans up after this one exits, for any reason.
 type janitor struct {
 	cmd *exec.Cmd
 
@@ -32,20 +33,20 @@ type janitor struct {
 
 func startJanitor(temp string) (_ *janitor, err error) {
 	j := &janitor{cmd: exec.Command("/bin/sh", "-c", janitorScript, "janitor", temp)}
-	j.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // beyond the reach of the terminal's signals
+	j.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // so that the terminal's signals do not reach it
 	if j.input, err = j.cmd.StdinPipe(); err != nil {
 		return nil, err
 	}
 	return j, j.cmd.Start()
 }
 
-// adopt takes on a child started with childAttributes. Call release once it has
-// ended, to kill whatever it has started and left.
+// adopt tracks a child that was started with childAttributes. Call release after
+// the child exits, to kill any processes that it left running.
 func (j *janitor) adopt(pid int) (release func()) {
 	group := strconv.Itoa(pid)
 	j.update(func() { j.groups = append(j.groups, group) })
 	return func() {
-		_ = syscall.Kill(-pid, syscall.SIGKILL) // as a rule there is nothing
+		_ = syscall.Kill(-pid, syscall.SIGKILL) // the group is usually empty
 		j.update(func() { j.groups = slices.DeleteFunc(j.groups, func(g string) bool { return g == group }) })
 	}
 }
@@ -54,7 +55,7 @@ func (j *janitor) update(change func()) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	change()
-	_, _ = fmt.Fprintln(j.input, strings.Join(j.groups, " ")) // an orderly stop does not need it
+	_, _ = fmt.Fprintln(j.input, strings.Join(j.groups, " ")) // a graceful shutdown does not need the janitor
 }
 
 func (j *janitor) close() {

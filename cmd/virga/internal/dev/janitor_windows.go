@@ -27,9 +27,9 @@ func startJanitor(string) (*janitor, error) {
 	return &janitor{job}, nil
 }
 
-// adopt takes on a child, and whatever that starts from now on.
+// adopt tracks a child, and the processes that it starts from now on.
 func (j *janitor) adopt(pid int) (release func()) {
-	// An orderly stop does not need it.
+	// Errors are ignored, since a graceful shutdown does not need the janitor.
 	if child, err := windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE, false, uint32(pid)); err == nil {
 		_ = windows.AssignProcessToJobObject(j.job, child)
 		_ = windows.CloseHandle(child)

@@ -13,10 +13,10 @@ import (
 	"unicode/utf8"
 )
 
-// ownLabel is for what concerns no one service.
+// ownLabel labels the messages that are not about one service.
 const ownLabel = "dev"
 
-// The codes of a terminal's styles.
+// These are ANSI style codes.
 const bold, dim, red, yellow = "1", "2", "1;31", "33"
 
 // A log merges what the fleet prints, behind a column of labels.
@@ -49,25 +49,25 @@ func (l *log) style(code, text string) string {
 	return "\x1b[" + code + "m" + text + "\x1b[0m"
 }
 
-// print writes lines that stay together.
+// print writes lines with no other output between them.
 func (l *log) print(label string, lines ...string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	prefix := l.style(dim, time.Now().Format(time.TimeOnly)) + " " + l.columns[label] + " "
-	_, _ = io.WriteString(l.out, prefix+strings.Join(lines, "\n"+prefix)+"\n") // there is nowhere else to say so
+	_, _ = io.WriteString(l.out, prefix+strings.Join(lines, "\n"+prefix)+"\n") // there is nowhere to report a write error
 }
 
-// note says what virga is doing, as against what a program prints.
-func (l *log) note(label, format string, args ...any) {
-	l.say(label, bold, fmt.Sprintf(format, args...))
+// infof prints a message from virga itself, as opposed to a program's output.
+func (l *log) infof(label, format string, args ...any) {
+	l.message(label, bold, fmt.Sprintf(format, args...))
 }
 
-// trouble is a note of something that needs mending.
-func (l *log) trouble(label, format string, args ...any) {
-	l.say(label, red, fmt.Sprintf(format, args...))
+// errorf is like infof, for a problem that the user must fix.
+func (l *log) errorf(label, format string, args ...any) {
+	l.message(label, red, fmt.Sprintf(format, args...))
 }
 
-func (l *log) say(label, style, text string) {
+func (l *log) message(label, style, text string) {
 	first, rest, _ := strings.Cut(text, "\n")
 	l.print(label, append([]string{l.style(style, "==> "+first)}, indented(rest)...)...)
 }
@@ -79,19 +79,19 @@ func indented(text string) (lines []string) {
 	return lines
 }
 
-// A record of slog's text format, and one of its attributes.
+// These match a record in slog's text format, and one of its attributes.
 var (
 	recordPattern    = regexp.MustCompile(`^time=\S+ level=([\w+-]+) msg=(` + valuePattern + `)((?: .*)?)$`)
 	attributePattern = regexp.MustCompile(` ([^\s="]+)=(` + valuePattern + `)`)
-	// What every service logs as it starts. The note that it is ready says the
-	// same, and with the right port.
+	// routinePattern matches the lines that every service logs at start. They are
+	// dropped, since the "ready" message gives the same facts with the right port.
 	routinePattern = regexp.MustCompile(`^time=\S+ level=INFO msg=(listening address=\S+ url=|advertising address=|registered instance=|"connected to the bus" id=)`)
 )
 
 const valuePattern = `"(?:[^"\\]|\\.)*"|[^\s"]*`
 
-// output prints a line of a program's: a log record in short, and anything else
-// as it is.
+// output prints a line of a program's output. It shortens log records, and
+// leaves other lines unchanged.
 func (l *log) output(label, line string) {
 	if !routinePattern.MatchString(line) {
 		l.print(label, l.render(line)...)
@@ -129,8 +129,8 @@ func printable(text string) string {
 	}, text)
 }
 
-// serverWriter takes the log of one of the platform's servers, a record in each
-// Write, and leaves out that it stops.
+// serverWriter returns the log writer for one of the platform's servers. It
+// expects one record in each Write, and drops the shutdown messages.
 func (l *log) serverWriter(label string) io.Writer {
 	return writerFunc(func(record []byte) {
 		if line := strings.TrimSuffix(string(record), "\n"); !strings.Contains(line, " level=INFO msg=stopp") {

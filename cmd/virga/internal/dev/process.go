@@ -19,33 +19,34 @@ import (
 )
 
 const (
-	// slowStart is when to say that a process is not ready yet.
+	// slowStart is how long to wait before reporting that a process is not ready.
 	slowStart = 10 * time.Second
-	// A process must outlive probation to replace one that works.
-	probation = 250 * time.Millisecond
-	// registryTimeout bounds each wait for the registry, or for news from it.
+	// minUptime is how long a new process must run before it replaces a working one.
+	minUptime = 250 * time.Millisecond
+	// registryTimeout limits each wait for the registry, or for an update from it.
 	registryTimeout = 5 * time.Second
-	// A process has retireTimeout to stop when it is replaced, which covers a
-	// service's own default, and exitTimeout when somebody is waiting.
+	// retireTimeout is how long a replaced process has to stop, and is longer than a
+	// service's default shutdown timeout. exitTimeout applies instead when virga dev
+	// itself is stopping.
 	retireTimeout = 35 * time.Second
 	exitTimeout   = 8 * time.Second
-	// linger is how long callers take to hear from virga's registry.
+	// linger is how long clients take to get an update from virga's registry.
 	linger = "500ms"
 
-	// jsonVariable outranks files and other variables. Unlike flags, it is safe
-	// to give to a program that has flags of its own.
+	// jsonVariable overrides files and other environment variables. Unlike flags, it
+	// is safe to give to a program that has flags of its own.
 	jsonVariable = "SPRING_APPLICATION_JSON"
 )
 
 // A process is one run of a service.
 type process struct {
 	*proc.Process
-	cmd    *exec.Cmd
-	binary *binary
-	mark   string // ends its instance id
+	cmd      *exec.Cmd
+	binary   *binary
+	idSuffix string // the suffix of its instance ID
 
 	listed  registry.Instance // once it has registered
-	port    int               // that its configuration names, or zero
+	port    int               // the port in its configuration, or zero
 	retired atomic.Bool
 }
 
@@ -59,13 +60,13 @@ func (p *process) ended() bool {
 }
 
 // name returns spring.application.name as the process has it.
-func (p *process) name() string { return strings.TrimSuffix(p.listed.ID, p.mark) }
+func (p *process) name() string { return strings.TrimSuffix(p.listed.ID, p.idSuffix) }
 
 func (s *supervisor) spawn(b *binary) (*process, error) {
-	p := &process{cmd: exec.Command(b.path, s.keys...), binary: b, mark: ":dev-" + strings.ToLower(rand.Text()[:8])}
+	p := &process{cmd: exec.Command(b.path, s.keys...), binary: b, idSuffix: ":dev-" + strings.ToLower(rand.Text()[:8])}
 	keys := s.wiring.Keys()
 	maps.Copy(keys, map[string]string{
-		serverkeys.KeyInstanceID: "${" + serverkeys.KeyName + ":application}" + p.mark,
+		serverkeys.KeyInstanceID: "${" + serverkeys.KeyName + ":application}" + p.idSuffix,
 		serverkeys.KeyLogFormat:  "",
 		serverkeys.KeyLinger:     linger,
 	})
@@ -82,7 +83,7 @@ func (s *supervisor) spawn(b *binary) (*process, error) {
 	return p, nil
 }
 
-// environWith returns the services' environment, with keys laid over it.
+// environWith returns the services' environment, with keys overriding it.
 func (f *fleet) environWith(keys map[string]string) []string {
 	object, _ := json.Marshal(keys) // only strings
 	environ, earlier := slices.Clone(f.environ), ""
@@ -95,8 +96,8 @@ func (f *fleet) environWith(keys map[string]string) []string {
 	return append(environ, jsonVariable+"="+earlier+string(object))
 }
 
-// awaitReady reports whether p has come to be called, before it or ctx ends.
-// The registry tells, and not its log, which is the program's to configure.
+// awaitReady waits until p receives calls, and reports false if p exits or ctx
+// ends first. It asks the registry, since a program can configure its log.
 func (s *supervisor) awaitReady(ctx context.Context, p *process) bool {
 	slow := time.After(slowStart)
 	ready := platform.Await(ctx, func() bool {
@@ -104,9 +105,9 @@ func (s *supervisor) awaitReady(ctx context.Context, p *process) bool {
 		select {
 		case <-slow:
 			if found {
-				s.log.trouble(s.label, "still waiting: its status is %s", p.listed.Status)
+				s.log.errorf(s.label, "still waiting: its status is %s", p.listed.Status)
 			} else {
-				s.log.trouble(s.label, "still waiting for it to register, as it does in service.Main or Service.Run")
+				s.log.errorf(s.label, "still waiting for it to register, as it does in service.Main or Service.Run")
 			}
 		default:
 		}
@@ -115,19 +116,19 @@ func (s *supervisor) awaitReady(ctx context.Context, p *process) bool {
 	if !ready || p.ended() {
 		return false
 	}
-	s.awaitNotice(ctx, p, true)
+	s.awaitGateway(ctx, p, true)
 	if s.serving() != nil {
-		timing.Sleep(ctx, probation)
+		timing.Sleep(ctx, minUptime)
 	}
 	return ctx.Err() == nil && !p.ended()
 }
 
 // find sets p.listed if the registry has it.
 func (f *fleet) find(ctx context.Context, p *process) bool {
-	names, _, _ := f.registry.Services(ctx, 0) // what cannot be seen is not there yet
+	names, _, _ := f.registry.Services(ctx, 0) // after an error, p counts as not yet registered
 	for _, name := range names {
 		instances, _, _ := f.registry.Watch(ctx, name, 0)
-		if i := slices.IndexFunc(instances, func(inst registry.Instance) bool { return strings.HasSuffix(inst.ID, p.mark) }); i >= 0 {
+		if i := slices.IndexFunc(instances, func(inst registry.Instance) bool { return strings.HasSuffix(inst.ID, p.idSuffix) }); i >= 0 {
 			p.listed = instances[i]
 			return true
 		}
@@ -135,8 +136,8 @@ func (f *fleet) find(ctx context.Context, p *process) bool {
 	return false
 }
 
-// awaitNotice waits for the gateway to hear that p has come or gone.
-func (f *fleet) awaitNotice(ctx context.Context, p *process, present bool) {
+// awaitGateway waits until the gateway has added or removed p.
+func (f *fleet) awaitGateway(ctx context.Context, p *process, present bool) {
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
 	platform.Await(ctx, func() bool { return present && p.ended() || f.gateway.Noticed(ctx, p.listed, present) })
@@ -144,12 +145,15 @@ func (f *fleet) awaitNotice(ctx context.Context, p *process, present bool) {
 
 // retire stops p in the background, so that a slow stop delays no rebuild.
 func (s *supervisor) retire(p *process) {
-	if p.retired.Swap(true) {
+	alreadyRetired := p.retired.Swap(true)
+	if alreadyRetired {
 		return
 	}
 	s.working.Go(func() {
-		if !p.ended() && interrupt(p.cmd.Process) != nil {
-			p.Kill()
+		if !p.ended() {
+			if err := interrupt(p.cmd.Process); err != nil {
+				p.Kill()
+			}
 		}
 		select {
 		case <-p.Done():
@@ -162,17 +166,19 @@ func (s *supervisor) retire(p *process) {
 
 func (s *supervisor) kill(p *process, after time.Duration) {
 	if !p.ended() {
-		s.log.trouble(s.label, "process %d has not stopped after %v, and is killed", p.Pid(), after)
+		s.log.errorf(s.label, "process %d has not stopped after %v, and is killed", p.Pid(), after)
 		p.Kill()
 	}
 }
 
-// deregister does for a process that has ended what it may not have done, so
-// that nobody calls it until its lease runs out.
+// deregister removes an exited process from the registry, if it is still there.
+// Otherwise clients would call it until its lease expired.
 func (f *fleet) deregister(p *process) {
 	ctx, cancel := context.WithTimeout(context.Background(), registryTimeout)
 	defer cancel()
-	if last := (&process{mark: p.mark}); f.find(ctx, last) {
-		_ = f.registry.Deregister(ctx, last.listed) // the lease will do it otherwise
+	last := &process{idSuffix: p.idSuffix}
+	registered := f.find(ctx, last)
+	if registered {
+		_ = f.registry.Deregister(ctx, last.listed) // on failure, the lease expires later
 	}
 }

@@ -76,10 +76,11 @@ func (f *fleet) refresh(ctx context.Context, changed string) {
 		return
 	}
 	if err != nil {
-		f.log.trouble(configName, "%s changed, but no refresh was sent: %v", changed, err)
+		f.log.errorf(configName, "%s changed, but no refresh was sent: %v", changed, err)
 		return
 	}
-	// Instances that fare alike share a line. The key is why they kept what they had.
+	// Instances with the same outcome share a line. The map key is the reason that
+	// they did not refresh, or "" if they did.
 	outcomes := map[string][]string{}
 	add := func(id, reason string) {
 		if app, _, _ := strings.Cut(id, ":"); !slices.Contains(outcomes[reason], app) {
@@ -87,7 +88,7 @@ func (f *fleet) refresh(ctx context.Context, changed string) {
 		}
 	}
 	for _, ack := range report.Acks {
-		if ack.Version != "" || ack.Error != "" { // otherwise it is no client of the config server
+		if ack.Version != "" || ack.Error != "" { // otherwise it does not use the config server
 			add(ack.Origin, ack.Error)
 		}
 	}
@@ -96,9 +97,9 @@ func (f *fleet) refresh(ctx context.Context, changed string) {
 	}
 	for _, reason := range slices.Sorted(maps.Keys(outcomes)) {
 		if apps := strings.Join(outcomes[reason], ", "); reason == "" {
-			f.log.note(configName, "%s changed; refreshed %s", changed, apps)
+			f.log.infof(configName, "%s changed; refreshed %s", changed, apps)
 		} else {
-			f.log.trouble(configName, "%s changed, but not for %s: %s", changed, apps, reason)
+			f.log.errorf(configName, "%s changed, but not for %s: %s", changed, apps, reason)
 		}
 	}
 }

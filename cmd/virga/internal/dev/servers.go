@@ -27,7 +27,7 @@ const (
 	serverStopTimeout = 2 * time.Second
 )
 
-// A Server is one of the platform's.
+// A Server is one of the platform's servers.
 type Server struct {
 	Name string
 	// Port is its usual port.
@@ -35,8 +35,8 @@ type Server struct {
 	app  service.App // none for the bus
 }
 
-// Servers returns them in order of starting. Each is wired to the registry and
-// the bus if those come before it.
+// Servers returns the servers in start order. Each one uses the registry and the
+// bus if those start before it.
 func Servers() []Server {
 	return []Server{
 		serverOf(registryName, servers.Registry()),
@@ -48,7 +48,7 @@ func Servers() []Server {
 }
 
 func serverOf(name string, app service.App) Server {
-	port, _ := strconv.Atoi(app.Defaults[springkeys.KeyPort]) // one that has none takes a free one
+	port, _ := strconv.Atoi(app.Defaults[springkeys.KeyPort]) // an app with no default port takes a free one
 	return Server{name, port, app}
 }
 
@@ -67,16 +67,17 @@ func (r *running) stopServers() {
 	}
 }
 
-// startServers says what runs where only once all do, so that a failure is the
-// only line printed.
+// startServers starts every server. It prints their addresses only after all
+// have started, so that a failure is the only line printed.
 func (f *fleet) startServers(ctx context.Context, keys []string) error {
-	all, err := placeServers(ctx, keys)
+	all, err := configureServers(ctx, keys)
 	if err != nil {
 		return err
 	}
 	urls := make([]string, len(all))
 	for i, s := range all {
-		if urls[i], err = f.startServer(ctx, s, keys); err == nil {
+		urls[i], err = f.startServer(ctx, s, keys)
+		if err == nil {
 			continue
 		}
 		if addr := net.JoinHostPort(serverkeys.Loopback, strconv.Itoa(s.Port)); s.Port != 0 && platform.InUse(addr) {
@@ -97,18 +98,18 @@ func (f *fleet) startServers(ctx context.Context, keys []string) error {
 	for i, s := range all {
 		switch {
 		case s.Name != configName:
-			f.log.note(s.Name, "ready at %s", urls[i])
+			f.log.infof(s.Name, "ready at %s", urls[i])
 		case f.repo == "":
-			f.log.note(s.Name, "ready at %s, with nothing to serve since there is no ./%s", urls[i], DefaultConfigRepo)
+			f.log.infof(s.Name, "ready at %s, with nothing to serve since there is no ./%s", urls[i], DefaultConfigRepo)
 		default:
-			f.log.note(s.Name, "ready at %s, serving %s", urls[i], shortPath(f.repo))
+			f.log.infof(s.Name, "ready at %s, serving %s", urls[i], shortPath(f.repo))
 		}
 	}
 	return nil
 }
 
-// placeServers returns the servers on the ports that keys and variables give.
-func placeServers(ctx context.Context, keys []string) ([]Server, error) {
+// configureServers returns the servers on the ports that keys and variables give.
+func configureServers(ctx context.Context, keys []string) ([]Server, error) {
 	own := func(entries []string, keyOf func(string) string) []string {
 		return slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return !serverkeys.ForDev(keyOf(entry)) })
 	}
@@ -126,8 +127,9 @@ func placeServers(ctx context.Context, keys []string) ([]Server, error) {
 	return all, r.Err()
 }
 
-// startServer returns the server's URL. Of the user's keys and variables, the
-// gateway sees those that services do, and the config server and dashboard their own.
+// startServer starts a server and returns its URL. The gateway gets the same
+// user keys and environment variables as the services. The config server and the
+// dashboard get only the ones that are meant for them.
 func (f *fleet) startServer(ctx context.Context, s Server, userKeys []string) (string, error) {
 	wiring := f.wiring
 	if s.Name != gatewayName {
@@ -151,8 +153,8 @@ func (f *fleet) startServer(ctx context.Context, s Server, userKeys []string) (s
 		keys[serverkeys.KeyFolder] = cmp.Or(f.repo, f.temp)
 		flags = slices.DeleteFunc(slices.Clone(userKeys), func(flag string) bool { return !serverkeys.ForConfigServer(keyOf(flag)) })
 		environ = slices.DeleteFunc(os.Environ(), func(entry string) bool { return !serverkeys.ForConfigServer(keyOfVariable(entry)) })
-		keys[serverkeys.KeyLogLevel] = "error" // its clients repeat what it would warn of
-	default: // the registry, to which no instance of an earlier run returns
+		keys[serverkeys.KeyLogLevel] = "error" // its clients log the same warnings
+	default: // the registry, which has no earlier instances to wait for
 		keys[serverkeys.KeyLogLevel], keys[serverkeys.KeyRefillTime] = "warn", "0"
 	}
 
@@ -163,7 +165,7 @@ func (f *fleet) startServer(ctx context.Context, s Server, userKeys []string) (s
 	f.stops = append(f.stops, func() {
 		ctx, cancel := context.WithTimeout(context.Background(), serverStopTimeout)
 		defer cancel()
-		_ = m.Stop(ctx) // its callers have already gone
+		_ = m.Stop(ctx) // its clients have already stopped
 	})
 	switch s.Name {
 	case registryName:

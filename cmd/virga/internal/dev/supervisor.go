@@ -14,9 +14,9 @@ type supervisor struct {
 	*fleet
 	target
 
-	sources  fileSet // as last listed
-	binaries []*binary
-	doors    map[int]*door // nil for a port that is taken
+	sources    fileSet // as last listed
+	binaries   []*binary
+	forwarders map[int]*forwarder // nil for a port that is taken
 
 	current   atomic.Pointer[process] // may have ended
 	processes []*process              // those that may still run
@@ -26,7 +26,7 @@ type supervisor struct {
 // run works in rounds, each of which ends when the source changes.
 func (s *supervisor) run(ctx context.Context) {
 	defer s.stop()
-	s.log.note(s.label, "building")
+	s.log.infof(s.label, "building")
 	for ctx.Err() == nil {
 		began := time.Now()
 		sources := s.watchSources(ctx)
@@ -40,13 +40,13 @@ func (s *supervisor) run(ctx context.Context) {
 		s.deploy(round, began)
 		watching.Wait()
 		if changed != "" {
-			s.log.note(s.label, "%s changed; building", changed)
+			s.log.infof(s.label, "%s changed; building", changed)
 		}
 	}
 }
 
-// deploy builds and starts the service, and follows its configuration until ctx
-// ends, since a change to that may be what lets it start.
+// deploy builds and starts the service. It then watches the configuration until
+// ctx ends, since a change there may fix a failed start.
 func (s *supervisor) deploy(ctx context.Context, began time.Time) {
 	newest, err := s.build(ctx)
 	if err == nil {
@@ -56,9 +56,9 @@ func (s *supervisor) deploy(ctx context.Context, began time.Time) {
 	case ctx.Err() != nil:
 		return
 	case err != nil:
-		s.log.trouble(s.label, "the build failed; %s\n%v", s.outlook(), err)
+		s.log.errorf(s.label, "the build failed; %s\n%v", s.afterFailure(), err)
 	case s.runs(newest):
-		s.log.note(s.label, "the program is the same, and keeps running")
+		s.log.infof(s.label, "the program is the same, and keeps running")
 	}
 
 	config := watch(append(s.repoFiles(), folder(s.dir, isConfigFile), tree(filepath.Join(s.dir, "config"), isConfigFile)))
@@ -66,11 +66,14 @@ func (s *supervisor) deploy(ctx context.Context, began time.Time) {
 		if newest != nil && !s.runs(newest) {
 			if changed != "" {
 				began = time.Now()
-				s.log.note(s.label, "%s changed; starting", changed)
+				s.log.infof(s.label, "%s changed; starting", changed)
 			}
 			s.replace(ctx, newest, began)
-		} else if p := s.serving(); p != nil && s.placeDoors(ctx, p) {
-			s.log.note(s.label, "ready at %s", s.whereIs(ctx, p))
+		} else if p := s.serving(); p != nil {
+			portsChanged := s.updateForwarders(ctx, p)
+			if portsChanged {
+				s.log.infof(s.label, "ready at %s", s.describeURLs(ctx, p))
+			}
 		}
 	}
 }
@@ -79,29 +82,29 @@ func (s *supervisor) deploy(ctx context.Context, began time.Time) {
 func (s *supervisor) replace(ctx context.Context, b *binary, began time.Time) {
 	p, err := s.spawn(b)
 	if err != nil {
-		s.log.trouble(s.label, "%v; %s", err, s.outlook())
+		s.log.errorf(s.label, "%v; %s", err, s.afterFailure())
 		return
 	}
 	s.processes = append(s.processes, p)
 	if !s.awaitReady(ctx, p) {
 		if ctx.Err() == nil {
-			s.log.trouble(s.label, "it ended at start (%s); %s", p.cmd.ProcessState, s.outlook())
+			s.log.errorf(s.label, "it ended at start (%s); %s", p.cmd.ProcessState, s.afterFailure())
 		}
 		s.retire(p)
 		return
 	}
 	old := s.current.Swap(p)
-	s.placeDoors(ctx, p)
+	s.updateForwarders(ctx, p)
 	if old != nil {
 		s.retire(old)
-		s.awaitNotice(ctx, old, false)
+		s.awaitGateway(ctx, old, false)
 	}
-	s.log.note(s.label, "ready at %s (%.1f s)", s.whereIs(ctx, p), time.Since(began).Seconds())
+	s.log.infof(s.label, "ready at %s (%.1f s)", s.describeURLs(ctx, p), time.Since(began).Seconds())
 	s.working.Go(func() {
 		<-p.Done()
 		if !p.retired.Load() {
 			s.deregister(p)
-			s.log.trouble(s.label, "it ended (%s); saving one of its files starts it again", p.cmd.ProcessState)
+			s.log.errorf(s.label, "it ended (%s); saving one of its files starts it again", p.cmd.ProcessState)
 		}
 	})
 }
@@ -119,16 +122,16 @@ func (s *supervisor) runs(b *binary) bool {
 	return p != nil && p.binary.sum == b.sum
 }
 
-func (s *supervisor) outlook() string {
+func (s *supervisor) afterFailure() string {
 	if s.serving() != nil {
 		return "the old process keeps running"
 	}
 	return "it will start once that is mended"
 }
 
-func (s *supervisor) whereIs(ctx context.Context, p *process) string {
+func (s *supervisor) describeURLs(ctx context.Context, p *process) string {
 	where := p.listed.URL()
-	if d := s.doors[p.port]; d != nil {
+	if fw := s.forwarders[p.port]; fw != nil {
 		direct := p.listed
 		direct.Port = p.port
 		where = direct.URL()
@@ -153,20 +156,20 @@ func (s *supervisor) keepOnly(newest *binary) {
 }
 
 func (s *supervisor) stop() {
-	for _, d := range s.doors {
-		d.stopAccepting()
+	for _, fw := range s.forwarders {
+		fw.stopAccepting()
 	}
 	for _, p := range s.processes {
 		s.retire(p)
 	}
-	impatient := time.AfterFunc(exitTimeout, func() {
+	killTimer := time.AfterFunc(exitTimeout, func() {
 		for _, p := range s.processes {
 			s.kill(p, exitTimeout)
 		}
 	})
 	s.working.Wait()
-	impatient.Stop()
-	for _, d := range s.doors {
-		d.close()
+	killTimer.Stop()
+	for _, fw := range s.forwarders {
+		fw.close()
 	}
 }

@@ -61,8 +61,8 @@ func findTarget(dir string) (target, error) {
 		dir, strings.Join(programs, ", "), filepath.Join(dir, "cmd", programs[0]))
 }
 
-// mayBeProgram gives broken source the benefit of the doubt: the build will say
-// what is wrong with it.
+// mayBeProgram reports whether dir holds a main package, or source that does not
+// parse. The build reports the errors in such source.
 func mayBeProgram(dir string) bool {
 	p, err := build.ImportDir(dir, 0)
 	return p.IsCommand() || err != nil && !errors.As(err, new(*build.NoGoError))

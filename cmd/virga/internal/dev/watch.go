@@ -14,20 +14,21 @@ import (
 	"github.com/virga/virga/internal/timing"
 )
 
-// Files are polled. That works on every file system and through editors that
-// save by renaming, needs no quota, and costs little for the few that matter.
+// Files are polled. Polling works on every file system and with editors that
+// save by renaming, has no inotify limit, and is cheap for a small set of files.
 const (
 	pollInterval = 200 * time.Millisecond
-	// Changed files must rest this long, so that a burst of saves is one change.
-	restTime = 150 * time.Millisecond
-	// Files that never rest are taken as they are after this many tries.
-	maxRests = 20
-	// maxTreeEntries bounds each look at a tree, which may be a whole monorepo.
+	// debounceTime is how long files must stay unchanged, so that a burst of saves
+	// counts as one change.
+	debounceTime = 150 * time.Millisecond
+	// maxDebounces limits the wait for files that keep changing.
+	maxDebounces = 20
+	// maxTreeEntries limits each scan of a tree, which may be a whole monorepo.
 	maxTreeEntries = 100_000
 )
 
-// A fileSet finds paths anew each time, so that it notices new ones. They need
-// not exist.
+// A fileSet lists its paths again on each scan, so that it finds new files. The
+// paths need not exist.
 type fileSet []func(found func(path string))
 
 func files(paths ...string) func(func(string)) {
@@ -41,7 +42,7 @@ func files(paths ...string) func(func(string)) {
 // folder finds the wanted files directly in dir.
 func folder(dir string, wanted func(name string) bool) func(func(string)) {
 	return func(found func(string)) {
-		entries, _ := os.ReadDir(dir) // one that has gone has no files
+		entries, _ := os.ReadDir(dir) // a deleted folder has no files
 		for _, e := range entries {
 			if wanted(e.Name()) {
 				found(filepath.Join(dir, e.Name()))
@@ -59,7 +60,8 @@ func walk(dir string, wanted, enter func(name string) bool) func(func(string)) {
 	return func(found func(string)) {
 		entries := 0
 		_ = fs.WalkDir(os.DirFS(dir), ".", func(path string, e fs.DirEntry, _ error) error {
-			switch entries++; {
+			entries++
+			switch {
 			case entries > maxTreeEntries:
 				return fs.SkipAll
 			case path == ".": // e is nil if it cannot be read, and then it has no files
@@ -73,8 +75,8 @@ func walk(dir string, wanted, enter func(name string) bool) func(func(string)) {
 	}
 }
 
-// isScratch reports whether name is one that editors use while they save.
-func isScratch(name string) bool {
+// isEditorTemp reports whether name is one that editors use while they save.
+func isEditorTemp(name string) bool {
 	return name == "4913" || name == ".DS_Store" || strings.HasPrefix(name, ".#") || strings.Contains(name, "___jb_") ||
 		slices.ContainsFunc([]string{"~", "#", ".swp", ".swo", ".swx", ".tmp", ".kate-swp"},
 			func(suffix string) bool { return strings.HasSuffix(name, suffix) })
@@ -90,11 +92,11 @@ type watcher struct {
 
 func watch(set fileSet) *watcher {
 	w := &watcher{set: set}
-	w.seen = w.look()
+	w.seen = w.scan()
 	return w
 }
 
-func (w *watcher) look() map[string]stamp {
+func (w *watcher) scan() map[string]stamp {
 	now := make(map[string]stamp, len(w.seen))
 	for _, find := range w.set {
 		find(func(path string) {
@@ -106,28 +108,31 @@ func (w *watcher) look() map[string]stamp {
 	return now
 }
 
-func (w *watcher) stale() bool { return !maps.Equal(w.seen, w.look()) }
+func (w *watcher) stale() bool { return !maps.Equal(w.seen, w.scan()) }
 
-// next waits for a change and names it, or reports false when ctx ends.
+// next waits for a change and returns its description. It reports false if ctx
+// ends first.
 func (w *watcher) next(ctx context.Context) (changed string, ok bool) {
 	for pause := pollInterval; timing.Sleep(ctx, pause); {
 		began := time.Now()
-		now := w.look()
+		now := w.scan()
 		pause = max(pollInterval, 10*time.Since(began)) // a huge set must not keep a core busy
 		if maps.Equal(w.seen, now) {
 			continue
 		}
-		for range maxRests {
-			if !timing.Sleep(ctx, restTime) {
+		for range maxDebounces {
+			if !timing.Sleep(ctx, debounceTime) {
 				return "", false
 			}
 			before := now
-			if now = w.look(); maps.Equal(before, now) {
+			now = w.scan()
+			if maps.Equal(before, now) {
 				break
 			}
 		}
 		changed = describeChange(w.seen, now)
-		if w.seen = now; changed != "" {
+		w.seen = now
+		if changed != "" {
 			return changed, true
 		}
 	}

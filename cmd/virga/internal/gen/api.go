@@ -18,7 +18,7 @@ type api struct {
 	Methods []*method
 
 	file   *ast.File
-	prefix string // of every route's path
+	prefix string // the prefix of every route's path
 }
 
 // The names that are generated for an interface are exported if it is.

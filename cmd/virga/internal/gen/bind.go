@@ -15,7 +15,7 @@ import (
 	"github.com/virga/virga/httpapi"
 )
 
-// A value is a parameter, or a field of one, that travels as text.
+// A value is a parameter, or a field of one, that is sent as text.
 type value struct {
 	scalar
 	shape     shape
@@ -24,8 +24,8 @@ type value struct {
 	omitEmpty bool
 }
 
-// bindParams checks that each parameter can travel in its place, and that the
-// places fit together.
+// bindParams checks that each parameter can be sent in its part of the request,
+// and that the parts are compatible.
 func (g *generator) bindParams(m *method, local *types.Package) {
 	type slot struct {
 		place place
@@ -69,7 +69,8 @@ func (g *generator) bindParams(m *method, local *types.Package) {
 // parameter.
 var reservedHeaders = []string{"Host", "Content-Length", "Transfer-Encoding", "Connection", "Trailer", httpapi.TimeoutHeader}
 
-// bind's error completes a sentence that starts with the parameter.
+// bind sets how a parameter is sent. Its error completes a sentence that starts
+// with the parameter's name.
 func (p *param) bind(local *types.Package) error {
 	s, shape, isScalar := scalarOf(p.Type)
 	name := cmp.Or(p.wire, p.Name)

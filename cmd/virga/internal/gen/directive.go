@@ -21,7 +21,7 @@ func parseDirective(c *ast.Comment) (directive, bool) {
 	if !ok {
 		return directive{}, false
 	}
-	text, _, _ = strings.Cut(text, " // ") // a remark
+	text, _, _ = strings.Cut(text, " // ") // drop a trailing comment
 	d := directive{pos: c.Pos()}
 	if words := strings.Fields(text); len(words) > 0 {
 		d.name, d.args = words[0], words[1:]
@@ -51,7 +51,8 @@ type annotated struct {
 	client directive
 }
 
-// findAnnotated also reports the directives of file that would have no effect.
+// findAnnotated returns the annotated types in file, and reports the directives
+// that would have no effect.
 func (g *generator) findAnnotated(file *ast.File, methods declarations) []annotated {
 	var found []annotated
 	placed := map[token.Pos]bool{}

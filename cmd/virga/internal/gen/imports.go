@@ -14,8 +14,8 @@ import (
 // locals are the variables of generated code, which would hide an import.
 var locals = []string{"args", "c", "cause", "ctx", "err", "fallback", "impl", "mux", "opts", "p", "r", "target", "typed", "v"}
 
-// imports names the packages that a generated file uses, as it comes to use
-// them.
+// imports assigns a name to each package that a generated file uses, on first
+// use.
 type imports struct {
 	local *types.Package
 	names map[string]string // by path
@@ -46,7 +46,7 @@ func (im *imports) free(name string) bool {
 		!slices.Contains(locals, name) && !slices.Contains(slices.Collect(maps.Values(im.names)), name)
 }
 
-// pkg is use for a package that is named after its path.
+// pkg is like use, for a package that is named after its path.
 func (im *imports) pkg(importPath string) string { return im.use(importPath, path.Base(importPath)) }
 
 func (im *imports) typ(t types.Type) string {

@@ -28,9 +28,9 @@ type source struct {
 	types  *types.Package
 	errors []types.Error
 
-	// elsewhere means that the generated file belongs to another build, as the
-	// interfaces behind it may.
-	elsewhere bool
+	// otherBuild means that build constraints exclude the generated file, and so may
+	// also exclude the interfaces that it came from.
+	otherBuild bool
 }
 
 // load reads the packages that pattern names.
@@ -59,7 +59,7 @@ func (g *generator) load(pattern string) ([]*source, error) {
 			continue
 		}
 		src := &source{dir: filepath.Dir(pkg.GoFiles[0]), path: pkg.PkgPath}
-		src.elsewhere = slices.Contains(pkg.IgnoredFiles, filepath.Join(src.dir, FileName))
+		src.otherBuild = slices.Contains(pkg.IgnoredFiles, filepath.Join(src.dir, FileName))
 		if src.files, err = g.parse(pkg.GoFiles); err != nil {
 			return nil, err
 		}
@@ -208,7 +208,7 @@ func (g *generator) index(files []*ast.File) declarations {
 
 // declaration returns nil for a method whose package has no directives.
 func (g *generator) declaration(src *source, method *types.Func) (*ast.Field, error) {
-	if method.Pkg() == nil { // error's
+	if method.Pkg() == nil { // the Error method of the built-in type
 		return nil, nil
 	}
 	path := method.Pkg().Path()

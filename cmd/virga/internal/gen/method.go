@@ -72,7 +72,8 @@ func (p *param) Local() string {
 	return p.Name
 }
 
-// readMethod returns nil after a mistake that leaves nothing to check.
+// readMethod parses a method and its directives. It returns nil after a mistake
+// that prevents further checks.
 func (g *generator) readMethod(src *source, a *api, fn *types.Func, field *ast.Field) *method {
 	m := &method{Name: fn.Name(), api: a, pos: field.Pos()}
 	directives := directivesIn(field.Doc, field.Comment)
@@ -114,7 +115,8 @@ func (g *generator) readRoute(m *method, directives []directive) bool {
 	return err == nil
 }
 
-// readSignature's error completes a sentence that starts with the method.
+// readSignature reads the parameters and the result. Its error completes a
+// sentence that starts with the method's name.
 func (m *method) readSignature(fn *types.Func, local *types.Package) error {
 	sig := fn.Signature()
 	params, results := slices.Collect(sig.Params().Variables()), slices.Collect(sig.Results().Variables())

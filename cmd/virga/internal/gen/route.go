@@ -44,7 +44,8 @@ func parseRoute(prefix string, args []string) (route, error) {
 		r.path = prefix
 	}
 	if len(args) == 3 {
-		if r.status, _ = strconv.Atoi(args[2]); r.status/100 != 2 {
+		r.status, _ = strconv.Atoi(args[2])
+		if r.status/100 != 2 {
 			return r, fmt.Errorf("the status of a success must be from 200 to 299, not %s", args[2])
 		}
 	}
@@ -86,11 +87,11 @@ func (r *route) addSegment(segment string, last bool) error {
 	return nil
 }
 
-// Route is the route as a client is given it.
+// Route returns the route in the form that a client takes.
 func (r route) Route() string { return r.verb + " " + r.path }
 
-// Pattern is the route as http.ServeMux is given it, for which a bare final
-// slash would match everything below.
+// Pattern returns the route as an http.ServeMux pattern. There, a bare trailing
+// slash would match every path below it.
 func (r route) Pattern() string {
 	if strings.HasSuffix(r.path, "/") {
 		return r.Route() + "{$}"
@@ -103,8 +104,8 @@ func (r route) takesBody() bool {
 	return r.verb == http.MethodPost || r.verb == http.MethodPut || r.verb == http.MethodPatch
 }
 
-// checkConflicts asks http.ServeMux itself, which would otherwise panic when
-// the server starts.
+// checkConflicts registers the routes on an http.ServeMux, to find the conflicts
+// that would otherwise panic when the server starts.
 func (g *generator) checkConflicts(a *api) {
 	mux := http.NewServeMux()
 	for i, m := range a.Methods {

@@ -45,7 +45,7 @@ func (p Project) files() map[string]string {
 // what is left to do.
 func (p Project) Create(ctx context.Context, parent, programVersion string, log io.Writer) error {
 	dir := filepath.Join(parent, p.Name)
-	exists, err := checkVacant(dir, "")
+	exists, err := checkEmpty(dir, "")
 	if err != nil {
 		return err
 	}
@@ -97,9 +97,8 @@ func (p Project) Create(ctx context.Context, parent, programVersion string, log 
 // The dot hides it from the go command.
 const scratchPattern = ".virga-"
 
-// checkVacant fails unless dir is missing, or holds nothing but the entry
-// named ours.
-func checkVacant(dir, ours string) (exists bool, err error) {
+// checkEmpty fails unless dir is missing, or holds only the entry named ours.
+func checkEmpty(dir, ours string) (exists bool, err error) {
 	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
@@ -115,9 +114,9 @@ func checkVacant(dir, ours string) (exists bool, err error) {
 	return true, nil
 }
 
-// moveInto moves all that staged holds up into dir, or none of it.
+// moveInto moves the contents of staged into dir. If it fails, dir is unchanged.
 func moveInto(dir, staged string) error {
-	if _, err := checkVacant(dir, filepath.Base(filepath.Dir(staged))); err != nil {
+	if _, err := checkEmpty(dir, filepath.Base(filepath.Dir(staged))); err != nil {
 		return err
 	}
 	entries, err := os.ReadDir(staged)

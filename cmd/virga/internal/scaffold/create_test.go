@@ -192,14 +192,14 @@ func TestUseAddsAndUpgradesTheCopy(t *testing.T) {
 	}
 	sum, err := hashKit(kit)
 	must(t, err)
-	must(t, writeFile(filepath.Join(kit, sealFile), []byte(sum)))
+	must(t, writeFile(filepath.Join(kit, hashFile), []byte(sum)))
 	must(t, writeFile(filepath.Join(kit, ".DS_Store"), nil))
 	must(t, use(false))
 	if !maps.Equal(tree(t, dir), current) {
 		t.Error("an upgrade differs from a fresh copy")
 	}
 
-	must(t, os.Remove(filepath.Join(kit, sealFile)))
+	must(t, os.Remove(filepath.Join(kit, hashFile)))
 	must(t, use(true))
 	if !maps.Equal(tree(t, dir), current) {
 		t.Error("a forced upgrade differs from a fresh copy")

@@ -54,7 +54,8 @@ func (k kit) addTo(dir string, mod *modfile.File) error {
 	mod.SetRequireSeparateIndirect(required)
 	mod.Cleanup()
 
-	// More sums harm nothing, so they go first.
+	// go.sum is written first, since extra lines there are harmless if go.mod then
+	// fails.
 	if err := k.addSums(filepath.Join(dir, "go.sum")); err != nil {
 		return err
 	}
@@ -75,9 +76,8 @@ func (k kit) addSums(path string) error {
 	return maybe.WriteFile(path, []byte(strings.Join(slices.Compact(lines), "\n")+"\n"), 0o644)
 }
 
-// tidy drops what the module does not need. That takes the network or a full
-// module cache, and building does not depend on it, so only the end of ctx is
-// an error.
+// tidy runs "go mod tidy", which needs the network or a full module cache. The
+// module builds without it, so tidy returns an error only if ctx ends.
 func tidy(ctx context.Context, dir string, log io.Writer) error {
 	cmd := exec.CommandContext(ctx, "go", "mod", "tidy")
 	cmd.Dir, cmd.Env, cmd.Stderr = dir, moduleEnv(), log

@@ -30,8 +30,8 @@ const (
 	// KitDir is where a module keeps its copy of the kit, if it needs one.
 	KitDir = "third_party/virga"
 
-	// sealFile holds the hash of the rest of a copy.
-	sealFile = "copy.sum"
+	// hashFile holds the hash of the rest of a copy.
+	hashFile = "copy.sum"
 
 	// fetchTimeout is how long to wait for the kit to download before copying it.
 	fetchTimeout = 30 * time.Second
@@ -116,30 +116,31 @@ func (k kit) copyTo(dir string) error {
 	// Git must not convert line endings, or a clone on Windows would seem edited.
 	return errors.Join(
 		writeFile(filepath.Join(dir, ".gitattributes"), []byte("* -text linguist-vendored linguist-generated\n")),
-		writeFile(filepath.Join(dir, sealFile), []byte(sum+"\n")),
+		writeFile(filepath.Join(dir, hashFile), []byte(sum+"\n")),
 	)
 }
 
-// hashKit leaves out hidden files, which editors and file managers scatter.
+// hashKit returns the hash of a copy. It ignores hidden files, which editors and
+// file managers create.
 func hashKit(dir string) (string, error) {
 	files, err := dirhash.DirFiles(dir, "")
 	if err != nil {
 		return "", err
 	}
 	files = slices.DeleteFunc(files, func(name string) bool {
-		return name == sealFile || strings.HasPrefix(path.Base(name), ".")
+		return name == hashFile || strings.HasPrefix(path.Base(name), ".")
 	})
 	return dirhash.Hash1(files, func(name string) (io.ReadCloser, error) { return os.Open(filepath.Join(dir, name)) })
 }
 
-// checkSeal fails with ErrEdited unless dir is missing or is an untouched copy.
-func checkSeal(dir string) error {
+// checkUnedited fails with ErrEdited unless dir is missing or matches its hash.
+func checkUnedited(dir string) error {
 	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	sealed, sealErr := os.ReadFile(filepath.Join(dir, sealFile))
+	recorded, readErr := os.ReadFile(filepath.Join(dir, hashFile))
 	sum, hashErr := hashKit(dir)
-	if sealErr != nil || hashErr != nil || strings.TrimSpace(string(sealed)) != sum {
+	if readErr != nil || hashErr != nil || strings.TrimSpace(string(recorded)) != sum {
 		return fmt.Errorf("%s %w", dir, ErrEdited)
 	}
 	return nil

@@ -23,7 +23,7 @@ func Use(ctx context.Context, dir, programVersion string, force bool, log io.Wri
 		return "", err
 	}
 	if !force {
-		if err := checkSeal(filepath.Join(dir, KitDir)); err != nil {
+		if err := checkUnedited(filepath.Join(dir, KitDir)); err != nil {
 			return "", err
 		}
 	}
@@ -40,7 +40,8 @@ func Use(ctx context.Context, dir, programVersion string, force bool, log io.Wri
 	if err := tidy(ctx, dir, log); err != nil {
 		return "", err
 	}
-	// Tidying drops the kit if nothing imports it yet, but something is about to.
+	// Tidying drops the kit if nothing imports it yet, but the user is about to
+	// import it.
 	if mod, err = readModule(dir); err != nil {
 		return "", err
 	}

@@ -14,81 +14,82 @@ import (
 	"github.com/virga/virga/internal/timing"
 )
 
-// placeDoors opens a door on each port that p's configuration names, closes the
-// others, and reports whether that changed anything.
-func (s *supervisor) placeDoors(ctx context.Context, p *process) (moved bool) {
+// updateForwarders opens a forwarder on each port that p's configuration names,
+// closes the others, and reports whether that changed anything.
+func (s *supervisor) updateForwarders(ctx context.Context, p *process) (changed bool) {
 	keys := s.wiring.Keys()
 	for _, key := range serverkeys.PortKeys() {
 		delete(keys, key)
 	}
 	snapshot, err := configcenter.Read(ctx, configcenter.Options{Name: p.name(), Dir: s.dir, Args: s.keys, Environ: s.environWith(keys)})
 	if err != nil {
-		return false // the service says why, and keeps what it had
+		return false // the service logs the error and keeps its previous configuration
 	}
 	own, management, err := serverkeys.NamedPorts(snapshot)
 	if err != nil {
-		s.log.trouble(s.label, "%v", err)
+		s.log.errorf(s.label, "%v", err)
 		return false
 	}
 	p.port = own
 	wanted := slices.DeleteFunc(slices.Compact([]int{own, management}), func(port int) bool { return port == 0 })
 
-	before := s.doors
-	s.doors = map[int]*door{}
+	before := s.forwarders
+	s.forwarders = map[int]*forwarder{}
 	for _, port := range wanted {
-		d, tried := before[port]
+		fw, tried := before[port]
 		delete(before, port)
-		if d == nil {
-			if d, err = openDoor(port, s.address); err != nil && !tried {
-				s.log.trouble(s.label, "it does without port %d, which its configuration names: %v", port, errors.Unwrap(err))
+		if fw == nil {
+			fw, err = openForwarder(port, s.address)
+			if err != nil && !tried {
+				s.log.errorf(s.label, "it does without port %d, which its configuration names: %v", port, errors.Unwrap(err))
 			}
-			moved = moved || d != nil
+			changed = changed || fw != nil
 		}
-		s.doors[port] = d
+		s.forwarders[port] = fw
 	}
-	for _, d := range before {
-		moved = moved || d != nil
-		d.close()
+	for _, fw := range before {
+		changed = changed || fw != nil
+		fw.close()
 	}
-	return moved
+	return changed
 }
 
 func (s *supervisor) address() string { return s.current.Load().listed.Addr() }
 
-// A door holds a fixed port on a service's behalf, and passes each connection
-// on to its current process. That lets the next process start while the last
-// still runs. The methods of a nil door do nothing.
-type door struct {
+// A forwarder listens on a fixed port for a service, and forwards each
+// connection to the service's current process. A new process can therefore start
+// while the old one still runs. The methods of a nil forwarder do nothing.
+type forwarder struct {
 	listener net.Listener
-	cut      context.CancelFunc
+	cancel   context.CancelFunc
 	running  sync.WaitGroup
 }
 
-func openDoor(port int, target func() string) (*door, error) {
+func openForwarder(port int, target func() string) (*forwarder, error) {
 	ln, err := net.Listen("tcp", net.JoinHostPort(serverkeys.Loopback, strconv.Itoa(port)))
 	if err != nil {
 		return nil, err
 	}
-	ctx, cut := context.WithCancel(context.Background())
-	d := &door{listener: ln, cut: cut}
-	d.running.Go(func() {
+	ctx, cancel := context.WithCancel(context.Background())
+	fw := &forwarder{listener: ln, cancel: cancel}
+	fw.running.Go(func() {
 		for {
 			conn, err := ln.Accept()
 			if err == nil {
-				d.running.Go(func() { relay(ctx, conn.(*net.TCPConn), target) })
+				fw.running.Go(func() { relay(ctx, conn.(*net.TCPConn), target) })
 			} else if errors.Is(err, net.ErrClosed) || !timing.Sleep(ctx, pollInterval) {
 				return
 			}
 		}
 	})
-	return d, nil
+	return fw, nil
 }
 
 func relay(ctx context.Context, caller *net.TCPConn, target func() string) {
 	defer caller.Close()
 	var dialer net.Dialer
 	conn, err := dialer.DialContext(ctx, "tcp", target())
-	if err != nil { // it may just have been replaced
+	if err != nil { // the process may have just been replaced
 		if conn, err = dialer.DialContext(ctx, "tcp", target()); err != nil {
 			return
 		}
@@ -97,7 +98,7 @@ func relay(ctx context.Context, caller *net.TCPConn, target func() string) {
 	defer context.AfterFunc(ctx, func() { _, _ = caller.Close(), conn.Close() })()
 
 	pass := func(to, from *net.TCPConn) {
-		_, _ = io.Copy(to, from) // however it ends, the other side must hear
+		_, _ = io.Copy(to, from) // the other side must see EOF, even after an error
 		_ = to.CloseWrite()
 	}
 	var sending sync.WaitGroup
@@ -106,16 +107,16 @@ func relay(ctx context.Context, caller *net.TCPConn, target func() string) {
 	sending.Wait()
 }
 
-func (d *door) stopAccepting() {
-	if d != nil {
-		_ = d.listener.Close()
+func (fw *forwarder) stopAccepting() {
+	if fw != nil {
+		_ = fw.listener.Close()
 	}
 }
 
-func (d *door) close() {
-	if d != nil {
-		d.stopAccepting()
-		d.cut()
-		d.running.Wait()
+func (fw *forwarder) close() {
+	if fw != nil {
+		fw.stopAccepting()
+		fw.cancel()
+		fw.running.Wait()
 	}
 }
