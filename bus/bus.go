@@ -1,5 +1,6 @@
-// Package bus carries events between the instances of a fleet over NATS, in
-// the shapes and with the destination patterns of Spring Cloud Bus.
+// Package bus carries events between the instances of a fleet, with the JSON
+// format and the destination patterns of Spring Cloud Bus. It uses NATS, or any
+// other broker through a [Transport].
 //
 // Its main use is the refresh event, a hint to fetch configuration again. An
 // instance that misses one catches up by itself: it refreshes whenever it
@@ -14,13 +15,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/nats-io/nats.go"
 )
 
 // Errors to branch on.
@@ -29,9 +26,13 @@ var (
 	ErrDisconnected = errors.New("bus: not connected")
 	// ErrDestination means that a destination is not a valid pattern.
 	ErrDestination = errors.New("bus: invalid destination")
+	// ErrRejected means that the broker refused a message or a subscription, and
+	// would refuse it again: it is too large, or not permitted.
+	ErrRejected = errors.New("bus: rejected")
 )
 
-const flushTimeout = 5 * time.Second
+// confirmTimeout limits the wait for the broker to confirm an operation.
+const confirmTimeout = 5 * time.Second
 
 // Options are the collaborators of a [Bus]. All are optional.
 type Options struct {
@@ -43,8 +44,11 @@ type Options struct {
 	//
 	// Without it the bus sends refresh events but acknowledges none.
 	Refresh func(ctx context.Context) (version string, err error)
-	Logger  *slog.Logger
-	Hooks   Hooks
+	// Transport connects to the broker. Nil means NATS. A Transport serves one Bus,
+	// which opens and closes it.
+	Transport Transport
+	Logger    *slog.Logger
+	Hooks     Hooks
 }
 
 // Hooks observe a [Bus]. They must not block.
@@ -70,23 +74,28 @@ type Bus struct {
 	id       string
 	aliases  []string // what destinations are matched against
 	subjects subjects
-	link     link
 	options  Options
 	log      *slog.Logger
+
+	transport      Transport
+	closeTransport func() // does nothing the second time
+	router         router
+	dispatcher     dispatcher
 
 	refreshes refreshQueue
 	reminders *reminders
 
 	connects, outages    atomic.Uint64
 	overflows, malformed atomic.Uint64
-	overLimit            atomic.Uint64 // subscriptions refused as too many
+	sent, received       atomic.Uint64
 
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
 	work   sync.WaitGroup
 
-	mu    sync.Mutex
-	cause error // of the latest failure to connect
+	mu        sync.Mutex
+	connected bool
+	cause     error // of the latest failure to connect
 }
 
 // Connect joins the bus. If no server can be reached it still succeeds, and
@@ -94,33 +103,59 @@ type Bus struct {
 // are invalid, or if the first attempt ends in refused credentials or an
 // untrusted certificate.
 func Connect(s Settings, o Options) (*Bus, error) {
-	if err := s.Validate(); err != nil {
+	validate := s.Validate
+	if o.Transport != nil {
+		validate = s.validateSubject
+	}
+	if err := validate(); err != nil {
 		return nil, fmt.Errorf("bus: %w", err)
 	}
+	s.ID, s.Subject = cmp.Or(s.ID, NewID("application", 0)), cmp.Or(s.Subject, DefaultSubject)
 	b := &Bus{
-		id:        cmp.Or(s.ID, NewID("application", 0)),
-		subjects:  subjects(cmp.Or(s.Subject, DefaultSubject)),
+		id:        s.ID,
+		aliases:   aliases(s.ID, s.Names),
+		subjects:  subjects(s.Subject),
 		options:   o,
 		log:       cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		refreshes: refreshQueue{wake: make(signal, 1)},
 		reminders: newReminders(),
-		link:      link{tried: make(signal, 1), ended: make(signal, 1), subs: map[*subscription]*nats.Subscription{}},
 	}
-	b.aliases = aliases(b.id, s.Names)
 	b.ctx, b.cancel = context.WithCancel(context.Background())
-	if err := b.open(s); err != nil {
-		b.Close()
-		return nil, fmt.Errorf("bus: connect to %s: %w", s.hosts(), err)
+	b.dispatcher = dispatcher{bus: b, queues: map[*queue]struct{}{}}
+	b.transport, b.router = o.Transport, &b.dispatcher
+	if o.Transport == nil {
+		n := newNATSTransport()
+		b.transport, b.router = n, n
 	}
+	b.closeTransport = sync.OnceFunc(b.transport.Close)
+
+	// Events wait until Open has returned, since handling one may publish.
+	opened := make(chan struct{})
+	for _, subject := range []string{b.subjects.refresh(), b.subjects.reminder()} {
+		_, _ = b.subscribe(subject, func(m Message) error { // only a connected broker can refuse
+			select {
+			case <-opened:
+				return b.receive(m)
+			case <-b.ctx.Done():
+				return nil
+			}
+		})
+	}
+	if err := b.transport.Open(s, Receiver{bus: b, log: b.log}); err != nil {
+		b.closeTransport = func() {}
+		b.Close()
+		return nil, fmt.Errorf("bus: %w", err)
+	}
+	close(opened)
 	if o.Refresh != nil {
 		b.work.Go(b.refreshLoop)
 	}
 	b.work.Go(b.remindLoop)
-	b.work.Go(func() { b.redialLoop(s) })
 	return b, nil
 }
 
-func (b *Bus) enter() bool {
+// addWork adds one to b.work, unless the bus is closed.
+func (b *Bus) addWork() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.ctx.Err() != nil {
@@ -130,41 +165,19 @@ func (b *Bus) enter() bool {
 	return true
 }
 
-// send returns once a server has the message.
-func (b *Bus) send(ctx context.Context, subject string, data []byte) error {
-	conn := b.conn()
-	before := conn.LastError()
-	if err := conn.Publish(subject, data); err != nil {
-		return cmp.Or(b.Err(), fmt.Errorf("bus: %w", err))
-	}
-	if err := b.flush(ctx, conn); err != nil {
-		return err
-	}
-	return forbidden(conn, before, "Publish", subject)
-}
-
-// forbidden is for after a flush: a server that forbids a subject says so, and
-// then confirms the flush. before is the connection's last error beforehand.
-func forbidden(conn *nats.Conn, before error, action, subject string) error {
-	if err := conn.LastError(); errors.Is(err, nats.ErrPermissionViolation) && !errors.Is(err, before) &&
-		strings.Contains(err.Error(), action+" to "+strconv.Quote(subject)) {
-		return fmt.Errorf("bus: %w", err)
-	}
-	return nil
-}
-
-// hopeless reports whether a message that failed so would fail again.
-func hopeless(err error) bool {
-	return errors.Is(err, nats.ErrPermissionViolation) && !errors.Is(err, ErrDisconnected) || errors.Is(err, nats.ErrMaxPayload)
-}
-
-func (b *Bus) flush(ctx context.Context, conn *nats.Conn) error {
+// publish sends m. Its error is [ErrRejected] or [ErrDisconnected].
+func (b *Bus) publish(ctx context.Context, m Message) error {
 	if err := b.Err(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
-	if err := conn.FlushWithContext(ctx); err != nil {
+	err := b.transport.Publish(ctx, m)
+	if errors.Is(err, ErrRejected) {
+		return err
+	}
+	b.sent.Add(1)
+	if err != nil {
 		return fmt.Errorf("%w: %w", ErrDisconnected, err)
 	}
 	return nil
@@ -176,26 +189,23 @@ func (b *Bus) ID() string { return b.id }
 // Err returns nil while the bus is connected, and otherwise
 // [ErrDisconnected] with the reason.
 func (b *Bus) Err() error {
-	conn := b.conn()
-	if conn.IsConnected() {
-		return nil
-	}
-	last := conn.LastError()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if cause := cmp.Or(b.cause, last); cause != nil {
-		return fmt.Errorf("%w: %w", ErrDisconnected, cause)
+	switch {
+	case b.cause != nil:
+		return fmt.Errorf("%w: %w", ErrDisconnected, b.cause)
+	case !b.connected || b.ctx.Err() != nil:
+		return ErrDisconnected
 	}
-	return ErrDisconnected
+	return nil
 }
 
 // Stats returns the counters as they stand.
 func (b *Bus) Stats() Stats {
-	sent, received := b.link.totals()
 	return Stats{
-		Reconnects: max(b.connects.Load(), 1) - 1, // nats.go counts failed logins too
-		Sent:       sent,
-		Received:   received,
+		Reconnects: max(b.connects.Load(), 1) - 1,
+		Sent:       b.sent.Load(),
+		Received:   b.received.Load(),
 		Overflows:  b.overflows.Load(),
 		Malformed:  b.malformed.Load(),
 	}
@@ -208,15 +218,13 @@ func (b *Bus) Close() {
 	b.cancel()
 	b.mu.Unlock()
 	b.work.Wait()
-	if conn := b.conn(); conn != nil {
-		conn.Close()
-	}
+	b.closeTransport()
 }
 
-// A signal wakes one goroutine, however often it is raised meanwhile.
+// A signal wakes one goroutine, however often it is notified in the meantime.
 type signal chan struct{}
 
-func (s signal) raise() {
+func (s signal) notify() {
 	select {
 	case s <- struct{}{}:
 	default:

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/nats-io/nats.go"
 )
 
 const (
@@ -78,7 +76,7 @@ type collector struct {
 	newcomer time.Time // when the latest instance appeared
 }
 
-func (c *collector) add(m *nats.Msg) error {
+func (c *collector) add(m Message) error {
 	var ack Ack
 	if err := json.Unmarshal(m.Data, &ack); err != nil || ack.Type != ackType && ack.Type != receiptType {
 		return err
@@ -95,7 +93,7 @@ func (c *collector) add(m *nats.Msg) error {
 	} else if !answered {
 		c.pending[ack.Origin] = true
 	}
-	c.changed.raise()
+	c.changed.notify()
 	return nil
 }
 
@@ -133,7 +131,7 @@ func (c *collector) report() Report {
 // every refresh event, until stop is called. It is for the few that observe a
 // fleet; other instances are sent no answers.
 func (b *Bus) WatchAcks(handle func(Ack)) (stop func(), err error) {
-	return b.subscribe(b.subjects.allAcks(), func(m *nats.Msg) error {
+	return b.subscribe(b.subjects.allAcks(), func(m Message) error {
 		var ack Ack
 		err := json.Unmarshal(m.Data, &ack)
 		if err == nil && ack.Type == ackType {

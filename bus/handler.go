@@ -6,8 +6,6 @@ import (
 	"errors"
 	"net/http"
 	"strings"
-
-	"github.com/nats-io/nats.go"
 )
 
 // RefreshHandler serves Spring's busrefresh endpoint. It checks no
@@ -46,7 +44,7 @@ func (b *Bus) RefreshHandler() http.Handler {
 		switch {
 		case errors.Is(err, ErrDestination):
 			http.Error(w, err.Error(), http.StatusBadRequest)
-		case hopeless(err) || errors.Is(err, nats.ErrMaxSubscriptionsExceeded):
+		case errors.Is(err, ErrRejected):
 			http.Error(w, err.Error(), http.StatusBadGateway)
 		case err != nil:
 			http.Error(w, err.Error()+"; the event is kept until the bus is back", http.StatusServiceUnavailable)

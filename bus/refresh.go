@@ -7,8 +7,6 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
-
-	"github.com/nats-io/nats.go"
 )
 
 const (
@@ -42,16 +40,16 @@ func (b *Bus) announce(ctx context.Context, e Event) error {
 }
 
 func (b *Bus) sendRefresh(ctx context.Context, e Event) error {
-	err := b.send(ctx, b.subjects.refresh(), encode(e))
+	err := b.publish(ctx, Message{Subject: b.subjects.refresh(), Data: encode(e)})
 	if err == nil {
 		b.reminders.sent(e, time.Now())
-	} else if hopeless(err) {
+	} else if errors.Is(err, ErrRejected) {
 		b.reminders.forget(e)
 	}
 	return err
 }
 
-func (b *Bus) receive(m *nats.Msg) error {
+func (b *Bus) receive(m Message) error {
 	e, err := decodeEvent(m.Data)
 	if err != nil || e.Type != refreshType {
 		return err
@@ -85,7 +83,8 @@ func (b *Bus) answer(kind string, e Event, version, problem string) {
 	// the collector as a missing one.
 	for room := maxErrorText; room > 0; room /= 2 {
 		ack.Error = problem[:min(len(problem), room)]
-		if !errors.Is(b.conn().Publish(b.subjects.acks(e.ID), encode(ack)), nats.ErrMaxPayload) {
+		err := b.publish(b.ctx, Message{Subject: b.subjects.acks(e.ID), Data: encode(ack), BestEffort: true})
+		if !errors.Is(err, ErrRejected) {
 			return
 		}
 	}
@@ -105,7 +104,7 @@ func (q *refreshQueue) add(events ...Event) {
 	defer q.mu.Unlock()
 	q.waiting = append(q.waiting, events...)
 	q.waiting = q.waiting[max(0, len(q.waiting)-maxWaiting):]
-	q.wake.raise()
+	q.wake.notify()
 }
 
 func (q *refreshQueue) take() []Event {

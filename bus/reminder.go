@@ -67,7 +67,7 @@ func (rs *reminders) own(e Event, now time.Time) {
 func (rs *reminders) keep(r *reminder, now time.Time) {
 	r.postpone(now)
 	rs.latest.Add(r.event.Destination, r)
-	rs.wake.raise()
+	rs.wake.notify()
 }
 
 // sent records that a server has confirmed e.
@@ -140,7 +140,7 @@ func (b *Bus) remindLoop() {
 		send, next := b.reminders.due(time.Now())
 		for _, r := range send {
 			if !r.unsent {
-				_ = b.conn().Publish(b.subjects.reminder(), encode(r.event)) // it will be due again
+				_ = b.publish(b.ctx, Message{Subject: b.subjects.reminder(), Data: encode(r.event), BestEffort: true}) // it will be due again
 				continue
 			}
 			r.event.Timestamp = time.Now().UnixMilli()

@@ -19,7 +19,8 @@ import (
 // DefaultSubject is the subject of a bus whose settings name none.
 const DefaultSubject = "springCloudBus"
 
-// Settings say which bus to join, and as whom. Only URLs is required.
+// Settings say which bus to join, and as whom. NATS requires only URLs.
+// Another [Transport] decides for itself what the URLs and credentials mean.
 type Settings struct {
 	// URLs are servers of one NATS cluster, as host:port or with the scheme
 	// nats, tls, ws or wss. A URL may carry user:password@ or token@.
@@ -42,7 +43,7 @@ type Settings struct {
 	CAFile, CertFile, KeyFile string
 }
 
-// Validate reports the first thing wrong with s. It reads no file.
+// Validate reports the first thing wrong with s, as settings for NATS. It reads no file.
 func (s Settings) Validate() error {
 	if len(s.URLs) == 0 {
 		return errors.New("no server URL")
@@ -51,13 +52,18 @@ func (s Settings) Validate() error {
 	case slices.ContainsFunc(s.URLs, func(raw string) bool { return parseURL(raw) == nil }):
 		// The URL is not quoted, since it may hold a password.
 		return errors.New("a server URL is not of the form nats://host:port (or tls, ws, wss)")
-	case s.Subject != "" && (slices.Contains(strings.Split(s.Subject, "."), "") ||
-		strings.ContainsAny(s.Subject, "*>") || strings.ContainsFunc(s.Subject, unicode.IsSpace)):
-		return fmt.Errorf("subject %q has a space, a wildcard or an empty part", s.Subject)
 	case s.Password != "" && s.Username == "":
 		return errors.New("a password needs a user name")
 	case (s.CertFile == "") != (s.KeyFile == ""):
 		return errors.New("a client certificate needs both its file and its key file")
+	}
+	return s.validateSubject()
+}
+
+func (s Settings) validateSubject() error {
+	if s.Subject != "" && (slices.Contains(strings.Split(s.Subject, "."), "") ||
+		strings.ContainsAny(s.Subject, "*>") || strings.ContainsFunc(s.Subject, unicode.IsSpace)) {
+		return fmt.Errorf("subject %q has a space, a wildcard or an empty part", s.Subject)
 	}
 	return nil
 }

@@ -1,90 +1,117 @@
 package bus
 
 import (
-	"errors"
-	"fmt"
+	"context"
+	"strings"
 	"sync"
-	"time"
-
-	"github.com/nats-io/nats.go"
-
-	"github.com/virga/virga/internal/timing"
+	"sync/atomic"
 )
 
-// callbackLag is time for nats.go to call the error handler with an error that
-// it has already read.
-const callbackLag = 100 * time.Millisecond
+// A subscription loses messages while this much is waiting for its handler.
+const (
+	maxQueuedMessages = 16 << 10
+	maxQueuedBytes    = 64 << 20
+)
 
-// A subscription lasts until it is stopped, over any number of connections.
-type subscription struct {
-	bus     *Bus
-	subject string
-	handle  func(*nats.Msg) error
-	running sync.Mutex // a call from the last connection may not have returned
+// A router delivers the messages on one subject, in order and without delaying
+// other subscriptions. A final "*" in the subject matches any name. NATS routes on
+// the server; a [dispatcher] routes for every other transport.
+type router interface {
+	subscribe(subject string, deliver func(Message)) (stop func(), err error)
 }
 
-// deliver calls the handler so that Close waits for it, and a panic costs one
-// message.
-func (s *subscription) deliver(m *nats.Msg) {
-	s.running.Lock()
-	defer s.running.Unlock()
-	b := s.bus
-	if !b.enter() {
-		return
+// subscribe calls handle with each message on subject, one at a time. Close waits
+// for a running call, and a panic loses only that message.
+func (b *Bus) subscribe(subject string, handle func(Message) error) (stop func(), err error) {
+	if !b.addWork() {
+		return nil, b.Err()
 	}
 	defer b.work.Done()
-	defer func() {
-		if p := recover(); p != nil {
-			b.log.Error("bus event handler panicked", "panic", p)
+	var running sync.Mutex // a call from the previous connection may not have returned
+	return b.router.subscribe(subject, func(m Message) {
+		running.Lock()
+		defer running.Unlock()
+		if !b.addWork() {
+			return
 		}
-	}()
-	if err := s.handle(m); err != nil {
-		b.malformed.Add(1)
-		b.log.Warn("ignored a bus message", "subject", m.Subject, "error", err)
+		defer b.work.Done()
+		defer func() {
+			if p := recover(); p != nil {
+				b.log.Error("bus event handler panicked", "panic", p)
+			}
+		}()
+		b.received.Add(1)
+		if err := handle(m); err != nil {
+			b.malformed.Add(1)
+			b.log.Warn("ignored a bus message", "subject", m.Subject, "error", err)
+		}
+	})
+}
+
+// overflowed records that a subscription fell behind and began to lose messages.
+func (b *Bus) overflowed(subject string) {
+	b.overflows.Add(1)
+	if subject == b.subjects.refresh() {
+		b.refreshes.add()
 	}
 }
 
-// listen subscribes without waiting for a server.
-func (b *Bus) listen(subject string, handle func(*nats.Msg) error) (stop func(), err error) {
-	l, s := &b.link, &subscription{bus: b, subject: subject, handle: handle}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	sub, err := b.conn().Subscribe(subject, s.deliver)
-	if replaced := errors.Is(err, nats.ErrConnectionClosed) && b.ctx.Err() == nil; err != nil && !replaced {
-		return nil, fmt.Errorf("bus: subscribe: %w", err)
-	}
-	l.subs[s] = sub
+// A dispatcher routes the messages of a transport that broadcasts. Each
+// subscription has a queue and a goroutine.
+type dispatcher struct {
+	bus *Bus
+
+	mu     sync.Mutex
+	queues map[*queue]struct{}
+}
+
+type queue struct {
+	subject  string
+	messages chan *Message
+	bytes    atomic.Int64
+	dropping bool // guarded by dispatcher.mu
+}
+
+func (d *dispatcher) subscribe(subject string, deliver func(Message)) (stop func(), err error) {
+	q := &queue{subject: subject, messages: make(chan *Message, maxQueuedMessages)}
+	ctx, cancel := context.WithCancel(d.bus.ctx)
+	d.bus.work.Go(func() {
+		for ctx.Err() == nil {
+			select {
+			case <-ctx.Done():
+			case m := <-q.messages:
+				q.bytes.Add(-int64(len(m.Data)))
+				deliver(*m)
+			}
+		}
+	})
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.queues[q] = struct{}{}
 	return func() {
-		l.mu.Lock()
-		sub := l.subs[s]
-		delete(l.subs, s)
-		l.mu.Unlock()
-		_ = sub.Unsubscribe() // it fails only if sub is nil or has ended
+		cancel()
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		delete(d.queues, q)
 	}, nil
 }
 
-// subscribe returns once a server, if one is connected, has taken the
-// subscription or refused it.
-func (b *Bus) subscribe(subject string, handle func(*nats.Msg) error) (stop func(), err error) {
-	conn := b.conn()
-	before, overLimit := conn.LastError(), b.overLimit.Load()
-	if stop, err = b.listen(subject, handle); err != nil {
-		return nil, err
-	}
-	if b.flush(b.ctx, conn) != nil {
-		return stop, nil //nolint:nilerr // connecting again renews every subscription
-	}
-	err = forbidden(conn, before, "Subscription", subject)
-	// This refusal names no subject and is always the same value, so only the
-	// error handler can tell a new one from an old one.
-	if last := conn.LastError(); errors.Is(last, nats.ErrMaxSubscriptionsExceeded) {
-		if timing.Sleep(b.ctx, callbackLag); !errors.Is(before, last) || b.overLimit.Load() != overLimit {
-			err = fmt.Errorf("bus: subscribe to %s: %w", subject, last)
+func (d *dispatcher) dispatch(m *Message) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for q := range d.queues {
+		prefix, wildcard := strings.CutSuffix(q.subject, "*")
+		matches := m.Subject == q.subject || wildcard && strings.HasPrefix(m.Subject, prefix)
+		if !matches {
+			continue
 		}
+		full := len(q.messages) == cap(q.messages) || q.bytes.Load() >= maxQueuedBytes
+		if !full {
+			q.bytes.Add(int64(len(m.Data)))
+			q.messages <- m
+		} else if !q.dropping {
+			d.bus.overflowed(q.subject)
+		}
+		q.dropping = full
 	}
-	if err != nil {
-		stop()
-		return nil, err
-	}
-	return stop, nil
 }

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/virga/virga/internal/quickjson"
 )
 
@@ -57,7 +55,7 @@ func (t Topic[T]) Publish(ctx context.Context, destination string, value T) erro
 	if err != nil {
 		return fmt.Errorf("bus: encode %s: %w", t.kind, err)
 	}
-	return t.bus.send(ctx, subject, wrap(e, content))
+	return t.bus.publish(ctx, Message{Subject: subject, Data: wrap(e, content)})
 }
 
 // Subscribe calls handle with each event meant for this instance, its own
@@ -68,7 +66,7 @@ func (t Topic[T]) Subscribe(handle func(ctx context.Context, e Event, value T)) 
 	if err != nil {
 		return nil, err
 	}
-	return t.bus.subscribe(subject, func(m *nats.Msg) error {
+	return t.bus.subscribe(subject, func(m Message) error {
 		e, content, err := unwrap(m.Data)
 		if err != nil {
 			return err

@@ -67,6 +67,7 @@ var rules = map[string]rule{
 	"configcenter/consulkv":  {"configcenter", "viper consul"},
 	"configcenter/server":    {"access", "go-git"},
 	"bus":                    {"", "nats"},
+	"bus/bustest":            {"bus", "nats"},
 	"bus/server":             {"access", "nats nats-server"},
 	"observe":                {observeKit, observeLib},
 	"observe/edge":           {observeKit + " observe gateway", observeLib + " jwt"},
