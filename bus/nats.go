@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"strconv"
 	"strings"
 	"sync"
@@ -150,7 +149,8 @@ func (n *natsTransport) dial() error {
 // redialLoop replaces each connection that nats.go closes. It backs off while
 // they keep being closed, since each new one causes a refresh.
 func (n *natsTransport) redialLoop() {
-	for wait := reconnectWait; ; wait = min(2*wait, maxRedialWait) {
+	backoff := timing.Backoff{First: reconnectWait, Max: maxRedialWait, Jitter: -0.25}
+	for failures := 1; ; failures++ {
 		since := time.Now()
 		select {
 		case <-n.ctx.Done():
@@ -158,9 +158,9 @@ func (n *natsTransport) redialLoop() {
 		case <-n.closed:
 		}
 		if time.Since(since) > maxRedialWait {
-			wait = reconnectWait
+			failures = 1
 		}
-		if !timing.Sleep(n.ctx, wait-rand.N(wait/4)) {
+		if !timing.Sleep(n.ctx, backoff.Delay(failures)) {
 			return
 		}
 		if err := n.dial(); err != nil { // such as a certificate file that is being replaced

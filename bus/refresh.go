@@ -4,16 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 	"time"
+
+	"github.com/virga/virga/internal/timing"
 )
 
 const (
 	refreshTimeout = time.Minute
 	refreshPause   = 100 * time.Millisecond // between refreshes, to merge a burst
-	firstRetry     = time.Second
-	longestRetry   = time.Minute
 	maxWaiting     = 1024 // events owed an acknowledgement
 	maxErrorText   = 4096
 )
@@ -121,17 +120,17 @@ func (q *refreshQueue) take() []Event {
 
 func (b *Bus) refreshLoop() {
 	var (
-		retry   <-chan time.Time
-		backoff = firstRetry
+		retry    <-chan time.Time
+		failures int
+		backoff  = timing.Backoff{First: time.Second, Max: time.Minute, Jitter: -0.25}
 	)
 	for {
 		select {
 		case <-b.ctx.Done():
 			return
 		case <-b.refreshes.wake:
-			backoff = firstRetry
+			failures = 0
 		case <-retry:
-			backoff = min(2*backoff, longestRetry)
 		}
 		events := b.refreshes.take()
 		version, err := b.refreshOnce()
@@ -139,9 +138,11 @@ func (b *Bus) refreshLoop() {
 			return
 		}
 		problem := ""
-		if retry = nil; err != nil {
+		retry = nil
+		if err != nil {
+			failures++
 			problem = err.Error()
-			retry = time.After(backoff - rand.N(backoff/4))
+			retry = time.After(backoff.Delay(failures))
 		}
 		for _, e := range events {
 			b.answer(ackType, e, version, problem)

@@ -114,14 +114,14 @@ func fetchErrors(all []fetched) error {
 func (c *Config) fetchAtStart(ctx context.Context) error {
 	c.fetched, _ = c.fetch(ctx, c.plan, c.fetched)
 	if server := c.plan.server; server != nil {
-		pause := server.retry.pause
+		backoff := timing.Backoff{First: server.retry.pause, Max: server.retry.atMost, Multiplier: server.retry.multiplier}
 		for try := int64(1); c.fetched[0].err != nil && try < server.retry.attempts; try++ {
+			pause := backoff.Delay(int(try))
 			c.log.WarnContext(ctx, "config server is not ready; trying again", "error", c.fetched[0].err, "pause", pause)
 			if !timing.Sleep(ctx, pause) {
 				break
 			}
 			c.fetchOne(ctx, c.plan, 0, &c.fetched[0])
-			pause = time.Duration(min(float64(pause)*server.retry.multiplier, float64(server.retry.atMost)))
 		}
 	}
 	if ctx.Err() != nil {

@@ -3,18 +3,20 @@ package configcenter
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/virga/virga/internal/timing"
 )
 
-// The pause before a source that failed is tried again doubles between these.
-const (
-	firstRetry = 500 * time.Millisecond
-	lastRetry  = 3 * time.Second
-)
+// jitter shortens each wait by up to a quarter, so that the instances of a fleet
+// do not all call their server at once.
+const jitter = -0.25
+
+// retryDelay returns the delay before a source that failed is tried again.
+func retryDelay(failures int) time.Duration {
+	return timing.Backoff{First: 500 * time.Millisecond, Max: 3 * time.Second, Jitter: jitter}.Delay(failures)
+}
 
 // A round is one refresh, shared by all who asked for it before it began.
 type round struct {
@@ -64,13 +66,17 @@ func (c *Config) request(explicit bool) *round {
 // serveRefreshes runs the rounds, and asks for one itself while a source is
 // unreachable or when interval, if not zero, has passed.
 func (c *Config) serveRefreshes(ctx context.Context, interval time.Duration) {
-	retry := firstRetry
+	failures := 0
 	for {
 		var due <-chan time.Time
 		if c.Status().Unreachable != nil {
-			due, retry = time.After(jitter(retry)), min(2*retry, lastRetry)
-		} else if retry = firstRetry; interval > 0 {
-			due = time.After(jitter(interval))
+			failures++
+			due = time.After(retryDelay(failures))
+		} else {
+			failures = 0
+			if interval > 0 {
+				due = time.After(timing.Jitter(interval, jitter))
+			}
 		}
 		select {
 		case <-ctx.Done():
@@ -88,9 +94,6 @@ func (c *Config) serveRefreshes(ctx context.Context, interval time.Duration) {
 		close(r.done)
 	}
 }
-
-// jitter keeps a fleet that lost its server together from returning together.
-func jitter(d time.Duration) time.Duration { return d - rand.N(d/4+1) }
 
 func (c *Config) refresh(ctx context.Context, explicit bool) ([]string, error) {
 	c.work.Lock()
@@ -225,7 +228,7 @@ func (c *Config) commit(s *Snapshot, differs bool) (*state, error) {
 // watchSource refreshes whenever remote source i reports a change.
 func (c *Config) watchSource(ctx context.Context, source WatchedSource, i int) {
 	const floor = 50 * time.Millisecond // paces a source whose Wait never blocks
-	for pause := floor; ; {
+	for failures := 0; ; {
 		c.work.Lock()
 		req, version := c.plan.request, c.fetched[i].Version
 		c.work.Unlock()
@@ -237,12 +240,12 @@ func (c *Config) watchSource(ctx context.Context, source WatchedSource, i int) {
 		_, _ = c.await(ctx, c.request(false))
 		c.work.Lock()
 		if err == nil && c.fetched[i].err == nil {
-			pause = floor
+			failures = 0
 		} else {
-			pause = min(max(2*pause, firstRetry), lastRetry)
+			failures++
 		}
 		c.work.Unlock()
-		if !timing.Sleep(ctx, jitter(pause)) {
+		if !timing.Sleep(ctx, max(floor, retryDelay(failures))) {
 			return
 		}
 	}

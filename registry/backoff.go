@@ -1,13 +1,12 @@
 package registry
 
 import (
-	"math/rand/v2"
 	"time"
+
+	"github.com/virga/virga/internal/timing"
 )
 
-// backoff is the pause after so many failures in a row: 100 ms doubling to
-// 1.6 s, less up to half, so that a fleet does not return in step.
+// backoff returns the delay after the given number of consecutive failures.
 func backoff(failures int) time.Duration {
-	limit := 50 * time.Millisecond << min(failures, 5)
-	return limit - rand.N(limit/2)
+	return timing.Backoff{First: 100 * time.Millisecond, Max: 1600 * time.Millisecond, Jitter: -0.5}.Delay(failures)
 }

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/virga/virga/internal/timing"
 )
 
 const (
@@ -199,9 +201,10 @@ func (b *Breaker) trip(now instant) {
 	}
 	b.nextCatchUp = now + catchUpPause
 	generation, end := b.generation, clock()+catchUp
-	for pause := time.Microsecond; b.generation == generation && now < end; pause = min(2*pause, time.Millisecond) {
+	backoff := timing.Backoff{First: time.Microsecond, Max: time.Millisecond}
+	for try := 1; b.generation == generation && now < end; try++ {
 		b.unlock()
-		time.Sleep(pause)
+		time.Sleep(backoff.Delay(try))
 		now = clock()
 		b.mu.Lock()
 		b.review(now, b.generation == generation)

@@ -15,6 +15,7 @@ import (
 	"github.com/virga/virga/internal/spring/ant"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/spring/springkeys/gatewaykeys"
+	"github.com/virga/virga/internal/timing"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/service"
@@ -22,10 +23,9 @@ import (
 
 // Await polls until done reports true, and reports false if ctx ends first.
 func Await(ctx context.Context, done func() bool) bool {
-	for pause := 100 * time.Microsecond; !done(); pause = min(2*pause, 20*time.Millisecond) {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+	backoff := timing.Backoff{First: 100 * time.Microsecond, Max: 20 * time.Millisecond}
+	for try := 1; !done(); try++ {
+		if !timing.Sleep(ctx, backoff.Delay(try)) {
 			return false
 		}
 	}

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	mathrand "math/rand/v2"
 	"net/http"
 	"slices"
 	"time"
 
+	"github.com/virga/virga/internal/timing"
 	"github.com/virga/virga/registry/eureka/internal/restart"
 	"github.com/virga/virga/registry/eureka/internal/wire"
 )
@@ -75,8 +75,8 @@ func (f *fetcher) run(ctx context.Context) {
 				if ctx.Err() == nil {
 					f.fail(fmt.Errorf("eureka: fetch: %w", err), wanted)
 				}
-				limit := 50 * time.Millisecond << min(failures, 5)
-				pause(ctx, limit-mathrand.N(limit/2), nil)
+				backoff := timing.Backoff{First: 100 * time.Millisecond, Max: 1600 * time.Millisecond, Jitter: -0.5}
+				pause(ctx, backoff.Delay(failures), nil)
 				continue
 			}
 			if failures = 0; f.stock {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/storage/filesystem"
+
+	"github.com/virga/virga/internal/timing"
 )
 
 const (
@@ -199,8 +201,8 @@ func (m *mirror) expire() {
 func (m *mirror) run(ctx context.Context) {
 	defer close(m.done)
 	var (
-		retryAt time.Time
-		backoff time.Duration
+		retryAt  time.Time
+		failures int
 	)
 	for ctx.Err() == nil {
 		c, later := m.due(retryAt)
@@ -213,12 +215,13 @@ func (m *mirror) run(ctx context.Context) {
 			continue
 		}
 		pause := time.After(checkPause)
-		if m.perform(ctx, c); c.err == nil {
-			backoff = 0
+		m.perform(ctx, c)
+		if c.err == nil {
+			failures = 0
 		} else {
-			backoff = min(max(2*backoff, time.Second), longestRetry)
+			failures++
 		}
-		retryAt = time.Now().Add(backoff)
+		retryAt = time.Now().Add(timing.Backoff{First: time.Second, Max: longestRetry}.Delay(failures))
 		select {
 		case <-ctx.Done():
 		case <-pause:
