@@ -14,7 +14,7 @@ import (
 // programs there.
 //
 //go:embed LICENSE go.mod go.sum source.go cmd/virga/*.go cmd/virga/internal examples/timeline/*.go examples/*/*/*.go
-//go:embed access bus client configcenter gateway httpapi internal lb observe registry resilience service shed
+//go:embed access auth bus client configcenter gateway httpapi internal lb observe registry resilience service shed
 var source embed.FS
 
 // Source returns the files of the module as it was when the program was built.

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,62 +8,30 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/virga/virga/auth"
 )
 
-// An Identity is who the gateway has verified a client to be. It may be shared
-// between requests and must not be changed.
-type Identity struct {
-	// Subject is the user's name, or the token's sub, user_name or client_id.
-	Subject string
-	// Scopes are the user's, or the token's scope, scp and authorities.
-	Scopes []string
-	// Claims are the token's, with numbers as json.Number.
-	Claims map[string]any
-
-	header http.Header // what backends are told
-}
-
-func newIdentity(subject string, scopes []string) (*Identity, error) {
-	if !survivesAsHeader(subject) {
-		return nil, errors.New("the name has a control character, or space at an end")
-	}
-	id := &Identity{Subject: subject, Scopes: scopes, header: http.Header{}}
-	if subject != "" {
-		id.header.Set(SubjectHeader, subject)
-	}
-	if len(scopes) > 0 {
-		id.header.Set(ScopesHeader, strings.Join(scopes, " "))
-	}
-	return id, nil
-}
-
-// survivesAsHeader reports whether a backend would get exactly value. A subject
-// "admin " must not arrive as "admin".
-func survivesAsHeader(value string) bool {
-	return httpguts.ValidHeaderFieldValue(value) && strings.TrimSpace(value) == value
-}
-
-func isScope(s string) bool {
-	return s != "" && survivesAsHeader(s) && !strings.ContainsAny(s, " \t")
-}
-
 type authenticator struct {
-	tokens *tokenVerifier // nil without JWT
-	users  *userList      // nil without users
-	rules  []Rule
+	verifier   *auth.Verifier
+	challenges []string
+	rules      []Rule
 	// Some backends ignore case, so the rules are also applied in lower case.
 	exact, lower index
 }
 
-func (c *config) compileAuth() (err error) {
-	a := &authenticator{rules: slices.Clone(c.Auth.Rules)}
-	if a.tokens, err = newTokenVerifier(c.Auth.JWT); err != nil {
+func (s Auth) credentials() auth.Settings { return auth.Settings{JWT: s.JWT, Users: s.Users} }
+
+func (c *config) compileAuth() error {
+	verifier, err := auth.New(c.Auth.credentials())
+	if invalid, ok := errors.AsType[*auth.SettingError](err); ok {
+		return settingError("Auth."+invalid.Field, invalid.Err)
+	}
+	if err != nil {
 		return err
 	}
-	if a.users, err = newUserList(c.Auth.Users); err != nil {
-		return err
-	}
-	if a.tokens == nil && a.users == nil {
+	a := &authenticator{verifier: verifier, challenges: verifier.Challenges("gateway"), rules: slices.Clone(c.Auth.Rules)}
+	if len(a.challenges) == 0 {
 		if len(a.rules) > 0 {
 			return settingError("Auth.Rules", errors.New("there are rules, but no key or user to verify anyone by"))
 		}
@@ -142,23 +109,6 @@ func (r Rule) admits(id *Identity) bool {
 	return len(r.Scopes) == 0 || slices.ContainsFunc(r.Scopes, func(s string) bool { return slices.Contains(id.Scopes, s) })
 }
 
-// identify verifies the request's credentials. Its errors never quote them.
-func (a *authenticator) identify(ctx context.Context, r *http.Request) (*Identity, error) {
-	values := r.Header["Authorization"]
-	if len(values) > 1 {
-		// A backend might read another than the one verified.
-		return nil, errors.New("more than one Authorization header")
-	}
-	scheme, credentials, _ := strings.Cut(values[0], " ")
-	if a.tokens != nil && strings.EqualFold(scheme, "Bearer") {
-		return a.tokens.verify(ctx, strings.TrimSpace(credentials))
-	}
-	if name, password, ok := r.BasicAuth(); ok && a.users != nil {
-		return a.users.verify(ctx, name, password)
-	}
-	return nil, errors.New("credentials of a kind that is not in use")
-}
-
 // authenticate sets the exchange's Identity, or returns why it may not pass.
 func (g *Gateway) authenticate(x *Exchange, readings []string) error {
 	a, r := x.table.auth, x.Request
@@ -169,11 +119,11 @@ func (g *Gateway) authenticate(x *Exchange, readings []string) error {
 		if wait := g.limiter.peek(failures); wait > 0 {
 			return x.tooMany(wait)
 		}
-		id, err := a.identify(r.Context(), r)
+		id, err := a.verifier.Verify(r.Context(), r.Header["Authorization"])
 		switch {
 		case err == nil:
 			x.Identity = id
-		case errors.Is(err, errNoKeys):
+		case errors.Is(err, auth.ErrUnavailable):
 			refusal = errAuthUnavailable.Wrap(err)
 		default:
 			refusal = errUnauthorized.Wrap(err)
@@ -191,11 +141,8 @@ func (g *Gateway) authenticate(x *Exchange, readings []string) error {
 		return errForbidden
 	}
 	if errors.Is(refusal, errUnauthorized) {
-		if a.tokens != nil {
-			x.w.Header().Add("WWW-Authenticate", "Bearer")
-		}
-		if a.users != nil {
-			x.w.Header().Add("WWW-Authenticate", `Basic realm="gateway", charset="UTF-8"`)
+		for _, challenge := range a.challenges {
+			x.w.Header().Add("WWW-Authenticate", challenge)
 		}
 	}
 	return refusal

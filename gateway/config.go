@@ -163,13 +163,11 @@ func (c *config) ignoresService(service string) bool {
 	})
 }
 
-// inherit keeps the issuer's keys over a change of settings, which would
-// otherwise shut everyone out if it came while the issuer was down.
-func (c *config) inherit(old *config) {
-	was, now := old.Auth.JWT, c.Auth.JWT
-	if c.auth != nil && c.auth.tokens != nil && c.auth.tokens.keys != nil &&
-		old.auth != nil && old.auth.tokens != nil && old.auth.tokens.keys != nil &&
-		was.JWKSURL == now.JWKSURL && was.Issuer == now.Issuer {
-		c.auth.tokens.keys = old.auth.tokens.keys
+// inherit keeps the issuer's keys over a change of settings. Otherwise a change
+// made while the issuer is down would lock every client out.
+func (c *config) inherit(old *config) (err error) {
+	if c.auth != nil && old.auth != nil {
+		c.auth.verifier, err = old.auth.verifier.WithSettings(c.Auth.credentials())
 	}
+	return err
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"slices"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -21,9 +20,7 @@ func (x *Exchange) prepare() {
 		x.addForwarded(h)
 	}
 	if x.Identity != nil {
-		for name, values := range x.Identity.header {
-			h[name] = slices.Clone(values)
-		}
+		x.Identity.SetHeaders(h)
 	}
 	if httpguts.HeaderValuesContainsToken(r.Header["Te"], "trailers") {
 		h["Te"] = []string{"trailers"}

@@ -120,7 +120,9 @@ func (g *Gateway) Update(s Settings) error {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	cfg.inherit(g.table.Load().config)
+	if err := cfg.inherit(g.table.Load().config); err != nil {
+		return err
+	}
 	g.replaceTable(newTable(cfg, g.services))
 	if g.discovery != nil {
 		g.discovery.wake()

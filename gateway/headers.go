@@ -9,15 +9,16 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/virga/virga/auth"
 	"github.com/virga/virga/httpapi"
 )
 
 // The headers that tell a backend who the gateway has verified. No header that
 // starts with X-Verified- is ever taken from a client.
 const (
-	SubjectHeader = "X-Verified-Subject"
-	// ScopesHeader holds the scopes with a space between each two.
-	ScopesHeader = "X-Verified-Scopes"
+	SubjectHeader = auth.SubjectHeader
+	// ScopesHeader holds the scopes separated by spaces.
+	ScopesHeader = auth.ScopesHeader
 )
 
 // A drop says when a header is not passed on.

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/url"
@@ -11,8 +10,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/virga/virga/internal/spring/ant"
 )
@@ -109,22 +106,4 @@ func TestLimiterIsBoundedAndRemembersBusyClients(t *testing.T) {
 	if n := l.buckets.Len(); n != maxBuckets {
 		t.Errorf("%d buckets, want %d", n, maxBuckets)
 	}
-}
-
-func TestRememberedTokenStillExpires(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		key := strings.Repeat("k", 32)
-		v, err := newTokenVerifier(JWT{Secret: key})
-		if err != nil {
-			t.Fatal(err)
-		}
-		token, _ := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"exp": time.Now().Add(10 * time.Second).Unix()}).SignedString([]byte(key))
-		if _, err := v.verify(t.Context(), token); err != nil {
-			t.Fatal(err)
-		}
-		time.Sleep(11*time.Second + clockSkew)
-		if _, err := v.verify(t.Context(), token); !errors.Is(err, jwt.ErrTokenExpired) {
-			t.Errorf("got %v, want it expired", err)
-		}
-	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/virga/virga/internal/spring/ant"
 	"github.com/virga/virga/internal/spring/names"
+	"github.com/virga/virga/internal/transport/httpurl"
 )
 
 // RouteInfo describes a route in force. Its JSON is that of Zuul's
@@ -136,20 +137,12 @@ func (rt *route) findPrefix(skip int) {
 
 // parseURL keeps the URL out of its errors, since it may hold a password.
 func parseURL(text string) (*url.URL, error) {
-	u, err := url.Parse(text)
-	switch {
-	case strings.HasPrefix(text, forwardScheme):
-		if err != nil || u.Opaque != "" || u.Host != "" || u.User != nil {
-			return nil, errors.New("want a path after forward:, such as forward:/login")
-		}
-		return u, nil
-	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		return nil, errors.New("want a URL such as http://host:8080/path")
-	case u.User != nil:
-		return nil, errors.New("the URL must not hold a user name or password")
+	if !strings.HasPrefix(text, forwardScheme) {
+		return httpurl.Parse(text)
 	}
-	if port, _ := strconv.Atoi(cmp.Or(u.Port(), "80")); port < 1 || port > 65535 {
-		return nil, fmt.Errorf("%s is not a port", u.Port())
+	u, err := url.Parse(text)
+	if err != nil || u.Opaque != "" || u.Host != "" || u.User != nil {
+		return nil, errors.New("want a path after forward:, such as forward:/login")
 	}
 	return u, nil
 }

@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"net/netip"
 	"time"
+
+	"github.com/virga/virga/auth"
 )
 
 // The timeouts of a route with a URL, unless the Settings have others.
@@ -172,35 +174,15 @@ type Auth struct {
 	Rules []Rule
 }
 
-// JWT says which bearer tokens are good. At most one of Secret, PublicKey and
-// JWKSURL may be set. With none, but an Issuer, the keys are found by OpenID
-// discovery. A token must have an expiry.
-type JWT struct {
-	// Secret is a key of at least 32 bytes for HMAC.
-	Secret string
-	// PublicKey is an RSA, ECDSA or Ed25519 key, or a certificate, in PEM.
-	PublicKey string
-	// JWKSURL is where the issuer publishes its keys.
-	JWKSURL string
-	// Issuer, if set, must equal the token's.
-	Issuer string
-	// Audiences, if set, must include one of the token's.
-	Audiences []string
-	// Algorithms narrows the algorithms accepted, which are otherwise all that
-	// fit the kind of key.
-	Algorithms []string
-	// ClaimHeaders maps a claim to the request header that takes it to
-	// backends. Clients cannot set these headers.
-	ClaimHeaders map[string]string
-}
-
-// A User is an account for basic authentication.
-type User struct {
-	Name string
-	// Password is plain text, or a hash written {bcrypt}$2a$...
-	Password string
-	Scopes   []string
-}
+// These are the types of package auth, which verifies the credentials.
+type (
+	// JWT says which bearer tokens are valid.
+	JWT = auth.JWT
+	// A User is an account for basic authentication.
+	User = auth.User
+	// An Identity describes a client whose credentials were verified.
+	Identity = auth.Identity
+)
 
 // A Rule says what a request needs. With neither Public nor Scopes, any
 // verified identity will do.

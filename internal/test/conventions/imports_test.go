@@ -41,7 +41,7 @@ const (
 	observeLib = "hystrix go-kit viper nats prometheus otel"
 	serviceKit = clientKit + " client shed access bus configcenter configcenter/consulkv registry/consul registry/eureka observe observe/otlp"
 	serviceLib = "hystrix go-kit consul viper nats prometheus otel grpc"
-	serversKit = serviceKit + " service gateway gateway/zuul observe/edge bus/server configcenter/server registry/eureka/server"
+	serversKit = serviceKit + " service auth gateway gateway/zuul observe/edge bus/server configcenter/server registry/eureka/server"
 	serversLib = serviceLib + " nats-server go-git jwt"
 )
 
@@ -49,6 +49,7 @@ var rules = map[string]rule{
 	strings.TrimSuffix(module, "/"): {"", "none"},
 
 	"access":                 {"", "none"},
+	"auth":                   {"", "jwt"},
 	"registry":               {"", "none"},
 	"registry/static":        {"registry", "none"},
 	"registry/registrytest":  {"registry", "none"},
@@ -61,8 +62,8 @@ var rules = map[string]rule{
 	"httpapi":                {"", "go-kit"},
 	"shed":                   {"httpapi", "go-kit"},
 	"client":                 {clientKit, "hystrix go-kit"},
-	"gateway":                {clientKit + " client", "hystrix go-kit jwt"},
-	"gateway/zuul":           {serviceKit + " service gateway observe/edge", serviceLib + " jwt"},
+	"gateway":                {clientKit + " client auth", "hystrix go-kit jwt"},
+	"gateway/zuul":           {serviceKit + " service auth gateway observe/edge", serviceLib + " jwt"},
 	"configcenter":           {"", "viper"},
 	"configcenter/consulkv":  {"configcenter", "viper consul"},
 	"configcenter/server":    {"access", "go-git"},
@@ -70,7 +71,7 @@ var rules = map[string]rule{
 	"bus/bustest":            {"bus", "nats"},
 	"bus/server":             {"access", "nats nats-server"},
 	"observe":                {observeKit, observeLib},
-	"observe/edge":           {observeKit + " observe gateway", observeLib + " jwt"},
+	"observe/edge":           {observeKit + " observe auth gateway", observeLib + " jwt"},
 	"observe/otlp":           {clientKit + " client", "hystrix go-kit otel grpc"},
 	"service":                {serviceKit, serviceLib},
 	"service/servicetest":    {serversKit, serversLib},

@@ -1,4 +1,4 @@
-package gateway
+package auth
 
 import (
 	"cmp"
@@ -14,6 +14,8 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/virga/virga/internal/transport/httpurl"
 )
 
 const (
@@ -50,7 +52,7 @@ type verdict struct {
 func newTokenVerifier(s JWT) (*tokenVerifier, error) {
 	if s.Secret+s.PublicKey+s.JWKSURL+s.Issuer == "" {
 		if len(s.Audiences)+len(s.Algorithms)+len(s.ClaimHeaders) > 0 {
-			return nil, settingError("Auth.JWT", errors.New("tokens are described, but there is no key or issuer to verify them by"))
+			return nil, settingError("JWT", errors.New("tokens are described, but there is no key or issuer to verify them by"))
 		}
 		return nil, nil
 	}
@@ -61,7 +63,7 @@ func newTokenVerifier(s JWT) (*tokenVerifier, error) {
 	}
 	for _, name := range s.Algorithms {
 		if !slices.Contains(algorithms, name) {
-			return nil, settingError("Auth.JWT.Algorithms", fmt.Errorf("%q does not fit the key, which takes %s", name, strings.Join(algorithms, ", ")))
+			return nil, settingError("JWT.Algorithms", fmt.Errorf("%q does not fit the key, which takes %s", name, strings.Join(algorithms, ", ")))
 		}
 	}
 	if len(s.Algorithms) > 0 {
@@ -84,11 +86,11 @@ func newTokenVerifier(s JWT) (*tokenVerifier, error) {
 func (v *tokenVerifier) findKey(s JWT) (algorithms []string, err error) {
 	switch {
 	case s.Secret+s.PublicKey+s.JWKSURL != cmp.Or(s.Secret, s.PublicKey, s.JWKSURL):
-		return nil, settingError("Auth.JWT", errors.New("give only one of a secret, a public key and a key set's URL"))
+		return nil, settingError("JWT", errors.New("give only one of a secret, a public key and a key set's URL"))
 	case strings.Contains(s.Secret, "-----BEGIN"):
-		return nil, settingError("Auth.JWT.Secret", errors.New("this is a PEM key, not a secret"))
+		return nil, settingError("JWT.Secret", errors.New("this is a PEM key, not a secret"))
 	case s.Secret != "" && len(s.Secret) < sha256.Size:
-		return nil, settingError("Auth.JWT.Secret", errors.New("a secret of under 32 bytes can be guessed from any token"))
+		return nil, settingError("JWT.Secret", errors.New("a secret of under 32 bytes can be guessed from any token"))
 	case s.Secret != "":
 		v.key = []byte(s.Secret)
 		return hmacAlgorithms, nil
@@ -103,13 +105,13 @@ func (v *tokenVerifier) findKey(s JWT) (algorithms []string, err error) {
 		if v.key, err = jwt.ParseEdPublicKeyFromPEM(pem); err == nil {
 			return ed25519Algorithms, nil
 		}
-		return nil, settingError("Auth.JWT.PublicKey", errors.New("want an RSA, ECDSA or Ed25519 public key in PEM"))
+		return nil, settingError("JWT.PublicKey", errors.New("want an RSA, ECDSA or Ed25519 public key in PEM"))
 	}
-	if _, err := parseURL(cmp.Or(s.JWKSURL, s.Issuer)); err != nil {
+	if _, err := httpurl.Parse(cmp.Or(s.JWKSURL, s.Issuer)); err != nil {
 		if s.JWKSURL != "" {
-			return nil, settingError("Auth.JWT.JWKSURL", err)
+			return nil, settingError("JWT.JWKSURL", err)
 		}
-		return nil, settingError("Auth.JWT.Issuer", err)
+		return nil, settingError("JWT.Issuer", err)
 	}
 	v.keys = newKeySet(s.JWKSURL, s.Issuer)
 	return slices.Concat(rsaAlgorithms, ecdsaAlgorithms, ed25519Algorithms), nil
@@ -134,7 +136,7 @@ func (v *tokenVerifier) verify(ctx context.Context, text string) (*Identity, err
 		}
 		return key, keyErr
 	})
-	if errors.Is(keyErr, errNoKeys) {
+	if errors.Is(keyErr, ErrUnavailable) {
 		return nil, keyErr
 	}
 	if err != nil {

@@ -1,4 +1,4 @@
-package gateway
+package auth
 
 import (
 	"context"
@@ -52,7 +52,7 @@ func newUserList(users []User) (*userList, error) {
 			err = errors.New("another user has the same name")
 		}
 		if err != nil {
-			return nil, settingError(fmt.Sprintf("Auth.Users[%d]", i), fmt.Errorf("user %q: %w", u.Name, err))
+			return nil, settingError(fmt.Sprintf("Users[%d]", i), fmt.Errorf("user %q: %w", u.Name, err))
 		}
 		if l.accounts[u.Name] = a; a.hash != nil {
 			l.decoy = a.hash

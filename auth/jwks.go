@@ -1,4 +1,4 @@
-package gateway
+package auth
 
 import (
 	"context"
@@ -25,8 +25,6 @@ const (
 	fetchTimeout   = 5 * time.Second
 	maxKeySetBytes = 1 << 20
 )
-
-var errNoKeys = errors.New("the issuer's keys could not be fetched")
 
 // A keySet holds an issuer's published keys. They are fetched by the request
 // that needs them, so that neither starting nor changing settings waits on the
@@ -64,7 +62,7 @@ func (s *keySet) keyFor(ctx context.Context, t *jwt.Token) (any, error) {
 	f = s.refresh(ctx)
 	s.fetching.Unlock()
 	if f.err != nil {
-		return nil, fmt.Errorf("%w: %w", errNoKeys, f.err)
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, f.err)
 	}
 	return f.keys.Keyfunc(t)
 }
