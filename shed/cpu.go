@@ -86,10 +86,10 @@ func (c *cpu) checkClient(r *request) (sampled bool) {
 	}
 	// net/http watches a connection only after the body has been read, so the
 	// gate learned nothing about a request that has one.
-	sampled = sampled || r.ContentLength != 0
+	sampled = sampled || r.http != nil && r.http.ContentLength != 0
 	checked := r.checkSocket()
 	if !checked && sampled {
-		c.scheduler.sleep(r.Context())
+		c.scheduler.sleep(r.ctx)
 	}
 	return sampled
 }
@@ -97,7 +97,9 @@ func (c *cpu) checkClient(r *request) (sampled bool) {
 // checkSocket asks the kernel whether the client has disconnected, and reports
 // whether it could.
 func (r *request) checkSocket() (ok bool) {
-	r.hungUp, ok = socket.HungUp(r.Request)
+	if r.http != nil {
+		r.hungUp, ok = socket.HungUp(r.http)
+	}
 	return ok
 }
 

@@ -3,12 +3,9 @@ package shed
 import (
 	"hash/maphash"
 	"maps"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/virga/virga/internal/transport/pathshape"
 )
 
 const (
@@ -33,9 +30,7 @@ func (t *routes) init() {
 	t.known.Store(&map[uint64]*group{})
 }
 
-func (t *routes) find(r *http.Request) *group {
-	var space [pathshape.MaxBytes]byte
-	name := pathshape.Append(space[:0], r.Method, r.URL.Path) // the router runs only after the decision
+func (t *routes) find(name []byte) *group {
 	key := maphash.Bytes(t.seed, name)
 	known := *t.known.Load()
 	if g := known[key]; g != nil {

@@ -1,5 +1,5 @@
-// Package shed is HTTP middleware that keeps an overloaded server useful. It
-// has nothing to tune.
+// Package shed keeps an overloaded server useful. It has nothing to tune.
+// [Shedder.Wrap] is HTTP middleware, and [Shedder.Do] admits any other work.
 //
 // A server that receives more than it can serve builds a queue. Once the wait
 // passes its clients' timeout, it works only on responses that nobody reads. A
@@ -16,6 +16,8 @@ package shed
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"runtime"
@@ -25,6 +27,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/transport/pathshape"
 )
 
 const (
@@ -38,11 +41,17 @@ const (
 	maxGrace = time.Second
 )
 
+// ErrOverloaded means that [Shedder.Do] refused the work, and did none of it.
+var ErrOverloaded = errors.New("shed: overloaded")
+
+// errExpired means that the client gave up before its work started.
+var errExpired = errors.New("shed: expired")
+
 // Options holds the collaborators of a [Shedder].
 type Options struct {
 	// Logger is told when shedding starts and stops. Nil is silent.
 	Logger *slog.Logger
-	// BeforeRefusal, if set, may add headers to a refusal, such as those of CORS.
+	// BeforeRefusal, if set, may add headers to an HTTP refusal, such as those of CORS.
 	BeforeRefusal func(http.ResponseWriter, *http.Request)
 }
 
@@ -75,6 +84,26 @@ func New(opts Options) *Shedder {
 	return s
 }
 
+// Do calls work on the calling goroutine and returns nil, unless the work is shed.
+// Then it returns [ErrOverloaded], or ctx.Err() if ctx ended while the work was
+// waiting to start.
+//
+// Each route has its own limit; for gRPC, use the method's name. The client has
+// given up when ctx ends, and the deadline of ctx is taken as its timeout.
+func (s *Shedder) Do(ctx context.Context, route string, work func()) error {
+	var space [pathshape.MaxBytes]byte
+	name := space[:copy(space[:], route)]
+	r := request{ctx: ctx, route: s.routes.find(name), arrived: s.now()}
+	if deadline, ok := ctx.Deadline(); ok {
+		r.timeout, r.hasDeadline = max(deadline.Sub(s.epoch)-r.arrived, time.Nanosecond), true
+	}
+	err := s.do(r, work)
+	if errors.Is(err, errExpired) {
+		return ctx.Err()
+	}
+	return err
+}
+
 // Wrap returns next behind the Shedder. Whatever must always answer, such as a
 // health check, belongs outside it.
 //
@@ -83,58 +112,75 @@ func New(opts Options) *Shedder {
 // a download which began in time is not counted as a late response.
 func (s *Shedder) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		r := request{Request: req, route: s.routes.find(req), arrived: s.now()}
-		s.markActive(r.arrived)
+		var space [pathshape.MaxBytes]byte
+		name := pathshape.Append(space[:0], req.Method, req.URL.Path) // the router runs only after the decision
+		r := request{ctx: req.Context(), http: req, route: s.routes.find(name), arrived: s.now()}
 		r.timeout, _ = httpapi.Timeout(req.Header)
 		if r.timeout > 0 {
-			deadline, ok := req.Context().Deadline()
+			deadline, ok := r.ctx.Deadline()
 			r.hasDeadline = ok && deadline.Sub(s.epoch) <= r.arrived+r.timeout
 		}
-		if s.cpu.queueing.Load() {
-			s.queueAndServe(w, r, next)
-		} else {
-			s.serve(w, r, r.arrived, next)
+		err := s.do(r, func() { next.ServeHTTP(w, req) })
+		switch {
+		case err == nil:
+		case errors.Is(err, errExpired):
+			httpapi.Refuse(w, httpapi.Expired)
+		default:
+			if s.beforeRefusal != nil {
+				s.beforeRefusal(w, req)
+			}
+			w.Header().Set("Retry-After", "1")
+			httpapi.Refuse(w, httpapi.Overloaded)
 		}
 	})
 }
 
-// A request is an HTTP request with what is known about its client.
+// A request is one piece of work, with what is known about its client.
 type request struct {
-	*http.Request
+	ctx         context.Context
+	http        *http.Request // nil for other work
 	route       *group
 	arrived     time.Duration
-	timeout     time.Duration // from the header, or zero
-	hasDeadline bool          // the context enforces timeout, and lifts it when the response begins
+	timeout     time.Duration // zero if unknown
+	hasDeadline bool          // the context enforces timeout, and may lift it when the response begins
 	hungUp      bool          // the client has disconnected, though the context may not show it yet
 }
 
 // abandoned reports whether the client has stopped waiting.
 func (r request) abandoned(now time.Duration) bool {
-	return r.hungUp || r.Context().Err() != nil || !r.hasDeadline && r.timeout > 0 && now-r.arrived >= r.timeout
+	return r.hungUp || r.ctx.Err() != nil || !r.hasDeadline && r.timeout > 0 && now-r.arrived >= r.timeout
 }
 
-// serve runs next if the request's route is under its limit, and reports whether
+// do calls work, or returns ErrOverloaded or errExpired.
+func (s *Shedder) do(r request, work func()) error {
+	s.markActive(r.arrived)
+	if s.cpu.queueing.Load() {
+		return s.queueAndServe(r, work)
+	}
+	_, err := s.serve(r, r.arrived, work)
+	return err
+}
+
+// serve calls work if the request's route is under its limit, and reports whether
 // the work was wasted.
-func (s *Shedder) serve(w http.ResponseWriter, r request, now time.Duration, next http.Handler) (wasted bool) {
+func (s *Shedder) serve(r request, now time.Duration, work func()) (wasted bool, err error) {
 	a, ok := r.route.admit(now)
 	if !ok && a.limiter.onTrial() {
-		s.cpu.scheduler.await(r.Context(), a.limiter.trialEnded)
+		s.cpu.scheduler.await(r.ctx, a.limiter.trialEnded)
 		now = s.now()
 		r.checkSocket()
 		if r.abandoned(now) {
-			s.expire(w)
-			return true
+			return true, s.expire()
 		}
 	}
 	if !ok && r.route.limiter.Load() != a.limiter { // the limit has ended
-		return s.serve(w, r, now, next)
+		return s.serve(r, now, work)
 	}
 	if !ok {
-		s.refuse(w, r)
-		return false
+		return false, s.refuse()
 	}
 	defer a.release()
-	next.ServeHTTP(w, r.Request)
+	work()
 
 	end := s.now()
 	sampled := s.cpu.checkClient(&r)
@@ -152,21 +198,19 @@ func (s *Shedder) serve(w http.ResponseWriter, r request, now time.Duration, nex
 		a.record(r, end-r.arrived, true)
 	}
 	s.markActive(end)
-	return wasted
+	return wasted, nil
 }
 
 // queueAndServe calls serve after a wait in the queue for the processors.
-func (s *Shedder) queueAndServe(w http.ResponseWriter, r request, next http.Handler) {
+func (s *Shedder) queueAndServe(r request, work func()) error {
 	if r.route.refuses() {
-		s.refuse(w, r)
-		return
+		return s.refuse()
 	}
 	a, ok := s.cpu.group.admit(r.arrived)
 	if !ok {
-		s.refuse(w, r)
-		return
+		return s.refuse()
 	}
-	s.cpu.gate.pass(r.Context())
+	s.cpu.gate.pass(r.ctx)
 	a.release()
 	s.cpu.lastConcurrency.Store(a.concurrency)
 	r.checkSocket()
@@ -176,30 +220,25 @@ func (s *Shedder) queueAndServe(w http.ResponseWriter, r request, next http.Hand
 	switch {
 	case r.abandoned(now):
 		a.record(r, wait, true)
-		s.expire(w)
+		return s.expire()
 	case a.group.overdue(wait):
-		s.refuse(w, r)
-	default:
-		wasted := s.serve(w, r, now, next)
-		if !wasted || s.now()-now < wait {
-			a.record(r, wait, wasted)
-		}
+		return s.refuse()
 	}
+	wasted, err := s.serve(r, now, work)
+	if !wasted || s.now()-now < wait {
+		a.record(r, wait, wasted)
+	}
+	return err
 }
 
-func (s *Shedder) refuse(w http.ResponseWriter, r request) {
-	if s.beforeRefusal != nil {
-		s.beforeRefusal(w, r.Request)
-	}
+func (s *Shedder) refuse() error {
 	s.refused.Add(1)
-	w.Header().Set("Retry-After", "1")
-	httpapi.Refuse(w, httpapi.Overloaded)
+	return ErrOverloaded
 }
 
-// expire answers a request whose client gave up before its handler started.
-func (s *Shedder) expire(w http.ResponseWriter) {
+func (s *Shedder) expire() error {
 	s.wasted.Add(1)
-	httpapi.Refuse(w, httpapi.Expired)
+	return errExpired
 }
 
 func (s *Shedder) now() time.Duration { return time.Since(s.epoch) }
@@ -288,8 +327,9 @@ type Stats struct {
 
 // A Limit is how many requests a route may have in flight at once.
 type Limit struct {
-	// Route is a method and a path with * for its identifiers; or "cpu" for the
-	// wait for a processor; or "other" for the routes beyond the first 128.
+	// Route is a method and a path with * for its identifiers, or a name given to
+	// Do; or "cpu" for the wait for a processor; or "other" for the routes beyond
+	// the first 128.
 	Route           string
 	Limit, InFlight int
 }

@@ -1,11 +1,18 @@
 package shed_test
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/virga/virga/httpapi"
 	"github.com/virga/virga/shed"
@@ -48,6 +55,64 @@ func TestAHealthyRequestAllocatesNothing(t *testing.T) {
 	if allocs := testing.AllocsPerRun(1000, func() { h.ServeHTTP(nil, r) }); allocs > 0 {
 		t.Errorf("%v allocations", allocs)
 	}
+}
+
+func TestDoAllocatesNothing(t *testing.T) {
+	s, calls := shed.New(shed.Options{}), 0
+	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+	defer cancel()
+	allocs := testing.AllocsPerRun(1000, func() { _ = s.Do(ctx, "/shop.Orders/Get", func() { calls++ }) })
+	if allocs > 0 || calls != 1001 {
+		t.Errorf("%v allocations, %d calls", allocs, calls)
+	}
+}
+
+func TestDoShedsOnlyTheOverloadedRoute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := shed.New(shed.Options{})
+		var (
+			calls           sync.WaitGroup
+			served, refused atomic.Int64
+		)
+		pool := make(chan struct{}, 4) // serves 200 a second
+		call := func(route string, work func(context.Context)) error {
+			ctx, cancel := context.WithTimeout(t.Context(), 500*ms)
+			defer cancel()
+			ran := false
+			err := s.Do(ctx, route, func() { ran = true; work(ctx) })
+			if ran != (err == nil) {
+				t.Errorf("Do = %v, and ran is %v", err, ran)
+			}
+			return cmp.Or(err, ctx.Err())
+		}
+		query := func(ctx context.Context) {
+			select {
+			case pool <- struct{}{}:
+				time.Sleep(20 * ms)
+				<-pool
+			case <-ctx.Done():
+			}
+		}
+		for i := range 6000 { // 600 a second
+			calls.Go(func() {
+				switch err := call("/shop.V100/Orders", query); {
+				case i < 3000:
+				case err == nil:
+					served.Add(1)
+				case errors.Is(err, shed.ErrOverloaded):
+					refused.Add(1)
+				}
+			})
+			if err := call("/shop.V100/Stock", func(context.Context) {}); err != nil {
+				t.Errorf("the healthy route: %v", err)
+			}
+			time.Sleep(second / 600)
+		}
+		calls.Wait()
+		if limits := s.Stats().Limits; served.Load() < 950 || refused.Load() < 1900 || len(limits) != 1 || limits[0].Route != "/shop.V100/Orders" {
+			t.Errorf("in the last 5 s, %d served and %d refused, with limits %v", served.Load(), refused.Load(), limits)
+		}
+	})
 }
 
 func BenchmarkHealthyRequest(b *testing.B) {
