@@ -24,17 +24,17 @@ var (
 
 type userList struct {
 	accounts map[string]*account
-	// decoy is a hash to check for unknown names, so that they take as long.
-	decoy []byte
-	// hashing keeps wrong guesses from taking every processor.
+	// dummyHash is a hash to check for unknown names, so that they take as long.
+	dummyHash []byte
+	// hashing limits the processors that wrong passwords can occupy.
 	hashing *semaphore.Weighted
 }
 
 type account struct {
 	identity *Identity
 	hash     []byte // nil for a plain password
-	// digest is that of the password, once known: bcrypt is too slow to run on
-	// every request.
+	// digest is the SHA-256 of the password, once it is known. bcrypt is too slow
+	// to run on every request.
 	digest atomic.Pointer[[sha256.Size]byte]
 }
 
@@ -54,8 +54,9 @@ func newUserList(users []User) (*userList, error) {
 		if err != nil {
 			return nil, settingError(fmt.Sprintf("Users[%d]", i), fmt.Errorf("user %q: %w", u.Name, err))
 		}
-		if l.accounts[u.Name] = a; a.hash != nil {
-			l.decoy = a.hash
+		l.accounts[u.Name] = a
+		if a.hash != nil {
+			l.dummyHash = a.hash
 		}
 	}
 	return l, nil
@@ -93,7 +94,7 @@ func newAccount(u User) (*account, error) {
 
 func (l *userList) verify(ctx context.Context, name, password string) (*Identity, error) {
 	digest := sha256.Sum256([]byte(password))
-	a, hash := l.accounts[name], l.decoy
+	a, hash := l.accounts[name], l.dummyHash
 	if a != nil {
 		if known := a.digest.Load(); known != nil && subtle.ConstantTimeCompare(known[:], digest[:]) == 1 {
 			return a.identity, nil

@@ -30,7 +30,7 @@ type Identity struct {
 }
 
 func newIdentity(subject string, scopes []string) (*Identity, error) {
-	if !survivesAsHeader(subject) {
+	if !isExactHeaderValue(subject) {
 		return nil, errors.New("the name has a control character, or space at an end")
 	}
 	id := &Identity{Subject: subject, Scopes: scopes, header: http.Header{}}
@@ -52,12 +52,12 @@ func (id *Identity) SetHeaders(h http.Header) {
 	}
 }
 
-// survivesAsHeader reports whether a backend would get exactly value. A subject
+// isExactHeaderValue reports whether a backend would get exactly value. A subject
 // "admin " must not arrive as "admin".
-func survivesAsHeader(value string) bool {
+func isExactHeaderValue(value string) bool {
 	return httpguts.ValidHeaderFieldValue(value) && strings.TrimSpace(value) == value
 }
 
 func isScope(s string) bool {
-	return s != "" && survivesAsHeader(s) && !strings.ContainsAny(s, " \t")
+	return s != "" && isExactHeaderValue(s) && !strings.ContainsAny(s, " \t")
 }

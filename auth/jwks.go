@@ -18,17 +18,17 @@ import (
 )
 
 const (
-	// keysLife is how long a key that the issuer has withdrawn is still used.
-	keysLife = 5 * time.Minute
-	// fetchPause keeps tokens with made-up key ids from flooding the issuer.
-	fetchPause     = time.Second
-	fetchTimeout   = 5 * time.Second
-	maxKeySetBytes = 1 << 20
+	// keysTTL is how long a key that the issuer has withdrawn is still used.
+	keysTTL = 5 * time.Minute
+	// minFetchInterval keeps tokens with invented key ids from flooding the issuer.
+	minFetchInterval = time.Second
+	fetchTimeout     = 5 * time.Second
+	maxKeySetBytes   = 1 << 20
 )
 
 // A keySet holds an issuer's published keys. They are fetched by the request
 // that needs them, so that neither starting nor changing settings waits on the
-// issuer, and the last good set serves for as long as the issuer is down.
+// issuer, and the last good set is used for as long as the issuer is down.
 type keySet struct {
 	url, issuer string
 	current     atomic.Pointer[fetchedKeys]
@@ -70,17 +70,17 @@ func (s *keySet) keyFor(ctx context.Context, t *jwt.Token) (any, error) {
 // refresh fetches the keys unless that was just tried. The caller holds fetching.
 func (s *keySet) refresh(ctx context.Context) *fetchedKeys {
 	old := s.current.Load()
-	if time.Since(old.tried) < fetchPause {
+	if time.Since(old.tried) < minFetchInterval {
 		return old
 	}
-	// Other requests wait for this fetch, so one client's leaving must not end it.
+	// Other requests wait for this fetch, so one client's disconnect must not cancel it.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
 	defer cancel()
 	keys, err := s.fetch(ctx)
 	now := time.Now()
-	f := &fetchedKeys{keys: keys, tried: now, stale: now.Add(keysLife), err: err}
+	f := &fetchedKeys{keys: keys, tried: now, stale: now.Add(keysTTL), err: err}
 	if err != nil {
-		f.keys, f.stale = old.keys, now.Add(keysLife/10)
+		f.keys, f.stale = old.keys, now.Add(keysTTL/10)
 	}
 	s.current.Store(f)
 	return f
@@ -107,7 +107,7 @@ func (s *keySet) fetch(ctx context.Context) (keyfunc.Keyfunc, error) {
 	}
 	store, usable := jwkset.NewMemoryStorage(), false
 	for _, published := range set.Keys {
-		// A set may also hold keys for encryption, or of kinds yet to come.
+		// A set may also hold keys for encryption, or of unknown kinds.
 		key, err := jwkset.NewJWKFromMarshal(published, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true})
 		if err == nil && published.USE != jwkset.UseEnc && store.KeyWrite(ctx, key) == nil {
 			usable = true

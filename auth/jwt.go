@@ -22,10 +22,10 @@ const (
 	// clockSkew is how far the issuer's clock may be from ours.
 	clockSkew     = 5 * time.Second
 	maxTokenBytes = 16 << 10
-	// Checking a signature costs more than forwarding a request, so the verdict
-	// on a good token is kept for a short while.
-	maxKnownTokens = 4096
-	verdictLife    = time.Minute
+	// Checking a signature costs more than forwarding a request, so a valid
+	// token is cached for a short time.
+	maxCachedTokens = 4096
+	tokenCacheTTL   = time.Minute
 )
 
 var (
@@ -40,10 +40,10 @@ type tokenVerifier struct {
 	key          any     // a fixed key, or
 	keys         *keySet // the issuer's
 	claimHeaders map[string]string
-	known        *lru.Cache[[sha256.Size]byte, verdict]
+	cache        *lru.Cache[[sha256.Size]byte, cachedToken]
 }
 
-type verdict struct {
+type cachedToken struct {
 	identity *Identity
 	until    time.Time
 }
@@ -77,7 +77,7 @@ func newTokenVerifier(s JWT) (*tokenVerifier, error) {
 		options = append(options, jwt.WithAudience(slices.Clone(s.Audiences)...))
 	}
 	v.parser = jwt.NewParser(options...)
-	v.known, err = lru.New[[sha256.Size]byte, verdict](maxKnownTokens)
+	v.cache, err = lru.New[[sha256.Size]byte, cachedToken](maxCachedTokens)
 	return v, err
 }
 
@@ -96,13 +96,16 @@ func (v *tokenVerifier) findKey(s JWT) (algorithms []string, err error) {
 		return hmacAlgorithms, nil
 	case s.PublicKey != "":
 		pem := []byte(s.PublicKey)
-		if v.key, err = jwt.ParseRSAPublicKeyFromPEM(pem); err == nil {
+		v.key, err = jwt.ParseRSAPublicKeyFromPEM(pem)
+		if err == nil {
 			return rsaAlgorithms, nil
 		}
-		if v.key, err = jwt.ParseECPublicKeyFromPEM(pem); err == nil {
+		v.key, err = jwt.ParseECPublicKeyFromPEM(pem)
+		if err == nil {
 			return ecdsaAlgorithms, nil
 		}
-		if v.key, err = jwt.ParseEdPublicKeyFromPEM(pem); err == nil {
+		v.key, err = jwt.ParseEdPublicKeyFromPEM(pem)
+		if err == nil {
 			return ed25519Algorithms, nil
 		}
 		return nil, settingError("JWT.PublicKey", errors.New("want an RSA, ECDSA or Ed25519 public key in PEM"))
@@ -122,8 +125,8 @@ func (v *tokenVerifier) verify(ctx context.Context, text string) (*Identity, err
 		return nil, jwt.ErrTokenMalformed
 	}
 	digest, now := sha256.Sum256([]byte(text)), time.Now()
-	if known, ok := v.known.Get(digest); ok && now.Before(known.until) {
-		return known.identity, nil
+	if cached, ok := v.cache.Get(digest); ok && now.Before(cached.until) {
+		return cached.identity, nil
 	}
 	claims := jwt.MapClaims{}
 	var keyErr error
@@ -131,7 +134,8 @@ func (v *tokenVerifier) verify(ctx context.Context, text string) (*Identity, err
 		if _, ok := t.Header["crit"]; ok {
 			return nil, errors.ErrUnsupported
 		}
-		if key = v.key; v.keys != nil {
+		key = v.key
+		if v.keys != nil {
 			key, keyErr = v.keys.keyFor(ctx, t)
 		}
 		return key, keyErr
@@ -146,15 +150,15 @@ func (v *tokenVerifier) verify(ctx context.Context, text string) (*Identity, err
 	if err != nil {
 		return nil, err
 	}
-	until := now.Add(verdictLife)
+	until := now.Add(tokenCacheTTL)
 	if expiry, _ := claims.GetExpirationTime(); expiry.Before(until) {
 		until = expiry.Time
 	}
-	v.known.Add(digest, verdict{id, until})
+	v.cache.Add(digest, cachedToken{id, until})
 	return id, nil
 }
 
-// withoutToken reduces an error to its kind. Its text may quote the token.
+// withoutToken reduces an error to its kind, because its text may quote the token.
 func withoutToken(err error) error {
 	for _, kind := range []error{
 		jwt.ErrTokenExpired, jwt.ErrTokenNotValidYet, jwt.ErrTokenInvalidIssuer, jwt.ErrTokenInvalidAudience,
@@ -188,7 +192,7 @@ func (v *tokenVerifier) identityOf(claims jwt.MapClaims) (*Identity, error) {
 	}
 	id.Claims = claims
 	for name, header := range v.claimHeaders {
-		if text := claimText(claims[name]); text != "" && survivesAsHeader(text) {
+		if text := claimText(claims[name]); text != "" && isExactHeaderValue(text) {
 			id.header.Set(header, text)
 		}
 	}

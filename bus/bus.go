@@ -5,7 +5,7 @@
 // Its main use is the refresh event, a hint to fetch configuration again. An
 // instance that misses one catches up by itself: it refreshes whenever it
 // connects, it retries a refresh that failed, and the fleet repeats recent
-// events for those who did not hear them. Events of your own go through a
+// events for instances that missed them. Events of your own go through a
 // [Topic], and are delivered at most once.
 package bus
 
@@ -20,7 +20,7 @@ import (
 	"time"
 )
 
-// Errors to branch on.
+// Errors that callers can test for with errors.Is.
 var (
 	// ErrDisconnected means that no bus server confirmed the operation.
 	ErrDisconnected = errors.New("bus: not connected")
@@ -36,7 +36,7 @@ const confirmTimeout = 5 * time.Second
 
 // Options are the collaborators of a [Bus]. All are optional.
 type Options struct {
-	// Refresh fetches configuration again. It returns the version now held,
+	// Refresh fetches configuration again. It returns the version now in use,
 	// also when it fails or refuses what it fetched. Calls never overlap, and
 	// the events that arrive during one are answered together by the next. A
 	// call that fails is repeated, at growing intervals of up to a minute. Its
@@ -99,9 +99,9 @@ type Bus struct {
 }
 
 // Connect joins the bus. If no server can be reached it still succeeds, and
-// keeps trying until [Bus.Close]; [Bus.Err] tells. It fails if the settings
-// are invalid, or if the first attempt ends in refused credentials or an
-// untrusted certificate.
+// keeps trying until [Bus.Close]; [Bus.Err] reports the state. It fails if the
+// settings are invalid, or if the first attempt ends in refused credentials or
+// an untrusted certificate.
 func Connect(s Settings, o Options) (*Bus, error) {
 	validate := s.Validate
 	if o.Transport != nil {
@@ -200,7 +200,7 @@ func (b *Bus) Err() error {
 	return nil
 }
 
-// Stats returns the counters as they stand.
+// Stats returns the current counters.
 func (b *Bus) Stats() Stats {
 	return Stats{
 		Reconnects: max(b.connects.Load(), 1) - 1,

@@ -16,7 +16,7 @@ const (
 	collectTimeout = refreshTimeout + 5*time.Second
 )
 
-// A Report is what came back for one refresh event.
+// A Report holds the answers to one refresh event.
 type Report struct {
 	// Acks has one answer for each instance, in order of id.
 	Acks []Ack `json:"acks"`
@@ -25,7 +25,7 @@ type Report struct {
 	Pending []string `json:"pending,omitempty"`
 }
 
-// Expect tells [Bus.Collect] when it has heard from everybody.
+// Expect tells [Bus.Collect] when every instance has answered.
 type Expect struct {
 	// Instances is the least number of answers to wait for.
 	Instances int
@@ -38,8 +38,8 @@ type Expect struct {
 // receipt at once, so it returns when all that did have answered and expect is
 // met. If ctx ends first, or about a minute passes, it returns what it has.
 //
-// The bus has no list of members: an instance that is cut off is not in the
-// report, and catches up later. If this one is cut off meanwhile, the report
+// The bus has no list of members: an instance that is disconnected is not in
+// the report, and catches up later. If this one disconnects meanwhile, the report
 // comes with [ErrDisconnected].
 func (b *Bus) Collect(ctx context.Context, destination string, expect Expect) (Report, error) {
 	e, err := b.newEvent(refreshType, destination)
@@ -61,7 +61,8 @@ func (b *Bus) Collect(ctx context.Context, destination string, expect Expect) (R
 		return Report{}, err
 	}
 	c.wait(ctx, expect.Instances, cmp.Or(expect.Quiet, defaultQuiet))
-	if err = b.Err(); err == nil && b.outages.Load() != outages {
+	err = b.Err()
+	if err == nil && b.outages.Load() != outages {
 		err = fmt.Errorf("%w for a time, so answers may be missing", ErrDisconnected)
 	}
 	return c.report(), err
@@ -70,10 +71,10 @@ func (b *Bus) Collect(ctx context.Context, destination string, expect Expect) (R
 type collector struct {
 	changed signal
 
-	mu       sync.Mutex
-	acks     map[string]Ack
-	pending  map[string]bool
-	newcomer time.Time // when the latest instance appeared
+	mu          sync.Mutex
+	acks        map[string]Ack
+	pending     map[string]bool
+	lastArrival time.Time // when the latest instance appeared
 }
 
 func (c *collector) add(m Message) error {
@@ -85,7 +86,7 @@ func (c *collector) add(m Message) error {
 	defer c.mu.Unlock()
 	_, answered := c.acks[ack.Origin]
 	if !answered && !c.pending[ack.Origin] {
-		c.newcomer = time.Now()
+		c.lastArrival = time.Now()
 	}
 	if ack.Type == ackType {
 		c.acks[ack.Origin] = ack
@@ -100,7 +101,7 @@ func (c *collector) add(m Message) error {
 func (c *collector) wait(ctx context.Context, instances int, quiet time.Duration) {
 	for start := time.Now(); ctx.Err() == nil; {
 		c.mu.Lock()
-		left := quiet - min(time.Since(start), time.Since(c.newcomer))
+		left := quiet - min(time.Since(start), time.Since(c.lastArrival))
 		complete := len(c.pending) == 0 && len(c.acks) >= instances
 		c.mu.Unlock()
 
@@ -128,8 +129,8 @@ func (c *collector) report() Report {
 }
 
 // WatchAcks calls handle, one at a time, with every instance's answer to
-// every refresh event, until stop is called. It is for the few that observe a
-// fleet; other instances are sent no answers.
+// every refresh event, until stop is called. It is for programs that monitor a
+// fleet. NATS sends no answers to other instances.
 func (b *Bus) WatchAcks(handle func(Ack)) (stop func(), err error) {
 	return b.subscribe(b.subjects.allAcks(), func(m Message) error {
 		var ack Ack

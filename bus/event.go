@@ -103,7 +103,8 @@ func (b *Bus) addressed(e Event) (bool, error) {
 // newEvent completes a destination as Spring does: "app" and "app:port" stand
 // for every id that starts so.
 func (b *Bus) newEvent(kind, destination string) (Event, error) {
-	switch destination = strings.TrimSpace(destination); {
+	destination = strings.TrimSpace(destination)
+	switch {
 	case destination == "" || destination == "**":
 		destination = "**"
 	case strings.Count(destination, ":") <= 1 && !strings.HasSuffix(destination, ":**"):
@@ -135,7 +136,7 @@ func encode[T Event | Ack](v T) []byte {
 }
 
 // subjects derives the bus's subjects from its root. Answers and users'
-// events have their own, so that NATS delivers them only to those who ask.
+// events have their own, so that NATS delivers them only to their subscribers.
 // Names are hex-encoded to stay one token with no wildcard.
 type subjects string
 

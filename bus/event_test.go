@@ -30,8 +30,8 @@ func TestFewOfALargeFleetRepeatAnEvent(t *testing.T) {
 	var turns []time.Time
 	now := time.Now()
 	for range 500 {
-		r := reminder{born: now}
-		r.postpone(now)
+		r := reminder{created: now}
+		r.reschedule(now)
 		turns = append(turns, r.due)
 	}
 	heardAt := slices.MinFunc(turns, time.Time.Compare).Add(latency)
@@ -43,9 +43,9 @@ func TestFewOfALargeFleetRepeatAnEvent(t *testing.T) {
 func TestRemindersEndUnlessUnsent(t *testing.T) {
 	now, rs := time.Now(), newReminders()
 	rs.own(Event{ID: "1", Destination: "unsent"}, now)
-	rs.heard(Event{ID: "2", Destination: "unsent"}, true, true, now)
-	rs.heard(Event{ID: "3", Destination: "heard"}, true, true, now)
-	send, _ := rs.due(now.Add(remindFor + time.Second))
+	rs.received(Event{ID: "2", Destination: "unsent"}, true, true, now)
+	rs.received(Event{ID: "3", Destination: "heard"}, true, true, now)
+	send, _ := rs.due(now.Add(reminderLifetime + time.Second))
 	if len(send) != 1 || send[0].event.ID != "1" {
 		t.Errorf("due: %+v", send)
 	}

@@ -23,7 +23,7 @@ func (b *Bus) RefreshHandler() http.Handler {
 			http.Error(w, "a bus refresh needs POST", http.StatusMethodNotAllowed)
 			return
 		}
-		// A destination that cannot be read must not turn into "everybody".
+		// A destination that cannot be read must not be taken to mean every instance.
 		if err := r.ParseForm(); err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
@@ -50,7 +50,7 @@ func (b *Bus) RefreshHandler() http.Handler {
 			http.Error(w, err.Error()+"; the event is kept until the bus is back", http.StatusServiceUnavailable)
 		case wait:
 			w.Header().Set("Content-Type", "application/json")
-			_ = json.NewEncoder(w).Encode(report) // the caller has gone
+			_ = json.NewEncoder(w).Encode(report) // it fails only if the client has disconnected
 		default:
 			w.WriteHeader(http.StatusNoContent)
 		}

@@ -13,14 +13,14 @@ import (
 const (
 	refreshTimeout = time.Minute
 	refreshPause   = 100 * time.Millisecond // between refreshes, to merge a burst
-	maxWaiting     = 1024 // events owed an acknowledgement
+	maxWaiting     = 1024                   // events waiting to be acknowledged
 	maxErrorText   = 4096
 )
 
 // Refresh asks the instances that match destination to refresh, this one
 // included, and returns once a server has the event. A destination is "app",
 // "app:port" or any Ant pattern over ids with ":" as the separator; the empty
-// one is everybody.
+// one matches every instance.
 //
 // After [ErrDisconnected] the event is kept, and sent when a server is back.
 func (b *Bus) Refresh(ctx context.Context, destination string) error {
@@ -34,7 +34,7 @@ func (b *Bus) Refresh(ctx context.Context, destination string) error {
 func (b *Bus) announce(ctx context.Context, e Event) error {
 	b.reminders.own(e, time.Now())
 	mine, _ := b.addressed(e) // newEvent has checked the destination
-	b.act(e, mine)
+	b.handleRefresh(e, mine)
 	return b.sendRefresh(ctx, e)
 }
 
@@ -57,14 +57,14 @@ func (b *Bus) receive(m Message) error {
 	if err != nil {
 		return err
 	}
-	if b.reminders.heard(e, m.Subject == b.subjects.refresh(), mine, time.Now()) {
-		b.act(e, mine)
+	if b.reminders.received(e, m.Subject == b.subjects.refresh(), mine, time.Now()) {
+		b.handleRefresh(e, mine)
 	}
 	return nil
 }
 
-// act handles an event that is new to this instance.
-func (b *Bus) act(e Event, mine bool) {
+// handleRefresh handles an event that is new to this instance.
+func (b *Bus) handleRefresh(e Event, mine bool) {
 	if b.options.Hooks.Heard != nil {
 		b.options.Hooks.Heard(e)
 	}
@@ -78,8 +78,8 @@ func (b *Bus) act(e Event, mine bool) {
 func (b *Bus) answer(kind string, e Event, version, problem string) {
 	header, _ := b.newEvent(kind, "")
 	ack := Ack{Event: header, AckID: e.ID, AckDestination: e.Destination, AckClass: refreshClass, Version: version}
-	// The reason is cut to what the server takes. An answer that is lost shows at
-	// the collector as a missing one.
+	// The error text is shortened until the broker accepts the message. The
+	// collector reports a lost answer as a missing one.
 	for room := maxErrorText; room > 0; room /= 2 {
 		ack.Error = problem[:min(len(problem), room)]
 		err := b.publish(b.ctx, Message{Subject: b.subjects.acks(e.ID), Data: encode(ack), BestEffort: true})

@@ -9,34 +9,34 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
-// Core NATS keeps nothing, and a message can be lost while every client stays
-// connected, as when a cluster is split. So the latest refresh event for each
-// destination is repeated for a while under its own id, which those who have
-// seen it ignore. Its sender does that; if the sender falls silent, one of its
-// addressees does, and the rest hold back on hearing it.
+// A broker need not store messages, and can lose one while every client stays
+// connected, as in a network partition. So the latest refresh event for each
+// destination is repeated for a while with the same id, and instances that have
+// seen that id ignore it. The sender repeats it. If the sender stops, one of the
+// recipients takes over, and the others wait again when they receive its repeat.
 const (
-	firstReminder   = 2 * time.Second
-	longestReminder = 30 * time.Second
-	remindFor       = time.Hour
-	maxReminders    = 1024
-	maxSeen         = 4 * maxReminders
+	minReminderInterval = 2 * time.Second
+	maxReminderInterval = 30 * time.Second
+	reminderLifetime    = time.Hour
+	maxReminders        = 1024
+	maxSeen             = 4 * maxReminders
 )
 
 type reminder struct {
-	event  Event
-	born   time.Time
-	due    time.Time
-	own    bool
-	unsent bool // no server has confirmed it yet
+	event   Event
+	created time.Time
+	due     time.Time
+	own     bool
+	unsent  bool // no server has confirmed it yet
 }
 
-func (r *reminder) postpone(now time.Time) {
-	wait := min(max(now.Sub(r.born), firstReminder), longestReminder)
+func (r *reminder) reschedule(now time.Time) {
+	wait := min(max(now.Sub(r.created), minReminderInterval), maxReminderInterval)
 	if !r.own {
-		// Early turns are exponentially rare, so that among hundreds of
-		// instances the first is heard before the second comes up.
-		turn := max(0, 1+math.Log(rand.Float64())/8)
-		wait = time.Duration(float64(wait) * (1.25 + turn))
+		// Short delays are exponentially rare, so that among hundreds of
+		// instances the first repeat arrives before a second is sent.
+		delay := max(0, 1+math.Log(rand.Float64())/8)
+		wait = time.Duration(float64(wait) * (1.25 + delay))
 	}
 	r.due = now.Add(wait)
 }
@@ -61,11 +61,11 @@ func (rs *reminders) own(e Event, now time.Time) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.seen.Add(e.ID, struct{}{})
-	rs.keep(&reminder{event: e, born: now, own: true, unsent: true}, now)
+	rs.keep(&reminder{event: e, created: now, own: true, unsent: true}, now)
 }
 
 func (rs *reminders) keep(r *reminder, now time.Time) {
-	r.postpone(now)
+	r.reschedule(now)
 	rs.latest.Add(r.event.Destination, r)
 	rs.wake.notify()
 }
@@ -75,11 +75,11 @@ func (rs *reminders) sent(e Event, now time.Time) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	if r, ok := rs.latest.Peek(e.Destination); ok && r.event.ID == e.ID {
-		r.unsent, r.born, r.event = false, now, e
+		r.unsent, r.created, r.event = false, now, e
 	}
 }
 
-// forget gives e up.
+// forget stops repeating e.
 func (rs *reminders) forget(e Event) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
@@ -88,8 +88,9 @@ func (rs *reminders) forget(e Event) {
 	}
 }
 
-// heard records an event from the bus, and reports whether it is new.
-func (rs *reminders) heard(e Event, firstHand, mine bool, now time.Time) bool {
+// received records an event from the bus, and reports whether it is new. original
+// is false for a repeat.
+func (rs *reminders) received(e Event, original, mine bool, now time.Time) bool {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	_, seen := rs.seen.Get(e.ID)
@@ -98,16 +99,16 @@ func (rs *reminders) heard(e Event, firstHand, mine bool, now time.Time) bool {
 	held, ok := rs.latest.Peek(e.Destination)
 	switch {
 	case ok && held.event.ID == e.ID:
-		held.postpone(now)
+		held.reschedule(now)
 	case seen || !mine:
-	case !ok || !held.unsent && (firstHand || e.Timestamp > held.event.Timestamp):
-		// Second-hand, it ages from when it was sent, or newcomers would
-		// pass it on for ever.
-		born := now
-		if sent := time.UnixMilli(e.Timestamp); !firstHand && sent.Before(now) {
-			born = sent
+	case !ok || !held.unsent && (original || e.Timestamp > held.event.Timestamp):
+		// A repeated event's age counts from when it was first sent. Otherwise
+		// new instances would keep repeating it forever.
+		created := now
+		if sent := time.UnixMilli(e.Timestamp); !original && sent.Before(now) {
+			created = sent
 		}
-		rs.keep(&reminder{event: e, born: born}, now)
+		rs.keep(&reminder{event: e, created: created}, now)
 	}
 	return !seen
 }
@@ -116,16 +117,17 @@ func (rs *reminders) heard(e Event, firstHand, mine bool, now time.Time) bool {
 func (rs *reminders) due(now time.Time) (send []reminder, next time.Time) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	next = now.Add(remindFor)
+	next = now.Add(reminderLifetime)
 	for _, r := range rs.latest.Values() {
-		if !r.unsent && now.Sub(r.born) > remindFor {
+		if !r.unsent && now.Sub(r.created) > reminderLifetime {
 			rs.latest.Remove(r.event.Destination)
 			continue
 		}
 		if !r.due.After(now) {
 			send = append(send, *r)
-			if r.postpone(now); r.unsent {
-				r.due = now.Add(firstReminder)
+			r.reschedule(now)
+			if r.unsent {
+				r.due = now.Add(minReminderInterval)
 			}
 		}
 		if r.due.Before(next) {
@@ -144,7 +146,7 @@ func (b *Bus) remindLoop() {
 				continue
 			}
 			r.event.Timestamp = time.Now().UnixMilli()
-			_ = b.sendRefresh(b.ctx, r.event) // likewise, unless a server refused it
+			_ = b.sendRefresh(b.ctx, r.event) // it will be due again, unless it was rejected
 		}
 		select {
 		case <-b.ctx.Done():

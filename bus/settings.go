@@ -30,7 +30,7 @@ type Settings struct {
 	Subject string
 	// ID is what destinations are matched against; see [NewID].
 	ID string
-	// Names are further application names that this instance answers to:
+	// Names are further application names that address this instance:
 	// those under which it fetches configuration.
 	Names []string
 
@@ -43,7 +43,7 @@ type Settings struct {
 	CAFile, CertFile, KeyFile string
 }
 
-// Validate reports the first thing wrong with s, as settings for NATS. It reads no file.
+// Validate reports the first error in s, as settings for NATS. It reads no file.
 func (s Settings) Validate() error {
 	if len(s.URLs) == 0 {
 		return errors.New("no server URL")
@@ -89,8 +89,8 @@ func (s Settings) hosts() string {
 	return strings.Join(hosts, ",")
 }
 
-// checkCredentialsFile refuses what nats.go would go on trying for ever. Given a
-// file with a seed alone, it would even send that in place of the JWT.
+// checkCredentialsFile rejects a malformed file, which nats.go would retry
+// forever. Given a file with only a seed, it would even send the seed as the JWT.
 func (s Settings) checkCredentialsFile() error {
 	if s.CredentialsFile == "" {
 		return nil

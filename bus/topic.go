@@ -10,17 +10,17 @@ import (
 	"github.com/virga/virga/internal/quickjson"
 )
 
-// payloadField holds a value whose fields cannot stand beside the event's.
+// payloadField holds a value whose fields cannot be merged with the event's.
 const payloadField = "payload"
 
 // A Topic sends and receives events of your own, whose content is a T.
 //
-// On the wire T's JSON fields stand beside those of [Event], as in a subclass
+// On the wire T's JSON fields are merged with those of [Event], as in a subclass
 // of Spring's RemoteApplicationEvent. A T that is not a JSON object, or that
 // has a field of the same name as one of those, goes under "payload".
 //
 // Delivery is at most once, and in order for each sender: an instance that is
-// not connected misses the event for good.
+// not connected never receives the event.
 type Topic[T any] struct {
 	bus  *Bus
 	kind string
@@ -41,7 +41,7 @@ func (t Topic[T]) subject() (string, error) {
 
 // Publish sends value to the subscribers that match destination, which is as
 // for [Bus.Refresh]. It returns once a server has the event. Unlike a refresh
-// event, one that meets [ErrDisconnected] is not kept.
+// event, one that fails with [ErrDisconnected] is not kept.
 func (t Topic[T]) Publish(ctx context.Context, destination string, value T) error {
 	subject, err := t.subject()
 	if err != nil {
@@ -105,7 +105,8 @@ func wrap(e Event, content []byte) []byte {
 }
 
 func unwrap(data []byte) (e Event, content []byte, err error) {
-	if e, err = decodeEvent(data); err != nil {
+	e, err = decodeEvent(data)
+	if err != nil {
 		return e, nil, err
 	}
 	var fields map[string]json.RawMessage

@@ -64,7 +64,8 @@ func (a *authenticator) addRule(rule Rule) error {
 	// Lower case would change the meaning of an expression such as {id:\D+}.
 	lower := exact
 	if !strings.Contains(rule.Path, `\`) {
-		if lower, err = compilePattern(strings.ToLower(rule.Path)); err != nil {
+		lower, err = compilePattern(strings.ToLower(rule.Path))
+		if err != nil {
 			return err
 		}
 	}
@@ -93,7 +94,7 @@ func (a *authenticator) admits(id *Identity, r *http.Request, readings []string)
 }
 
 func (a *authenticator) ruleFor(patterns *index, method, path string) Rule {
-	for i := patterns.firstLoosely(path, 0); i != noMatch; i = patterns.firstLoosely(path, i+1) {
+	for i := patterns.firstIgnoringSlash(path, 0); i != noMatch; i = patterns.firstIgnoringSlash(path, i+1) {
 		methods := a.rules[i].Methods
 		if len(methods) == 0 || slices.Contains(methods, method) || method == http.MethodHead && slices.Contains(methods, http.MethodGet) {
 			return a.rules[i]
@@ -109,12 +110,12 @@ func (r Rule) admits(id *Identity) bool {
 	return len(r.Scopes) == 0 || slices.ContainsFunc(r.Scopes, func(s string) bool { return slices.Contains(id.Scopes, s) })
 }
 
-// authenticate sets the exchange's Identity, or returns why it may not pass.
+// authenticate sets the exchange's Identity, or returns why the request is refused.
 func (g *Gateway) authenticate(x *Exchange, readings []string) error {
 	a, r := x.table.auth, x.Request
 	var refusal error = errUnauthorized
 	if len(r.Header["Authorization"]) > 0 {
-		// The limit is looked at first, or guessing could go on behind the 429s.
+		// The limit is checked first, so that a limited client cannot keep guessing.
 		failures := x.bucket(failureBucket)
 		if wait := g.limiter.peek(failures); wait > 0 {
 			return x.tooMany(wait)
@@ -132,7 +133,7 @@ func (g *Gateway) authenticate(x *Exchange, readings []string) error {
 			}
 		}
 	}
-	// Credentials that fail do not bar a public path: they may be meant for the
+	// Invalid credentials do not block a public path: they may be meant for the
 	// backend, as when it is the one that issues tokens.
 	if a.admits(x.Identity, r, readings) {
 		return nil

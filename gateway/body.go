@@ -10,22 +10,22 @@ import (
 )
 
 // A requestBody is a client's body with a limit on its size; the exchange's writer
-// limits its pace. The transport may read it on another goroutine, and after the
+// enforces a minimum rate. The transport may read it on another goroutine, and after the
 // response has begun.
 type requestBody struct {
 	x      *Exchange
 	source *http.Request
 
-	// These belong to whoever is reading.
+	// These belong to the goroutine that is reading.
 	size    int64
 	trailer http.Header
 
 	reading sync.WaitGroup
 	mu      sync.Mutex
 	started bool
-	busy    bool
-	sealed  bool
-	err     error // what ended the body; io.EOF if all was well
+	busy    bool  // a Read is in progress
+	closed  bool  // no further Read is allowed
+	err     error // what ended the body; io.EOF if it was complete
 }
 
 func newRequestBody(x *Exchange) *requestBody {
@@ -40,7 +40,7 @@ func (x *Exchange) maxBodyBytes() int64 {
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
-	if err := b.enter(); err != nil {
+	if err := b.beginRead(); err != nil {
 		return 0, err
 	}
 	n, err := b.source.Body.Read(p)
@@ -55,17 +55,17 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	case err != nil:
 		err = errBadBody.Wrap(err)
 	}
-	b.leave(err)
+	b.endRead(err)
 	return n, err
 }
 
-func (b *requestBody) enter() error {
+func (b *requestBody) beginRead() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.err != nil {
 		return b.err
 	}
-	if b.sealed {
+	if b.closed {
 		return http.ErrBodyReadAfterClose
 	}
 	b.started, b.busy = true, true
@@ -73,7 +73,7 @@ func (b *requestBody) enter() error {
 	return nil
 }
 
-func (b *requestBody) leave(err error) {
+func (b *requestBody) endRead(err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.busy, b.err = false, err
@@ -104,7 +104,7 @@ func (b *requestBody) fillTrailer() {
 	}
 }
 
-// failure returns what the client did wrong, if anything.
+// failure returns the error that ended the body early, if any.
 func (b *requestBody) failure() error {
 	if b == nil {
 		return nil
@@ -118,8 +118,8 @@ func (b *requestBody) failure() error {
 }
 
 // beginResponse must precede the response's headers. Over HTTP/1, net/http
-// would then throw away what is left of the request's body, from under a backend
-// that is still reading it, unless the connection is not to be used again.
+// would then discard the rest of the request's body, even while a backend is still
+// reading it, unless the connection is marked to be closed.
 func (x *Exchange) beginResponse() {
 	b := x.body
 	if b == nil || x.Request.ProtoMajor != 1 {
@@ -132,7 +132,7 @@ func (x *Exchange) beginResponse() {
 	case b.started || x.result.Backend != "":
 		x.w.Header().Set("Connection", "close")
 	default:
-		b.sealed = true
+		b.closed = true
 		_ = x.w.SetReadDeadline(b.lingerUntil())
 	}
 }
@@ -141,14 +141,14 @@ func (x *Exchange) beginResponse() {
 // the time that net/http will spend on what is left.
 func (b *requestBody) finish() {
 	b.mu.Lock()
-	whole := errors.Is(b.err, io.EOF)
-	b.sealed = true
+	complete := errors.Is(b.err, io.EOF)
+	b.closed = true
 	interrupted := b.busy && b.x.w.SetReadDeadline(time.Unix(1, 0)) == nil
 	b.mu.Unlock()
 	if interrupted {
 		b.reading.Wait()
 	}
-	if !whole {
+	if !complete {
 		_ = b.x.w.SetReadDeadline(b.lingerUntil())
 	}
 }

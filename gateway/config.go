@@ -21,7 +21,7 @@ type config struct {
 	declared         []*route
 	legacy           *route
 	ignored, exposed *index
-	// commonHeaders hold on every route; headers add the default sensitive ones.
+	// commonHeaders apply to every route; headers add the default sensitive ones.
 	commonHeaders, headers headerRules
 	maxConcurrent          map[string]int
 	fallbacks              map[string]*Reply
@@ -87,10 +87,12 @@ func (c *config) compilePaths() (err error) {
 		}
 		c.prefixSegments = len(p.Segments())
 	}
-	if c.ignored, err = newIndex(c.IgnoredPatterns); err != nil {
+	c.ignored, err = newIndex(c.IgnoredPatterns)
+	if err != nil {
 		return settingError("IgnoredPatterns", err)
 	}
-	if c.exposed, err = newIndex(c.ExposedPaths); err != nil {
+	c.exposed, err = newIndex(c.ExposedPaths)
+	if err != nil {
 		return settingError("ExposedPaths", err)
 	}
 	c.IgnoredServices = slices.Clone(c.IgnoredServices)
@@ -124,7 +126,7 @@ func (c *config) compileRoutes() error {
 	return nil
 }
 
-// A table is a config joined with the services of the moment. It is immutable.
+// A table is a config combined with the services that are currently discovered. It is immutable.
 type table struct {
 	*config
 	routes []*route

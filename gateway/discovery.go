@@ -17,13 +17,13 @@ const (
 	// roleKey is the metadata by which virga's own servers are known.
 	roleKey = "virga-role"
 	// startupGrace is how long after New requests wait for the automatic routes
-	// rather than miss them.
+	// instead of getting 404.
 	startupGrace = 3 * time.Second
 	// routePoll is how often such a request looks for its route.
 	routePoll = 10 * time.Millisecond
 )
 
-// discovery works out which services get an automatic route. That depends on
+// discovery decides which services get an automatic route. That depends on
 // their instances' metadata, so it follows each service that is not ignored.
 type discovery struct {
 	cache *registry.Cache
@@ -34,14 +34,14 @@ type discovery struct {
 	// listed is set once the routes have covered a whole list from the registry.
 	listed   atomic.Bool
 	graceEnd time.Time
-	// starting ends when the first full set of routes is in, or the grace is up.
+	// starting ends when the first full set of routes is ready, or at graceEnd.
 	starting context.Context
 	started  context.CancelFunc
 }
 
 type candidate struct {
-	subscription   *registry.Subscription
-	heard, exposed atomic.Bool
+	subscription      *registry.Subscription
+	notified, exposed atomic.Bool
 }
 
 func newDiscovery(ctx context.Context, cache *registry.Cache, self string) *discovery {
@@ -90,7 +90,7 @@ func (d *discovery) run(g *Gateway) {
 			return strings.EqualFold(name, d.self) || cfg.ignoresService(name)
 		})
 		d.follow(candidates, wanted)
-		complete := !slices.ContainsFunc(wanted, func(name string) bool { return !candidates[name].heard.Load() })
+		complete := !slices.ContainsFunc(wanted, func(name string) bool { return !candidates[name].notified.Load() })
 		g.setServices(slices.DeleteFunc(wanted, func(name string) bool { return !candidates[name].exposed.Load() }))
 		if complete {
 			d.listed.Store(true)
@@ -115,11 +115,12 @@ func (d *discovery) follow(candidates map[string]*candidate, wanted []string) {
 		candidates[name] = c
 		c.subscription = d.cache.Subscribe(name, func(instances []registry.Instance) {
 			was := c.exposed.Load()
-			// With no instance to judge by, the last verdict stands.
+			// With no instances there is no metadata, so the last decision is kept.
 			if len(instances) > 0 {
 				c.exposed.Store(!slices.ContainsFunc(instances, func(i registry.Instance) bool { return i.Metadata[roleKey] != "" }))
 			}
-			if !c.heard.Swap(true) || was != c.exposed.Load() {
+			first := !c.notified.Swap(true)
+			if first || was != c.exposed.Load() {
 				d.wake()
 			}
 		})
@@ -143,7 +144,10 @@ func (g *Gateway) findAutomatic(x *Exchange, readings []string) (i int, ok bool)
 		if i != noMatch || listed && !refilling || !x.table.mayBeAutomatic(readings) {
 			return i, true
 		}
-		if !refilling || time.Now().After(d.graceEnd) || !timing.Sleep(ctx, routePoll) {
+		if !refilling || time.Now().After(d.graceEnd) {
+			return i, false
+		}
+		if !timing.Sleep(ctx, routePoll) {
 			return i, false
 		}
 	}

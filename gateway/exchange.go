@@ -39,7 +39,7 @@ type Exchange struct {
 	body    *requestBody // nil if the request has none
 	result  Result
 
-	// Room for what every request needs, to spare allocating it.
+	// Storage for what every request needs, which saves allocations.
 	outbound  http.Request
 	url       url.URL
 	forwarded [5]string
@@ -53,14 +53,14 @@ func (x *Exchange) Header() http.Header { return x.w.Header() }
 // with no call to a backend.
 func (x *Exchange) Respond(r Reply) { x.Response = r.response() }
 
-// A Filter is a step of the user's own. An error ends the request, and is
+// A Filter is a step that the user adds to each request. An error ends the request, and is
 // answered as by httpapi.WriteError: an *httpapi.Error with its status and
 // message, and any other with a bare 500.
 type Filter func(*Exchange) error
 
 // Filters run in order at three points of every request.
 type Filters struct {
-	// BeforeRouting sees every request but CORS preflights, unchecked.
+	// BeforeRouting sees every request except CORS preflights, before any check.
 	BeforeRouting []Filter
 	// AfterRouting sees those that have a route and have passed authentication
 	// and the rate limit, just before they are forwarded.
@@ -82,7 +82,7 @@ func (x *Exchange) runUntilAnswered(filters []Filter) error {
 
 // A Result is how a request ended.
 type Result struct {
-	// Status is what the client was sent, or 499 if it left first.
+	// Status is what the client was sent, or 499 if it disconnected first.
 	Status int
 	// Bytes counts the body sent to the client, except that of an error.
 	Bytes    int64
@@ -115,16 +115,17 @@ func (g *Gateway) finish(x *Exchange, start time.Time) {
 	case x.table.AccessLog:
 		g.log(x, slog.LevelInfo, "request")
 	case x.result.Err != nil && x.result.Status >= http.StatusInternalServerError:
-		// An outage must not become a flood of lines as well.
+		// These lines are rate limited, so that an outage does not flood the log.
 		var due bool
-		if g.failures.Do(func() { due = true }); due {
+		g.failures.Do(func() { due = true })
+		if due {
 			g.log(x, slog.LevelWarn, "request failed")
 		}
 	}
 }
 
-// log leaves out the query, the path's parameters and every header, which is
-// where tokens and session ids travel.
+// log leaves out the query, the path's parameters and every header, which may
+// contain tokens and session ids.
 func (g *Gateway) log(x *Exchange, level slog.Level, message string) {
 	r, result := x.Request, x.result
 	path := withoutParams(rawPath(r.URL))

@@ -39,7 +39,8 @@ func (x *Exchange) prepare() {
 		out.Body, out.ContentLength = r.Body, r.ContentLength
 	}
 	if x.body != nil {
-		if out.Trailer = x.body.announceTrailer(); out.Trailer != nil {
+		out.Trailer = x.body.announceTrailer()
+		if out.Trailer != nil {
 			out.ContentLength = -1 // HTTP/1 has trailers only after chunks
 		}
 	}
@@ -57,7 +58,7 @@ func (g *Gateway) forward(x *Exchange) error {
 	}
 	resp, err := g.client.Forward(x.Outbound, target)
 	if err != nil {
-		return g.degrade(x, err)
+		return g.handleFailure(x, err)
 	}
 
 	x.result.Backend = resp.Request.URL.Host
@@ -78,15 +79,15 @@ func (g *Gateway) forward(x *Exchange) error {
 	return nil
 }
 
-// degrade gives a failed call a fallback's response, or returns the error with
-// which to answer it. What the client brought about gets no fallback.
-func (g *Gateway) degrade(x *Exchange, cause error) error {
-	// A read that timed out also ends the context, so the body is asked first.
+// handleFailure gives a failed call a fallback's response, or returns the error
+// with which to answer it. A failure that the client caused gets no fallback.
+func (g *Gateway) handleFailure(x *Exchange, cause error) error {
+	// A read that timed out also ends the context, so the body is checked first.
 	switch failure, ctx := x.body.failure(), x.Request.Context(); {
 	case failure != nil:
 		return failure
-	case clientLeft(ctx):
-		return errClientLeft
+	case clientGone(ctx):
+		return errClientGone
 	case ctx.Err() != nil:
 		return errTimeout.Wrap(context.Cause(ctx))
 	}

@@ -23,11 +23,12 @@ func parseAddr(text string) netip.Addr {
 }
 
 // findClient sets who sent the request. X-Forwarded-For is read from the right
-// for as long as trusted proxies wrote it; the rest is the client's invention.
+// for as long as trusted proxies wrote it; the client may have forged the rest.
 func (x *Exchange) findClient() {
 	x.peer = parseAddr(x.Request.RemoteAddr)
 	x.Client = x.peer
-	if x.trusted = x.table.trusts(x.peer); !x.trusted {
+	x.trusted = x.table.trusts(x.peer)
+	if !x.trusted {
 		return
 	}
 	hops := strings.Split(strings.Join(x.Request.Header["X-Forwarded-For"], ","), ",")
@@ -36,7 +37,8 @@ func (x *Exchange) findClient() {
 		if !addr.IsValid() {
 			return
 		}
-		if x.Client = addr; !x.table.trusts(addr) {
+		x.Client = addr
+		if !x.table.trusts(addr) {
 			return
 		}
 	}
@@ -116,7 +118,7 @@ func (x *Exchange) addForwarded(h http.Header) {
 
 // relocate returns where a client should go when the backend at the given host
 // and port redirects it to location: through the gateway if that is on the
-// backend and within the route's reach, and otherwise to location itself.
+// backend and covered by the route, and otherwise to location itself.
 func (x *Exchange) relocate(location, backend string) string {
 	u, err := url.Parse(location)
 	if err != nil || u.Opaque != "" {
@@ -132,19 +134,19 @@ func (x *Exchange) relocate(location, backend string) string {
 		if i := strings.IndexAny(authority, "/?#"); i >= 0 {
 			path += strings.TrimPrefix(authority[i:], "/")
 		}
-		origin = x.believed("X-Forwarded-Proto", schemeOf(x.Request)) + "://" + x.believed("X-Forwarded-Host", x.Request.Host)
+		origin = x.trustedHeader("X-Forwarded-Proto", schemeOf(x.Request)) + "://" + x.trustedHeader("X-Forwarded-Host", x.Request.Host)
 	}
 	rest, ok := strings.CutPrefix(path, x.mapping.backend)
 	if !ok || !strings.HasPrefix(path, "/") || rest != "" && !strings.ContainsAny(rest[:1], "/?#") {
 		return location
 	}
-	path = strings.TrimSuffix(x.believed("X-Forwarded-Prefix", ""), "/") + x.mount + withoutParams(x.mapping.public) + rest
+	path = strings.TrimSuffix(x.trustedHeader("X-Forwarded-Prefix", ""), "/") + x.mount + withoutParams(x.mapping.public) + rest
 	// A client that asked for //shop must not be sent to the host "shop".
 	return origin + "/" + strings.TrimLeft(path, `/\`)
 }
 
-// believed returns what the first proxy put in a header, if it is trusted.
-func (x *Exchange) believed(name, otherwise string) string {
+// trustedHeader returns what the first proxy put in a header, if it is trusted.
+func (x *Exchange) trustedHeader(name, otherwise string) string {
 	if !x.trusted {
 		return otherwise
 	}

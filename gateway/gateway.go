@@ -1,6 +1,6 @@
 // Package gateway is an edge proxy that routes as Netflix Zuul does.
 //
-// A [Gateway] is an http.Handler. It chooses a route, does the edge's duties
+// A [Gateway] is an http.Handler. It chooses a route, applies the edge checks
 // (authentication, rate limits, CORS, limits on slow and large requests) and
 // forwards through a [client.Client], which balances, retries and breaks
 // circuits. Paths, queries and bodies reach backends byte for byte, and bodies
@@ -43,7 +43,7 @@ type Options struct {
 	// Fallbacks are keyed like Settings.Fallbacks. Those for the service come
 	// before those for "*", and within each the one in Settings comes first.
 	Fallbacks map[string]Fallback
-	// Logger takes the access log and failures. Nil is silent.
+	// Logger receives the access log and failures. Nil is silent.
 	Logger *slog.Logger
 	Hooks  Hooks
 }
@@ -53,7 +53,7 @@ type Hooks struct {
 	// Done is called on a request's goroutine when its answer has ended.
 	Done func(*Exchange, Result)
 	// RouteGone is called when no route has this one's path any more, and again
-	// after each request that outlasts the route. It must not call Update.
+	// after each request that was still in flight on it. It must not call Update.
 	RouteGone func(RouteInfo)
 }
 
@@ -111,8 +111,8 @@ func New(c *client.Client, s Settings, opts Options) (*Gateway, error) {
 	return g, nil
 }
 
-// Update replaces the settings, or refuses them whole and keeps the old ones.
-// Requests under way finish as they began.
+// Update replaces the settings, or rejects all of them and keeps the old ones.
+// Requests in flight finish with the old settings.
 func (g *Gateway) Update(s Settings) error {
 	cfg, err := g.compile(s)
 	if err != nil {
@@ -148,7 +148,7 @@ func (g *Gateway) replaceTable(next *table) {
 	}
 }
 
-// Routes returns the routes in force, in the order in which they are tried.
+// Routes returns the current routes, in the order in which they are tried.
 func (g *Gateway) Routes() []RouteInfo { return g.table.Load().infos() }
 
 func (t *table) infos() []RouteInfo {

@@ -49,17 +49,20 @@ func (c *config) compileHeaders() (err error) {
 		"X-Original-Url": dropUntrusted, "X-Rewrite-Url": dropUntrusted,
 		"Forwarded": dropUntrusted, "X-Real-Ip": dropUntrusted,
 	}
-	if rules, err = rules.with(dropRequest, slices.Collect(maps.Values(c.Auth.JWT.ClaimHeaders))...); err != nil {
+	rules, err = rules.with(dropRequest, slices.Collect(maps.Values(c.Auth.JWT.ClaimHeaders))...)
+	if err != nil {
 		return settingError("Auth.JWT.ClaimHeaders", err)
 	}
-	if c.commonHeaders, err = rules.with(dropBoth, c.IgnoredHeaders...); err != nil {
+	c.commonHeaders, err = rules.with(dropBoth, c.IgnoredHeaders...)
+	if err != nil {
 		return settingError("IgnoredHeaders", err)
 	}
 	sensitive := c.SensitiveHeaders
 	if sensitive == nil {
 		sensitive = []string{"Cookie", "Set-Cookie", "Authorization"}
 	}
-	if c.headers, err = c.commonHeaders.with(dropBoth, sensitive...); err != nil {
+	c.headers, err = c.commonHeaders.with(dropBoth, sensitive...)
+	if err != nil {
 		return settingError("SensitiveHeaders", err)
 	}
 	c.TrustedProxies = slices.Clone(c.TrustedProxies)
@@ -84,7 +87,7 @@ func (rules headerRules) with(when drop, names ...string) (headerRules, error) {
 }
 
 // foldHeader returns one spelling for all the names that some server would take
-// for the same: CGI and its heirs see X_User, X.User and x-user as X-User.
+// for the same: CGI and similar interfaces read X_User, X.User and x-user as X-User.
 func foldHeader(name string) string {
 	var folded []byte
 	start := true
@@ -134,8 +137,8 @@ func (rules headerRules) copyRequest(dst, src http.Header, trusted bool) {
 			dst[name] = slices.Clip(values)
 		}
 	}
-	// This precedes the adding of the gateway's own headers, so that a client
-	// cannot have those removed. What a trusted proxy vouches for stays too.
+	// The gateway adds its own headers after this, so that a client cannot have
+	// those removed. A trusted proxy's X-Forwarded-* headers are kept too.
 	for name := range connectionHeaders(src) {
 		if !strings.HasPrefix(name, "X-Forwarded-") {
 			delete(dst, name)

@@ -115,9 +115,9 @@ func (x *index) search(n *node, path, rest string, from, best int) int {
 	return best
 }
 
-// firstLoosely is first for patterns that guard something: many servers take
-// /admin/ for /admin.
-func (x *index) firstLoosely(path string, from int) int {
+// firstIgnoringSlash is like first, but also tries the path without its final slash. It is
+// for access rules, since many servers treat /admin/ as /admin.
+func (x *index) firstIgnoringSlash(path string, from int) int {
 	i := x.first(path, from)
 	if trimmed, ok := strings.CutSuffix(path, "/"); ok && trimmed != "" {
 		i = min(i, x.first(trimmed, from))
@@ -130,7 +130,7 @@ func (x *index) matchesAny(readings []string) bool {
 		return false
 	}
 	for _, path := range readings {
-		if x.firstLoosely(path, 0) != noMatch {
+		if x.firstIgnoringSlash(path, 0) != noMatch {
 			return true
 		}
 	}
@@ -139,7 +139,7 @@ func (x *index) matchesAny(readings []string) bool {
 
 func (x *index) matchesAll(readings []string) bool {
 	for _, path := range readings {
-		if x.firstLoosely(path, 0) == noMatch {
+		if x.firstIgnoringSlash(path, 0) == noMatch {
 			return false
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 // isManagement reports whether a reading of the path that a backend would get
 // is one of its management endpoints. A backend's own routes should still work,
-// so only names that can mean little else are recognised below the root.
+// so only unambiguous names are recognised below the root.
 func isManagement(path string) bool {
 	path = strings.ToLower(path)
 	first, rest := ant.Next(path, '/')
@@ -25,10 +25,11 @@ func isManagement(path string) bool {
 			return true
 		}
 	}
-	// Under a context path, which the gateway has no way to know.
+	// Look under any context path, since the gateway cannot know it.
 	for {
 		var found bool
-		if _, rest, found = strings.Cut(path, "/actuator/"); !found {
+		_, rest, found = strings.Cut(path, "/actuator/")
+		if !found {
 			return false
 		}
 		if name, _ := ant.Next(rest, '/'); isEndpoint(stem(name)) {
@@ -41,7 +42,7 @@ func isManagement(path string) bool {
 // stem drops the extension that Spring Boot 1 accepts on any endpoint.
 func stem(segment string) string { return strings.TrimSuffix(segment, ".json") }
 
-// isEndpoint knows the endpoints of virga, Spring Boot and Spring Cloud.
+// isEndpoint reports whether name is an endpoint of virga, Spring Boot or Spring Cloud.
 func isEndpoint(name string) bool {
 	switch strings.ReplaceAll(name, "-", "") {
 	case "archaius", "auditevents", "beans", "bindings", "busenv", "busrefresh", "busshutdown", "caches",

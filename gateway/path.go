@@ -10,16 +10,16 @@ import (
 const (
 	maxPathBytes = 16 << 10
 	// maxReadingBytes bounds a path's length times the ways to read it, so that a
-	// crafted path cannot buy much work. At worst it allows a path of 1 KiB.
+	// crafted path cannot cause much work. At worst it allows a path of 1 KiB.
 	maxReadingBytes = 64 << 10
 )
 
-// A path is forwarded as the client wrote it, so the gateway cannot know what a
-// backend will make of it: servers differ on whether %2F or a backslash divides
-// segments, on whether ;params count, and some decode twice. A route is chosen
-// by one reading, but whatever keeps requests out is asked about all of them.
+// A path is forwarded as the client wrote it, so the gateway cannot know how a
+// backend will interpret it: servers differ on whether %2F or a backslash divides
+// segments, on whether ;params count, and some decode twice. Each interpretation
+// is a "reading". One reading chooses the route, but access rules check all of them.
 
-// A dialect is a set of liberties that some server takes with a path.
+// A dialect is a set of options for how a server interprets a path.
 type dialect uint8
 
 const (
@@ -31,8 +31,8 @@ const (
 	trimSpace                            // ignores white space around a segment
 )
 
-// rawPath returns the path of u as it came. EscapedPath would encode the whole
-// path anew, losing any %2F, on meeting one byte that it does not like.
+// rawPath returns the path of u as it was received. If one byte is not validly
+// encoded, EscapedPath would encode the whole path again, and lose any %2F.
 func rawPath(u *url.URL) string {
 	if u.RawPath != "" && unescape(u.RawPath) == u.Path {
 		return u.RawPath
@@ -98,10 +98,11 @@ func readPath(dst []string, raw string) (readings []string, ok bool) {
 	}
 	first, ok := read(raw, possible&cutRawParams)
 	dst = append(dst, first)
-	// This visits every subset of the possible liberties.
+	// This visits every subset of the possible options.
 	for d := possible; ok && possible != 0; d = (d - 1) & possible {
 		var reading string
-		if reading, ok = read(raw, d); !slices.Contains(dst, reading) {
+		reading, ok = read(raw, d)
+		if !slices.Contains(dst, reading) {
 			dst = append(dst, reading)
 		}
 		if d == 0 {
@@ -111,7 +112,7 @@ func readPath(dst []string, raw string) (readings []string, ok bool) {
 	return dst, ok
 }
 
-// dialectsFor returns the liberties that could make a difference to a path,
+// dialectsFor returns the options that could make a difference to a path,
 // given also decoded once and twice.
 func dialectsFor(raw, once, twice string) (d dialect) {
 	if strings.Contains(raw, ";") {
@@ -167,7 +168,8 @@ func read(raw string, d dialect) (path string, ok bool) {
 			if part == "." || part == ".." {
 				return "", false
 			}
-			if last = part; part != "" {
+			last = part
+			if part != "" {
 				b.WriteByte('/')
 				b.WriteString(part)
 			}
@@ -225,7 +227,7 @@ func cutSegments(raw string, n int) (head, rest string) {
 	return raw[:end], raw[end:]
 }
 
-// withoutParams returns a raw path less its ;params, where session ids travel.
+// withoutParams returns a raw path without its ;params, which may contain session ids.
 func withoutParams(raw string) string {
 	if !strings.Contains(raw, ";") {
 		return raw

@@ -12,7 +12,7 @@ import (
 )
 
 // maxBuckets bounds the limiter's memory to about 13 MB. Past it, the client
-// that has been quiet for longest is forgotten, and starts with a full allowance.
+// that has been idle for longest is forgotten, and starts with a full allowance.
 const maxBuckets = 100_000
 
 func (l RateLimit) validate() error {
@@ -26,7 +26,7 @@ func (l RateLimit) validate() error {
 }
 
 // A limiter keeps every allowance, so that they outlive a change of settings.
-// Each is a single time: that at which it would be whole again.
+// Each is stored as the time at which it will be full again.
 type limiter struct {
 	seed  maphash.Seed
 	start time.Time
@@ -58,10 +58,10 @@ func newLimiter() *limiter {
 }
 
 // take spends one request from each of up to two buckets, or from none if any
-// is empty, and then returns how long until it is not.
+// is empty, and in that case returns how long the client must wait.
 func (l *limiter) take(buckets ...bucket) (wait time.Duration) {
 	var keys [2]uint64
-	var whole [2]time.Duration
+	var fullAt [2]time.Duration
 	for i, b := range buckets {
 		keys[i] = maphash.Comparable(l.seed, b)
 	}
@@ -71,13 +71,13 @@ func (l *limiter) take(buckets ...bucket) (wait time.Duration) {
 	for i, b := range buckets {
 		if b.amount > 0 {
 			was, _ := l.buckets.Get(keys[i])
-			whole[i] = max(was, now) + b.cost()
-			wait = max(wait, whole[i]-now-b.period)
+			fullAt[i] = max(was, now) + b.cost()
+			wait = max(wait, fullAt[i]-now-b.period)
 		}
 	}
 	for i, b := range buckets {
 		if wait == 0 && b.amount > 0 {
-			l.buckets.Add(keys[i], whole[i])
+			l.buckets.Add(keys[i], fullAt[i])
 		}
 	}
 	return wait

@@ -37,10 +37,11 @@ func (x *Exchange) send() {
 	x.w.WriteHeader(resp.StatusCode)
 
 	if err := x.copyBody(resp); err != nil {
-		if x.result.Err = err; clientLeft(x.Request.Context()) {
-			x.result.Err = errClientLeft
+		x.result.Err = err
+		if clientGone(x.Request.Context()) {
+			x.result.Err = errClientGone
 		}
-		// Outside a server there is no connection to break, and nobody to recover.
+		// Outside a server there is no connection to break, and nothing recovers a panic.
 		if x.Request.Context().Value(http.ServerContextKey) != nil {
 			panic(http.ErrAbortHandler)
 		}
@@ -64,14 +65,14 @@ func addHeaders(dst, src http.Header) {
 	}
 }
 
-// copyBody passes each piece on as it comes. The last is left for net/http to
+// copyBody writes each piece as it arrives. The last is left for net/http to
 // flush, so that a small response takes one write.
 func (x *Exchange) copyBody(resp *http.Response) error {
 	if x.Request.Method == http.MethodHead || resp.Body == http.NoBody {
 		return nil
 	}
 	if begun, ok := resp.Body.(interface{ Buffered() int }); resp.ContentLength < 0 && (!ok || begun.Buffered() == 0) {
-		// A stream's first event may be a long time coming.
+		// A stream's first event may take a long time.
 		if err := x.flush(); err != nil {
 			return err
 		}

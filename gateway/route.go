@@ -15,7 +15,7 @@ import (
 	"github.com/virga/virga/internal/transport/httpurl"
 )
 
-// RouteInfo describes a route in force. Its JSON is that of Zuul's
+// RouteInfo describes a current route. Its JSON is that of Zuul's
 // /actuator/routes/details.
 type RouteInfo struct {
 	ID string `json:"id"`
@@ -23,7 +23,7 @@ type RouteInfo struct {
 	FullPath string `json:"fullPath"`
 	// Location is the name of the service, or the URL.
 	Location string `json:"location"`
-	// Path is FullPath less Prefix.
+	// Path is FullPath without Prefix.
 	Path string `json:"path"`
 	// Prefix is the gateway's prefix and the segments that the route strips.
 	Prefix    string `json:"prefix,omitempty"`
@@ -46,7 +46,7 @@ type route struct {
 	service string   // empty for a route with a URL
 	url     *url.URL // scheme and host
 	base    string   // the URL's raw path, with no final slash
-	key     string   // in the settings that go by service
+	key     string   // in the settings that are keyed by service
 
 	// own counts the segments of the route's own prefix, stripped or not.
 	own int
@@ -83,12 +83,14 @@ func (c *config) compileRoute(r Route) (*route, error) {
 		replacement:      r.Rewrite.Replacement,
 	}
 	var err error
-	if rt.pattern, err = compilePattern(rt.FullPath); err != nil {
+	rt.pattern, err = compilePattern(rt.FullPath)
+	if err != nil {
 		return fail("Path", err)
 	}
 	rt.findPrefix(c.prefixSegments)
 	if r.URL != "" {
-		if rt.url, err = parseURL(r.URL); err != nil {
+		rt.url, err = parseURL(r.URL)
+		if err != nil {
 			return fail("URL", err)
 		}
 		rt.base = strings.TrimRight(rawPath(rt.url), "/")
@@ -100,19 +102,22 @@ func (c *config) compileRoute(r Route) (*route, error) {
 			rt.Local, rt.headers = true, c.commonHeaders // cookies and credentials do not leave the gateway
 		}
 	} else {
-		if rt.service = cmp.Or(r.Service, r.ID); !isServiceName(rt.service) {
+		rt.service = cmp.Or(r.Service, r.ID)
+		if !isServiceName(rt.service) {
 			return fail("Service", errors.New("a service's name has only letters, digits, dots, dashes and underscores"))
 		}
 		rt.Location, rt.key = rt.service, names.Fold(rt.service)
 	}
 	rt.maxConcurrent = cmp.Or(c.maxConcurrent[rt.key], c.maxConcurrent["*"])
 	if r.Rewrite != (Rewrite{}) {
-		if rt.rewrite, err = compileRewrite(r.Rewrite); err != nil {
+		rt.rewrite, err = compileRewrite(r.Rewrite)
+		if err != nil {
 			return fail("Rewrite", err)
 		}
 	}
 	if r.SensitiveHeaders != nil {
-		if rt.headers, err = c.commonHeaders.with(dropBoth, r.SensitiveHeaders...); err != nil {
+		rt.headers, err = c.commonHeaders.with(dropBoth, r.SensitiveHeaders...)
+		if err != nil {
 			return fail("SensitiveHeaders", err)
 		}
 	}
@@ -122,7 +127,7 @@ func (c *config) compileRoute(r Route) (*route, error) {
 	return rt, nil
 }
 
-// findPrefix works out the route's own prefix: the segments before the first
+// findPrefix computes the route's own prefix: the segments before the first
 // that has a *, if one has.
 func (rt *route) findPrefix(skip int) {
 	segments := rt.pattern.Segments()[skip:]
@@ -157,7 +162,7 @@ func compileRewrite(r Rewrite) (*regexp.Regexp, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Left to itself, regexp puts nothing in place of an unknown group.
+	// regexp would silently replace an unknown group with nothing.
 	for _, m := range groupReference.FindAllStringSubmatch(r.Replacement, -1) {
 		name := m[1] + m[2]
 		if n, err := strconv.Atoi(name); name != "" && re.SubexpIndex(name) < 0 && (err != nil || n > re.NumSubexp()) {
@@ -185,9 +190,9 @@ func orElse[T any](p *T, otherwise T) T {
 
 // A mapping is how one request's path becomes the backend's. All are raw.
 type mapping struct {
-	public  string // the head of the client's path that was taken off
-	backend string // what took its place
-	path    string // all that the backend gets
+	public  string // the head of the client's path that was stripped
+	backend string // what replaced it
+	path    string // the whole path that the backend gets
 }
 
 func (c *config) mapPath(rt *route, raw string) mapping {
@@ -209,10 +214,10 @@ func (c *config) mapPath(rt *route, raw string) mapping {
 	return m
 }
 
-// vet checks the path that the backend would get, which a rewrite may have made
-// unsafe. It also looks for management just below a kept prefix or a URL's path,
-// which is where a backend with a context path has it.
-func (m mapping) vet(rt *route) (management, ok bool) {
+// check validates the path that the backend would get, which a rewrite may have made
+// unsafe. It also looks for management paths just below a kept prefix or a URL's path,
+// which is where a backend with a context path has them.
+func (m mapping) check(rt *route) (management, ok bool) {
 	var space [2]string
 	readings, ok := readPath(space[:0], m.path)
 	if !ok {

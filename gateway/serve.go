@@ -24,7 +24,7 @@ var (
 	errLargeBody       = httpapi.NewError(http.StatusRequestEntityTooLarge, "large_body", "the request's body is too large")
 	errLongPath        = httpapi.NewError(http.StatusRequestURITooLong, "long_path", "the path is too long")
 	errTooMany         = httpapi.NewError(http.StatusTooManyRequests, "rate_limited", "too many requests")
-	errClientLeft      = httpapi.NewError(499, "client_left", "the client closed the request")
+	errClientGone      = httpapi.NewError(499, "client_left", "the client closed the request")
 	errBadGateway      = httpapi.NewError(http.StatusBadGateway, "bad_upstream", "the backend gave no valid response")
 	errUnavailable     = httpapi.NewError(http.StatusServiceUnavailable, "unavailable", "the service is unavailable")
 	errRoutesUnknown   = httpapi.NewError(http.StatusServiceUnavailable, "unavailable", "the registry has not listed all its services yet")
@@ -33,8 +33,8 @@ var (
 )
 
 // ServeHTTP forwards a request. If a response breaks off after it has begun,
-// ServeHTTP panics with http.ErrAbortHandler, so that the client does not take
-// the part for the whole.
+// ServeHTTP panics with http.ErrAbortHandler, so that the client does not mistake
+// a partial response for a complete one.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &Exchange{Request: r, w: response.Wrap(w, r), table: g.table.Load()}
 	defer g.finish(x, time.Now())
@@ -61,7 +61,7 @@ func (g *Gateway) handle(x *Exchange, r *http.Request) {
 		x.fail(errTimeout)
 	default:
 		// As the context's deadline, the client's can only shorten a call, and
-		// its passing is not held against the backend.
+		// its expiry does not count as a failure of the backend.
 		httpapi.Deadline(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			x.Request = r
 			g.serve(x)
@@ -72,7 +72,8 @@ func (g *Gateway) handle(x *Exchange, r *http.Request) {
 func (g *Gateway) serve(x *Exchange) {
 	err := x.runUntilAnswered(g.filters.BeforeRouting)
 	if err == nil && x.Response == nil {
-		if err = g.admit(x); err == nil {
+		err = g.admit(x)
+		if err == nil {
 			x.prepare()
 			err = x.runUntilAnswered(g.filters.AfterRouting)
 		}
@@ -84,7 +85,8 @@ func (g *Gateway) serve(x *Exchange) {
 	default:
 		err = g.forward(x)
 	}
-	if err = g.answer(x, err); err != nil {
+	err = g.answer(x, err)
+	if err != nil {
 		x.fail(err)
 	}
 }
@@ -106,7 +108,8 @@ func (g *Gateway) admit(x *Exchange) error {
 	}
 	i := x.table.index.first(readings[0], 0)
 	if i >= len(x.table.declared) && g.discovery != nil {
-		if i, ok = g.findAutomatic(x, readings); !ok {
+		i, ok = g.findAutomatic(x, readings)
+		if !ok {
 			return errRoutesUnknown
 		}
 	}
@@ -117,7 +120,7 @@ func (g *Gateway) admit(x *Exchange) error {
 	x.route, x.Route = t.routes[i], &t.routes[i].RouteInfo
 
 	x.mapping, x.mount = t.mapPath(x.route, raw), mountOf(r, raw)
-	switch management, ok := x.mapping.vet(x.route); {
+	switch management, ok := x.mapping.check(x.route); {
 	case !ok:
 		return errBadPath
 	case management && !t.exposed.matchesAll(readings):
@@ -162,11 +165,12 @@ func (g *Gateway) answer(x *Exchange, err error) error {
 	resp := x.Response
 	if resp.Body != body {
 		defer resp.Body.Close()
-		// A filter that changes the body may well forget its length.
+		// A filter that changes the body may forget to update its length.
 		if resp == first && resp.ContentLength == length {
 			resp.ContentLength = -1
 		}
-		if resp.Header.Del("Content-Length"); resp.ContentLength >= 0 {
+		resp.Header.Del("Content-Length")
+		if resp.ContentLength >= 0 {
 			resp.Header.Set("Content-Length", strconv.FormatInt(resp.ContentLength, 10))
 		}
 	}
@@ -194,7 +198,7 @@ func (x *Exchange) fail(err error) {
 	httpapi.WriteError(x.w, x.Request.WithContext(ctx), err)
 }
 
-// clientLeft reports whether ctx, a request's, was ended by the client.
-func clientLeft(ctx context.Context) bool {
+// clientGone reports whether ctx, a request's, was ended by the client.
+func clientGone(ctx context.Context) bool {
 	return ctx.Err() == context.Canceled
 }

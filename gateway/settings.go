@@ -14,7 +14,7 @@ const (
 	DefaultReadTimeout    = 10 * time.Second
 )
 
-// What a zero setting stands for.
+// The defaults for settings that are zero.
 const (
 	defaultMaxBodyBytes  = 2 << 30
 	defaultClientTimeout = time.Minute
@@ -31,8 +31,8 @@ type Settings struct {
 	// KeepPrefix leaves Prefix in the path that backends get.
 	KeepPrefix bool
 	// Routes are tried in order, then the automatic routes, then the route
-	// whose path is "/**". Of two routes with one path, the later has the
-	// earlier's place.
+	// whose path is "/**". Of two routes with one path, the later replaces
+	// the earlier in that order.
 	Routes []Route
 	// IgnoredServices get no automatic route. A * matches any characters.
 	IgnoredServices []string
@@ -53,7 +53,7 @@ type Settings struct {
 	NoProxyHeaders bool
 	// PreserveHost sends the client's Host header to backends.
 	PreserveHost bool
-	// TrustedProxies are the peers whose forwarding headers are believed.
+	// TrustedProxies are the peers whose forwarding headers are accepted.
 	// Those of any other peer are dropped.
 	TrustedProxies []netip.Prefix
 	// RewriteLocations turns a backend's redirect to itself into one to the
@@ -109,7 +109,7 @@ func (s Settings) Table() ([]RouteInfo, error) {
 type Route struct {
 	// ID names the route in errors, logs and hooks. It is required and unique.
 	ID string
-	// Path is the pattern, less Settings.Prefix. Empty means /ID/**.
+	// Path is the pattern, without Settings.Prefix. Empty means /ID/**.
 	Path string
 	// Service is the service to call. Empty means ID.
 	Service string
@@ -164,11 +164,11 @@ type Reply struct {
 	Body   string
 }
 
-// Auth says who may pass. It is on once it has a way to verify anyone; every
+// Auth says who may send requests. It is on if it has a key, issuer or user; every
 // path then needs credentials unless a rule makes it public.
 type Auth struct {
 	JWT JWT
-	// Users may pass with basic authentication.
+	// Users may log in with basic authentication.
 	Users []User
 	// Rules are tried in order, and the first that matches decides.
 	Rules []Rule
@@ -185,13 +185,13 @@ type (
 )
 
 // A Rule says what a request needs. With neither Public nor Scopes, any
-// verified identity will do.
+// verified identity is accepted.
 type Rule struct {
 	// Path is a pattern, Settings.Prefix included.
 	Path string
 	// Methods limits the rule to these; GET includes HEAD. Empty means all.
 	Methods []string
-	// Public admits anyone. Good credentials are still passed on.
+	// Public admits anyone. Valid credentials are still passed on.
 	Public bool
 	// Scopes admits only an identity that has one of them.
 	Scopes []string

@@ -15,7 +15,7 @@ import (
 )
 
 // requestedUpgrade returns the protocol that r may switch to, if any. Only
-// WebSocket may: over h2c and its like, a client could send the backend further
+// WebSocket may: over h2c and similar protocols, a client could send the backend further
 // requests that the gateway never sees.
 func requestedUpgrade(r *http.Request) string {
 	if r.Method == http.MethodGet && r.ContentLength == 0 && r.ProtoMajor == 1 &&
@@ -50,18 +50,19 @@ func (x *Exchange) tunnel(closing context.Context) error {
 		return err
 	}
 	x.result.Status = http.StatusSwitchingProtocols
-	hangUp := func() {
+	closeBoth := func() {
 		_ = conn.Close()
 		_ = backend.Close()
 	}
-	defer hangUp()
-	defer context.AfterFunc(closing, hangUp)()
+	defer closeBoth()
+	defer context.AfterFunc(closing, closeBoth)()
 
 	toClient := &timedWriter{conn: conn, download: timing.Transfer{Timeout: x.table.ClientTimeout}}
 	var head strings.Builder
 	head.WriteString("HTTP/1.1 101 Switching Protocols\r\n")
 	_ = h.Write(&head) // a Builder does not fail
-	if _, x.result.Err = io.WriteString(toClient, head.String()+"\r\n"); x.result.Err != nil {
+	_, x.result.Err = io.WriteString(toClient, head.String()+"\r\n")
+	if x.result.Err != nil {
 		return nil
 	}
 
@@ -69,11 +70,11 @@ func (x *Exchange) tunnel(closing context.Context) error {
 	// connection, so the end of either direction is the end of both.
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		defer hangUp()
+		defer closeBoth()
 		relay(backend, buffered.Reader)
 	})
 	x.result.Bytes = relay(toClient, backend)
-	hangUp()
+	closeBoth()
 	wg.Wait()
 	return nil
 }
@@ -86,7 +87,7 @@ func relay(dst io.Writer, src io.Reader) int64 {
 	return n
 }
 
-// A timedWriter gives up on a client that has stopped reading.
+// A timedWriter times out when a client has stopped reading.
 type timedWriter struct {
 	conn     net.Conn
 	download timing.Transfer

@@ -49,7 +49,7 @@ type Settings struct {
 	Peers []string
 }
 
-// Validate reports the first thing wrong with s. It reads no file.
+// Validate reports the first error in s. It reads no file.
 func (s Settings) Validate() error {
 	switch {
 	case s.Port < 0 || s.Port > 65535:
@@ -173,7 +173,7 @@ func (s Settings) natsOptions(files *tlsfiles.Files) *nats.Options {
 		Name: "virga", Host: o.Host, Port: s.ClusterPort,
 		Username: s.Username, Password: s.Password,
 	}
-	// Nodes are clients of each other, and must not be a way round VerifyClients.
+	// Nodes are clients of each other, and must not bypass VerifyClients.
 	if files != nil {
 		o.Cluster.TLSConfig = files.Current().Client(o.TLSConfig)
 	}
@@ -199,12 +199,12 @@ func (s *Server) ClusterAddr() string {
 	return ""
 }
 
-// Stats returns the server's state as it stands.
+// Stats returns the server's current state.
 func (s *Server) Stats() Stats {
 	return Stats{Clients: s.nats.NumClients(), Peers: s.nats.NumRemotes()}
 }
 
-// Close disconnects everybody and waits for the server to stop.
+// Close disconnects every client and waits for the server to stop.
 func (s *Server) Close() {
 	s.stop()
 	s.reloading.Wait()
