@@ -1,4 +1,4 @@
-package gateway
+package auth
 
 import (
 	"cmp"
@@ -14,16 +14,18 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/virga/virga/internal/transport/httpurl"
 )
 
 const (
 	// clockSkew is how far the issuer's clock may be from ours.
 	clockSkew     = 5 * time.Second
 	maxTokenBytes = 16 << 10
-	// Checking a signature costs more than forwarding a request, so the verdict
-	// on a good token is kept for a short while.
-	maxKnownTokens = 4096
-	verdictLife    = time.Minute
+	// Checking a signature costs more than forwarding a request, so a valid
+	// token is cached for a short time.
+	maxCachedTokens = 4096
+	tokenCacheTTL   = time.Minute
 )
 
 var (
@@ -38,10 +40,10 @@ type tokenVerifier struct {
 	key          any     // a fixed key, or
 	keys         *keySet // the issuer's
 	claimHeaders map[string]string
-	known        *lru.Cache[[sha256.Size]byte, verdict]
+	cache        *lru.Cache[[sha256.Size]byte, cachedToken]
 }
 
-type verdict struct {
+type cachedToken struct {
 	identity *Identity
 	until    time.Time
 }
@@ -50,7 +52,7 @@ type verdict struct {
 func newTokenVerifier(s JWT) (*tokenVerifier, error) {
 	if s.Secret+s.PublicKey+s.JWKSURL+s.Issuer == "" {
 		if len(s.Audiences)+len(s.Algorithms)+len(s.ClaimHeaders) > 0 {
-			return nil, settingError("Auth.JWT", errors.New("tokens are described, but there is no key or issuer to verify them by"))
+			return nil, settingError("JWT", errors.New("tokens are described, but there is no key or issuer to verify them by"))
 		}
 		return nil, nil
 	}
@@ -61,7 +63,7 @@ func newTokenVerifier(s JWT) (*tokenVerifier, error) {
 	}
 	for _, name := range s.Algorithms {
 		if !slices.Contains(algorithms, name) {
-			return nil, settingError("Auth.JWT.Algorithms", fmt.Errorf("%q does not fit the key, which takes %s", name, strings.Join(algorithms, ", ")))
+			return nil, settingError("JWT.Algorithms", fmt.Errorf("%q does not fit the key, which takes %s", name, strings.Join(algorithms, ", ")))
 		}
 	}
 	if len(s.Algorithms) > 0 {
@@ -75,7 +77,7 @@ func newTokenVerifier(s JWT) (*tokenVerifier, error) {
 		options = append(options, jwt.WithAudience(slices.Clone(s.Audiences)...))
 	}
 	v.parser = jwt.NewParser(options...)
-	v.known, err = lru.New[[sha256.Size]byte, verdict](maxKnownTokens)
+	v.cache, err = lru.New[[sha256.Size]byte, cachedToken](maxCachedTokens)
 	return v, err
 }
 
@@ -84,32 +86,35 @@ func newTokenVerifier(s JWT) (*tokenVerifier, error) {
 func (v *tokenVerifier) findKey(s JWT) (algorithms []string, err error) {
 	switch {
 	case s.Secret+s.PublicKey+s.JWKSURL != cmp.Or(s.Secret, s.PublicKey, s.JWKSURL):
-		return nil, settingError("Auth.JWT", errors.New("give only one of a secret, a public key and a key set's URL"))
+		return nil, settingError("JWT", errors.New("give only one of a secret, a public key and a key set's URL"))
 	case strings.Contains(s.Secret, "-----BEGIN"):
-		return nil, settingError("Auth.JWT.Secret", errors.New("this is a PEM key, not a secret"))
+		return nil, settingError("JWT.Secret", errors.New("this is a PEM key, not a secret"))
 	case s.Secret != "" && len(s.Secret) < sha256.Size:
-		return nil, settingError("Auth.JWT.Secret", errors.New("a secret of under 32 bytes can be guessed from any token"))
+		return nil, settingError("JWT.Secret", errors.New("a secret of under 32 bytes can be guessed from any token"))
 	case s.Secret != "":
 		v.key = []byte(s.Secret)
 		return hmacAlgorithms, nil
 	case s.PublicKey != "":
 		pem := []byte(s.PublicKey)
-		if v.key, err = jwt.ParseRSAPublicKeyFromPEM(pem); err == nil {
+		v.key, err = jwt.ParseRSAPublicKeyFromPEM(pem)
+		if err == nil {
 			return rsaAlgorithms, nil
 		}
-		if v.key, err = jwt.ParseECPublicKeyFromPEM(pem); err == nil {
+		v.key, err = jwt.ParseECPublicKeyFromPEM(pem)
+		if err == nil {
 			return ecdsaAlgorithms, nil
 		}
-		if v.key, err = jwt.ParseEdPublicKeyFromPEM(pem); err == nil {
+		v.key, err = jwt.ParseEdPublicKeyFromPEM(pem)
+		if err == nil {
 			return ed25519Algorithms, nil
 		}
-		return nil, settingError("Auth.JWT.PublicKey", errors.New("want an RSA, ECDSA or Ed25519 public key in PEM"))
+		return nil, settingError("JWT.PublicKey", errors.New("want an RSA, ECDSA or Ed25519 public key in PEM"))
 	}
-	if _, err := parseURL(cmp.Or(s.JWKSURL, s.Issuer)); err != nil {
+	if _, err := httpurl.Parse(cmp.Or(s.JWKSURL, s.Issuer)); err != nil {
 		if s.JWKSURL != "" {
-			return nil, settingError("Auth.JWT.JWKSURL", err)
+			return nil, settingError("JWT.JWKSURL", err)
 		}
-		return nil, settingError("Auth.JWT.Issuer", err)
+		return nil, settingError("JWT.Issuer", err)
 	}
 	v.keys = newKeySet(s.JWKSURL, s.Issuer)
 	return slices.Concat(rsaAlgorithms, ecdsaAlgorithms, ed25519Algorithms), nil
@@ -120,8 +125,8 @@ func (v *tokenVerifier) verify(ctx context.Context, text string) (*Identity, err
 		return nil, jwt.ErrTokenMalformed
 	}
 	digest, now := sha256.Sum256([]byte(text)), time.Now()
-	if known, ok := v.known.Get(digest); ok && now.Before(known.until) {
-		return known.identity, nil
+	if cached, ok := v.cache.Get(digest); ok && now.Before(cached.until) {
+		return cached.identity, nil
 	}
 	claims := jwt.MapClaims{}
 	var keyErr error
@@ -129,12 +134,13 @@ func (v *tokenVerifier) verify(ctx context.Context, text string) (*Identity, err
 		if _, ok := t.Header["crit"]; ok {
 			return nil, errors.ErrUnsupported
 		}
-		if key = v.key; v.keys != nil {
+		key = v.key
+		if v.keys != nil {
 			key, keyErr = v.keys.keyFor(ctx, t)
 		}
 		return key, keyErr
 	})
-	if errors.Is(keyErr, errNoKeys) {
+	if errors.Is(keyErr, ErrUnavailable) {
 		return nil, keyErr
 	}
 	if err != nil {
@@ -144,15 +150,15 @@ func (v *tokenVerifier) verify(ctx context.Context, text string) (*Identity, err
 	if err != nil {
 		return nil, err
 	}
-	until := now.Add(verdictLife)
+	until := now.Add(tokenCacheTTL)
 	if expiry, _ := claims.GetExpirationTime(); expiry.Before(until) {
 		until = expiry.Time
 	}
-	v.known.Add(digest, verdict{id, until})
+	v.cache.Add(digest, cachedToken{id, until})
 	return id, nil
 }
 
-// withoutToken reduces an error to its kind. Its text may quote the token.
+// withoutToken reduces an error to its kind, because its text may quote the token.
 func withoutToken(err error) error {
 	for _, kind := range []error{
 		jwt.ErrTokenExpired, jwt.ErrTokenNotValidYet, jwt.ErrTokenInvalidIssuer, jwt.ErrTokenInvalidAudience,
@@ -186,7 +192,7 @@ func (v *tokenVerifier) identityOf(claims jwt.MapClaims) (*Identity, error) {
 	}
 	id.Claims = claims
 	for name, header := range v.claimHeaders {
-		if text := claimText(claims[name]); text != "" && survivesAsHeader(text) {
+		if text := claimText(claims[name]); text != "" && isExactHeaderValue(text) {
 			id.header.Set(header, text)
 		}
 	}
