@@ -6,8 +6,6 @@ import (
 	"errors"
 	"net/http"
 	"strings"
-
-	"github.com/nats-io/nats.go"
 )
 
 // RefreshHandler serves Spring's busrefresh endpoint. It checks no
@@ -25,7 +23,7 @@ func (b *Bus) RefreshHandler() http.Handler {
 			http.Error(w, "a bus refresh needs POST", http.StatusMethodNotAllowed)
 			return
 		}
-		// A destination that cannot be read must not turn into "everybody".
+		// A destination that cannot be read must not be taken to mean every instance.
 		if err := r.ParseForm(); err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
@@ -46,13 +44,13 @@ func (b *Bus) RefreshHandler() http.Handler {
 		switch {
 		case errors.Is(err, ErrDestination):
 			http.Error(w, err.Error(), http.StatusBadRequest)
-		case hopeless(err) || errors.Is(err, nats.ErrMaxSubscriptionsExceeded):
+		case errors.Is(err, ErrRejected):
 			http.Error(w, err.Error(), http.StatusBadGateway)
 		case err != nil:
 			http.Error(w, err.Error()+"; the event is kept until the bus is back", http.StatusServiceUnavailable)
 		case wait:
 			w.Header().Set("Content-Type", "application/json")
-			_ = json.NewEncoder(w).Encode(report) // the caller has gone
+			_ = json.NewEncoder(w).Encode(report) // it fails only if the client has disconnected
 		default:
 			w.WriteHeader(http.StatusNoContent)
 		}

@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"net/netip"
 	"time"
+
+	"github.com/virga/virga/auth"
 )
 
 // The timeouts of a route with a URL, unless the Settings have others.
@@ -12,7 +14,7 @@ const (
 	DefaultReadTimeout    = 10 * time.Second
 )
 
-// What a zero setting stands for.
+// The defaults for settings that are zero.
 const (
 	defaultMaxBodyBytes  = 2 << 30
 	defaultClientTimeout = time.Minute
@@ -29,8 +31,8 @@ type Settings struct {
 	// KeepPrefix leaves Prefix in the path that backends get.
 	KeepPrefix bool
 	// Routes are tried in order, then the automatic routes, then the route
-	// whose path is "/**". Of two routes with one path, the later has the
-	// earlier's place.
+	// whose path is "/**". Of two routes with one path, the later replaces
+	// the earlier in that order.
 	Routes []Route
 	// IgnoredServices get no automatic route. A * matches any characters.
 	IgnoredServices []string
@@ -51,7 +53,7 @@ type Settings struct {
 	NoProxyHeaders bool
 	// PreserveHost sends the client's Host header to backends.
 	PreserveHost bool
-	// TrustedProxies are the peers whose forwarding headers are believed.
+	// TrustedProxies are the peers whose forwarding headers are accepted.
 	// Those of any other peer are dropped.
 	TrustedProxies []netip.Prefix
 	// RewriteLocations turns a backend's redirect to itself into one to the
@@ -107,7 +109,7 @@ func (s Settings) Table() ([]RouteInfo, error) {
 type Route struct {
 	// ID names the route in errors, logs and hooks. It is required and unique.
 	ID string
-	// Path is the pattern, less Settings.Prefix. Empty means /ID/**.
+	// Path is the pattern, without Settings.Prefix. Empty means /ID/**.
 	Path string
 	// Service is the service to call. Empty means ID.
 	Service string
@@ -162,54 +164,34 @@ type Reply struct {
 	Body   string
 }
 
-// Auth says who may pass. It is on once it has a way to verify anyone; every
+// Auth says who may send requests. It is on if it has a key, issuer or user; every
 // path then needs credentials unless a rule makes it public.
 type Auth struct {
 	JWT JWT
-	// Users may pass with basic authentication.
+	// Users may log in with basic authentication.
 	Users []User
 	// Rules are tried in order, and the first that matches decides.
 	Rules []Rule
 }
 
-// JWT says which bearer tokens are good. At most one of Secret, PublicKey and
-// JWKSURL may be set. With none, but an Issuer, the keys are found by OpenID
-// discovery. A token must have an expiry.
-type JWT struct {
-	// Secret is a key of at least 32 bytes for HMAC.
-	Secret string
-	// PublicKey is an RSA, ECDSA or Ed25519 key, or a certificate, in PEM.
-	PublicKey string
-	// JWKSURL is where the issuer publishes its keys.
-	JWKSURL string
-	// Issuer, if set, must equal the token's.
-	Issuer string
-	// Audiences, if set, must include one of the token's.
-	Audiences []string
-	// Algorithms narrows the algorithms accepted, which are otherwise all that
-	// fit the kind of key.
-	Algorithms []string
-	// ClaimHeaders maps a claim to the request header that takes it to
-	// backends. Clients cannot set these headers.
-	ClaimHeaders map[string]string
-}
-
-// A User is an account for basic authentication.
-type User struct {
-	Name string
-	// Password is plain text, or a hash written {bcrypt}$2a$...
-	Password string
-	Scopes   []string
-}
+// These are the types of package auth, which verifies the credentials.
+type (
+	// JWT says which bearer tokens are valid.
+	JWT = auth.JWT
+	// A User is an account for basic authentication.
+	User = auth.User
+	// An Identity describes a client whose credentials were verified.
+	Identity = auth.Identity
+)
 
 // A Rule says what a request needs. With neither Public nor Scopes, any
-// verified identity will do.
+// verified identity is accepted.
 type Rule struct {
 	// Path is a pattern, Settings.Prefix included.
 	Path string
 	// Methods limits the rule to these; GET includes HEAD. Empty means all.
 	Methods []string
-	// Public admits anyone. Good credentials are still passed on.
+	// Public admits anyone. Valid credentials are still passed on.
 	Public bool
 	// Scopes admits only an identity that has one of them.
 	Scopes []string
