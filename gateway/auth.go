@@ -135,7 +135,7 @@ func (g *Gateway) authenticate(x *Exchange, readings []string) error {
 	}
 	// Invalid credentials do not block a public path: they may be meant for the
 	// backend, as when it is the one that issues tokens.
-	if a.admits(x.Identity, r, readings) {
+	if a.admits(x.Identity, r, readings) && (a.admits(x.Identity, r, x.declaredPaths(readings)) || a.admits(nil, r, readings)) {
 		return nil
 	}
 	if x.Identity != nil {
@@ -147,4 +147,20 @@ func (g *Gateway) authenticate(x *Exchange, readings []string) error {
 		}
 	}
 	return refusal
+}
+
+// declaredPaths returns the paths by which declared routes reach the same place as
+// a request on an automatic route. Their rules apply to it too, or the automatic
+// route would be a way around them.
+func (x *Exchange) declaredPaths(readings []string) (paths []string) {
+	t := x.table
+	for _, i := range x.route.declared {
+		for _, reading := range readings {
+			_, rest := cutSegments(reading, t.prefixSegments+1)
+			if path := t.routes[i].Prefix + rest; t.index.first(path, 0) == i {
+				paths = append(paths, path)
+			}
+		}
+	}
+	return paths
 }

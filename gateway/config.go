@@ -156,6 +156,17 @@ func newTable(c *config, services []string) *table {
 		t.paths[rt.FullPath] = true
 		t.index.add(rt.pattern)
 	}
+	declared := map[string][]int{}
+	for i, rt := range t.routes {
+		if !rt.Automatic && rt.service != "" {
+			declared[rt.key] = append(declared[rt.key], i)
+		}
+	}
+	for _, rt := range t.routes {
+		if rt.Automatic {
+			rt.declared = declared[rt.key]
+		}
+	}
 	return t
 }
 

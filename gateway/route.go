@@ -48,6 +48,10 @@ type route struct {
 	base    string   // the URL's raw path, with no final slash
 	key     string   // in the settings that are keyed by service
 
+	// declared holds, for an automatic route, the table's indexes of the declared
+	// routes to the same service.
+	declared []int
+
 	// own counts the segments of the route's own prefix, stripped or not.
 	own int
 	// forwardedPrefix is Prefix, encoded, unless it varies with the request.
