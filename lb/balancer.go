@@ -1,7 +1,7 @@
 // Package lb chooses the instance of a service that gets a call.
 //
 // A [Balancer] is told which instances exist and how each call went. From that
-// it steers calls away from slow, busy and failing instances, and back once
+// it steers calls away from slow, overloaded and failing instances, and back once
 // they recover. It does no I/O and starts no goroutine, so it needs no closing
 // and fits any protocol.
 package lb
@@ -57,8 +57,8 @@ func (b *Balancer) Update(s Settings) error {
 
 // SetInstances replaces the set of instances. Only those that are Up are
 // picked. An instance is known by its address: it keeps its statistics for as
-// long as that is listed, and an address listed twice counts once. One that
-// comes back Up is no longer held to its earlier latency or failures.
+// long as that is listed, and an address listed twice counts once. When an
+// instance comes back Up, its earlier latency and failures are forgotten.
 func (b *Balancer) SetInstances(instances []registry.Instance) {
 	b.change(func(now time.Duration) {
 		wasUp := make(map[*node]bool, len(b.members))
@@ -104,12 +104,12 @@ type Request struct {
 	Key string
 	// Require limits the call to the instances with all of this metadata.
 	Require map[string]string
-	// Prefer does the same for as long as such an instance works. It outranks
-	// the Canary split, which outranks the Zone.
+	// Prefer is like Require, but applies only while such an instance works. It takes
+	// precedence over the Canary split, which takes precedence over the Zone.
 	Prefer map[string]string
 }
 
-// Pick chooses an instance and counts a call in progress on it, until the
+// Pick chooses an instance and counts a call in flight on it, until the
 // result is released. It does not wait.
 func (b *Balancer) Pick(r Request) (Pick, error) {
 	now := b.now()

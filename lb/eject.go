@@ -10,7 +10,7 @@ import (
 )
 
 // A node is tripped when it has failed often enough to be ejected. It is
-// ejected when, besides, the limit on ejections leaves room for it.
+// ejected when it is tripped and the limit on ejections allows it.
 
 // outlierOdds is how unlikely a run of server errors must be, at the other
 // instances' error rate, to be blamed on the instance. A run of five is enough if
@@ -18,9 +18,9 @@ import (
 // come in bursts, so a run longer than longestRun is no more unlikely.
 const outlierOdds, longestRun = 1e-8, 20
 
-// blame counts a Failure or a ServerError, and reports whether it is the
-// instance's own and not just that of a route. n.mu is held.
-func (n *node) blame(o Outcome, start, now time.Duration, v *view) bool {
+// countError counts a Failure or a ServerError. It reports whether the instance is
+// at fault, and not just one of its routes. n.mu is held.
+func (n *node) countError(o Outcome, start, now time.Duration, v *view) bool {
 	errors, threshold := n.errors.Add(1), int64(v.settings.Ejection.Failures)
 	if errors == 1 {
 		n.errorsFrom = start
@@ -71,17 +71,17 @@ func (n *node) trip(now time.Duration, e *Ejection) bool {
 	if e.Disabled || streak < e.Failures || n.tripped.get() > now {
 		return false
 	}
-	behaved := streak == e.Failures && now-n.trippedAt-n.sentence > e.MaxDuration
+	wasHealthy := streak == e.Failures && now-n.trippedAt-n.ejectedFor > e.MaxDuration
 	switch {
-	case n.sentence == 0 || behaved:
-		n.sentence = min(e.Duration, e.MaxDuration)
-	case n.sentence > e.MaxDuration/2:
-		n.sentence = e.MaxDuration
+	case n.ejectedFor == 0 || wasHealthy:
+		n.ejectedFor = min(e.Duration, e.MaxDuration)
+	case n.ejectedFor > e.MaxDuration/2:
+		n.ejectedFor = e.MaxDuration
 	default:
-		n.sentence *= 2
+		n.ejectedFor *= 2
 	}
 	n.trippedAt = now
-	n.tripped.set(now + min(n.sentence, math.MaxInt64-now))
+	n.tripped.set(now + min(n.ejectedFor, math.MaxInt64-now))
 	return true
 }
 
@@ -92,14 +92,14 @@ func (n *node) succeed(start time.Duration) bool {
 		return false
 	}
 	if start < n.trippedAt {
-		return false // a straggler says nothing of the instance as it is now
+		return false // a call that began before the trip does not show a recovery
 	}
 	n.streak.Store(0)
 	n.tripped.set(0)
 	return true
 }
 
-// An event is an ejection for some time, or with none a restoration.
+// An event is an ejection or, if its duration is zero, a restoration.
 type event struct {
 	instance registry.Instance
 	duration time.Duration

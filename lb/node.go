@@ -27,16 +27,16 @@ type node struct {
 	failRate atomic.Int32  // moving average, out of rateScale
 	streak   atomic.Int64  // failures in a row that are the instance's own
 	errors   atomic.Int64  // failures and server errors since the last success
-	probes   atomic.Int32  // picks made on trial since it was shunned
+	probes   atomic.Int32  // trial picks since it was marked as avoided
 	proven   atomic.Bool   // it has had a success, so its estimate is more than a lower bound
-	shunned  atomic.Bool   // PeakEWMA found it much worse than another
+	avoided  atomic.Bool   // PeakEWMA found it much worse than another
 	ejected  atomic.Bool   // left out of the current view
 	estimate atomicTime    // peak-weighted moving average of the latency
 	awaited  atomicTime    // when the first attempt in asked began
 	chosen   atomicTime    // the last pick for a first attempt
 	answered atomicTime    // the last answer
 	warming  atomicTime    // when slow start began
-	tripped  atomicTime    // the end of the ejection it has earned, or zero
+	tripped  atomicTime    // when its ejection is due to end, or zero
 	picks    atomic.Uint64 // total
 	failures atomic.Uint64 // total
 	probed   atomicTime    // the last pick made on trial
@@ -48,7 +48,7 @@ type node struct {
 	unanswered time.Duration // spent on calls canceled since the last success
 	errorsFrom time.Duration // the start of the first attempt counted in errors
 	trippedAt  time.Duration
-	sentence   time.Duration // the length of the last ejection
+	ejectedFor time.Duration // the length of the last ejection
 }
 
 type atomicTime struct{ atomic.Int64 }
@@ -60,15 +60,15 @@ const (
 	rateScale = 1 << 16
 	// An estimate is out of date after this many times its own length.
 	staleAfter = 4
-	// Silence that outlasts twice the estimate by this much is a stall.
+	// An instance has stalled if it is silent for twice the estimate plus this.
 	stallSlack = 100 * time.Millisecond
 )
 
-// join gives an instance that has just come up a clean record.
+// join resets the statistics of an instance that has just come up.
 func (n *node) join(now time.Duration) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.previous, n.unanswered, n.sentence = 0, 0, 0
+	n.previous, n.unanswered, n.ejectedFor = 0, 0, 0
 	n.streak.Store(0)
 	n.errors.Store(0)
 	n.estimate.set(0)
@@ -77,11 +77,11 @@ func (n *node) join(now time.Duration) {
 	n.ejected.Store(false)
 	n.proven.Store(false)
 	n.warming.set(now)
-	n.pardon()
+	n.clearAvoided()
 }
 
 // latency is the estimate, or how long the instance has kept silent if that is
-// longer. Silence gives away a stalled instance long before any call to it ends.
+// longer. Silence reveals a stalled instance long before any call to it ends.
 func (n *node) latency(now time.Duration) time.Duration { return max(n.estimate.get(), n.silence(now)) }
 
 // silence returns how long the instance has answered nothing although it was
@@ -111,13 +111,13 @@ func (n *node) await(now time.Duration) {
 	}
 }
 
-// hear notes an answer of any kind.
-func (n *node) hear(now time.Duration) {
+// markAnswered records an answer of any kind.
+func (n *node) markAnswered(now time.Duration) {
 	n.answered.set(now)
 	n.asked.Store(0)
 }
 
-// record takes in one outcome, and reports whether it calls for a new view.
+// record records one outcome, and reports whether a new view is needed.
 func (n *node) record(o Outcome, start, now time.Duration, v *view) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -134,7 +134,7 @@ func (n *node) record(o Outcome, start, now time.Duration, v *view) bool {
 	}
 	n.waiting.Add(-1)
 	if o != Failure && o != Canceled {
-		n.hear(now)
+		n.markAnswered(now)
 	}
 	rate := n.failRate.Load()
 	switch o {
@@ -144,8 +144,8 @@ func (n *node) record(o Outcome, start, now time.Duration, v *view) bool {
 			n.proven.Store(true)
 		}
 		if rate > 0 {
-			// A shunned instance gets few calls, so each has to count for more.
-			if n.shunned.Load() {
+			// An avoided instance gets few calls, so each has to count for more.
+			if n.avoided.Load() {
 				rate /= 2
 			}
 			n.failRate.Store(rate * 15 / 16)
@@ -156,7 +156,7 @@ func (n *node) record(o Outcome, start, now time.Duration, v *view) bool {
 		n.failures.Add(1)
 		n.failed.set(now)
 		n.failRate.Store(rate + (rateScale-rate)/16)
-		return n.blame(o, start, now, v) && n.trip(now, &v.settings.Ejection)
+		return n.countError(o, start, now, v) && n.trip(now, &v.settings.Ejection)
 	case Busy:
 		n.failRate.Store(rate + (rateScale-rate)/16)
 		return false
@@ -166,7 +166,7 @@ func (n *node) record(o Outcome, start, now time.Duration, v *view) bool {
 }
 
 // sample moves the estimate: up at once when two calls are slow, together or in
-// a row, and down by degrees. A lone slow call, such as the one that opens a
+// a row, and down gradually. A single slow call, such as the one that opens a
 // connection, would otherwise cost a healthy instance its traffic.
 func (n *node) sample(took, now time.Duration) {
 	estimate := n.estimate.get()

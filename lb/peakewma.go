@@ -6,20 +6,21 @@ import (
 )
 
 const (
-	// Latencies within twice each other, give or take this, count as equal.
-	// Chasing smaller differences starves healthy instances over noise.
+	// Two latencies count as equal if the larger is at most twice the smaller plus
+	// this. Reacting to smaller differences, which are noise, would take traffic away
+	// from healthy instances.
 	latencySlack = 3 * time.Millisecond
 	// Five failures in a row pass this rate, and so does a steady one in four.
 	failingRate = rateScale / 4
 
-	// A shunned instance is tried again after ten times its latency, so that
-	// trials take a small share of anyone's time. The pause doubles with each.
+	// An avoided instance is tried again after ten times its latency, so that
+	// trials take a small share of anyone's time. The pause doubles with each trial.
 	trialFactor   = 10
 	minTrialPause = 100 * time.Millisecond
 	maxTrialPause = 10 * time.Second
 )
 
-// choosePeakEWMA compares the instance whose turn it is with a random rival.
+// choosePeakEWMA compares the instance whose turn it is with a random other one.
 // Taking one of the two in rotation makes equals share calls exactly, where two
 // random draws would only do so on average.
 func choosePeakEWMA(p *pool, s *Settings, _ string, now time.Duration) *member {
@@ -29,12 +30,12 @@ func choosePeakEWMA(p *pool, s *Settings, _ string, now time.Duration) *member {
 	}
 	second := p.randomBut(first, first)
 	best := better(first, second, s.SlowStart, now)
-	if best.shunned.Load() && len(p.members) > 2 {
-		// Both may be bad, which with two sick of three is one draw in three.
+	if best.avoided.Load() && len(p.members) > 2 {
+		// Both may be bad. If two of three instances are, that is one draw in three.
 		best = better(best, p.randomBut(first, second), s.SlowStart, now)
 	}
-	if best.shunned.Load() {
-		best.pardon() // with none better, it is what the others are measured against
+	if best.avoided.Load() {
+		best.clearAvoided() // none is better, so it becomes the baseline for the others
 	}
 	return p.orEjected(best, now)
 }
@@ -42,16 +43,16 @@ func choosePeakEWMA(p *pool, s *Settings, _ string, now time.Duration) *member {
 // orEjected returns m, unless it has stalled and an ejected instance may be back.
 func (p *pool) orEjected(m *member, now time.Duration) *member {
 	if len(p.ejected) > 0 && m.stalled(now) {
-		if other := p.ejected[rand.IntN(len(p.ejected))]; other.relieves(m, now) {
+		if other := p.ejected[rand.IntN(len(p.ejected))]; other.canReplace(m, now) {
 			return other
 		}
 	}
 	return m
 }
 
-// relieves reports whether m is a better bet than o, which has stalled. That is
-// happening now, while m's failures or its slow start only tell of the past.
-func (m *member) relieves(o *member, now time.Duration) bool {
+// canReplace reports whether m is a better choice than o, which has stalled. The
+// stall is happening now, while m's failures and slow start describe the past.
+func (m *member) canReplace(o *member, now time.Duration) bool {
 	if m.stalled(now) {
 		return false
 	}
@@ -67,26 +68,26 @@ func better(a, b *member, slowStart, now time.Duration) *member {
 	latencyA, latencyB := a.latency(now), b.latency(now)
 	loadA, loadB := float64(a.active.Load()), float64(b.active.Load())
 	switch {
-	case a.stalled(now) && b.relieves(a, now):
-		a.shun()
+	case a.stalled(now) && b.canReplace(a, now):
+		a.markAvoided()
 		return b
-	case b.stalled(now) && a.relieves(b, now):
-		b.shun()
+	case b.stalled(now) && a.canReplace(b, now):
+		b.markAvoided()
 		return a
 	case a.failsMoreThan(b, now):
-		a.shun()
+		a.markAvoided()
 		return b
 	case b.failsMoreThan(a, now):
-		b.shun()
+		b.markAvoided()
 		return a
 	case muchSlower(latencyA, latencyB) && b.proven.Load():
-		a.shun()
+		a.markAvoided()
 	case muchSlower(latencyB, latencyA) && a.proven.Load():
-		b.shun()
+		b.markAvoided()
 	default:
-		if a.shunned.Load() != b.shunned.Load() {
-			a.pardon()
-			b.pardon()
+		if a.avoided.Load() != b.avoided.Load() {
+			a.clearAvoided()
+			b.clearAvoided()
 		}
 		// Load would favour a warming instance for being given less.
 		if rampA, rampB := a.ramp(slowStart, now), b.ramp(slowStart, now); rampA != rampB {
@@ -114,9 +115,10 @@ func muchSlower(a, b time.Duration) bool { return b > 0 && a > 2*b+latencySlack 
 
 func cost(latency time.Duration, load float64) float64 { return float64(latency) * (load + 1) }
 
-// failsMoreThan reports whether m's error rate is a reason to prefer o. Errors that
-// may be a route's are none if o is failing or much slower: an instance that gets
-// few calls, or answers none, has a low rate whatever its state.
+// failsMoreThan reports whether m's error rate is a reason to prefer o. Errors
+// that a route may have caused are not a reason if o is failing or much slower: an
+// instance that gets few calls, or answers none, has a low rate whatever its
+// state.
 func (m *member) failsMoreThan(o *member, now time.Duration) bool {
 	if rate := m.failRate.Load(); rate <= failingRate || rate <= 2*o.failRate.Load() {
 		return false
@@ -134,21 +136,21 @@ func (n *node) ramp(slowStart, now time.Duration) float64 {
 	return max(0.1, float64(age)/float64(slowStart))
 }
 
-func (n *node) shun() {
-	if !n.shunned.Load() {
-		n.shunned.Store(true)
+func (n *node) markAvoided() {
+	if !n.avoided.Load() {
+		n.avoided.Store(true)
 	}
 }
 
-func (n *node) pardon() {
-	n.shunned.Store(false)
+func (n *node) clearAvoided() {
+	n.avoided.Store(false)
 	n.probes.Store(0)
 }
 
-// dueForTrial reports, to one caller only, that a shunned instance should get a
+// dueForTrial reports, to one caller only, that an avoided instance should get a
 // call. Nothing else could show that it has recovered.
 func (n *node) dueForTrial(now time.Duration) bool {
-	if !n.shunned.Load() {
+	if !n.avoided.Load() {
 		return false
 	}
 	pause := max(trialFactor*min(n.latency(now), maxTrialPause), minTrialPause) << min(n.probes.Load(), 7)

@@ -19,8 +19,8 @@ const (
 	// Canceled means that the caller stopped waiting. That is no failure, but it
 	// does show the instance to be at least this slow.
 	Canceled
-	// Busy means that it turned the request away for lack of capacity. That makes
-	// others preferable, but never ejects it: they would get its load as well.
+	// Busy means that it is overloaded and refused the request. That makes other
+	// instances preferable, but never ejects it: they would get its load as well.
 	Busy
 	// ServerError means that it answered with an error of its own, such as an HTTP
 	// 500. The route may be at fault rather than the instance, so this ejects it
@@ -57,7 +57,7 @@ func (p Pick) Silence() time.Duration {
 }
 
 // Report records the outcome, with the time since the pick as its latency.
-// Call it when the answer begins, so that a long stream does not pass for a
+// Call it when the answer begins, so that a long stream is not mistaken for a
 // slow instance. Only the first report counts, and none after Release.
 func (p *Pick) Report(o Outcome) {
 	if p.member == nil || p.reported {
@@ -106,8 +106,8 @@ func (p *Pick) Done(o Outcome) {
 	p.Release()
 }
 
-// Again starts a further attempt on the same instance, whatever has become of
-// it since. The two picks are reported and released apart.
+// Again starts another attempt on the same instance, whatever its state is now.
+// The two picks are reported and released separately.
 func (p Pick) Again() Pick { return p.balancer.begin(p.member, p.balancer.now(), true) }
 
 func (b *Balancer) begin(m *member, now time.Duration, retry bool) Pick {

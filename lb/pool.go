@@ -17,8 +17,8 @@ type turns struct {
 	stable, canary, split atomic.Uint64
 	// offset keeps callers that start together from moving in step.
 	offset uint64
-	// Retries rotate apart: taking turns from first attempts would hand the
-	// instance that has just failed the next call too.
+	// Retries have their own rotation. If they took turns from first attempts, the
+	// instance that has just failed would get the next call too.
 	retry   atomic.Uint64
 	scratch sync.Pool
 }
@@ -40,7 +40,8 @@ type pool struct {
 	slots  []*member
 	turn   *atomic.Uint64
 	offset uint64
-	// ejected would be members but for their ejection. Only PeakEWMA has them.
+	// ejected holds the instances that would be members if they were not ejected. It
+	// is set only under PeakEWMA.
 	ejected []*member
 
 	zonesOnce sync.Once

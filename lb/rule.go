@@ -15,23 +15,23 @@ import (
 type Rule string
 
 const (
-	// PeakEWMA compares two instances by failures, latency and calls in
-	// progress. Instances that do equally well take turns by weight.
+	// PeakEWMA compares two instances by failures, latency and calls in flight.
+	// Instances that do equally well take turns by weight.
 	PeakEWMA Rule = "peak-ewma"
 	// RoundRobin takes turns by weight, starting with the first instance listed.
 	RoundRobin Rule = "round-robin"
 	// Random draws by weight.
 	Random Rule = "random"
-	// AvailabilityFiltering is RoundRobin that passes over instances that keep
+	// AvailabilityFiltering is RoundRobin that skips instances that keep
 	// failing or have reached ActiveLimit, unless all do.
 	AvailabilityFiltering Rule = "availability-filtering"
-	// BestAvailable takes the fewest calls in progress for the weight.
+	// BestAvailable takes the fewest calls in flight for the weight.
 	BestAvailable Rule = "best-available"
-	// WeightedResponseTime draws in proportion to the sum of all latencies less
+	// WeightedResponseTime draws in proportion to the sum of all latencies minus
 	// the instance's own.
 	WeightedResponseTime Rule = "weighted-response-time"
-	// ZoneAvoidance is AvailabilityFiltering that also passes over the busiest
-	// zone, once that has one call in progress for every five instances.
+	// ZoneAvoidance is AvailabilityFiltering that also skips the busiest
+	// zone, once that has one call in flight for every five instances.
 	ZoneAvoidance Rule = "zone-avoidance"
 	// ConsistentHash sends requests with the same Key to the same instance, from
 	// every caller. A change of instances moves only the keys it must. A request
@@ -126,8 +126,8 @@ func (m *member) available(s *Settings) bool {
 	return m.works() && (s.ActiveLimit == 0 || int(m.active.Load()) < s.ActiveLimit)
 }
 
-// nextWhere takes turns until one falls to a member that is ok. If none is, the
-// first turn stands.
+// nextWhere advances the rotation to a member that is ok. If none is, it returns
+// the member whose turn came first.
 func nextWhere(p *pool, ok func(*member) bool) *member {
 	first := p.next(0)
 	if ok(first) {

@@ -33,8 +33,8 @@ type Settings struct {
 	// instance from a tenth of its share to all of it. Zero means 10 s, and a
 	// negative value turns it off.
 	SlowStart time.Duration
-	// ActiveLimit is the number of calls in progress at which
-	// AvailabilityFiltering and ZoneAvoidance pass an instance over. Zero means
+	// ActiveLimit is the number of calls in flight at which
+	// AvailabilityFiltering and ZoneAvoidance skip an instance. Zero means
 	// no limit.
 	ActiveLimit int
 }
@@ -66,13 +66,13 @@ type Ejection struct {
 
 // Options are a Balancer's collaborators. All are optional.
 type Options struct {
-	// Logger hears of ejections. Nil is silent.
+	// Logger logs ejections. If it is nil, nothing is logged.
 	Logger *slog.Logger
 	Hooks  Hooks
 }
 
 // Hooks are called with no lock held, on the goroutine whose call to the
-// Balancer brought the change to light. They must not block.
+// Balancer detected the change. They must not block.
 type Hooks struct {
 	// Ejected reports that an instance is left out for up to d.
 	Ejected func(inst registry.Instance, d time.Duration)
