@@ -11,16 +11,16 @@ import (
 )
 
 const (
-	// trialLease is how long a trial keeps other calls from being one. A long
-	// call must not keep a dependency that has recovered refused.
+	// trialLease is how long a trial call blocks other trials. One long call must not
+	// keep the circuit open after the dependency has recovered.
 	trialLease = 5 * time.Second
-	// reportTries bounds the yields to a judge whose queue is full. If they
-	// do not help, a slow collector is the cause, and for reportPause no call
-	// waits for it.
+	// reportTries limits how often a call yields to a backend whose queue is full. If
+	// yielding does not help, a slow collector is the cause, and no call waits for it
+	// during reportPause.
 	reportTries = 100
 	reportPause = time.Second
-	// catchUp bounds the wait for a judge that counts in the background, and
-	// catchUpPause spaces such waits out when the judge keeps disagreeing.
+	// catchUp limits the wait for a backend that counts in the background.
+	// catchUpPause is the time between such waits if the backend keeps disagreeing.
 	catchUp      = 100 * time.Millisecond
 	catchUpPause = 5 * time.Second
 )
@@ -38,9 +38,9 @@ type Breaker struct {
 	mu       sync.Mutex
 	settings BreakerSettings
 	forced   bool // settings, not outcomes, decide what is admitted
-	judge    judge
-	shared   *hystrixJudge // kept once made, so that it can be closed with us
-	tally    tally
+	backend  backend
+	shared   *hystrixBackend // kept once made, so that it can be closed with us
+	counter  counter
 
 	state State
 	// generation changes with state, which makes a late outcome of a call
@@ -48,8 +48,8 @@ type Breaker struct {
 	generation  uint64
 	openedAt    instant
 	trialEnds   instant // while a trial is running
-	claimed     bool    // the judge has granted this half-open spell a trial
-	arrivals    int     // in this half-open spell
+	claimed     bool    // the backend has granted a trial in this half-open period
+	arrivals    int     // calls seen in this half-open period
 	nextCatchUp instant
 	nextRetry   instant
 
@@ -96,11 +96,11 @@ func (b *Breaker) configure(s Settings) {
 	defer b.mu.Unlock()
 	b.settings = s.Breaker
 	b.forced = !*s.Breaker.Enabled || *s.Breaker.ForceOpen || *s.Breaker.ForceClosed
-	b.tally.configure(s.Breaker)
-	b.judge = nativeJudge{}
+	b.counter.configure(s.Breaker)
+	b.backend = nativeBackend{}
 	if s.Breaker.Kind == Hystrix && *s.Breaker.Enabled {
 		b.shared = configureHystrix(b.shared, &b.mu, b.circuitName, s)
-		b.judge = b.shared
+		b.backend = b.shared
 	}
 	b.publish()
 }
@@ -120,7 +120,7 @@ func (b *Breaker) allow(now instant) (Ticket, bool) {
 	}
 	b.mu.Lock()
 	defer b.unlock()
-	b.review(now, false)
+	b.updateState(now, false)
 	switch {
 	case b.shown == Closed:
 		return Ticket{generation: b.generation}, true
@@ -138,7 +138,8 @@ func (b *Breaker) admitTrial(now instant) bool {
 	if now < b.trialEnds {
 		return false
 	}
-	if b.claimed = b.claimed || b.judge.claimTrial(); b.claimed {
+	b.claimed = b.claimed || b.backend.claimTrial()
+	if b.claimed {
 		b.trialEnds = now + trialLease
 	}
 	return b.claimed
@@ -167,12 +168,12 @@ func (b *Breaker) record(t Ticket, o Outcome, now instant, took time.Duration) {
 	b.mu.Lock()
 	for try := 1; ; try++ {
 		// Reporting a success would close a circuit that others have opened.
-		b.review(now, false)
+		b.updateState(now, false)
 		if t.generation != b.generation {
 			b.unlock()
 			return
 		}
-		if b.state != Closed || b.judge.report(o, now, took) || now < b.nextRetry {
+		if b.state != Closed || b.backend.report(o, now, took) || now < b.nextRetry {
 			break
 		}
 		if try == reportTries {
@@ -183,17 +184,17 @@ func (b *Breaker) record(t Ticket, o Outcome, now instant, took time.Duration) {
 		runtime.Gosched()
 		b.mu.Lock()
 	}
-	if b.tally.add(now, o.failed()) && !b.forced {
+	if b.counter.add(now, o.failed()) && !b.forced {
 		b.trip(now)
 	}
 	b.unlock()
 }
 
-// trip asks the judge to open a circuit whose own tally says it should. A
-// judge that counts in the background gets a moment to catch up, so that the
-// very next call is refused.
+// trip asks the backend to open the circuit, once the Breaker's own counts call
+// for it. It waits up to catchUp for a backend that counts in the background, so
+// that the very next call is refused.
 func (b *Breaker) trip(now instant) {
-	b.review(now, true)
+	b.updateState(now, true)
 	if b.state != Closed || now < b.nextCatchUp {
 		return
 	}
@@ -204,7 +205,7 @@ func (b *Breaker) trip(now instant) {
 		time.Sleep(pause)
 		now = clock()
 		b.mu.Lock()
-		b.review(now, b.generation == generation)
+		b.updateState(now, b.generation == generation)
 	}
 }
 
@@ -221,10 +222,10 @@ func (b *Breaker) recordTrial(t Ticket, o Outcome, now instant, took time.Durati
 			b.shared.close(now, took)
 		}
 		b.enter(Closed, now)
-		b.tally.add(now, false) // as hystrix-go does
+		b.counter.add(now, false) // as hystrix-go does
 	case o.failed():
-		b.tally.add(now, true)
-		b.judge.report(o, now, took)
+		b.counter.add(now, true)
+		b.backend.report(o, now, took)
 		if b.settings.HalfOpenOneIn == 0 {
 			b.enter(Open, now)
 		}
@@ -239,16 +240,16 @@ func (b *Breaker) State() State {
 	}
 	b.mu.Lock()
 	defer b.unlock()
-	b.review(clock(), false)
+	b.updateState(clock(), false)
 	return b.shown
 }
 
-// review makes the changes of state that the judge or the clock calls for.
-func (b *Breaker) review(now instant, due bool) {
+// updateState makes the state changes that the backend or the clock calls for.
+func (b *Breaker) updateState(now instant, due bool) {
 	if b.forced {
 		return
 	}
-	switch v := b.judge.verdict(now, due); {
+	switch v := b.backend.decide(now, due); {
 	case v == unhealthy && b.state == Closed:
 		b.enter(Open, clock())
 	case v == recovered && b.state != Closed:
@@ -266,7 +267,7 @@ func (b *Breaker) enter(s State, now instant) {
 	case Open:
 		b.openedAt = now
 	case Closed:
-		b.tally.reset()
+		b.counter.reset()
 	}
 	b.publish()
 }
@@ -311,11 +312,11 @@ func (b *Breaker) announce() {
 	for len(b.changes) > 0 {
 		change := b.changes[0]
 		b.changes = b.changes[1:]
-		b.tell(change[0], change[1])
+		b.notify(change[0], change[1])
 	}
 }
 
-func (b *Breaker) tell(from, to State) {
+func (b *Breaker) notify(from, to State) {
 	b.mu.Unlock()
 	defer b.mu.Lock()
 	level := slog.LevelInfo
@@ -331,5 +332,5 @@ func (b *Breaker) tell(from, to State) {
 func (b *Breaker) health(now instant) health {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.tally.total(now)
+	return b.counter.total(now)
 }

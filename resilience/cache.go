@@ -50,7 +50,7 @@ type cacheEntry[T any] struct {
 }
 
 // Cached is Do, but runs at most once per key within a request scope: later
-// and concurrent calls get the first one's result, be it a value, a fallback's
+// and concurrent calls get the first one's result, whether it is a value, a fallback's
 // value or an error. They share it, so treat it as read-only. The result of a
 // call whose own context ended is not kept. Outside a request scope, Cached is
 // Do.
@@ -103,7 +103,8 @@ func once[K comparable, T any](ctx context.Context, s *requestScope, key cacheKe
 func entryFor[K comparable, T any](s *requestScope, key cacheKey[K, T]) (entry *cacheEntry[T], found bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if entry, found = s.entries[key].(*cacheEntry[T]); !found {
+	entry, found = s.entries[key].(*cacheEntry[T])
+	if !found {
 		if s.entries == nil {
 			s.entries = map[any]any{}
 		}

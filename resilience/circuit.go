@@ -98,7 +98,7 @@ func (c *Circuit) finish(ctx context.Context, now instant, r *result) {
 
 // protect runs a user's function and stores its error, or a PanicError if it
 // panics or exits the goroutine. The panic is logged because a fallback, or a
-// caller who has left, would hide it.
+// caller that has stopped waiting, would hide it.
 func (c *Circuit) protect(err *error, f func() error) {
 	returned := false
 	defer func() {

@@ -21,11 +21,11 @@ type CollapserSpec[K comparable, V any] struct {
 	Settings CollapserSettings
 	// Global lets one batch serve several requests. Its context then carries
 	// no request's values, so that one user's credentials never fetch
-	// another's data. Calls outside any request scope are always batched so.
+	// another's data. Calls outside any request scope are always batched this way.
 	Global bool
 	// Batch fetches distinct keys, given in order of arrival.
 	Batch func(ctx context.Context, keys []K) (map[K]V, error)
-	// Fallback, if not nil, stands in for a batch that failed.
+	// Fallback, if not nil, supplies the results of a batch that failed.
 	Fallback func(ctx context.Context, keys []K, cause error) (map[K]V, error)
 }
 
@@ -152,7 +152,8 @@ func (c *Collapser[K, V]) seal(b *batch[K, V]) {
 func (c *Collapser[K, V]) leave(b *batch[K, V]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if b.waiters--; b.waiters == 0 {
+	b.waiters--
+	if b.waiters == 0 {
 		c.seal(b)
 		b.timer.Stop()
 		b.cancel()
@@ -177,7 +178,7 @@ func (c *Collapser[K, V]) run(b *batch[K, V]) {
 	}
 	circuit.protect(&b.err, func() (err error) {
 		b.values, err = c.command.Do(b.ctx, func(ctx context.Context) (map[K]V, error) {
-			// Batch may sort its keys, and still be running beside the fallback.
+			// Batch may sort its keys, and still be running while the fallback runs.
 			return c.spec.Batch(ctx, slices.Clone(b.keys))
 		}, fallback)
 		return err

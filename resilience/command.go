@@ -33,8 +33,9 @@ func New[T any](name string, settings Settings) (Command[T], error) {
 func For[T any](c *Circuit) Command[T] { return Command[T]{circuit: c} }
 
 // Prompt returns the command for work that is sure to return as soon as its
-// context ends. [Thread] isolation then needs no goroutine to keep the caller
-// from waiting, and runs the work on the caller's if the pool has a slot free.
+// context ends. [Thread] isolation then needs no extra goroutine to let the caller
+// return on time, and runs the work on the caller's goroutine if the pool has a
+// free slot.
 func (c Command[T]) Prompt() Command[T] {
 	c.prompt = true
 	return c
@@ -99,7 +100,8 @@ func (c *call[T]) do(ctx context.Context, command Command[T], fallback Fallback[
 	c.execute()
 
 	usable := c.returned && (c.outcome == Success || c.outcome == Invalid || isTolerated(c.err))
-	if c.held = usable && c.hold; c.held {
+	c.held = usable && c.hold
+	if c.held {
 		c.ctx.hold()
 	} else if c.returned {
 		c.ctx.release()

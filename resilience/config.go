@@ -14,7 +14,7 @@ import (
 // to everything.
 const Default = "default"
 
-// Config is the outside configuration of a [Set]. The zero Config is valid.
+// Config is the external configuration of a [Set]. The zero Config is valid.
 //
 // Names match ignoring case, '-', '_', '.' and '#', and a Java parameter list
 // is ignored, so "UserApi#get(String)" configures the command "UserApi#Get".
@@ -25,7 +25,7 @@ type Config struct {
 	Pools map[string]PoolSettings
 	// Collapsers is keyed by a collapser's name or [Default].
 	Collapsers map[string]CollapserSettings
-	// Stream shapes [Set.StreamHandler].
+	// Stream configures [Set.StreamHandler].
 	Stream StreamSettings
 }
 

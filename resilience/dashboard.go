@@ -9,10 +9,10 @@ import (
 	"time"
 )
 
-// stallLimit is how long a viewer may refuse data before it loses its place.
+// stallLimit is how long a viewer may refuse data before it is disconnected.
 const stallLimit = 10 * time.Second
 
-// StreamSettings shape [Set.StreamHandler].
+// StreamSettings configure [Set.StreamHandler].
 type StreamSettings struct {
 	// Interval is the time between snapshots. The default is 500 ms.
 	Interval time.Duration
@@ -54,7 +54,7 @@ func (s *Set) serveStream(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	defer context.AfterFunc(s.lifetime, cancel)()
 	control := http.NewResponseController(w)
-	// Not every writer has deadlines; one without them is served all the same.
+	// Not every writer has deadlines; one without them is served anyway.
 	defer func() { _ = control.SetWriteDeadline(time.Now().Add(stallLimit)) }()
 	var buf bytes.Buffer
 	for {

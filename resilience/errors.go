@@ -26,7 +26,7 @@ func (timeoutError) Error() string        { return "timed out" }
 func (timeoutError) Timeout() bool        { return true }
 func (timeoutError) Is(target error) bool { return target == context.DeadlineExceeded }
 
-// Error is the error of a call that failed and that no fallback rescued.
+// Error is the error of a call that failed and got no result from a fallback.
 // errors.Is and errors.As see both Cause and Fallback.
 type Error struct {
 	Command string
@@ -103,9 +103,9 @@ func isBadRequest(err error) bool {
 	return ok && marked.BadRequest()
 }
 
-// Busy marks an error as the refusal of a dependency that is well but has no
-// capacity to spare. When work returns it, the fallback runs, but the breaker
-// does not count the call. Busy(nil) is nil.
+// Busy marks an error as a refusal by a dependency that is healthy but overloaded.
+// When work returns it, the fallback runs, but the breaker does not count the
+// call. Busy(nil) is nil.
 func Busy(err error) error {
 	if err == nil {
 		return nil

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// wireSlack is how long before the caller's deadline an error is still put
-// down to that deadline: a server that was told of it, rounded down, gives up
+// wireSlack is how long before the caller's deadline an error is still attributed
+// to that deadline. A server that was sent the deadline, rounded down, gives up
 // slightly early.
 const wireSlack = 5 * time.Millisecond
 
@@ -31,7 +31,7 @@ type execution struct {
 
 	route        route
 	routeRunning *atomic.Int64 // set if the call counts in its route's entry
-	light        bool          // it may use a spare slot
+	mayUseSpare  bool          // it may use a spare slot
 
 	slot        atomic.Int32  // slotHeld, slotYielded or slotReturned
 	queued      *list.Element // guarded by the pool's lock
@@ -76,11 +76,12 @@ func (e *execution) execute() {
 	c, p := e.circuit, e.plan
 	e.end = e.start
 	if e.caller.Err() != nil {
-		e.blameCaller(nil)
+		e.endByCaller(nil)
 		return
 	}
 	var ok bool
-	if e.ticket, ok = c.breaker.allow(e.start); !ok && !e.exempt() {
+	e.ticket, ok = c.breaker.allow(e.start)
+	if !ok && !e.exempt() {
 		e.outcome, e.cause = ShortCircuited, ErrOpen
 		return
 	}
@@ -226,7 +227,7 @@ func (e *execution) reject(o Outcome) {
 func (e *execution) record() {
 	outcome := e.outcome
 	if outcome == Failure && isExcused(e.cause) {
-		outcome = Invalid // which only hands back a trial
+		outcome = Invalid // this only releases a trial, and is not counted
 	}
 	e.recordRoute(outcome)
 	e.circuit.breaker.record(e.ticket, outcome, e.end, e.end-e.start)
@@ -240,7 +241,7 @@ func (e *execution) abandon() {
 	}
 	err := e.caller.Err()
 	if err != nil {
-		e.blameCaller(nil)
+		e.endByCaller(nil)
 	} else {
 		e.outcome, e.cause, err = Timeout, ErrTimeout, context.DeadlineExceeded
 	}
@@ -261,7 +262,7 @@ func (e *execution) conclude() {
 	case isBusy(err):
 		e.outcome, e.cause = Refused, err
 	case e.caller.Err() != nil || e.callerDeadlineNear():
-		e.blameCaller(err)
+		e.endByCaller(err)
 	case e.plan.timeout > 0 && e.elapsed() >= e.plan.timeout:
 		// The work saw the deadline pass before the timer fired.
 		e.outcome, e.cause = Timeout, withDetail(ErrTimeout, err)
@@ -279,12 +280,12 @@ func (e *execution) callerDeadlineNear() bool {
 	return ok && time.Until(deadline) < wireSlack
 }
 
-// blameCaller sets the outcome of a call that the caller's context ended. A
-// deadline counts against the dependency only if it had nine tenths of the
-// command's timeout: otherwise one impatient caller could open the circuit for
-// all, and yet a hung dependency must open it when every caller's deadline is
-// a little shorter than ours.
-func (e *execution) blameCaller(workErr error) {
+// endByCaller sets the outcome of a call that the caller's context ended. A
+// deadline counts against the dependency only if the call had nine tenths of the
+// command's timeout. Otherwise one caller with a short deadline could open the
+// circuit for all. But a hung dependency must still open it when every caller's
+// deadline is a little shorter than the timeout.
+func (e *execution) endByCaller(workErr error) {
 	switch err := e.caller.Err(); {
 	case errors.Is(err, context.Canceled):
 		e.outcome, e.cause = Canceled, err

@@ -2,7 +2,7 @@ package resilience
 
 import "context"
 
-// Future is the result of a call that is under way.
+// Future is the result of a call that is in flight.
 type Future[T any] struct {
 	done  chan struct{}
 	value T

@@ -51,7 +51,8 @@ func (h *histogram) percentile(p float64) int64 {
 	}
 	if rank < h.count {
 		for i, n := range &h.bins {
-			if rank -= int64(n); rank <= 0 {
+			rank -= int64(n)
+			if rank <= 0 {
 				shift := max(i>>subBits-1, 0)
 				middle := int64(i-shift<<subBits)<<shift + int64(1)<<shift/2
 				return min(max(middle, h.least), h.most)

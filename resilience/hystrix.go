@@ -15,7 +15,7 @@ const (
 	// three maps under locks, to read counts that lag anyway.
 	hystrixPoll = 500 * time.Microsecond
 	// hystrixMaxTickets bounds the channel that hystrix-go fills for each
-	// circuit. Only plain hystrix.Do draws on it.
+	// circuit. Only plain hystrix.Do uses it.
 	hystrixMaxTickets = 10_000
 	// hystrix-go wakes one goroutine and starts another for each event, which
 	// costs far less when events come together. So successes that follow closely
@@ -24,16 +24,16 @@ const (
 	hystrixBatch = 256
 )
 
-// hystrixJudge lets hystrix-go's circuit decide. It reports only the outcomes
-// that count, because hystrix-go takes a short-circuit for an error and lets a
+// hystrixBackend lets hystrix-go's circuit decide. It reports only the outcomes
+// that count, because hystrix-go counts a short-circuit as an error and lets a
 // cancellation dilute the error rate.
-type hystrixJudge struct {
+type hystrixBackend struct {
 	circuit  *hystrix.CircuitBreaker
 	open     bool
 	nextPoll instant
 
 	lock     sync.Locker     // the Breaker's
-	waiting  []time.Duration // what each success took that is yet to be reported
+	waiting  []time.Duration // the durations of the successes not yet reported
 	last     instant         // of the latest success
 	reminder *time.Timer
 
@@ -41,7 +41,7 @@ type hystrixJudge struct {
 	events [SemaphoreRejected + 1][]string
 }
 
-func configureHystrix(j *hystrixJudge, lock sync.Locker, name string, s Settings) *hystrixJudge {
+func configureHystrix(h *hystrixBackend, lock sync.Locker, name string, s Settings) *hystrixBackend {
 	timeout := s.Timeout
 	if !*s.TimeoutEnabled {
 		timeout = MaxDuration
@@ -54,8 +54,8 @@ func configureHystrix(j *hystrixJudge, lock sync.Locker, name string, s Settings
 		SleepWindow:            int(min(max(s.Breaker.SleepWindow.Milliseconds(), 1), MaxCount)),
 		ErrorPercentThreshold:  s.Breaker.ErrorPercent,
 	})
-	if j == nil {
-		j = &hystrixJudge{lock: lock, events: [...][]string{
+	if h == nil {
+		h = &hystrixBackend{lock: lock, events: [...][]string{
 			Success:           {"success"},
 			Failure:           {"failure"},
 			Timeout:           {"timeout"},
@@ -63,70 +63,72 @@ func configureHystrix(j *hystrixJudge, lock sync.Locker, name string, s Settings
 			SemaphoreRejected: {"rejected"},
 		}}
 	}
-	j.circuit, _, _ = hystrix.GetCircuit(name) // its error is always nil
-	j.nextPoll = 0
-	return j
+	h.circuit, _, _ = hystrix.GetCircuit(name) // its error is always nil
+	h.nextPoll = 0
+	return h
 }
 
-func (j *hystrixJudge) report(o Outcome, now instant, took time.Duration) bool {
+func (h *hystrixBackend) report(o Outcome, now instant, took time.Duration) bool {
 	if o == Success {
-		busy := now-j.last < hystrixDelay
-		if j.last = now; busy && len(j.waiting) < hystrixBatch {
-			j.postpone(took)
+		busy := now-h.last < hystrixDelay
+		h.last = now
+		if busy && len(h.waiting) < hystrixBatch {
+			h.postpone(took)
 			return true
 		}
 	}
-	if !j.flush(now) {
+	if !h.flush(now) {
 		return false
 	}
-	return o == Success && j.open || j.send(o, now, took) // flush may have found it open
+	return o == Success && h.open || h.send(o, now, took) // flush may have found it open
 }
 
-func (j *hystrixJudge) send(o Outcome, now instant, took time.Duration) bool {
-	return j.circuit.ReportEvent(j.events[o], epoch.Add(now-took), took) == nil
+func (h *hystrixBackend) send(o Outcome, now instant, took time.Duration) bool {
+	return h.circuit.ReportEvent(h.events[o], epoch.Add(now-took), took) == nil
 }
 
-func (j *hystrixJudge) postpone(took time.Duration) {
-	switch j.waiting = append(j.waiting, took); {
-	case j.reminder == nil:
-		j.reminder = time.AfterFunc(hystrixDelay, j.remind)
-	case len(j.waiting) == 1:
-		j.reminder.Reset(hystrixDelay)
+func (h *hystrixBackend) postpone(took time.Duration) {
+	h.waiting = append(h.waiting, took)
+	switch {
+	case h.reminder == nil:
+		h.reminder = time.AfterFunc(hystrixDelay, h.remind)
+	case len(h.waiting) == 1:
+		h.reminder.Reset(hystrixDelay)
 	}
 }
 
-func (j *hystrixJudge) remind() {
-	j.lock.Lock()
-	defer j.lock.Unlock()
+func (h *hystrixBackend) remind() {
+	h.lock.Lock()
+	defer h.lock.Unlock()
 	// If the queue is full, the rest goes with the next event that cannot wait.
-	j.flush(clock())
+	h.flush(clock())
 }
 
 // flush reports the waiting successes, and whether there was room for all.
-func (j *hystrixJudge) flush(now instant) bool {
-	if len(j.waiting) == 0 {
+func (h *hystrixBackend) flush(now instant) bool {
+	if len(h.waiting) == 0 {
 		return true
 	}
-	sent := len(j.waiting)
-	// They are dropped if the circuit has opened since, for they would close it.
-	if j.circuit.IsOpen() {
-		j.open = true
+	sent := len(h.waiting)
+	// They are dropped if the circuit has opened since, because they would close it.
+	if h.circuit.IsOpen() {
+		h.open = true
 	} else {
-		for sent = 0; sent < len(j.waiting) && j.send(Success, now, j.waiting[sent]); {
+		for sent = 0; sent < len(h.waiting) && h.send(Success, now, h.waiting[sent]); {
 			sent++
 		}
 	}
-	j.waiting = slices.Delete(j.waiting, 0, sent)
-	return len(j.waiting) == 0
+	h.waiting = slices.Delete(h.waiting, 0, sent)
+	return len(h.waiting) == 0
 }
 
-func (j *hystrixJudge) verdict(now instant, due bool) verdict {
-	wasOpen := j.open
-	if due || now >= j.nextPoll {
-		j.open, j.nextPoll = j.circuit.IsOpen(), now+hystrixPoll
+func (h *hystrixBackend) decide(now instant, due bool) decision {
+	wasOpen := h.open
+	if due || now >= h.nextPoll {
+		h.open, h.nextPoll = h.circuit.IsOpen(), now+hystrixPoll
 	}
 	switch {
-	case j.open:
+	case h.open:
 		return unhealthy
 	case wasOpen:
 		return recovered
@@ -134,11 +136,11 @@ func (j *hystrixJudge) verdict(now instant, due bool) verdict {
 	return unchanged
 }
 
-func (j *hystrixJudge) claimTrial() bool { return j.circuit.AllowRequest() }
+func (h *hystrixBackend) claimTrial() bool { return h.circuit.AllowRequest() }
 
 // close reports a successful trial, which closes the circuit and clears its
 // counts even if the event itself finds the queue full.
-func (j *hystrixJudge) close(now instant, took time.Duration) {
-	j.send(Success, now, took)
-	j.open = false
+func (h *hystrixBackend) close(now instant, took time.Duration) {
+	h.send(Success, now, took)
+	h.open = false
 }

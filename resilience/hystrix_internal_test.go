@@ -18,7 +18,7 @@ func TestASuccessDoesNotCloseTheCircuitThatItsFlushOpened(t *testing.T) {
 	}
 	j.waiting, j.last = []time.Duration{0}, -time.Hour
 	j.report(Success, clock(), 0)
-	if v := j.verdict(clock(), true); v != unhealthy {
+	if v := j.decide(clock(), true); v != unhealthy {
 		t.Errorf("verdict %v, want the circuit open", v)
 	}
 }

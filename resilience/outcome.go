@@ -22,7 +22,7 @@ const (
 	Invalid                   // the work returned a [BadRequest]
 	Canceled                  // the caller cancelled
 	Expired                   // the caller's deadline left the work too little time
-	Refused                   // the work returned a [Busy]
+	Refused                   // the work returned a [Busy]: the dependency is overloaded
 	FromCache                 // the request cache answered
 	outcomes
 )

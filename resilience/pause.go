@@ -23,7 +23,7 @@ func Pause(ctx context.Context) (resume func()) {
 // stopwatch is a call's timeout. The workContext's lock guards it.
 type stopwatch struct {
 	timer    *time.Timer // nil if there is no timeout or the call has ended
-	due      instant     // were it never paused
+	due      instant     // when it would fire with no pauses
 	pauses   int
 	pausedAt instant
 	paused   time.Duration // in pauses that have ended
@@ -48,7 +48,8 @@ func (c *workContext) resume() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	t := &c.timeout
-	if t.pauses--; t.pauses > 0 {
+	t.pauses--
+	if t.pauses > 0 {
 		return
 	}
 	now := clock()

@@ -76,7 +76,7 @@ func (p *pool) submit(e *execution) bool {
 	case p.active < e.limit(p.limit):
 		w := p.take(e.start)
 		p.mu.Unlock()
-		p.hand(w, e)
+		p.dispatch(w, e)
 		return true
 	case p.queue.Len() < p.queueLimit:
 		if !e.settled.Load() {
@@ -123,8 +123,9 @@ func (p *pool) take(now instant) *worker {
 	return w
 }
 
-// hand never blocks: an idle worker's channel is empty.
-func (p *pool) hand(w *worker, e *execution) {
+// dispatch runs e on w, or on a new worker if w is nil. It never blocks, because
+// an idle worker's channel is empty.
+func (p *pool) dispatch(w *worker, e *execution) {
 	if w == nil {
 		go (&worker{pool: p}).run(e)
 	} else {
@@ -137,7 +138,7 @@ func (p *pool) drain() {
 	for p.queue.Len() > 0 && p.active < p.limit {
 		e := p.queue.Remove(p.queue.Front()).(*execution)
 		e.queued = nil
-		p.hand(p.take(clock()), e)
+		p.dispatch(p.take(clock()), e)
 	}
 }
 
@@ -176,7 +177,8 @@ func (p *pool) free(w *worker) (parked bool) {
 	defer p.mu.Unlock()
 	p.active--
 	p.completed++
-	if parked = p.reuse && w != nil; parked {
+	parked = p.reuse && w != nil
+	if parked {
 		if w.next == nil {
 			w.next, w.exited = make(chan *execution, 1), make(chan struct{})
 		}
@@ -189,7 +191,7 @@ func (p *pool) free(w *worker) (parked bool) {
 	return parked
 }
 
-// sweep dismisses the workers that have been idle since the last sweep.
+// sweep stops the workers that have been idle since the last sweep.
 func (p *pool) sweep() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -197,7 +199,8 @@ func (p *pool) sweep() {
 		w.next <- nil
 	}
 	p.idle = slices.Delete(p.idle, 0, p.unneeded)
-	if p.unneeded = len(p.idle); p.unneeded == 0 {
+	p.unneeded = len(p.idle)
+	if p.unneeded == 0 {
 		p.sweeper = nil
 		return
 	}

@@ -28,7 +28,7 @@ type route struct{ method, path string }
 
 // A routeTable holds what a circuit knows of its routes. Paths may come from
 // untrusted clients, so it has a fixed size and routes may share an entry. A
-// circuit gets one only when it is in trouble.
+// circuit gets one only once it is failing or half full.
 type routeTable struct {
 	seed    maphash.Seed
 	entries [512]routeEntry
@@ -83,12 +83,12 @@ func (e *execution) claimSpare() {
 		entry, _ := e.routeEntry()
 		e.routeRunning, held = &entry.running, entry.running.Load()
 	}
-	e.light = held < spareSlots
+	e.mayUseSpare = held < spareSlots
 }
 
-// limit returns the concurrency limit for this call, given that for all.
+// limit returns the concurrency limit for this call, given the general limit.
 func (e *execution) limit(all int) int {
-	if e.light && all == defaultLimit {
+	if e.mayUseSpare && all == defaultLimit {
 		return all + spareSlots
 	}
 	return all

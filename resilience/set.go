@@ -155,7 +155,7 @@ func (s *Set) configurePool(p *pool) {
 }
 
 // Update replaces the whole configuration, or changes nothing if it is not
-// valid. Breakers keep their state and counts, and calls under way finish
+// valid. Breakers keep their state and counts, and calls in flight finish
 // under the settings they began with.
 func (s *Set) Update(config Config) error {
 	if err := config.Validate(); err != nil {

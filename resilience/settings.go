@@ -125,7 +125,7 @@ type PoolSettings struct {
 	QueueRejectionThreshold int
 	// KeepAlive is how long an idle goroutine is kept (default one minute).
 	KeepAlive time.Duration
-	// Window and Buckets shape the pool's statistics (ten seconds, 10).
+	// Window and Buckets configure the pool's statistics (ten seconds, 10).
 	Window  time.Duration
 	Buckets int
 }
@@ -140,7 +140,7 @@ type CollapserSettings struct {
 	// CacheEnabled, true by default, remembers each key's value for the rest
 	// of the request.
 	CacheEnabled *bool
-	// Window and Buckets shape the collapser's statistics (ten seconds, 10).
+	// Window and Buckets configure the collapser's statistics (ten seconds, 10).
 	Window  time.Duration
 	Buckets int
 }

@@ -188,7 +188,8 @@ func (m *meter) configure(s Settings) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.counts.resize(now, s.Breaker.Window, s.Breaker.Buckets)
-	if m.timed = *s.LatencyEnabled; m.timed {
+	m.timed = *s.LatencyEnabled
+	if m.timed {
 		m.latencies.resize(now, s.LatencyWindow, s.LatencyBuckets)
 	}
 }

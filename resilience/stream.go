@@ -113,7 +113,7 @@ func (f *feed[T]) enter(p phase) {
 }
 
 func (f *feed[T]) emitter(ctx context.Context, p phase) func(T) error {
-	// A fallback may well run after the caller's deadline.
+	// A fallback may run after the caller's deadline.
 	refusal := func() error {
 		if err := ctx.Err(); err != nil && (p == working || errors.Is(err, context.Canceled)) {
 			return err
