@@ -14,7 +14,7 @@ import (
 )
 
 // BindBody reads the request's body into dst: a string or []byte as it is, and
-// any other type as JSON. A JSON body is required, and null will not do for a
+// any other type as JSON. A JSON body is required, and null is not accepted for a
 // struct or a pointer. Unknown fields are ignored.
 func BindBody[T any](dst *T, p *Params) {
 	buf := takeBuffer()
@@ -31,7 +31,7 @@ func BindBody[T any](dst *T, p *Params) {
 	}
 
 	// Browsers send forms, plain text and bodies of no type to other sites without
-	// asking, so taking those for JSON would invite request forgery.
+	// asking, so accepting those as JSON would allow request forgery.
 	if t := p.mediaType(); (t != "" || p.r.Header["Origin"] != nil) && t != "application/json" && !strings.HasSuffix(t, "+json") {
 		p.Fail(unsupported("Content-Type must be application/json"))
 	}
@@ -100,7 +100,7 @@ func (p *Params) readBody(buf *buffer) bool {
 	if body == nil {
 		return false
 	}
-	// The stated length is trusted only so far: it costs a caller nothing.
+	// Allocate only a limited size in advance: a caller can state any length.
 	buf.Grow(int(min(max(p.r.ContentLength, 0), maxPooledBuffer)) + bytes.MinRead)
 	if _, err := buf.ReadFrom(body); err != nil {
 		p.Fail(readError(err))

@@ -13,7 +13,7 @@ import (
 )
 
 // TimeoutHeader carries the milliseconds that an attempt has left. It is a
-// span rather than an instant, so that clocks need not agree.
+// duration rather than a point in time, so that clocks need not agree.
 const TimeoutHeader = "X-Request-Timeout-Ms"
 
 // FormatTimeout returns the value of [TimeoutHeader] for the time left.

@@ -90,7 +90,7 @@ const (
 // only Status, Header and Body.
 func ReadError(resp *http.Response) *Error {
 	e := &Error{Status: resp.StatusCode, Header: resp.Header, received: true}
-	// The status is worth having even if the body breaks off.
+	// The status is worth having even if the body is truncated.
 	e.Body, _ = io.ReadAll(io.LimitReader(resp.Body, maxErrorBody))
 
 	var body struct {

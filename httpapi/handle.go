@@ -106,7 +106,7 @@ func (h *handler) serve(ctx context.Context, p *Params) (err error) {
 	if p.err != nil {
 		return p.err
 	}
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) { // the body took all the time there was
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) { // reading the body used up the timeout
 		Refuse(p.w, Expired)
 		return nil
 	}
@@ -118,7 +118,7 @@ func (h *handler) serve(ctx context.Context, p *Params) (err error) {
 }
 
 // A format is how a result is sent. It follows from the declared type, not
-// from the value, because that is all a client has to go by.
+// from the value, because that is all a client knows.
 type format int
 
 const (

@@ -34,7 +34,8 @@ type form struct {
 	opened  []io.Closer
 }
 
-// A Param names one parameter of a request, to be read by [Bind] or its like.
+// A Param names one parameter of a request, to be read by [Bind] or a similar
+// function.
 type Param struct {
 	p     *Params
 	place place
@@ -127,7 +128,8 @@ func (v Param) values(yield func(string) bool) {
 func (v Param) scan(encoded string, yield func(string) bool) {
 	for pair := range strings.SplitSeq(encoded, "&") {
 		key, value, _ := strings.Cut(pair, "=")
-		if key, _ = url.QueryUnescape(key); key != v.name {
+		key, _ = url.QueryUnescape(key)
+		if key != v.name {
 			continue
 		}
 		text, err := url.QueryUnescape(value)

@@ -2,22 +2,22 @@ package httpapi
 
 import "net/http"
 
-// RefusedHeader is the response header by which a server says that it turned
-// a request away before doing any of its work, so that the request is safe to
-// send again whatever its method. Its value is a [Refusal].
+// RefusedHeader is the response header by which a server says that it refused a
+// request before doing any of its work, so that the request is safe to send again
+// whatever its method. Its value is a [Refusal].
 //
-// It speaks for one hop. A server that has itself done work must not copy it
+// It applies to one hop. A server that has itself done work must not copy it
 // from a response to one of its own calls.
 const RefusedHeader = "X-Request-Refused"
 
-// A Refusal is the reason why a server turned a request away.
+// A Refusal is the reason why a server refused a request.
 type Refusal string
 
 // The reasons for a refusal.
 const (
 	Expired    Refusal = "expired"    // the caller had no time left
 	Draining   Refusal = "draining"   // the server is stopping
-	Overloaded Refusal = "overloaded" // the server is shedding load
+	Overloaded Refusal = "overloaded" // the server is overloaded and is shedding load
 )
 
 // Refuse answers a request of which no work has been done: 504 for [Expired]

@@ -50,7 +50,7 @@ func publicError(ctx context.Context, err error) *Error {
 	// A wrapper that gives another status has overruled the Error inside it.
 	isPublic = isPublic && e.Status == status
 	switch {
-	case !isPublic && callerLeft(ctx, err): // and so cut short a call, which says 502
+	case !isPublic && callerLeft(ctx, err): // the caller left, and the canceled outgoing call reports 502
 		status = statusCallerLeft
 	case isPublic && e.received && status/100 != 4:
 		if status != http.StatusServiceUnavailable && status != http.StatusGatewayTimeout {
@@ -98,7 +98,7 @@ func WithErrorHook(ctx context.Context, hook ErrorHook) context.Context {
 }
 
 // LogErrors returns a hook that logs 5xx answers as errors, and the others,
-// which are the caller's doing, at debug level.
+// which the caller caused, at debug level.
 func LogErrors(logger *slog.Logger) ErrorHook {
 	return func(r *http.Request, status int, err error) {
 		level := slog.LevelDebug

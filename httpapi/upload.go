@@ -41,7 +41,7 @@ func (p *Params) StreamFile(name string) File {
 	for parts := p.openParts(); p.err == nil; {
 		part, err := parts.NextPart()
 		switch {
-		case err == io.EOF: // a wrapped EOF is a body that broke off
+		case err == io.EOF: // a wrapped EOF is a body that was truncated
 			Param{p, inFile, name}.missing()
 		case err != nil:
 			p.Fail(readError(err))
