@@ -1,7 +1,7 @@
 // Package access decides who may use a management endpoint or one of virga's
 // own servers.
 //
-// With credentials, a request must carry them. Without, it must come from this
+// If credentials are set, a request must carry them. Otherwise it must come from this
 // machine, and neither through a proxy nor from a web page of another site, so
 // that a fresh install is usable with curl and closed to everyone else.
 package access
@@ -115,7 +115,7 @@ func (p Policy) notLocal(r *http.Request) string {
 			return "this one came through a proxy"
 		}
 	}
-	// A foreign name for a loopback address is how DNS rebinding looks.
+	// In DNS rebinding, another site's name resolves to a loopback address.
 	host := hostOf(r.Host)
 	if !IsLoopback(host) && !slices.ContainsFunc(p.Hosts, func(h string) bool { return strings.EqualFold(h, host) }) {
 		return "this one was addressed to another host name"
