@@ -28,8 +28,8 @@ type CacheOptions struct {
 	// Grace bounds how long instances are remembered when a registry comes back
 	// from an outage without them. Zero means DefaultGrace.
 	Grace time.Duration
-	// Logger hears when the registry is lost and found, once however many
-	// services are followed. Nil is silent.
+	// Logger logs when the registry becomes unreachable and when it recovers, once for
+	// all services. If it is nil, nothing is logged.
 	Logger *slog.Logger
 	Hooks  CacheHooks
 }
@@ -109,7 +109,7 @@ func (c *Cache) SubscribeServices(update func([]string)) *Subscription {
 		fetch: lister.Services,
 		id:    func(name string) string { return name },
 		equal: func(a, b string) bool { return a == b },
-		// No other service can stand in for a missing one.
+		// No other service can replace a missing one.
 		trusted: func(int, int) bool { return false },
 	})
 }
@@ -163,7 +163,8 @@ func subscribe[T any](c *Cache, feeds map[string]*feed[T], key string, update fu
 		deliver(ctx, f, sub, update)
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if f.subscribers--; f.subscribers == 0 {
+		f.subscribers--
+		if f.subscribers == 0 {
 			f.stop()
 			delete(feeds, key)
 		}

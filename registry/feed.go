@@ -10,7 +10,7 @@ import (
 	"github.com/virga/virga/internal/timing"
 )
 
-// A registry that answers at once with no news, again and again, is asked only
+// A registry that answers at once with no change, again and again, is asked only
 // every idlePause once it has done so idleBurst times.
 const (
 	idleBurst = 5
@@ -22,8 +22,8 @@ type source[T any] struct {
 	fetch func(context.Context, Version) ([]T, Version, error)
 	id    func(T) string
 	equal func(a, b T) bool
-	// trusted says whether a list of now items, following an outage before
-	// which there were before, can be taken as complete.
+	// trusted reports whether a list that was fetched after an outage can be taken as
+	// complete. now and before are its lengths after and before the outage.
 	trusted func(now, before int) bool
 	changed func(key string, items []T) // may be nil
 }
@@ -53,7 +53,7 @@ type feed[T any] struct {
 	live      []T       // the registry's last answer
 	held      []T       // lost in an outage, and not seen since
 	before    int       // how many there were when the outage began
-	heldUntil time.Time // when the held ones are given up
+	heldUntil time.Time // when the held ones are dropped
 }
 
 func newFeed[T any](key string, src source[T], c *Cache, stop context.CancelFunc) *feed[T] {
@@ -89,7 +89,10 @@ func (f *feed[T]) follow(ctx context.Context) {
 		version, failures = next, 0
 		if f.accept(items) || time.Since(asked) >= idlePause {
 			idle = 0
-		} else if idle++; idle >= idleBurst {
+		} else {
+			idle++
+		}
+		if idle >= idleBurst {
 			timing.Sleep(ctx, idlePause)
 			idle = idleBurst - 1
 		}
@@ -139,7 +142,7 @@ func (f *feed[T]) recover() {
 	f.heldUntil = time.Now().Add(f.opts.Grace)
 }
 
-// accept publishes an answer, with whatever is still held, if that is news.
+// accept publishes an answer, with whatever is still held, if it has changed.
 func (f *feed[T]) accept(items []T) (news bool) {
 	f.live = items
 	if len(f.held) > 0 {
@@ -157,7 +160,7 @@ func (f *feed[T]) accept(items []T) (news bool) {
 }
 
 // release stops holding what has returned, or everything once the registry can
-// be believed again.
+// be trusted again.
 func (f *feed[T]) release() {
 	if f.trusted(len(f.live), f.before) || !time.Now().Before(f.heldUntil) {
 		f.held = nil

@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-// outages tells which failures and recoveries of a cache's feeds are news. The
-// feeds that fail with no answer in between share one outage. One that goes on
-// failing while others are answered, as when its service is forbidden, has an
-// outage of its own, and so hides no later one.
+// outages decides which failures and recoveries of a cache's feeds are logged.
+// Feeds that fail with no answer in between share one outage. A feed that keeps
+// failing while others are answered, for example because its service is forbidden,
+// has an outage of its own, so that it does not hide a later one.
 type outages struct {
 	mu     sync.Mutex
 	latest *outage

@@ -30,7 +30,7 @@ const (
 type RegistrationOptions struct {
 	// RenewInterval is the heartbeat period. Zero means DefaultRenewInterval.
 	RenewInterval time.Duration
-	// Logger hears of registrations and outages. Nil is silent.
+	// Logger logs registrations and outages. If it is nil, nothing is logged.
 	Logger *slog.Logger
 }
 
@@ -115,7 +115,7 @@ func (r *Registration) SetStatus(status Status) {
 	}
 }
 
-// RenewNow brings the next heartbeat forward, as when there is reason to think
+// RenewNow sends the next heartbeat early, for example when there is reason to think
 // that the registry has restarted. It does not block.
 func (r *Registration) RenewNow() { signal(r.wake) }
 
@@ -130,8 +130,8 @@ func signal(c chan<- struct{}) {
 // Close stops the heartbeats and removes the instance from the registry. It
 // gives up when ctx ends. Closing again does nothing.
 func (r *Registration) Close(ctx context.Context) error {
-	// A registration in flight gets to finish: abandoned, it could reach the
-	// registry after the removal and bring the instance back.
+	// A registration in flight is allowed to finish. If it were abandoned, it could
+	// reach the registry after the removal and bring the instance back.
 	r.stop()
 	defer r.abort()
 	defer context.AfterFunc(ctx, r.abort)()
@@ -163,7 +163,8 @@ func (r *Registration) Abandon() {
 	<-r.stopped
 }
 
-// keep runs until loop ends, making its calls under calls.
+// keep keeps the instance registered until loop ends. Its calls use the context
+// calls.
 func (r *Registration) keep(loop, calls context.Context) {
 	defer close(r.stopped)
 	markTried := sync.OnceFunc(func() { close(r.tried) })
@@ -177,7 +178,7 @@ func (r *Registration) keep(loop, calls context.Context) {
 	var held *Instance // what the registry is known to hold
 	for failures := 0; loop.Err() == nil; {
 		inst := r.Instance()
-		err := r.tell(calls, inst, held)
+		err := r.renewOrRegister(calls, inst, held)
 		r.mu.Lock()
 		r.err = err
 		r.mu.Unlock()
@@ -202,7 +203,7 @@ func (r *Registration) keep(loop, calls context.Context) {
 	}
 }
 
-// renewOnRestart brings the heartbeat forward whenever the registry may have
+// renewOnRestart sends an early heartbeat whenever the registry may have
 // restarted, until ctx ends.
 func (r *Registration) renewOnRestart(ctx context.Context, w RestartWatcher) {
 	var due time.Time // when the early heartbeats so far would have been sent, one in each period
@@ -226,9 +227,9 @@ func (r *Registration) renewOnRestart(ctx context.Context, w RestartWatcher) {
 	}
 }
 
-// tell renews the lease if the registry holds inst as it is, and otherwise
+// renewOrRegister renews the lease if the registry holds inst as it is, and otherwise
 // registers it.
-func (r *Registration) tell(ctx context.Context, inst Instance, held *Instance) error {
+func (r *Registration) renewOrRegister(ctx context.Context, inst Instance, held *Instance) error {
 	if held != nil && held.Status == inst.Status {
 		if err := call(ctx, r.registrar.Renew, inst); !errors.Is(err, ErrNotRegistered) {
 			return err

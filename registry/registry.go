@@ -40,7 +40,7 @@ type Watcher interface {
 	//
 	// With a zero Version it answers as soon as it knows. Otherwise it blocks
 	// until the instances may have changed since that Version, and may return
-	// the same ones again. It returns an error whenever it loses touch with the
+	// the same ones again. It returns an error whenever it loses contact with the
 	// registry or sees that the registry was reset, even if it has since
 	// recovered; the caller then starts again from zero.
 	//

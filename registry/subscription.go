@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 )
 
-// A Subscription is one listener's hold on a [Cache].
+// A Subscription is one listener's subscription to a [Cache].
 type Subscription struct {
 	cancel   context.CancelFunc
 	answered chan struct{} // closed after the first update or failure

@@ -11,13 +11,13 @@ import (
 )
 
 // dropped reports whether the catalog has lost a healthy instance that the agent
-// still holds. That happens when Consul takes a stalled agent for dead and
+// still holds. That happens when Consul decides that a stalled agent is dead and
 // removes its node. The agent returns believing that the catalog has its
 // services, and finds out only at its next full sync, a minute or two later.
 //
 // Only an instance that was seen there counts as lost, because a token that may
-// not read nodes sees none. A catalog that does not answer is no news, and must
-// not hold up a heartbeat.
+// not read nodes sees none. A catalog that does not answer proves nothing, and must
+// not delay a heartbeat.
 func (c *Client) dropped(ctx context.Context, inst registry.Instance) bool {
 	ctx, cancel := context.WithTimeout(ctx, min(time.Second, c.settings.RenewInterval()/2))
 	defer cancel()

@@ -123,7 +123,7 @@ func (s Settings) RenewInterval() time.Duration {
 
 func (c Check) interval() time.Duration { return cmp.Or(c.Interval, 10*time.Second) }
 
-// readers bounds the look-ups in progress that do not block. Consul allows one
+// readers bounds the look-ups in flight that do not block. Consul allows one
 // address 200 connections, and all processes on a host share them.
 const readers = 4
 
@@ -133,7 +133,7 @@ type Client struct {
 	settings Settings
 	queries  map[string]Query // by folded name
 	consul   *consulapi.Client
-	watches  chan struct{} // one place for each blocking query of a single service
+	watches  chan struct{} // one slot for each blocking query of a single service
 	reads    chan struct{}
 	shared   *sharedWatch
 	lastUp   lastUp

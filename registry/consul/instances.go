@@ -37,8 +37,8 @@ func instances(entries []*api.ServiceEntry, zoneKey string) []registry.Instance 
 			anyUp = true
 		}
 	}
-	// An instance whose agent has died may well be alive. Others are a better
-	// bet, but it is a better one than failing every call.
+	// An instance whose agent has died may still be alive. Other instances are
+	// preferred, but using it is better than failing every call.
 	if anyUp {
 		for _, i := range orphans {
 			list[i].Status = registry.Unknown

@@ -39,14 +39,14 @@ func (c *Client) Register(ctx context.Context, inst registry.Instance) error {
 	return c.consul.Do(ctx, "register "+id, func(q *api.QueryOptions) error {
 		_, held, err := agent.AgentHealthServiceByIDOpts(id, q)
 		if err != nil {
-			// That call takes the text of a refusal for malformed JSON, and drops its status.
+			// That call treats the text of a refusal as malformed JSON, and drops its status.
 			if refusal := c.held(id, q); consulapi.Status(refusal) != 0 {
 				return refusal
 			}
 			return err
 		}
 		// A check keeps its state through a registration, so one that failed while
-		// the instance was down, or in its previous life, has to be made anew.
+		// the instance was down, or in its previous run, has to be created again.
 		lift := inst.Status == registry.Up && failing(held, statusCheck(id))
 		if inst.Status == registry.Up && failing(held, lifeCheck(id)) {
 			if err := agent.CheckDeregisterOpts(lifeCheck(id), q); err != nil {

@@ -14,13 +14,13 @@ import (
 )
 
 const (
-	// After a change that names no service, the waiters look again at this pace.
+	// After a change that names no service, the waiters query again, this far apart.
 	sweepPace = 20 * time.Millisecond
 	// An answer about a whole datacenter is followed by a pause that grows with
-	// its size, so that a large, restless cluster is not downloaded flat out.
+	// its size, so that a large, often changing cluster is not downloaded continuously.
 	minPause     = 10 * time.Millisecond
 	pausePerItem = 100 * time.Microsecond
-	// idlePause follows an answer that came with no news.
+	// idlePause follows an answer that came with no change.
 	idlePause = 250 * time.Millisecond
 )
 
@@ -74,7 +74,7 @@ func (w *sharedWatch) close() {
 
 func serviceKey(service string) string { return strings.ToLower(Name(service)) }
 
-// join returns a waiter that will hear of every change from now on.
+// join returns a waiter that is notified of every change from now on.
 func (w *sharedWatch) join(ctx context.Context, datacenter, service string) (*waiter, error) {
 	w.mu.Lock()
 	if w.ctx.Err() != nil {
@@ -112,14 +112,15 @@ func (me *waiter) leave() {
 	me.session.lastLeft = time.Now()
 }
 
-// patience is how long a waiter goes without news before it looks anyway, in
-// case a stale server hid a change. Each adds up to as much again at random.
-func (w *sharedWatch) patience() time.Duration { return 4 * w.client.consul.WaitTime }
+// recheckInterval is how long a waiter goes without a notification before it
+// queries anyway, in case a stale server hid a change. Each waiter adds a random
+// delay of up to the same length.
+func (w *sharedWatch) recheckInterval() time.Duration { return 4 * w.client.consul.WaitTime }
 
 // wait blocks until the service may have changed.
 func (me *waiter) wait(ctx context.Context) error {
-	patience := me.watch.patience()
-	timer := time.NewTimer(patience + rand.N(patience))
+	interval := me.watch.recheckInterval()
+	timer := time.NewTimer(interval + rand.N(interval))
 	defer timer.Stop()
 	for sweep := me.sweep; ; {
 		select {

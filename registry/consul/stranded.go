@@ -13,11 +13,13 @@ import (
 	"github.com/virga/virga/registry"
 )
 
-// strandedFor is time for someone to restart a dead agent.
+// strandedFor is how long stranded instances are kept. It leaves time for someone
+// to restart a dead agent.
 const strandedFor = 15 * time.Minute
 
-// Seconds after a server dies, Consul removes its node and every instance that
-// was registered there. Those processes run on, with no agent to register with.
+// lastUp remembers the instances of each service that were last seen up. Seconds
+// after a server dies, Consul removes its node and every instance that was
+// registered there. Those processes keep running, with no agent to register with.
 // So when a service loses its last instances together with their nodes, rather
 // than by their own deregistration, they are stranded and still reported.
 type lastUp struct {
@@ -47,9 +49,9 @@ func (c *Client) withStranded(ctx context.Context, service string, entries []*ap
 		}
 	}
 	if anyUp {
-		// A watch sees them again within twice its patience. Without one, they may
-		// have left in good order long before their nodes did.
-		c.lastUp.set(service, survivors{entries: up, until: time.Now().Add(strandedFor + 2*c.shared.patience())})
+		// A watch sees them again within twice recheckInterval. Without a watch, they may
+		// have deregistered normally long before their nodes were removed.
+		c.lastUp.set(service, survivors{entries: up, until: time.Now().Add(strandedFor + 2*c.shared.recheckInterval())})
 		return instances(entries, c.settings.ZoneKey), nil
 	}
 	stranded, err := c.stranded(ctx, service)

@@ -58,7 +58,7 @@ func (c *Client) watch(ctx context.Context, service string, since uint64) ([]*ap
 		}
 	}
 
-	// Joining before the first look leaves no gap for a change to fall in.
+	// Join before the first read, so that no change is missed in between.
 	waiter, err := c.shared.join(ctx, query.Datacenter, service)
 	if err != nil {
 		return nil, 0, err
@@ -66,7 +66,8 @@ func (c *Client) watch(ctx context.Context, service string, since uint64) ([]*ap
 	defer waiter.leave()
 	entries, index, err := c.read(ctx, spellings, query)
 	if err == nil && index == since {
-		if err = waiter.wait(ctx); err == nil {
+		err = waiter.wait(ctx)
+		if err == nil {
 			entries, index, err = c.read(ctx, spellings, query)
 		}
 	}
@@ -95,7 +96,7 @@ func (c *Client) read(ctx context.Context, spellings []string, query Query) (all
 	return all, latest, nil
 }
 
-// startRead waits for a place among the look-ups that do not block.
+// startRead waits for a slot among the look-ups that do not block.
 func (c *Client) startRead(ctx context.Context) error {
 	select {
 	case c.reads <- struct{}{}:

@@ -2,8 +2,8 @@
 // Cloud's or Netflix's.
 //
 // A [Client] follows all watched services with one loop. From virga's server it
-// fetches only those services, and hears of each change at once; a stock Eureka
-// it polls for deltas, as a Java client does.
+// fetches only those services, and learns of each change at once; it polls a stock
+// Eureka for deltas, as a Java client does.
 package eureka
 
 import (
@@ -58,10 +58,10 @@ func (s Settings) Validate() error {
 
 // Options are a Client's optional collaborators. The zero value works.
 type Options struct {
-	// Transport carries the calls, as for a private CA or a client certificate.
+	// Transport carries the calls, for example with a private CA or a client certificate.
 	// Nil means one of the client's own. ConnectTimeout applies only to that.
 	Transport http.RoundTripper
-	// Logger hears of moves from one server to another. Nil is silent.
+	// Logger logs each failover to another server. If it is nil, nothing is logged.
 	Logger *slog.Logger
 }
 
@@ -75,7 +75,7 @@ type Client struct {
 
 	current atomic.Int64           // the endpoint that answered last
 	callers atomic.Pointer[string] // its wire.CallersHeader
-	board   *board
+	hub     *hub
 
 	written   atomic.Pointer[serverRun] // that took the last write
 	refillEnd atomic.Pointer[time.Time] // until when the fetched list is incomplete
@@ -108,8 +108,8 @@ func New(settings Settings, opts Options) (*Client, error) {
 	settings.ReadTimeout = cmp.Or(settings.ReadTimeout, 8*time.Second)
 	c := &Client{
 		settings: settings, transport: opts.Transport,
-		log:   cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
-		board: newBoard(), dirty: map[wire.Key]wire.Stamp{}, closeIdle: func() {},
+		log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		hub: newHub(), dirty: map[wire.Key]wire.Stamp{}, closeIdle: func() {},
 	}
 	c.written.Store(&serverRun{superseded: make(chan struct{})})
 	c.endpoints, _ = wire.ParseEndpoints(settings.URLs)
@@ -128,28 +128,28 @@ func New(settings Settings, opts Options) (*Client, error) {
 func (c *Client) Close() {
 	c.stop()
 	c.running.Wait()
-	c.board.close()
+	c.hub.close()
 	c.closeIdle()
 }
 
 // Watch implements [registry.Watcher].
 //
 // As in Spring, a service is a virtual address (vipAddress). Instances without
-// one go by their application's name, and so do all of an application's if no
-// instance has that name as its virtual address.
+// one are found by their application's name. So are all instances of an
+// application if no instance has that name as its virtual address.
 func (c *Client) Watch(ctx context.Context, service string, since registry.Version) ([]registry.Instance, registry.Version, error) {
-	p, err := c.board.await(ctx, serviceSubject(service), since)
+	p, err := c.hub.await(ctx, serviceSubject(service), since)
 	return p.instances, p.version, err
 }
 
 // Services implements [registry.Lister], with the names of the applications.
 func (c *Client) Services(ctx context.Context, since registry.Version) ([]string, registry.Version, error) {
-	p, err := c.board.await(ctx, subject{names: true}, since)
+	p, err := c.hub.await(ctx, subject{names: true}, since)
 	return p.names, p.version, err
 }
 
 // Propagation estimates how long callers take to notice a change, such as the
-// Deregister that has just returned, going by the server that answered last.
+// Deregister that has just returned, based on the server that answered last.
 //
 // With virga's server that is half a second, or two fetch intervals (the fetch
 // and a balancer's cache) while clients that poll are using it. A stock
@@ -167,17 +167,17 @@ func (c *Client) Propagation() time.Duration {
 }
 
 // failover calls try for each server in turn, from the one that answered last,
-// until it succeeds. patience is how long that server may be silent.
-func (c *Client) failover(ctx context.Context, try func(server int, patience time.Duration) error) error {
+// until it succeeds. timeout is how long that server may be silent.
+func (c *Client) failover(ctx context.Context, try func(server int, timeout time.Duration) error) error {
 	var failures error
 	first, count := int(c.current.Load()), len(c.endpoints)
 	for n := range count {
-		server, patience := (first+n)%count, c.settings.ReadTimeout
+		server, timeout := (first+n)%count, c.settings.ReadTimeout
 		// A frozen server must leave time for the others.
 		if deadline, ok := ctx.Deadline(); ok && n < count-1 {
-			patience = min(patience, time.Until(deadline)/time.Duration(count-n))
+			timeout = min(timeout, time.Until(deadline)/time.Duration(count-n))
 		}
-		err := try(server, patience)
+		err := try(server, timeout)
 		if err == nil {
 			if n > 0 && c.current.CompareAndSwap(int64(first), int64(server)) {
 				c.log.Warn("moved to another registry server", "server", c.endpoints[server].String(), "error", failures)
@@ -187,7 +187,8 @@ func (c *Client) failover(ctx context.Context, try func(server int, patience tim
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if err = fmt.Errorf("%s: %w", c.endpoints[server], err); failures != nil {
+		err = fmt.Errorf("%s: %w", c.endpoints[server], err)
+		if failures != nil {
 			err = fmt.Errorf("%w; %w", failures, err)
 		}
 		failures = err

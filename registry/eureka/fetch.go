@@ -19,19 +19,19 @@ const (
 	// maxWatchHeader fits the header limits of Tomcat and nginx. A client with
 	// more services than that follows them all.
 	maxWatchHeader = 6 << 10
-	// An answer with no news is not followed by a request any sooner than this.
+	// An answer with no changes is not followed by a request any sooner than this.
 	idlePause = 200 * time.Millisecond
-	// After news, the next long poll waits this long. A burst of changes then
+	// After a change, the next long poll waits this long. A burst of changes then
 	// costs few requests, and the server tells every watcher before any is back.
 	burstPause = 25 * time.Millisecond
 	// Behind a balancer that sends each request to another peer, no long poll
-	// can follow on from the last, and the client polls at this interval.
+	// can continue from the last, and the client polls at this interval.
 	balancedPause = time.Second
 )
 
 var errReset = errors.New("eureka: the registry has restarted or lost its data")
 
-// A fetcher is the loop that keeps the board current.
+// A fetcher is the loop that keeps the hub current.
 type fetcher struct {
 	*Client
 	id     string
@@ -43,9 +43,9 @@ type fetcher struct {
 	cursor   wire.Cursor // otherwise, how far the mirror has followed it
 	followed map[subject]bool
 	all      bool // every service is followed
-	restarts int  // answers in a row that did not follow on
+	restarts int  // answers in a row that did not continue from the cursor
 
-	posted map[subject]bool // what the board has from the mirror
+	published map[subject]bool // what the hub has from the mirror
 }
 
 func newFetcher(c *Client) *fetcher {
@@ -58,18 +58,18 @@ func (f *fetcher) run(ctx context.Context) {
 		due      time.Time // when a stock Eureka is next polled
 	)
 	for ctx.Err() == nil {
-		wanted := f.board.subjects()
-		maps.DeleteFunc(f.posted, func(s subject, _ bool) bool { return !wanted[s] })
+		wanted := f.hub.subjects()
+		maps.DeleteFunc(f.published, func(s subject, _ bool) bool { return !wanted[s] })
 		if len(wanted) == 0 {
 			f, due = newFetcher(f.Client), time.Time{}
 			select {
-			case <-f.board.wanted:
+			case <-f.hub.wanted:
 			case <-ctx.Done():
 			}
 			continue
 		}
 		if !time.Now().Before(due) {
-			err := f.failover(ctx, func(server int, patience time.Duration) error { return f.fetch(ctx, server, patience, wanted) })
+			err := f.failover(ctx, func(server int, timeout time.Duration) error { return f.fetch(ctx, server, timeout, wanted) })
 			if err != nil {
 				failures++
 				if ctx.Err() == nil {
@@ -79,20 +79,21 @@ func (f *fetcher) run(ctx context.Context) {
 				pause(ctx, limit-mathrand.N(limit/2), nil)
 				continue
 			}
-			if failures = 0; f.stock {
+			failures = 0
+			if f.stock {
 				due = time.Now().Add(f.settings.FetchInterval)
 			}
 		}
 		next := f.mirror.expire()
 		changed := len(f.mirror.touched) > 0
-		f.post(wanted)
+		f.publish(wanted)
 		switch {
 		case f.stock:
-			pause(ctx, min(next, time.Until(due)), f.board.wanted)
+			pause(ctx, min(next, time.Until(due)), f.hub.wanted)
 		case f.restarts > 2:
-			pause(ctx, balancedPause, f.board.wanted)
+			pause(ctx, balancedPause, f.hub.wanted)
 		case changed:
-			pause(ctx, burstPause, f.board.wanted)
+			pause(ctx, burstPause, f.hub.wanted)
 		}
 	}
 }
@@ -107,45 +108,45 @@ func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) {
 }
 
 func (f *fetcher) fail(err error, subjects map[subject]bool) {
-	f.board.fail(err, subjects)
+	f.hub.fail(err, subjects)
 	for s := range subjects {
-		delete(f.posted, s)
+		delete(f.published, s)
 	}
 }
 
-// post puts on the board whatever is new or may have changed.
-func (f *fetcher) post(wanted map[subject]bool) {
-	posted := make(map[subject]bool, len(wanted))
+// publish passes to the hub whatever is new or may have changed.
+func (f *fetcher) publish(wanted map[subject]bool) {
+	published := make(map[subject]bool, len(wanted))
 	for s := range wanted {
 		switch {
 		case !f.stock && !f.followed[s]:
 			continue
 		case s.names:
-			f.board.post(s, posting{names: f.names})
-		case !f.posted[s] || f.mirror.touched[s.service]:
-			f.board.post(s, posting{instances: f.mirror.instances(s.service)})
+			f.hub.publish(s, snapshot{names: f.names})
+		case !f.published[s] || f.mirror.touched[s.service]:
+			f.hub.publish(s, snapshot{instances: f.mirror.instances(s.service)})
 		}
-		posted[s] = true
+		published[s] = true
 	}
-	f.posted = posted
+	f.published = published
 	clear(f.mirror.touched)
 }
 
 // fetch brings the mirror up to date with one server, of either kind.
-func (f *fetcher) fetch(ctx context.Context, server int, patience time.Duration, wanted map[subject]bool) error {
+func (f *fetcher) fetch(ctx context.Context, server int, timeout time.Duration, wanted map[subject]bool) error {
 	if server == f.server && f.stock && !f.settings.DisableDelta {
-		if done, err := f.fetchDelta(ctx, patience); done || err != nil {
+		if done, err := f.fetchDelta(ctx, timeout); done || err != nil {
 			return err
 		}
 	}
-	watch := f.watch(server, patience, wanted)
+	watch := f.watch(server, timeout, wanted)
 	// A stock Eureka ignores the header, and answers with its whole registry.
-	req := wire.Request{Method: http.MethodGet, Path: "apps/", Patience: patience, Header: http.Header{wire.WatchHeader: {watch.Encode()}}}
+	req := wire.Request{Method: http.MethodGet, Path: "apps/", ReadTimeout: timeout, Header: http.Header{wire.WatchHeader: {watch.Encode()}}}
 	asked := time.Now()
 	answer, released, err := f.poll(ctx, server, req, watch.Wait > 0)
 	if err != nil {
 		if released && ctx.Err() == nil {
-			return nil // given up for a new subject, with nothing learnt
+			return nil // abandoned for a new subject, before any answer
 		}
 		return err
 	}
@@ -176,8 +177,9 @@ func decode(answer wire.Answer) (*wire.Applications, error) {
 	return wire.DecodeApplications(answer.Body)
 }
 
-// setNames tells those who follow the names when another server lacks some, so
-// that they do not believe it at once.
+// setNames stores the service names. If they come from another server that lacks
+// some, it fails the watchers of the names, so that they do not trust the new list
+// at once.
 func (f *fetcher) setNames(names []string, moved bool, wanted map[subject]bool) {
 	lost := func(name string) bool {
 		_, found := slices.BinarySearch(names, name)

@@ -111,7 +111,7 @@ type entry struct {
 	lease       wire.Lease
 }
 
-// newEntry takes over in's metadata.
+// newEntry takes ownership of in's metadata.
 func newEntry(in *wire.Instance) *entry {
 	inst := registry.Instance{ID: in.ID, Zone: in.Zone(), Status: registry.Unknown}
 	inst.Host, inst.Port, inst.Secure = in.Address()

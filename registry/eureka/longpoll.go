@@ -9,7 +9,7 @@ import (
 )
 
 // watch returns what to ask of a server.
-func (f *fetcher) watch(server int, patience time.Duration, wanted map[subject]bool) wire.Watch {
+func (f *fetcher) watch(server int, timeout time.Duration, wanted map[subject]bool) wire.Watch {
 	w := wire.Watch{ID: f.id}
 	if server == f.server {
 		w.Since = f.cursor
@@ -25,14 +25,14 @@ func (f *fetcher) watch(server int, patience time.Duration, wanted map[subject]b
 		} else {
 			scope.Services = append(scope.Services, s.service)
 		}
-		fresh = fresh || !f.posted[s]
+		fresh = fresh || !f.published[s]
 	}
 	if len(w.Encode()) > maxWatchHeader {
 		w.Follow.Services, w.Load.Services = nil, nil
 		w.Follow.All, w.Load.All = true, !f.all
 	}
 	if !fresh && w.Since.Epoch != "" {
-		w.Wait = min(patience/2, f.mirror.expire())
+		w.Wait = min(timeout/2, f.mirror.expire())
 		if len(f.mirror.touched) > 0 {
 			w.Wait = 0
 		}
@@ -58,11 +58,11 @@ func (f *fetcher) poll(ctx context.Context, server int, req wire.Request, long b
 	select {
 	case <-answered:
 		return answer, false, err
-	case <-f.board.wanted:
+	case <-f.hub.wanted:
 	}
-	// Asking the server to answer keeps the connection, which hanging up would
-	// not. The request can overtake the poll, so it is repeated.
-	release := wire.Request{Method: http.MethodGet, Path: "apps/delta", Patience: time.Second, Header: http.Header{wire.ReleaseHeader: {f.id}}}
+	// Asking the server to answer keeps the connection open, while canceling the poll
+	// would close it. The request can arrive before the poll, so it is repeated.
+	release := wire.Request{Method: http.MethodGet, Path: "apps/delta", ReadTimeout: time.Second, Header: http.Header{wire.ReleaseHeader: {f.id}}}
 	for wait := time.Millisecond; wait < idlePause; wait *= 4 {
 		if _, err := endpoint.Call(ctx, f.transport, release); err != nil {
 			break
@@ -79,7 +79,7 @@ func (f *fetcher) poll(ctx context.Context, server int, req wire.Request, long b
 	return answer, true, err
 }
 
-// acceptNews takes in an answer of virga's server.
+// acceptNews applies an answer from virga's server.
 func (f *fetcher) acceptNews(server int, watch wire.Watch, news wire.News, apps *wire.Applications, wanted map[subject]bool) {
 	moved := f.server >= 0 && server != f.server
 	restarted := server == f.server && news.Cursor.Epoch != f.cursor.Epoch

@@ -10,8 +10,8 @@ import (
 	"github.com/virga/virga/registry/eureka/internal/wire"
 )
 
-// removalMemory is how long a removal is remembered, against a peer that has
-// yet to hear of it. By then the lease has run out there too.
+// removalMemory is how long a removal is remembered, in case a peer has not
+// received it yet. By then the lease has expired there too.
 const removalMemory = 3 * time.Minute
 
 // A mirror is the client's copy of one server's registry, or of a part of it.
@@ -21,25 +21,27 @@ type mirror struct {
 	byName  map[string]map[wire.Key]*entry
 	tally   wire.Tally
 
-	// ahead is what an earlier server had told and this one has yet to hear.
-	// Callers see it in place of entries.
-	ahead   map[wire.Key]memory
-	removed map[wire.Key]memory
+	// ahead holds the changes that an earlier server reported and this one has not
+	// received yet. Callers see them in place of entries.
+	ahead   map[wire.Key]remembered
+	removed map[wire.Key]remembered
 
 	touched map[string]bool // names whose instances may have changed
 }
 
-// A memory is an instance's state, or with gone its removal, kept for a while.
-type memory struct {
+// A remembered is an instance's state, or its removal if gone is set, that is kept
+// for a limited time.
+type remembered struct {
 	*entry
 	gone  bool
 	until time.Time
 }
 
-// precedes reports whether a server that has e has not heard what m remembers.
-func (e *entry) precedes(m memory) bool {
+// precedes reports whether a server that has e has not yet received the change in m.
+func (e *entry) precedes(m remembered) bool {
 	if m.gone {
-		// Renewed since, it was evicted by a server that had lost touch with it.
+		// If it has renewed since, it was evicted by a server that had lost contact with
+		// it.
 		return e.dirty <= m.dirty && e.lease.Renewed <= m.lease.Evicted
 	}
 	return e.dirty < m.dirty
@@ -48,7 +50,7 @@ func (e *entry) precedes(m memory) bool {
 func newMirror() *mirror {
 	return &mirror{
 		entries: map[wire.Key]*entry{}, byName: map[string]map[wire.Key]*entry{}, tally: wire.Tally{},
-		ahead: map[wire.Key]memory{}, removed: map[wire.Key]memory{}, touched: map[string]bool{},
+		ahead: map[wire.Key]remembered{}, removed: map[wire.Key]remembered{}, touched: map[string]bool{},
 	}
 }
 
@@ -66,7 +68,8 @@ func (m *mirror) drop(key wire.Key) {
 	delete(m.entries, key)
 	m.tally[e.status]--
 	for _, name := range e.names {
-		if delete(m.byName[name], key); len(m.byName[name]) == 0 {
+		delete(m.byName[name], key)
+		if len(m.byName[name]) == 0 {
 			delete(m.byName, name)
 		}
 	}
@@ -85,14 +88,14 @@ func (m *mirror) add(e *entry) {
 	m.touch(e)
 }
 
-// apply takes in a delta.
+// apply updates the mirror from a delta.
 func (m *mirror) apply(delta *wire.Applications) {
 	for _, app := range delta.Apps {
 		for i := range app.Instances {
 			e, gone := newEntry(&app.Instances[i]), app.Instances[i].Action == wire.Deleted
 			m.drop(e.key)
 			if gone {
-				m.removed[e.key] = memory{e, true, time.Now().Add(removalMemory)}
+				m.removed[e.key] = remembered{e, true, time.Now().Add(removalMemory)}
 			} else {
 				delete(m.removed, e.key)
 				m.add(e)
@@ -106,14 +109,14 @@ func (m *mirror) apply(delta *wire.Applications) {
 	}
 }
 
-// replace takes in a full answer. If that comes from another server, whatever
-// it is behind on is kept until heartbeats have had time to set it right. lost
-// counts the instances that are missing with no word of their removal.
+// replace applies a full answer. If that comes from another server, the changes
+// that it lacks are kept until heartbeats have had time to update it. lost counts
+// the instances that are missing with no record of their removal.
 func (m *mirror) replace(full *wire.Applications, moved bool) (lost int) {
 	if moved {
 		remember := func(e *entry, gone bool) {
 			if _, ok := m.ahead[e.key]; !ok {
-				m.ahead[e.key] = memory{e, gone, time.Now().Add(min(e.lease.Interval()*3/2, removalMemory))}
+				m.ahead[e.key] = remembered{e, gone, time.Now().Add(min(e.lease.Interval()*3/2, removalMemory))}
 			}
 		}
 		for _, e := range m.entries {
@@ -136,8 +139,8 @@ func (m *mirror) replace(full *wire.Applications, moved bool) (lost int) {
 	return lost
 }
 
-// keepOnly drops the instances that go by none of the followed names, since no
-// more is heard of them.
+// keepOnly drops the instances that have none of the followed names, since no more
+// updates arrive for them.
 func (m *mirror) keepOnly(followed func(name string) bool) {
 	for name := range m.byName {
 		if followed(name) {
@@ -154,7 +157,7 @@ func (m *mirror) keepOnly(followed func(name string) bool) {
 // expire forgets what is too old, and returns how long until it has more to do.
 func (m *mirror) expire() time.Duration {
 	now, next := time.Now(), removalMemory
-	maps.DeleteFunc(m.removed, func(_ wire.Key, r memory) bool { return !now.Before(r.until) })
+	maps.DeleteFunc(m.removed, func(_ wire.Key, r remembered) bool { return !now.Before(r.until) })
 	for key, known := range m.ahead {
 		if left := known.until.Sub(now); left > 0 {
 			next = min(next, left)

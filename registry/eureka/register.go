@@ -79,8 +79,8 @@ func (c *Client) write(ctx context.Context, req wire.Request, expected ...int) (
 	if epoch := c.written.Load().epoch; epoch != "" {
 		req.Header = http.Header{restart.EpochHeader: {epoch}}
 	}
-	err = c.failover(ctx, func(server int, patience time.Duration) error {
-		req.Patience = patience
+	err = c.failover(ctx, func(server int, timeout time.Duration) error {
+		req.ReadTimeout = timeout
 		answer, err := c.endpoints[server].Call(ctx, c.transport, req)
 		if err != nil {
 			return err

@@ -48,7 +48,7 @@ func (c *Client) AwaitRestart(ctx context.Context) error {
 		watch := wire.Watch{Since: cursor, Wait: restartWait}
 		asked := time.Now()
 		answer, err := c.endpoints[run.server].Call(ctx, c.transport, wire.Request{
-			Method: http.MethodGet, Path: "apps/", Patience: restartWait + c.settings.ReadTimeout,
+			Method: http.MethodGet, Path: "apps/", ReadTimeout: restartWait + c.settings.ReadTimeout,
 			Header: http.Header{wire.WatchHeader: {watch.Encode()}},
 		})
 		news, _ := wire.ParseNews(answer.Header)
@@ -61,7 +61,7 @@ func (c *Client) AwaitRestart(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// Refilling implements [registry.Refiller], going by the last fetch. A stock
+// Refilling implements [registry.Refiller], based on the last fetch. A stock
 // Eureka never reports it.
 func (c *Client) Refilling() bool {
 	end := c.refillEnd.Load()

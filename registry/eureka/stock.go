@@ -9,11 +9,11 @@ import (
 )
 
 // fetchDelta polls a stock Eureka. done is false if a full fetch must follow.
-func (f *fetcher) fetchDelta(ctx context.Context, patience time.Duration) (done bool, err error) {
+func (f *fetcher) fetchDelta(ctx context.Context, timeout time.Duration) (done bool, err error) {
 	if len(f.mirror.entries) == 0 {
 		return false, nil
 	}
-	answer, err := f.endpoints[f.server].Call(ctx, f.transport, wire.Request{Method: http.MethodGet, Path: "apps/delta", Patience: patience})
+	answer, err := f.endpoints[f.server].Call(ctx, f.transport, wire.Request{Method: http.MethodGet, Path: "apps/delta", ReadTimeout: timeout})
 	if err != nil {
 		return false, err
 	}
@@ -30,7 +30,7 @@ func (f *fetcher) fetchDelta(ctx context.Context, patience time.Duration) (done 
 	return f.mirror.tally.Hash() == delta.Hash, nil
 }
 
-// acceptWhole takes in a stock Eureka's registry.
+// acceptWhole applies a stock Eureka's registry.
 func (f *fetcher) acceptWhole(server int, apps *wire.Applications, wanted map[subject]bool) {
 	before, moved := len(f.mirror.entries), f.server >= 0 && server != f.server
 	// It gives no other sign of a restart between two polls.

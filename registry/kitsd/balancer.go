@@ -96,7 +96,7 @@ func (b *Balancer) call(ctx context.Context, request any) (any, error) {
 		if t := (*b.targets.Load())[pick.Addr()]; t != nil && t.acquire() {
 			return t.serve(ctx, request, &pick)
 		}
-		pick.Release() // the set is changing this very moment
+		pick.Release() // the set is changing right now
 		runtime.Gosched()
 	}
 	return nil, ctx.Err()

@@ -20,7 +20,7 @@ import (
 )
 
 // An Instancer is an [sd.Instancer] that gives the host:port of each instance
-// that is up. It reports an error only until it has first heard from the
+// that is up. It reports an error only until its first answer from the
 // registry; through a later outage it keeps the last good set.
 type Instancer struct {
 	subscription *registry.Subscription

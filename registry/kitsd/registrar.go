@@ -12,8 +12,8 @@ import (
 	"github.com/virga/virga/registry"
 )
 
-// patience bounds the calls of an sd.Registrar, which take no context.
-const patience = 10 * time.Second
+// callTimeout bounds the calls of an sd.Registrar, which take no context.
+const callTimeout = 10 * time.Second
 
 // NewRegistrar returns an sd.Registrar for one instance. Unlike go-kit's own, it
 // keeps the instance registered from Register until Deregister, through outages
@@ -39,7 +39,7 @@ func (a *announcer) Register() {
 	if a.registration == nil {
 		a.registration = registry.Announce(a.registrar, a.instance, a.options)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	_ = a.registration.Wait(ctx) // it logs a failure and keeps trying
 }
@@ -50,7 +50,7 @@ func (a *announcer) Deregister() {
 	if a.registration == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	if err := a.registration.Close(ctx); err != nil && a.options.Logger != nil {
 		a.options.Logger.Warn("cannot deregister", "instance", a.instance.ID, "error", err)
@@ -58,7 +58,7 @@ func (a *announcer) Deregister() {
 	a.registration = nil
 }
 
-// FromRegistrar returns a registry.Registrar that has open make a go-kit
+// FromRegistrar returns a registry.Registrar that calls open to make a go-kit
 // registrar for each instance. go-kit knows no statuses, so an instance is
 // registered only while it is up.
 //

@@ -111,7 +111,7 @@ func (w *Watcher) follow(service string, f *feed) error {
 	return nil
 }
 
-// A feed is the latest word from one instancer.
+// A feed is the latest state from one instancer.
 type feed struct{ atomic.Pointer[state] }
 
 type state struct {

@@ -195,7 +195,8 @@ func servicesAreListed(s *suite) {
 			if !slices.IsSorted(names) || all != strings.ToLower(all) || len(slices.Compact(slices.Clone(names))) != len(names) {
 				s.Fatalf("Services = %q, want distinct lower-case names in order", names)
 			}
-			if version = next; slices.Contains(names, s.service) == listed {
+			version = next
+			if slices.Contains(names, s.service) == listed {
 				return
 			}
 		}

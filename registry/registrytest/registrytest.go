@@ -10,8 +10,8 @@ import (
 	"github.com/virga/virga/registry"
 )
 
-// patience bounds each test. A passing one never uses it up.
-const patience = time.Minute
+// testTimeout is the time limit of each test. A passing test never reaches it.
+const testTimeout = time.Minute
 
 // A Driver is what is under test. If it is also a [registry.Lister], that is
 // checked too.
@@ -56,7 +56,7 @@ func Run(t *testing.T, h Harness) {
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
 			driver := h.Open(t)
-			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 			defer cancel()
 			test.run(&suite{T: t, ctx: ctx, driver: driver, wipe: h.Wipe, service: uniqueName()})
 		})

@@ -17,7 +17,8 @@ func Parse(service, list string) ([]registry.Instance, error) {
 	var instances []registry.Instance
 	seen := map[string]bool{}
 	for i, entry := range strings.Split(list, ",") {
-		if entry = strings.TrimSpace(entry); entry == "" {
+		entry = strings.TrimSpace(entry)
+		if entry == "" {
 			continue
 		}
 		inst, err := parseServer(entry)

@@ -9,7 +9,7 @@ import (
 const (
 	// retention is how far back Eureka's delta reaches.
 	retention = 3 * time.Minute
-	// maxChanges cuts the history shorter in a storm. A client that is further
+	// maxChanges shortens the history during a burst of changes. A client that is further
 	// behind fetches in full.
 	maxChanges = 50_000
 )

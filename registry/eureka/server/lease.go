@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// So many instances may be late without raising a doubt about the network,
-	// which is why a small fleet evicts too.
+	// tolerableLoss is how many instances may be late before the network is suspected.
+	// It lets a small fleet evict too.
 	tolerableLoss = 5
-	// preservation is how much longer a lease lasts during that doubt. It is
+	// preservation is how much longer a lease lasts during self-preservation. It is
 	// bounded, or a real mass failure would stay listed for ever.
 	preservation = 15 * time.Minute
 	// A sweep later than this means that the process itself was stopped.
@@ -19,12 +19,12 @@ const (
 )
 
 // late reports that a heartbeat has been missed. Counting from there, the store
-// sees a mass failure whole before the first of its leases runs out.
+// sees all of a mass failure before the first of its leases runs out.
 func (r *record) late(now time.Time) bool {
 	return now.Sub(r.renewed) > min(r.Lease.Interval()*3/2, r.Lease.Duration())
 }
 
-// sweep evicts lapsed leases and forgets old history. lag is how late it runs.
+// sweep evicts expired leases and forgets old history. lag is how late it runs.
 func (s *store) sweep(lag time.Duration) (evicted []wire.Key, preserving bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -50,7 +50,8 @@ func (s *store) sweep(lag time.Duration) (evicted []wire.Key, preserving bool) {
 
 	for _, r := range late {
 		lease := r.Lease.Duration()
-		// People set the two alike, which a stock Eureka's doubled leases forgive.
+		// Users often set the two equal. That works on a stock Eureka, which doubles
+		// leases.
 		if lease == r.Lease.Interval() {
 			lease += time.Second
 		}

@@ -28,7 +28,7 @@ var pageText string
 // Parsed on first use, so that a program that links the server starts no slower.
 var pageTemplate = sync.OnceValue(func() *template.Template { return template.Must(template.New("").Parse(pageText)) })
 
-// Services put credentials in their metadata, for Spring Boot Admin above all.
+// Services put credentials in their metadata, mostly for Spring Boot Admin.
 var (
 	secretKey   = regexp.MustCompile(`(?i)pass(word|wd|phrase)|pwd|secret|token|credential|key$`)
 	urlUserinfo = regexp.MustCompile(`://[^/\s]*@`)

@@ -17,15 +17,15 @@ import (
 )
 
 const (
-	peerPatience = 5 * time.Second
-	// Changes are sent at once. Heartbeats wait up to batchDelay for company.
+	peerTimeout = 5 * time.Second
+	// Changes are sent at once. Heartbeats wait up to batchDelay to be sent in a batch.
 	batchDelay    = 500 * time.Millisecond
 	maxBatchItems = 250
 	maxBatchText  = 1 << 20
 	// retryDelay is short because a peer that returns is stale until it passes.
 	retryDelay = 200 * time.Millisecond
-	// farewell is how long a closing server goes on sending.
-	farewell = time.Second
+	// closeTimeout is how long a closing server keeps sending.
+	closeTimeout = time.Second
 )
 
 var errSelf = errors.New("the peer is this server")
@@ -65,7 +65,7 @@ func (s *Server) join() {
 			if err == nil || failed.Add(1) == int64(len(s.peers)) {
 				ready()
 			}
-			// A peer that is out of reach now may still hold the only copy.
+			// A peer that is unreachable now may still hold the only copy.
 			for err != nil && !errors.Is(err, errSelf) && timing.Sleep(s.closing, time.Second) {
 				err = p.copyRegistry()
 			}
@@ -96,7 +96,7 @@ func (p *peer) push(t task) {
 	}
 }
 
-// copyRegistry registers whatever the peer has that is news here.
+// copyRegistry registers whatever the peer has that is new here.
 func (p *peer) copyRegistry() error {
 	s := p.server
 	answer, err := p.call(s.closing, http.MethodGet, "apps/", nil)
@@ -108,7 +108,7 @@ func (p *peer) copyRegistry() error {
 		p.report(err)
 		return err
 	}
-	// Leases are judged by the peer's clock, which need not agree with ours.
+	// Leases are measured with the peer's clock, which need not agree with ours.
 	now, err := http.ParseTime(answer.Header.Get("Date"))
 	if err != nil {
 		now = time.Now()
@@ -143,7 +143,7 @@ func (p *peer) send() {
 	closing := p.server.closing
 	ctx, cancel := context.WithCancel(context.WithoutCancel(closing))
 	defer cancel()
-	defer context.AfterFunc(closing, func() { time.AfterFunc(farewell, cancel) })()
+	defer context.AfterFunc(closing, func() { time.AfterFunc(closeTimeout, cancel) })()
 	for closing.Err() == nil && !p.isSelf.Load() {
 		select {
 		case <-p.urgent:
@@ -228,7 +228,7 @@ func (p *peer) sendBatch(ctx context.Context, items []batchItem) error {
 func (p *peer) call(ctx context.Context, method, path string, body []byte) (wire.Answer, error) {
 	header := http.Header{replicationHeader: {"true"}, peerHeader: {p.server.store.epoch}}
 	p.server.refill.describe(header)
-	answer, err := p.endpoint.Call(ctx, p.transport, wire.Request{Method: method, Path: path, Body: body, Patience: peerPatience, Header: header})
+	answer, err := p.endpoint.Call(ctx, p.transport, wire.Request{Method: method, Path: path, Body: body, ReadTimeout: peerTimeout, Header: header})
 	if answer.Status == http.StatusLoopDetected {
 		p.isSelf.Store(true)
 		return answer, errSelf
@@ -244,7 +244,7 @@ func (p *peer) call(ctx context.Context, method, path string, body []byte) (wire
 	return answer, err
 }
 
-// report records how a call went, and logs a change of fortune.
+// report records how a call went, and logs when calls start or stop failing.
 func (p *peer) report(err error) {
 	p.mu.Lock()
 	before := p.err

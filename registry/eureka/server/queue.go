@@ -8,7 +8,7 @@ import (
 	"github.com/virga/virga/registry/eureka/internal/wire"
 )
 
-// A task is one write that a peer has yet to hear. The instance itself is read
+// A task is one write that a peer has not received yet. The instance itself is read
 // when the task is sent, so a peer is never told what is no longer true.
 type task struct {
 	key    wire.Key
@@ -25,8 +25,8 @@ type taskID struct {
 
 func (t *task) id() taskID { return taskID{t.key, t.action} }
 
-// A queue holds tasks in order, and of those that do the same to the same
-// instance only the last. It is safe for concurrent use.
+// A queue holds tasks in order. Of several tasks with the same action and
+// instance, it keeps only the last. It is safe for concurrent use.
 type queue struct {
 	limit int
 
@@ -36,7 +36,7 @@ type queue struct {
 }
 
 // push adds a task. It drops those that a peer has missed for so long that
-// heartbeats and leases will have set it right.
+// heartbeats and leases will have corrected its state.
 func (q *queue) push(t task) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -73,7 +73,7 @@ func (q *queue) done(tasks []*task) {
 	}
 }
 
-// remove leaves a task that has superseded t.
+// remove removes t, but not a task that has replaced it.
 func (q *queue) remove(t *task) {
 	if e := q.byID[t.id()]; e != nil && e.Value == t {
 		q.order.Remove(e)

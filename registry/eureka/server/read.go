@@ -43,7 +43,7 @@ func (s *Server) serveDelta(w http.ResponseWriter, c call) {
 type zipCache struct{ all, delta [wire.Formats]zipped }
 
 type zipped struct {
-	mu       sync.Mutex // held while encoding, so that a crowd does it once
+	mu       sync.Mutex // held while encoding, so that concurrent requests encode once
 	body     []byte
 	revision uint64
 	made     time.Time

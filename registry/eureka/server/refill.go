@@ -16,9 +16,10 @@ const (
 )
 
 // A refill tracks whether instances are still returning to a server that started
-// empty. The server keeps nothing on disk, so only its clients can tell it a
-// restart from a first start. Its list counts as incomplete for reconnectTime,
-// and for the whole refill time if a client turns out to have known another run.
+// empty. The server keeps nothing on disk, so only its clients can show whether
+// this is a restart or a first start. Its list counts as incomplete for
+// reconnectTime, and for the whole refill time if a client turns out to have known
+// another run.
 type refill struct {
 	started time.Time
 	limit   time.Duration
@@ -60,14 +61,14 @@ func (s *Server) noteRestart() {
 	s.store.wake(nil, true)
 }
 
-// noteEpoch takes in the run of a server that a client has last talked to.
+// noteEpoch records a restart if a client last talked to another run of a server.
 func (s *Server) noteEpoch(epoch string) {
 	if epoch != "" && epoch != s.store.epoch {
 		s.noteRestart()
 	}
 }
 
-// notePeer takes in the headers of a peer's request or answer, since the
+// notePeer looks for a restart in the headers of a peer's request or answer, since the
 // returning clients may all have gone to that peer.
 func (s *Server) notePeer(h http.Header) {
 	if left, _ := restart.Refill(h); left > reconnectTime {

@@ -12,7 +12,7 @@ import (
 	"github.com/virga/virga/registry/eureka/internal/wire"
 )
 
-// pollerMemory is how long a client that polled is taken to be there still.
+// pollerMemory is how long a client that polled is assumed to be still there.
 const pollerMemory = 70 * time.Second
 
 // A call is a request, with the segments that its route's stars stand for.
@@ -81,7 +81,8 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "not found; Eureka's protocol is under /eureka/, as in /eureka/apps", http.StatusNotFound)
 		return
 	}
-	if path = path[1:]; path[0] == "v2" {
+	path = path[1:]
+	if path[0] == "v2" {
 		path = path[1:]
 	}
 

@@ -2,7 +2,7 @@
 // JSON and XML, to Java and Go clients alike.
 //
 // A [Server] is an http.Handler. It serves the protocol under /eureka/ and
-// /eureka/v2/, and a page for people at /. Clients of package eureka hear of
+// /eureka/v2/, and a page for people at /. Clients of package eureka learn of
 // each change at once, through a long poll; any other client polls as usual.
 package server
 
@@ -28,10 +28,10 @@ type Settings struct {
 	// http://user:password@peer2:8761/eureka/. The server's own may be among
 	// them, under any name.
 	Peers []string
-	// EvictionInterval is how often lapsed leases are looked for. Zero means a
+	// EvictionInterval is how often expired leases are looked for. Zero means a
 	// second.
 	EvictionInterval time.Duration
-	// DisableSelfPreservation evicts lapsed leases however many there are.
+	// DisableSelfPreservation evicts expired leases however many there are.
 	// Otherwise, while more than five instances are late with their heartbeats
 	// and the share on time is below RenewalThreshold, the network is suspected
 	// and leases last 15 minutes longer.
@@ -69,7 +69,8 @@ type Options struct {
 	Access access.Policy
 	// Transport carries calls to peers. Nil means one of the server's own.
 	Transport http.RoundTripper
-	// Logger hears of registrations, evictions and peers. Nil is silent.
+	// Logger logs registrations, evictions and the state of peers. If it is nil,
+	// nothing is logged.
 	Logger *slog.Logger
 }
 
@@ -115,7 +116,7 @@ func New(settings Settings, opts Options) (*Server, error) {
 	s.SetAccess(opts.Access)
 	s.closing, s.stop = context.WithCancel(context.Background())
 	if opts.Transport == nil {
-		own := wire.NewTransport(peerPatience)
+		own := wire.NewTransport(peerTimeout)
 		opts.Transport, s.closeIdle = own, own.CloseIdleConnections
 	}
 	endpoints, _ := wire.ParseEndpoints(settings.Peers)
@@ -144,7 +145,7 @@ func (s *Server) isReady() bool {
 	}
 }
 
-// Close ends the long polls, hands peers what they have yet to hear, and stops
+// Close ends the long polls, sends pending changes to the peers, and stops
 // the server's goroutines. Later requests are answered 503, so that clients
 // move on. Call it before http.Server.Shutdown, which waits for long polls.
 func (s *Server) Close() {
@@ -153,7 +154,7 @@ func (s *Server) Close() {
 	s.closeIdle()
 }
 
-// evict removes lapsed leases until the server closes.
+// evict removes expired leases until the server closes.
 func (s *Server) evict(interval time.Duration) {
 	preserving := false
 	for {
@@ -191,7 +192,7 @@ type Stats struct {
 type PeerStats struct {
 	// URL has no credentials.
 	URL string
-	// Pending is how many changes and heartbeats the peer has yet to hear.
+	// Pending is how many changes and heartbeats the peer has not received yet.
 	Pending int
 	// Err is why the last call to the peer failed, or nil.
 	Err error

@@ -103,12 +103,13 @@ func (x index[K, V]) add(key K, value V) {
 }
 
 func (x index[K, V]) remove(key K, value V) {
-	if delete(x[key], value); len(x[key]) == 0 {
+	delete(x[key], value)
+	if len(x[key]) == 0 {
 		delete(x, key)
 	}
 }
 
-// register stores r, which the caller gives up.
+// register stores r, and takes ownership of it.
 func (s *store) register(r *record, from origin) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -116,7 +117,8 @@ func (s *store) register(r *record, from origin) error {
 	millis := wire.Number(now.UnixMilli())
 	old, cancelled := s.records[r.Key()], s.cancelled[r.Key()].dirty
 	if r.Dirty <= 0 {
-		if r.Dirty = wire.Stamp(millis); old != nil {
+		r.Dirty = wire.Stamp(millis)
+		if old != nil {
 			r.Dirty = max(r.Dirty, old.Dirty)
 		}
 	}
@@ -124,7 +126,7 @@ func (s *store) register(r *record, from origin) error {
 		if from != fromClient {
 			return nil // overtaken by the cancellation
 		}
-		r.Dirty = cancelled + 1 // or the peers would think so
+		r.Dirty = cancelled + 1 // otherwise the peers would treat it as cancelled
 	}
 	switch {
 	case from == fromCopy && old != nil && old.Dirty >= r.Dirty:
@@ -207,7 +209,7 @@ func (s *store) cancel(key wire.Key, dirty wire.Stamp, from origin) (wire.Stamp,
 		s.noteCancellation(key, dirty)
 		return dirty, errUnknown
 	}
-	// A peer's news of an earlier run must not remove the one after it.
+	// A peer's cancellation of an earlier run must not remove a later one.
 	if from == fromPeer && dirty != 0 && dirty < old.Dirty {
 		return dirty, errUnknown
 	}

@@ -59,8 +59,8 @@ func (ws *waiters) wake(services []string, appsChanged bool) {
 	}
 }
 
-// enlist returns a waiter that the next change in the watch's scope wakes.
-func (s *store) enlist(watch wire.Watch) *waiter {
+// addWaiter returns a waiter that the next change in the watch's scope wakes.
+func (s *store) addWaiter(watch wire.Watch) *waiter {
 	w := &waiter{id: watch.ID, woken: make(chan struct{}, 1)}
 	for _, service := range watch.Follow.Services {
 		w.topics = append(w.topics, topic{service: service})
@@ -81,7 +81,7 @@ func (s *store) enlist(watch wire.Watch) *waiter {
 	return w
 }
 
-func (s *store) dismiss(w *waiter) {
+func (s *store) removeWaiter(w *waiter) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, t := range w.topics {
@@ -100,8 +100,8 @@ func (s *store) release(id string) {
 	}
 }
 
-// news answers a watch as things stand. found is false if there is nothing to
-// tell but the new cursor.
+// news answers a watch from the current state. found is false if there is nothing
+// to report except the new cursor.
 func (s *store) news(w wire.Watch) (v view, n wire.News, found bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -115,7 +115,7 @@ func (s *store) news(w wire.Watch) (v view, n wire.News, found bool) {
 	if n.Full {
 		v.records = s.appendScope(v.records, w.Follow)
 		// A client that comes from another peer can then tell an instance that
-		// has left from one that this server has yet to hear of.
+		// has left from one that this server has not received yet.
 		if !w.Follow.Empty() {
 			for _, gone := range s.removed {
 				if followed(gone.record.names) {
@@ -157,11 +157,11 @@ func matcher(scope wire.Scope) func(names []string) bool {
 	}
 }
 
-// await answers a watch once there is news, or its wait is over.
+// await answers a watch once something has changed, or its wait is over.
 func (s *Server) await(ctx context.Context, watch wire.Watch) (view, wire.News, bool) {
-	// Enlisted first, so that no change falls between the look and the wait.
-	w := s.store.enlist(watch)
-	defer s.store.dismiss(w)
+	// Add the waiter first, so that no change is missed between the read and the wait.
+	w := s.store.addWaiter(watch)
+	defer s.store.removeWaiter(w)
 	v, news, found := s.store.news(watch)
 	if found {
 		return v, news, true

@@ -110,8 +110,8 @@ func (s *Server) cancel(key wire.Key, dirty wire.Stamp, from origin) error {
 		return errUnknown
 	}
 	dirty, err := s.store.cancel(key, dirty, from)
-	// Passed on even if unknown here: a peer may hold what this server has yet
-	// to hear of.
+	// Passed on even if unknown here: a peer may hold what this server has not
+	// received yet.
 	s.replicate(from, task{key: key, action: actionCancel, dirty: dirty})
 	if err == nil && from == fromClient {
 		s.log.Info("deregistered an instance", "app", key.App, "instance", key.ID)
@@ -175,7 +175,7 @@ func dirtyParameter(c call) (wire.Stamp, error) {
 
 // readBody returns a request's body as UTF-8.
 func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // where the writer can
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // not every writer has deadlines
 	body := http.MaxBytesReader(w, r.Body, limit)
 	if strings.EqualFold(r.Header.Get("Content-Encoding"), "gzip") {
 		z, err := gzip.NewReader(body)

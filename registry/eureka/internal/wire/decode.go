@@ -42,7 +42,8 @@ func (in *Instance) readJSON(decode func(any) error) error {
 	}
 	// The first Spring Cloud clients kept their id in the metadata.
 	if id := in.Metadata["instanceId"]; in.ID == "" && id != "" {
-		if in.ID = id; !strings.HasPrefix(id, in.HostName) {
+		in.ID = id
+		if !strings.HasPrefix(id, in.HostName) {
 			in.ID = in.HostName + ":" + id
 		}
 	}
@@ -81,8 +82,8 @@ func DecodeApplications(data []byte) (*Applications, error) {
 	return root, nil
 }
 
-// decode fills root through fromXML or fromJSON. It insists on the root's
-// name, so that a proxy's page is never taken for an empty registry.
+// decode fills root through fromXML or fromJSON. It checks the root's
+// name, so that a proxy's page is never mistaken for an empty registry.
 func decode[T any](data []byte, name string, root **T, fromXML readXML[T], fromJSON func() error) error {
 	switch text := bytes.TrimSpace(data); {
 	case len(text) == 0:

@@ -72,8 +72,8 @@ type Request struct {
 	Method, Path string
 	Header       http.Header
 	Body         []byte
-	// Patience is how long the server may be silent, before or within its answer.
-	Patience time.Duration
+	// ReadTimeout is how long the server may be silent, before or within its answer.
+	ReadTimeout time.Duration
 }
 
 // An Answer is a whole response.
@@ -96,7 +96,7 @@ func (a Answer) Err() error {
 func (e Endpoint) Call(ctx context.Context, transport http.RoundTripper, r Request) (Answer, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watchdog := time.AfterFunc(r.Patience, func() { cancel(fmt.Errorf("silent for %v", r.Patience.Round(time.Millisecond))) })
+	watchdog := time.AfterFunc(r.ReadTimeout, func() { cancel(fmt.Errorf("silent for %v", r.ReadTimeout.Round(time.Millisecond))) })
 	defer watchdog.Stop()
 
 	req, err := http.NewRequestWithContext(ctx, r.Method, e.base+r.Path, bytes.NewReader(r.Body))
@@ -119,21 +119,21 @@ func (e Endpoint) Call(ctx context.Context, transport http.RoundTripper, r Reque
 		return Answer{}, err
 	}
 	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(progress{resp.Body, watchdog, r.Patience}, MaxAnswer+1))
+	body, err := io.ReadAll(io.LimitReader(progress{resp.Body, watchdog, r.ReadTimeout}, MaxAnswer+1))
 	if len(body) > MaxAnswer {
 		err = fmt.Errorf("the answer is %w: the limit is %d bytes", ErrTooLarge, MaxAnswer)
 	}
 	return Answer{resp.StatusCode, resp.Header, body}, err
 }
 
-// progress puts off a watchdog with every read.
+// progress resets a watchdog with every read.
 type progress struct {
 	io.Reader
 	watchdog *time.Timer
-	patience time.Duration
+	timeout  time.Duration
 }
 
 func (p progress) Read(b []byte) (int, error) {
-	p.watchdog.Reset(p.patience)
+	p.watchdog.Reset(p.timeout)
 	return p.Reader.Read(b)
 }

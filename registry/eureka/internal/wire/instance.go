@@ -180,7 +180,8 @@ func (in *Instance) Zone() string {
 func (in *Instance) VIPs() []string {
 	var vips []string
 	for vip := range strings.SplitSeq(strings.ToLower(in.VIP+","+in.SecureVIP), ",") {
-		if vip = strings.TrimSpace(vip); vip != "" {
+		vip = strings.TrimSpace(vip)
+		if vip != "" {
 			vips = append(vips, vip)
 		}
 	}
@@ -273,7 +274,7 @@ func (in *Instance) validateNumbers() error {
 }
 
 // checkText refuses what XML cannot carry, and other control characters unless
-// allowed. Its error reads on from the name of the field.
+// allowed. Its error is worded to follow the name of the field.
 func checkText(s string, limit int, allowed string) error {
 	if len(s) > limit {
 		return fmt.Errorf("is %w: %d bytes, and the limit is %d", ErrTooLarge, len(s), limit)

@@ -45,7 +45,8 @@ func (m *meter) Read(p []byte) (int, error) {
 // count records an application or an instance that ends at offset.
 func (m *meter) count(offset int64, metadataKeys int) error {
 	m.end = int(offset) + maxInstanceText
-	if m.weight += keysPerEntry + metadataKeys; m.weight > maxEntries*keysPerEntry {
+	m.weight += keysPerEntry + metadataKeys
+	if m.weight > maxEntries*keysPerEntry {
 		return errEntries
 	}
 	return nil

@@ -123,7 +123,7 @@ func (m *Metadata) UnmarshalXML(d *xml.Decoder, start xml.StartElement) error {
 	return nil
 }
 
-// escapeName makes an XML name of any key, in the code of XStream, with which
+// escapeName makes an XML name of any key, in the encoding of XStream, with which
 // Java clients read XML.
 func escapeName(key string) string {
 	var name strings.Builder
@@ -145,8 +145,8 @@ func escapeName(key string) string {
 
 var nameEscape = regexp.MustCompile(`__|_-|(?:_\.[0-9a-fA-F]{4})+`)
 
-// unescapeName undoes escapeName. Other underscores stay, as clients that know
-// nothing of XStream mean them.
+// unescapeName undoes escapeName. Other underscores are kept, because clients that
+// do not use XStream mean them literally.
 func unescapeName(name string) string {
 	return nameEscape.ReplaceAllStringFunc(name, func(escape string) string {
 		switch escape {

@@ -36,7 +36,7 @@ type Cursor struct {
 
 func (c Cursor) String() string { return c.Epoch + "." + strconv.FormatUint(c.Revision, 10) }
 
-// parseCursor returns the zero Cursor, which no server honours, for nonsense.
+// parseCursor returns the zero Cursor, which no server accepts, for malformed text.
 func parseCursor(s string) Cursor {
 	epoch, revision, _ := strings.Cut(s, ".")
 	n, err := strconv.ParseUint(revision, 10, 64)
@@ -75,7 +75,7 @@ type Watch struct {
 	// Follow is what the client holds as of Since, and Load what it lacks.
 	Follow, Load Scope
 	Since        Cursor
-	// Wait is how long the server may hold the request for want of news.
+	// Wait is how long the server may hold the request while nothing changes.
 	Wait time.Duration
 	// ID lets the client end the wait without giving up the connection.
 	ID string
@@ -102,7 +102,7 @@ func ParseWatch(header string) (Watch, error) {
 // News says how to read the answer to a Watch.
 type News struct {
 	Cursor Cursor
-	// Full means that the server could not follow on from Since, and sends all
+	// Full means that the server could not continue from Since, and sends all
 	// that was asked for, with its recent removals.
 	Full bool
 	// Names means that every application is listed once with no instances.
