@@ -26,7 +26,7 @@ func readAnswer(body []byte) (Content, error) {
 		return Content{}, errNotEnvironment
 	}
 	answer := gjson.ParseBytes(body)
-	// Any JSON object would otherwise pass for an empty configuration.
+	// Any JSON object would otherwise be accepted as an empty configuration.
 	sources := answer.Get("propertySources")
 	if !sources.IsArray() {
 		return Content{}, errNotEnvironment

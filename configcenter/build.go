@@ -60,14 +60,14 @@ func (l Layer) addTo(budget *props.Budget) error {
 	return nil
 }
 
-// A builder lays one layer over another, lowest first.
+// A builder applies layers in order, lowest first.
 type builder struct {
 	*Snapshot
 	rank     int
 	declared [][]*entry // by layer
 	adHoc    []*entry
 	lists    []*node
-	aboveEnv bool // the environment has been laid
+	aboveEnv bool // the environment has been applied
 
 	keys   props.Arena
 	spare  []soleNode // allocated together
@@ -112,12 +112,12 @@ func (in inputs) build() *Snapshot {
 		fault:    fault,
 	}}
 	for _, layer := range layers {
-		b.declared = append(b.declared, b.lay(layer, false))
+		b.declared = append(b.declared, b.applyLayer(layer, false))
 	}
-	b.layEnvironment()
+	b.applyEnvironment()
 	b.aboveEnv = true
 	for _, layer := range adHoc {
-		b.adHoc = append(b.adHoc, b.lay(layer, true)...)
+		b.adHoc = append(b.adHoc, b.applyLayer(layer, true)...)
 	}
 	slices.Reverse(b.declared)
 	b.entries = slices.DeleteFunc(slices.Concat(append(b.declared, b.adHoc)...), func(e *entry) bool { return e.dropped })
@@ -165,7 +165,8 @@ func (b *builder) node(key string) *node {
 	if b.parent == nil || b.parent.key != key[:dot] {
 		b.parent = b.node(key[:dot])
 	}
-	if n.parent = b.parent; n.parent.first == nil {
+	n.parent = b.parent
+	if n.parent.first == nil {
 		n.parent.first = n
 	} else {
 		n.parent.last.next = n
@@ -182,9 +183,9 @@ func (b *builder) canonical(key string) string {
 	return key
 }
 
-// lay applies a layer and returns the entries it added. An ad hoc layer leaves
+// applyLayer applies a layer and returns the entries it added. An ad hoc layer leaves
 // the spelling and position of existing keys alone.
-func (b *builder) lay(layer Layer, adHoc bool) []*entry {
+func (b *builder) applyLayer(layer Layer, adHoc bool) []*entry {
 	b.rank++
 	added := make([]*entry, 0, layer.size())
 	storage := make([]entry, layer.size())
@@ -218,8 +219,8 @@ func (b *builder) lay(layer Layer, adHoc bool) []*entry {
 	return added
 }
 
-// replacedBy returns the entries that give way to a key: the one spelt the
-// same, or failing that those of lower layers.
+// replacedBy returns the entries that a key replaces: the one spelt the
+// same, or if there is none, those of lower layers.
 func (n *node) replacedBy(key string, rank int) []*entry {
 	var lower []*entry
 	for i, e := range n.entries {
@@ -282,15 +283,15 @@ func (b *builder) drop(n *node, descendants bool) {
 	}
 }
 
-// layEnvironment applies the variables that spell a known key. The others are
+// applyEnvironment applies the variables that spell a known key. The others are
 // found when someone asks for them.
-func (b *builder) layEnvironment() {
+func (b *builder) applyEnvironment() {
 	b.rank++
-	var whole, lists []*node // that a variable spells, and that one gives an item 0
+	var whole, lists []*node // the keys that a variable sets, and the lists whose item 0 one sets
 	for _, v := range b.env.all {
 		v.rank, v.adHoc = b.rank, true
 		var buf [128]byte
-		b.spelt(buf[:0], v.words, func(n *node, rest string) {
+		b.matchWords(buf[:0], v.words, func(n *node, rest string) {
 			if rest == "" {
 				whole = append(whole, n)
 			} else if rest == "0" || strings.HasPrefix(rest, "0.") {

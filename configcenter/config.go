@@ -19,7 +19,7 @@ import (
 	"time"
 )
 
-// ErrClosed is returned by a refresh that Close has ended or come before.
+// ErrClosed is returned by a refresh that runs during or after Close.
 var ErrClosed = errors.New("configuration is closed")
 
 // Options says where configuration comes from. Nothing is taken from the
@@ -56,17 +56,17 @@ type Options struct {
 	// authority or a client certificate.
 	Transport http.RoundTripper
 
-	// Logger hears of changes, refusals and outages. Nil is silent.
+	// Logger logs changes, refusals and outages. If it is nil, nothing is logged.
 	Logger *slog.Logger
 	Hooks  Hooks
 }
 
 // Hooks observe a Config. Each may be nil, and must not block or refresh.
 type Hooks struct {
-	// Fetched follows each try at a remote source.
+	// Fetched is called after each attempt to read a remote source.
 	Fetched func(ctx context.Context, took time.Duration, err error)
-	// Applied follows each try at putting a configuration to use after Load,
-	// with the keys that changed or the reason for refusing it.
+	// Applied is called after each attempt to apply a configuration after Load, with
+	// the keys that changed or the reason for refusing it.
 	Applied func(changed []string, err error)
 }
 
@@ -144,14 +144,16 @@ func Load(ctx context.Context, opts Options) (*Config, error) {
 		c.lastGood = &lastGood{path: inDir(opts.Dir, path), log: c.log}
 	}
 	watch, interval := k.flag("virga.config.watch", true), k.duration("virga.config.poll-interval", 0)
-	if err = k.err; err == nil {
+	err = k.err
+	if err == nil {
 		err = c.fetchAtStart(ctx)
 	}
 	s := c.plan.snapshot
 	if err == nil {
 		c.inUse, s = c.build()
 	}
-	if err = cmp.Or(err, s.fault); err != nil {
+	err = cmp.Or(err, s.fault)
+	if err != nil {
 		c.closeConnections()
 		return nil, err
 	}
@@ -240,8 +242,8 @@ func (c *Config) Status() Status {
 	return c.status
 }
 
-// Close stops following the sources, and waits for a refresh that is under
-// way. Snapshots and live values keep their last contents.
+// Close stops following the sources, and waits for a refresh that is in progress.
+// Snapshots and live values keep their last contents.
 func (c *Config) Close() {
 	c.cancel()
 	c.running.Wait()

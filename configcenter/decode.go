@@ -110,8 +110,8 @@ func (d *decoder) scalar(v view, to reflect.Value) {
 	}
 }
 
-// misfit reports properties of the wrong shape. A variable is excused, since
-// any of them may start with a key's name by chance.
+// misfit reports properties of the wrong shape. It ignores environment variables,
+// since any of them may start with a key's name by chance.
 func (d *decoder) misfit(v view, problem string) {
 	for _, c := range v {
 		if !c.env {
@@ -178,7 +178,8 @@ func (d *decoder) openStruct(v view, to reflect.Value) (fields map[string]any) {
 			if f.key == "" {
 				continue
 			}
-			if d.scratch = v.under(d.scratch[:0], f.key); len(d.scratch) == 0 {
+			d.scratch = v.under(d.scratch[:0], f.key)
+			if len(d.scratch) == 0 {
 				continue
 			}
 			if f.scalar {

@@ -19,7 +19,7 @@ type variable struct {
 	name string
 	// words is the name in lower case, with one dot for each run of separators.
 	words string
-	// ambient marks what shells and platforms set for their own ends. Only a
+	// ambient marks what shells and platforms set for their own use. Only a
 	// placeholder can reach it, so that PATH does not replace a key "path".
 	ambient bool
 	// applied marks a variable that replaced an entry, which now stands for it.
@@ -154,16 +154,17 @@ func (env *environment) find(key string, ambient bool) *variable {
 	return nil
 }
 
-// spelt calls visit for each node under prefix, which is empty or ends in a
-// dot, whose key the words spell or begin to. It passes the words left over.
-func (s *Snapshot) spelt(prefix []byte, words string, visit func(n *node, rest string)) {
+// matchWords calls visit for each node under prefix whose key is spelled by the
+// words, or by the first of them. prefix is empty or ends in a dot. visit gets the
+// words that are left over.
+func (s *Snapshot) matchWords(prefix []byte, words string, visit func(n *node, rest string)) {
 	for words != "" {
 		var word string
 		word, words, _ = strings.Cut(words, ".")
 		prefix = append(prefix, word...)
 		if n := s.nodes[string(prefix)]; n != nil {
 			visit(n, words)
-			s.spelt(append(prefix, '.'), words, visit)
+			s.matchWords(append(prefix, '.'), words, visit)
 		}
 	}
 }

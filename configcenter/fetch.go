@@ -98,7 +98,8 @@ func (c *Config) fetchOne(ctx context.Context, p *plan, i int, f *fetched) {
 	if c.opts.Hooks.Fetched != nil {
 		c.opts.Hooks.Fetched(ctx, time.Since(start), err)
 	}
-	if f.err = err; err == nil {
+	f.err = err
+	if err == nil {
 		*f = fetched{Content: content, held: true, identity: p.identity()}
 	}
 }

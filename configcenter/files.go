@@ -37,7 +37,7 @@ type fileReader struct {
 	base     inputs // defaults, environment and flags
 	parsed   map[string][]props.Document
 	imported map[string]bool
-	settled  bool // the profiles are known, so selectors can be judged
+	settled  bool // the profiles are known, so selectors can be evaluated
 
 	opened  props.Budget // every file that was parsed
 	applied props.Budget // the layers of this pass
@@ -89,24 +89,25 @@ func (r *fileReader) read() error {
 	}
 }
 
-// preview returns a snapshot that is good for the keys that steer loading.
-// Unless those have placeholders, it spares the cost of all other keys.
+// preview returns a snapshot that is valid for the keys that control loading.
+// Unless those have placeholders, it avoids the cost of all other keys.
 func (r *fileReader) preview(layers []Layer) *Snapshot {
 	in := r.base
 	whole := slices.ContainsFunc(in.env.all, func(v *variable) bool { return strings.HasPrefix(v.name, "SPRING_") && strings.Contains(v.Value, "${") })
-	total, steering := 0, 0
+	total, controlling := 0, 0
 	for i, layer := range slices.Concat(layers, in.flags) {
 		var kept Layer
 		for p := range layer.all {
 			size := 1 + (len(p.Key)+len(p.Value))/128
 			total += size
-			if steers(p.Key) {
-				steering += size
+			if controlsLoading(p.Key) {
+				controlling += size
 				kept.Properties = append(kept.Properties, p)
 				whole = whole || strings.Contains(p.Value, "${")
 			}
 		}
-		if kept.Name = layer.Name; i < len(layers) {
+		kept.Name = layer.Name
+		if i < len(layers) {
 			in.files = append(in.files, kept)
 		}
 	}
@@ -114,12 +115,12 @@ func (r *fileReader) preview(layers []Layer) *Snapshot {
 		in.files = layers
 		r.previewed += total
 	} else {
-		r.previewed += steering + total/32 // to pass over a key is that much cheaper
+		r.previewed += controlling + total/32 // skipping a key is that much cheaper
 	}
 	return in.build()
 }
 
-func steers(key string) bool {
+func controlsLoading(key string) bool {
 	if len(key) < len("spring.") || key[len("spring")] != '.' {
 		return false
 	}
@@ -263,7 +264,7 @@ func (r *fileReader) addFile(path, format string) error {
 			return err
 		}
 		if slices.ContainsFunc(doc.Properties, func(p props.Property) bool {
-			return steers(p.Key) && strings.HasPrefix(props.Canonical(p.Key), importKey)
+			return controlsLoading(p.Key) && strings.HasPrefix(props.Canonical(p.Key), importKey)
 		}) {
 			if err := r.addImports(r.documentImports(), filepath.Dir(path)); err != nil {
 				return err

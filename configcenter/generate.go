@@ -36,7 +36,7 @@ func (in inputs) generate(name, place string) (string, bool) {
 }
 
 // A seed makes each ${random.*} placeholder give the same value at every
-// refresh, so that an instance id built from one stays put.
+// refresh, so that an instance id built from one does not change.
 type seed string
 
 func newSeed() seed { return seed(rand.Text()) }

@@ -37,7 +37,7 @@ func (r *fileReader) documentImports() *Snapshot {
 
 var importScheme = regexp.MustCompile(`^([a-z][a-z0-9-]+):`)
 
-// addImports lays what s imports over the layers so far. Relative paths start
+// addImports adds what s imports above the layers so far. Relative paths start
 // at dir, or at the service's folder after "file:".
 func (r *fileReader) addImports(s *Snapshot, dir string) error {
 	items, _ := s.List(importKey)

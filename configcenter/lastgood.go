@@ -33,7 +33,7 @@ type lastGood struct {
 
 	mu      sync.Mutex
 	written []byte
-	// At Load nothing has judged the configuration yet. Until the next change,
+	// At Load the program has not validated the configuration yet. Until the next change,
 	// the file that it replaced is kept here to be put back.
 	provisional bool
 	replaced    []byte
@@ -153,7 +153,8 @@ func (l *lastGood) save(p *plan, all []fetched, provisional bool) {
 	if bytes.Equal(data, l.written) {
 		return
 	}
-	if l.provisional, l.replaced = provisional, nil; provisional {
+	l.provisional, l.replaced = provisional, nil
+	if provisional {
 		l.replaced, _ = l.read() // the first run has none
 	}
 	l.write(data)

@@ -111,7 +111,7 @@ func (l *Live[T]) Get() T { return l.in(l.config.state.Load()) }
 func (l *Live[T]) in(s *state) T { return *s.values[l.index].(*T) }
 
 // OnChange calls fn after each change that leaves the value different, as
-// judged by [reflect.DeepEqual]. The rules of [Config.OnChange] apply.
+// compared by [reflect.DeepEqual]. The rules of [Config.OnChange] apply.
 func (l *Live[T]) OnChange(fn func(before, after T)) (stop func()) {
 	return l.config.listen(func(before, after *state, _ []string) {
 		if l.index < len(before.values) && !reflect.DeepEqual(l.in(before), l.in(after)) {

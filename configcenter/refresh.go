@@ -69,8 +69,11 @@ func (c *Config) serveRefreshes(ctx context.Context, interval time.Duration) {
 		var due <-chan time.Time
 		if c.Status().Unreachable != nil {
 			due, retry = time.After(jitter(retry)), min(2*retry, lastRetry)
-		} else if retry = firstRetry; interval > 0 {
-			due = time.After(jitter(interval))
+		} else {
+			retry = firstRetry
+			if interval > 0 {
+				due = time.After(jitter(interval))
+			}
 		}
 		select {
 		case <-ctx.Done():
@@ -130,7 +133,7 @@ func (c *Config) Override(values map[string]string) error {
 	return err
 }
 
-// apply puts the newest inputs to use, or records why not. The caller holds
+// apply starts using the newest inputs, or records why not. The caller holds
 // c.work.
 func (c *Config) apply() ([]string, error) {
 	if c.filesErr != nil {
@@ -163,7 +166,8 @@ func (c *Config) apply() ([]string, error) {
 	return changed, nil
 }
 
-// swap puts s to use, and returns the state it replaced and what changed.
+// swap makes s the current snapshot, and returns the state it replaced and what
+// changed.
 func (c *Config) swap(s *Snapshot) (before *state, changed []string, err error) {
 	if s.fault != nil {
 		return nil, nil, s.fault
@@ -191,7 +195,7 @@ func (c *Config) refuse(err error) {
 	}
 }
 
-// commit swaps in s, with every live value derived anew if it differs, and
+// commit swaps in s, with every live value derived again if it differs, and
 // returns the state that it replaced.
 func (c *Config) commit(s *Snapshot, differs bool) (*state, error) {
 	var values []any
@@ -224,7 +228,7 @@ func (c *Config) commit(s *Snapshot, differs bool) (*state, error) {
 
 // watchSource refreshes whenever remote source i reports a change.
 func (c *Config) watchSource(ctx context.Context, source WatchedSource, i int) {
-	const floor = 50 * time.Millisecond // paces a source whose Wait never blocks
+	const floor = 50 * time.Millisecond // limits the rate of a source whose Wait never blocks
 	for pause := floor; ; {
 		c.work.Lock()
 		req, version := c.plan.request, c.fetched[i].Version

@@ -10,8 +10,8 @@ import (
 
 const mask = "******"
 
-// hasSecretDefault reports whether text holds the like of ${DB_PASSWORD:abc},
-// whose default is a secret that no key gives away.
+// hasSecretDefault reports whether text holds something like ${DB_PASSWORD:abc},
+// whose default is a secret that no key reveals.
 func hasSecretDefault(text string) bool {
 	for {
 		_, rest, found := strings.Cut(text, "${")
@@ -27,7 +27,7 @@ func hasSecretDefault(text string) bool {
 }
 
 // Each pattern's first and second groups are the text around a secret.
-// A match has one of the clues, in some case, which spares most values the search.
+// A match has one of the clues, in upper or lower case, so most values need no search.
 var embeddedSecrets = []struct {
 	clues   []string
 	pattern *regexp.Regexp
@@ -81,7 +81,7 @@ func (e *redactedError) Unwrap() error { return e.cause }
 func (s *Snapshot) redact(err error) error {
 	text := err.Error()
 	for _, p := range s.everything {
-		// Starring out a short or obvious word would garble the message, and
+		// Masking a short or obvious word would garble the message, and
 		// the gaps would show what the word is.
 		if len(p.Value) >= 5 && p.Err == nil && strings.Contains(text, p.Value) && !strings.Contains(p.Key, p.Value) {
 			text = strings.ReplaceAll(text, p.Value, p.Masked())

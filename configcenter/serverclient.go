@@ -68,7 +68,7 @@ func (c serverClient) Fetch(ctx context.Context, _ Request) (Content, error) {
 			if content, err = c.get(ctx, server, label); err == nil {
 				return content, nil
 			}
-			// Only a label that does not exist gives way to the next. One that is
+			// The next label is tried only if this one does not exist. One that is
 			// broken must not silently put the service on another branch.
 			if status, ok := errors.AsType[*statusError](err); !ok || status.code != http.StatusNotFound {
 				break

@@ -23,7 +23,7 @@ type WatchedSource interface {
 	Source
 	// Wait blocks until the content may differ from the given version, which is
 	// the last one fetched. It may return nil when nothing has changed. It runs
-	// beside Fetch, and is called again after a pause if it fails.
+	// concurrently with Fetch, and is called again after a pause if it fails.
 	Wait(ctx context.Context, req Request, version string) error
 }
 
@@ -51,5 +51,5 @@ type Layer struct {
 	Name       string
 	Properties []Property
 
-	parsed []props.Property // stands in for Properties, to spare a file a copy
+	parsed []props.Property // replaces Properties for a file, to avoid a copy
 }

@@ -144,7 +144,8 @@ func (v view) items() ([]view, bool) {
 		slices.SortStableFunc(members, func(a, b member) int { return compareIndexes(a.index, b.index) })
 		all, start := make(view, len(members)), 0
 		for i, m := range members {
-			if all[i] = m.cursor; i+1 == len(all) || members[i+1].index != m.index {
+			all[i] = m.cursor
+			if i+1 == len(all) || members[i+1].index != m.index {
 				items, start = append(items, all[start:i+1:i+1]), i+1
 			}
 		}

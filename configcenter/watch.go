@@ -11,16 +11,16 @@ import (
 )
 
 const (
-	// filePoll is how often files are looked at. Polling, unlike change events,
+	// filePoll is how often files are checked. Polling, unlike change events,
 	// also works through swapped symlinks, bind mounts and network file systems,
-	// and draws on no per-user quota.
+	// and uses no per-user quota.
 	filePoll = 500 * time.Millisecond
-	// A changed file must then rest this long, in case it is half written.
+	// A changed file must then stay unchanged this long, in case it is half written.
 	settleTime = 200 * time.Millisecond
-	// A file that is gone must stay so this long, as editors and deployments
+	// A file that is gone must stay absent this long, as editors and deployments
 	// remove one before writing the next.
 	absenceTime = 2 * time.Second
-	// Files that never rest are taken as they are after this many readings.
+	// Files that never stop changing are accepted as they are after this many readings.
 	maxReadings = 10
 )
 
@@ -32,7 +32,8 @@ func stat(path string) fs.FileInfo {
 	return info
 }
 
-// look is os.Stat, and records a path's first look, before it is read.
+// look is os.Stat. It also records the first result for a path, before the path is
+// read.
 func (s stamps) look(path string) (fs.FileInfo, error) {
 	info, err := os.Stat(path)
 	if _, ok := s[path]; !ok {
@@ -41,7 +42,7 @@ func (s stamps) look(path string) (fs.FileInfo, error) {
 	return info, err
 }
 
-// take returns a path's first look.
+// take returns the first result of os.Stat for a path.
 func (s stamps) take(path string) fs.FileInfo {
 	if _, ok := s[path]; !ok {
 		s[path] = stat(path)
@@ -96,7 +97,8 @@ func (c *Config) reloadFiles(ctx context.Context) {
 	c.work.Lock()
 	defer c.work.Unlock()
 	before := c.plan
-	switch c.readFiles(ctx, false); {
+	c.readFiles(ctx, false)
+	switch {
 	case ctx.Err() != nil:
 	case c.plan.asksTheSame(before):
 		_, _ = c.apply() // logged, and kept in the status
@@ -107,23 +109,24 @@ func (c *Config) reloadFiles(ctx context.Context) {
 
 // readFiles replaces c.plan, or sets c.filesErr. The caller holds c.work.
 func (c *Config) readFiles(ctx context.Context, explicit bool) {
-	moving := c.filesStale()
+	changing := c.filesStale()
 	files, err := c.readLocal()
 	for range maxReadings {
-		if !moving && !files.stamps.stale() {
+		if !changing && !files.stamps.stale() {
 			break
 		}
-		rest := settleTime
+		wait := settleTime
 		if absent, empty := c.plan.files.stamps.lost(files.stamps); absent+empty != "" {
-			rest = absenceTime
+			wait = absenceTime
 		}
-		// Whatever is written meanwhile ends the wait, and is read in its turn.
-		for ; rest > 0 && !files.stamps.stale(); rest -= settleTime {
+		// Whatever is written meanwhile ends the wait, and is read next.
+		for ; wait > 0 && !files.stamps.stale(); wait -= settleTime {
 			if !timing.Sleep(ctx, settleTime) {
 				return
 			}
 		}
-		if moving = files.stamps.stale(); moving {
+		changing = files.stamps.stale()
+		if changing {
 			files, err = c.readLocal()
 		}
 	}
@@ -139,7 +142,8 @@ func (c *Config) readFiles(ctx context.Context, explicit bool) {
 	if err == nil {
 		p, err = c.newPlan(files)
 	}
-	if c.filesErr = err; err == nil {
+	c.filesErr = err
+	if err == nil {
 		c.plan = p
 	}
 }

@@ -79,7 +79,7 @@ type Settings struct {
 	// application. Zero means 250 ms.
 	WatchDelay time.Duration
 
-	// Logger hears which contexts the token may not read. Nil means slog.Default.
+	// Logger logs which contexts the token may not read. Nil means slog.Default.
 	Logger *slog.Logger
 }
 
@@ -142,8 +142,9 @@ func (s *Source) Close() error {
 func (s *Source) Optional() bool { return s.settings.Optional }
 
 // Fetch implements [configcenter.Source]. It reads all contexts in one
-// transaction, so it never sees half of another. Contexts that the token may not
-// read are left out with a warning, unless they are all, or were read before.
+// transaction, so it never sees half of another transaction. Contexts that the
+// token may not read are left out with a warning, unless that is all of them, or
+// they were read before.
 func (s *Source) Fetch(ctx context.Context, req configcenter.Request) (configcenter.Content, error) {
 	places := s.settings.places(req)
 	pairs, version, err := s.read(ctx, places)
@@ -181,8 +182,8 @@ func (s *Source) Fetch(ctx context.Context, req configcenter.Request) (configcen
 	return content, nil
 }
 
-// confirmEmpty tells keys that were deleted, or never there, from a Consul that
-// has lost its data, which must not strip an application of its configuration.
+// confirmEmpty distinguishes keys that were deleted, or never there, from a Consul
+// that has lost its data, which must not strip an application of its configuration.
 func (s *Source) confirmEmpty(ctx context.Context, place string) error {
 	return s.consul.Do(ctx, "read "+place, func(q *api.QueryOptions) error {
 		_, meta, err := s.consul.KV().Get(place, q)

@@ -36,7 +36,8 @@ func (s *Source) askGrant(ctx context.Context, places []string, pairs []*api.KVP
 				}
 				if !denied[i] {
 					g.open = append(g.open, place)
-					if denied[i], err = s.hidesKeys(place, q); err != nil {
+					denied[i], err = s.hidesKeys(place, q)
+					if err != nil {
 						return err
 					}
 				}
@@ -76,14 +77,14 @@ func (s *Source) hidesKeys(place string, q *api.QueryOptions) (bool, error) {
 		return false, nil
 	}
 	_, meta, err := s.consul.KV().Keys(place, "/", q)
-	if consulapi.Status(err) == http.StatusForbidden { // listing can be a right of its own
+	if consulapi.Status(err) == http.StatusForbidden { // listing can be a separate permission
 		return false, nil
 	}
 	return err == nil && meta.ResultsFilteredByACLs, err
 }
 
 // check refuses a grant that leaves nothing to read, or that takes away a place
-// whose keys are in use. Any other gap may be meant, and Spring accepts it.
+// whose keys are in use. Any other gap may be intended, and Spring accepts it.
 func (g grant) check(before grant) error {
 	lost := slices.DeleteFunc(slices.Clone(before.filled), func(place string) bool {
 		return !slices.Contains(g.closed, place) || slices.Contains(g.filled, place) || slices.Contains(before.closed, place)

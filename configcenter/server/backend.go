@@ -20,7 +20,7 @@ type backend interface {
 	close()
 }
 
-// A tree is a set of files that nothing leads out of.
+// A tree is a set of files. No path or link can lead outside it.
 type tree interface {
 	// ReadFile fails with fs.ErrNotExist if there is no such regular file, and
 	// with props.ErrTooLarge if it has more than limit bytes.

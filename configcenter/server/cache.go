@@ -40,8 +40,9 @@ func (c *answerCache) get(key answerKey, render func() ([]byte, error)) ([]byte,
 			body, err := render()
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			if c.size += len(body); err != nil {
-				delete(c.answers, key) // the cause may pass
+			c.size += len(body)
+			if err != nil {
+				delete(c.answers, key) // the cause may be temporary
 			}
 			return body, err
 		})

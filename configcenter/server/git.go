@@ -67,8 +67,8 @@ func (all repositories) locate(ctx context.Context, q query, label string) (*lay
 			case errors.Is(err, gitrepo.ErrNoLabel):
 				return nil, statusError{http.StatusNotFound, err}
 			case errors.Is(err, gitrepo.ErrNoRepository) && set.only == nil:
-				// Only a guessed repository may be passed over. To pass over one
-				// that is down would serve another's values.
+				// Only a guessed repository may be skipped. Skipping one that is down would serve
+				// another's values.
 				missing = err
 			default:
 				return nil, unavailable(err)
@@ -97,7 +97,7 @@ func (all repositories) pushed(ctx context.Context, p *push) (err error) {
 	return err
 }
 
-// compare completes p from the repository. A hook lists only the files of the
+// compare completes p from the repository. A webhook lists only the files of the
 // commits that were added, not those of the commits that a force-push dropped.
 func (p *push) compare(ctx context.Context, repo *gitrepo.Repo, defaults []string) {
 	after, err := repo.Commit(ctx, append([]string{p.after}, defaults...)...)
@@ -109,7 +109,7 @@ func (p *push) compare(ctx context.Context, repo *gitrepo.Repo, defaults []strin
 	}
 	slices.Sort(p.paths)
 	p.paths = slices.Compact(p.paths)
-	p.vague = p.vague || len(p.paths) > maxPushedFiles ||
+	p.incomplete = p.incomplete || len(p.paths) > maxPushedFiles ||
 		slices.ContainsFunc(p.paths, func(file string) bool { return after.Mentions(path.Base(file)) })
 }
 

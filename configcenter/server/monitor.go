@@ -25,7 +25,8 @@ const (
 	everybody = "*"
 )
 
-// monitor handles a hook. With verify, nothing has admitted it yet.
+// monitor handles a webhook. If verify is set, the request has not been authorized
+// yet.
 func (s *Server) monitor(w http.ResponseWriter, r *http.Request, verify bool) error {
 	p, err := s.readHook(w, r, verify)
 	if err != nil {
@@ -37,7 +38,7 @@ func (s *Server) monitor(w http.ResponseWriter, r *http.Request, verify bool) er
 		ctx := context.WithoutCancel(r.Context())
 		fetchErr := s.backend.pushed(ctx, p)
 		names = affected(p.paths)
-		if p.vague || s.folderImports.Load() {
+		if p.incomplete || s.folderImports.Load() {
 			names = []string{everybody}
 		}
 		s.log.InfoContext(ctx, "received a push", "refreshing", names)

@@ -63,7 +63,8 @@ func (b *branch) items() (items []*branch) {
 // as logging.level may be, what is below it gets a dotted name beside it.
 func (b *branch) fields(prefix string, add func(name string, c *branch)) {
 	for _, c := range b.children {
-		if add(prefix+c.name, c); c.value != nil {
+		add(prefix+c.name, c)
+		if c.value != nil {
 			c.fields(prefix+c.name+".", add)
 		}
 	}

@@ -25,7 +25,8 @@ type output struct {
 
 func (o *output) write(texts ...string) {
 	for _, text := range texts {
-		if o.full = o.full || o.Len()+len(text) > o.limit; !o.full {
+		o.full = o.full || o.Len()+len(text) > o.limit
+		if !o.full {
 			o.WriteString(text)
 		}
 	}

@@ -21,7 +21,7 @@ const (
 	maxCloning      = 8
 	cloneRate       = 10 // attempts a second
 	cloneBurst      = 100
-	clonePatience   = 2 * time.Second // the longest wait for a turn
+	maxCloneWait    = 2 * time.Second // the longest wait for the rate limiter
 	failureMemory   = 5 * time.Second
 )
 
@@ -76,8 +76,8 @@ func newRepoSet(r Repo, hooks func(string) gitrepo.Hooks) (*repoSet, error) {
 	return s, nil
 }
 
-// start reads what must be there from the outset. Any other remote is read
-// meanwhile, so that the hooks hear at once if it cannot be.
+// start reads the repositories that must be readable at startup. Any other remote
+// is read in the background, so that a failure reaches the hooks at once.
 func (s *repoSet) start(ctx context.Context) error {
 	if s.only == nil {
 		return nil
@@ -109,7 +109,8 @@ func (s *repoSet) commit(ctx context.Context, uri string, labels []string) (*git
 		case <-ctx.Done():
 			return nil, nil, ctx.Err()
 		}
-		if repo = m.repo; m.err != nil {
+		repo = m.repo
+		if m.err != nil {
 			return nil, nil, m.err
 		}
 	}
@@ -142,7 +143,7 @@ func (s *repoSet) member(uri string) (*member, error) {
 		s.work.Go(oldest.repo.Close)
 	}
 	turn := s.attempts.Reserve()
-	if turn.Delay() > clonePatience || len(s.starting) >= 2*cloneBurst {
+	if turn.Delay() > maxCloneWait || len(s.starting) >= 2*cloneBurst {
 		turn.Cancel()
 		return nil, errTooManyClones
 	}
@@ -153,7 +154,8 @@ func (s *repoSet) member(uri string) (*member, error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.starting, uri)
-		if m.used = time.Now(); m.err == nil {
+		m.used = time.Now()
+		if m.err == nil {
 			s.members.Add(uri, m)
 		} else {
 			s.failed.Add(uri, m)

@@ -99,7 +99,8 @@ func (r request) query() (q query, err error) {
 	var errs [3]error
 	q.apps, errs[0] = list("application", r.app, safeName)
 	q.profiles, errs[1] = list("profile", r.profile, validProfile)
-	if q.labels = []string{""}; r.label != "" {
+	q.labels = []string{""}
+	if r.label != "" {
 		q.labels, errs[2] = list("label", r.label, safeName)
 	}
 	return q, cmp.Or(errs[:]...)

@@ -45,7 +45,7 @@ type Options struct {
 // Hooks observe a [Server]. They must not block.
 type Hooks struct {
 	// Checked is called after each contact with a remote repository. fetched
-	// tells a download of commits from a mere look at the branches and tags.
+	// is true if commits were downloaded, and false if only branches and tags were listed.
 	Checked func(repository string, fetched bool, took time.Duration, err error)
 }
 
@@ -64,7 +64,7 @@ type Server struct {
 	parsed   *parseCache
 	answers  answerCache
 	renders  renderQueue
-	hookLoad chan struct{} // one token for each large hook that is being read
+	hookLoad chan struct{} // one token for each large webhook that is being read
 	// folderImports is set once a file on disk has imported another.
 	folderImports atomic.Bool
 }
@@ -130,7 +130,7 @@ func (s *Server) repoHooks(name string) gitrepo.Hooks {
 func (s *Server) Err() error { return s.backend.err() }
 
 // Expire makes the next request ask the remotes, whatever their refresh rate.
-// Call it on hearing of a push from anywhere but this server's /monitor.
+// Call it when you learn of a push from anywhere but this server's /monitor.
 func (s *Server) Expire() { s.backend.expire() }
 
 // Close stops all fetching and removes temporary copies of repositories.
@@ -140,7 +140,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if signature, token := proof(r.Header); isMonitor(r) && s.settings.WebhookSecret != "" {
-		// With a secret, only a password can stand in for it.
+		// If a secret is set, only a password is accepted in its place.
 		if signature != "" || token != "" || s.settings.Access.Password == "" {
 			s.respond(w, r, s.monitor(w, r, true))
 			return

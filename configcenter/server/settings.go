@@ -38,7 +38,7 @@ type Settings struct {
 
 	// Access says who is served. The zero value admits local callers only.
 	Access access.Policy
-	// WebhookSecret admits to /monitor, from anywhere, the hooks that are
+	// WebhookSecret admits to /monitor, from anywhere, the webhooks that are
 	// signed with it or carry it as their token. Without it, Access decides.
 	WebhookSecret string
 }
@@ -59,7 +59,7 @@ type Git struct {
 	Username, Password string
 
 	// DefaultLabel is for requests that name none. It is main if empty, and
-	// master stands in for a missing main.
+	// master is used if main is missing.
 	DefaultLabel string
 	// SearchPaths are folders to read beside the root. A later one wins, and
 	// each may hold * and the placeholders of URI.
@@ -127,7 +127,8 @@ func (g Git) Validate() error {
 	if err := cmp.Or(errA, errB); err != nil {
 		return err
 	}
-	if a.Path = b.Path; a.String() != b.String() || strings.HasPrefix(g.URI, "{") {
+	a.Path = b.Path
+	if a.String() != b.String() || strings.HasPrefix(g.URI, "{") {
 		return errors.New("placeholders may stand only in the path of a git URI, and not at its start")
 	}
 	if g.Timeout < 0 {
@@ -156,7 +157,8 @@ func (g Git) repoSettings(uri string) gitrepo.Settings {
 
 // labels lists what to try for a requested label, in order.
 func (g Git) labels(label string) []string {
-	if label = cmp.Or(label, g.DefaultLabel, "main"); label == "main" {
+	label = cmp.Or(label, g.DefaultLabel, "main")
+	if label == "main" {
 		return []string{"main", "master"}
 	}
 	return []string{label}

@@ -209,7 +209,7 @@ func (c *collector) addFile(loc location, file string, depth int) error {
 	return nil
 }
 
-// scan notes the keys of d that steer the server. It leaves out the old
+// scan notes the keys of d that control the server. It leaves out the old
 // selector spring.profiles, which current Java clients refuse.
 func (c *collector) scan(d props.Document) (properties, imports []props.Property) {
 	selectors := map[string]bool{}
@@ -235,7 +235,8 @@ func (c *collector) scan(d props.Document) (properties, imports []props.Property
 			selectors[p.Key] = true
 		}
 	}
-	if properties = d.Properties; len(selectors) > 0 {
+	properties = d.Properties
+	if len(selectors) > 0 {
 		properties = slices.DeleteFunc(slices.Clone(properties), func(p props.Property) bool { return selectors[p.Key] })
 	}
 	return properties, imports

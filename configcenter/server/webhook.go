@@ -14,7 +14,7 @@ import (
 	"strings"
 )
 
-// proof returns the signature of the body, or else the token, that a hook has.
+// proof returns the signature of the body, or else the token, that a webhook has.
 func proof(h http.Header) (signature, token string) {
 	signature = cmp.Or(h.Get("X-Hub-Signature-256"), h.Get("X-Gitea-Signature"), h.Get("X-Gogs-Signature"), h.Get("X-Hub-Signature"))
 	return strings.TrimPrefix(signature, "sha256="), cmp.Or(h.Get("X-Gitlab-Token"), h.Get("X-Gitee-Token"))
@@ -42,18 +42,19 @@ func validToken(token, secret string, h http.Header) bool {
 	return equal(token, secret) || equal(token, signed) || equal(token, url.QueryEscape(signed))
 }
 
-// A push is what a hook says has changed.
+// A push is what a webhook says has changed.
 type push struct {
 	repository    string // its short name, if known
 	before, after string // commits, if known
 	paths         []string
-	// vague means that more may have changed than paths tells.
-	vague bool
+	// incomplete means that more may have changed than paths lists.
+	incomplete bool
 }
 
 // parseHook returns nil for an event that changes no file, such as a ping.
 func parseHook(h http.Header, params url.Values, body []byte) (*push, error) {
-	if body = bytes.TrimSpace(body); !bytes.HasPrefix(body, []byte("{")) {
+	body = bytes.TrimSpace(body)
+	if !bytes.HasPrefix(body, []byte("{")) {
 		form, err := url.ParseQuery(string(body))
 		if err != nil {
 			return nil, err
@@ -66,12 +67,12 @@ func parseHook(h http.Header, params url.Values, body []byte) (*push, error) {
 		h.Get("X-Gitlab-Event"), h.Get("X-Gitee-Event"), h.Get("X-Git-Oschina-Event"), h.Get("X-Event-Key")) {
 	case "push", "Push Hook", "Tag Push Hook", "repo:push", "repo:refs_changed", "pullrequest:fulfilled", "pr:merged":
 		if tooMany {
-			return &push{vague: true}, nil
+			return &push{incomplete: true}, nil
 		}
 		return parsePush(body)
 	case "":
 		if tooMany {
-			return &push{vague: true}, nil
+			return &push{incomplete: true}, nil
 		}
 		return parsePaths(params["path"], body)
 	}
@@ -98,7 +99,7 @@ func parsePush(body []byte) (*push, error) {
 	for _, c := range hook.Commits {
 		p.paths = append(p.paths, slices.Concat(c.Added, c.Modified, c.Removed)...)
 	}
-	p.vague = len(p.paths) == 0 || hook.Forced || hook.Created || hook.Deleted || strings.HasPrefix(hook.Ref, "refs/tags/") ||
+	p.incomplete = len(p.paths) == 0 || hook.Forced || hook.Created || hook.Deleted || strings.HasPrefix(hook.Ref, "refs/tags/") ||
 		max(hook.TotalCommits, hook.TotalCommitsCount) > len(hook.Commits)
 	return p, nil
 }

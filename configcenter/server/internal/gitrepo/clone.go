@@ -74,7 +74,7 @@ func (c *clone) close() {
 	}
 }
 
-// read opens the objects afresh, since a Storage is for one goroutine and
+// read opens the objects each time, since a Storage is for one goroutine and
 // does not notice new packs.
 func (c *clone) read(use func(*filesystem.Storage) error) error {
 	c.mu.RLock()
@@ -134,13 +134,14 @@ func (c *clone) update(ctx context.Context, old references) (refs references, fe
 		}
 		full := len(packs) >= c.maxPacks
 		if c.azure {
-			// It insists on multi_ack, which go-git hides from the offer because it
+			// It requires multi_ack, which go-git hides from the offer because it
 			// can follow that only in a full fetch.
 			full = true
 			_ = offer.Capabilities.Set(capability.MultiACKDetailed) // it takes no arguments
 		}
 		req := request(s, offer, old, refs, full)
-		if fetched = len(req.Wants) > 0; !fetched {
+		fetched = len(req.Wants) > 0
+		if !fetched {
 			return nil
 		}
 		if err := c.download(ctx, s, session, req, alive); err != nil {
@@ -206,7 +207,8 @@ type meter struct {
 func (m *meter) Read(p []byte) (int, error) {
 	n, err := m.r.Read(p)
 	m.alive()
-	if m.total += int64(n); m.total > maxPackSize {
+	m.total += int64(n)
+	if m.total > maxPackSize {
 		return 0, fmt.Errorf("it is larger than %d MiB", maxPackSize>>20)
 	}
 	return n, err
@@ -230,7 +232,7 @@ func (c *clone) prepare(damaged bool) (err error) {
 	if damaged {
 		err = os.RemoveAll(c.packDir())
 	}
-	// A download that broke off leaves its file behind.
+	// An interrupted download leaves its file behind.
 	leftovers, _ := filepath.Glob(filepath.Join(c.packDir(), "tmp_pack_*"))
 	for _, file := range leftovers {
 		_ = os.Remove(file)

@@ -106,7 +106,8 @@ func (c *Commit) Diff(other *Commit, limit int) (paths []string) {
 	absent := &node{mode: filemode.Dir}
 	var diff func(names []string, a, b *node)
 	diff = func(names []string, a, b *node) {
-		if a, b = cmp.Or(a, absent), cmp.Or(b, absent); a.hash == b.hash || len(paths) == limit {
+		a, b = cmp.Or(a, absent), cmp.Or(b, absent)
+		if a.hash == b.hash || len(paths) == limit {
 			return
 		}
 		if a.mode != filemode.Dir || b.mode != filemode.Dir {

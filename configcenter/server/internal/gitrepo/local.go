@@ -15,7 +15,7 @@ import (
 )
 
 // local reads a repository on this machine in place, and never writes to it.
-// It opens it afresh for objects, since git may have repacked it.
+// It opens it again each time for objects, since git may have repacked it.
 type local struct {
 	path    string
 	hooks   Hooks

@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	checkPause    = 100 * time.Millisecond // between contacts with one remote
-	trustAfter    = 2 * time.Second        // how long the fetch for a push answers requests
-	shortPatience = 250 * time.Millisecond // with a remote that is failing or slow
-	refreshLasts  = time.Minute            // for which requests are put down to a refresh event
-	longestRetry  = 15 * time.Second
+	checkPause   = 100 * time.Millisecond // between contacts with one remote
+	trustAfter   = 2 * time.Second        // how long the fetch for a push answers requests
+	shortTimeout = 250 * time.Millisecond // the wait for a remote that is failing or slow
+	refreshLasts = time.Minute            // how long requests are attributed to a refresh event
+	longestRetry = 15 * time.Second
 )
 
 // references maps the full names of branches and tags to hashes. It is
@@ -44,7 +44,7 @@ type mirror struct {
 	expiredAt    time.Time
 	checkedAt    time.Time // when the latest good check started
 	trustedUntil time.Time // by a push
-	doubt        *doubt
+	recheck      *recheck
 }
 
 type check struct {
@@ -52,13 +52,13 @@ type check struct {
 	err  error
 }
 
-// A doubt records that instances, told to refresh, were answered without
-// asking the remote. They will not ask again by themselves, so a later check
-// must find out whether they missed something.
-type doubt struct {
+// A recheck records that instances were told to refresh, and were then answered
+// without asking the remote. They will not ask again by themselves, so a later
+// check must find out whether they missed something.
+type recheck struct {
 	generation int
-	// firm means that the next push cannot be assumed to explain a change.
-	firm bool
+	// required means that the next push cannot be assumed to explain a change.
+	required bool
 }
 
 func newMirror(r remote, s Settings, hooks Hooks) *mirror {
@@ -88,13 +88,13 @@ func (m *mirror) err() error {
 
 func (m *mirror) references(ctx context.Context) (func(plumbing.ReferenceName) (plumbing.Hash, error), error) {
 	var err error
-	if c, patience := m.plan(); c != nil {
-		err = m.await(ctx, c, patience)
+	if c, timeout := m.plan(); c != nil {
+		err = m.await(ctx, c, timeout)
 	}
 	m.mu.Lock()
 	refs := m.refs
 	if err != nil && refs != nil && ctx.Err() == nil && time.Since(m.expiredAt) < refreshLasts {
-		m.doubtFirmly(m.generation)
+		m.requireRecheck(m.generation)
 	}
 	m.mu.Unlock()
 	if refs == nil || ctx.Err() != nil && err != nil {
@@ -111,15 +111,15 @@ func (m *mirror) plan() (*check, time.Duration) {
 	case m.refs == nil:
 		return m.ask(), fetchTimeout
 	case now.Before(m.trustedUntil):
-		if m.doubt == nil {
-			m.doubt = &doubt{generation: m.generation}
-			m.nudge()
+		if m.recheck == nil {
+			m.recheck = &recheck{generation: m.generation}
+			m.wakeUp()
 		}
 		return nil, 0
 	case m.checkedAt.After(m.expiredAt) && (m.settings.RefreshRate < 0 || now.Sub(m.checkedAt) < m.settings.RefreshRate):
 		return nil, 0
 	case m.failure != nil || m.slow:
-		return m.ask(), min(shortPatience, m.settings.Timeout)
+		return m.ask(), min(shortTimeout, m.settings.Timeout)
 	}
 	return m.ask(), m.settings.Timeout + checkPause
 }
@@ -128,19 +128,19 @@ func (m *mirror) plan() (*check, time.Duration) {
 func (m *mirror) ask() *check {
 	if m.next == nil {
 		m.next = &check{done: make(chan struct{})}
-		m.nudge()
+		m.wakeUp()
 	}
 	return m.next
 }
 
-func (m *mirror) nudge() {
+func (m *mirror) wakeUp() {
 	select {
 	case m.wake <- struct{}{}:
 	default:
 	}
 }
 
-func (m *mirror) await(ctx context.Context, c *check, patience time.Duration) error {
+func (m *mirror) await(ctx context.Context, c *check, timeout time.Duration) error {
 	select {
 	case <-c.done:
 		return c.err
@@ -148,11 +148,11 @@ func (m *mirror) await(ctx context.Context, c *check, patience time.Duration) er
 		return ctx.Err()
 	case <-m.done:
 		return fmt.Errorf("%w: closed", ErrUnavailable)
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.slow = true
-		return fmt.Errorf("%w: still fetching after %s", ErrUnavailable, patience.Round(time.Second))
+		return fmt.Errorf("%w: still fetching after %s", ErrUnavailable, timeout.Round(time.Second))
 	}
 }
 
@@ -160,8 +160,8 @@ func (m *mirror) pushed(ctx context.Context) error {
 	m.mu.Lock()
 	m.trustedUntil, m.expiredAt = time.Time{}, time.Now()
 	before := m.generation
-	if m.doubt != nil && !m.doubt.firm {
-		m.doubt = nil
+	if m.recheck != nil && !m.recheck.required {
+		m.recheck = nil
 	}
 	c := m.ask()
 	m.mu.Unlock()
@@ -174,25 +174,26 @@ func (m *mirror) pushed(ctx context.Context) error {
 		m.trustedUntil = time.Now().Add(trustAfter)
 		return nil
 	}
-	m.doubtFirmly(before)
+	m.requireRecheck(before)
 	return err
 }
 
-// doubtFirmly keeps an older doubt's generation. The caller holds mu.
-func (m *mirror) doubtFirmly(generation int) {
-	if m.doubt == nil {
-		m.doubt = &doubt{generation: generation}
+// requireRecheck schedules a recheck that the next push cannot cancel. It keeps
+// the generation of an older recheck. The caller holds mu.
+func (m *mirror) requireRecheck(generation int) {
+	if m.recheck == nil {
+		m.recheck = &recheck{generation: generation}
 	}
-	m.doubt.firm = true
-	m.nudge()
+	m.recheck.required = true
+	m.wakeUp()
 }
 
 func (m *mirror) expire() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.trustedUntil, m.expiredAt = time.Time{}, time.Now()
-	if m.doubt != nil {
-		m.doubtFirmly(m.generation)
+	if m.recheck != nil {
+		m.requireRecheck(m.generation)
 	}
 }
 
@@ -213,7 +214,8 @@ func (m *mirror) run(ctx context.Context) {
 			continue
 		}
 		pause := time.After(checkPause)
-		if m.perform(ctx, c); c.err == nil {
+		m.perform(ctx, c)
+		if c.err == nil {
 			backoff = 0
 		} else {
 			backoff = min(max(2*backoff, time.Second), longestRetry)
@@ -226,11 +228,11 @@ func (m *mirror) run(ctx context.Context) {
 	}
 }
 
-// due returns the check to make now, or else when a doubt will call for one.
+// due returns the check to make now, or else when a recheck will call for one.
 func (m *mirror) due(retryAt time.Time) (*check, <-chan time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.next == nil && m.doubt != nil {
+	if m.next == nil && m.recheck != nil {
 		if wait := max(time.Until(m.trustedUntil), time.Until(retryAt)); wait > 0 {
 			return nil, time.After(wait)
 		}
@@ -244,9 +246,9 @@ func (m *mirror) due(retryAt time.Time) (*check, <-chan time.Time) {
 func (m *mirror) perform(ctx context.Context, c *check) {
 	start := time.Now()
 	m.mu.Lock()
-	old, settling := m.refs, m.doubt
+	old, settling := m.refs, m.recheck
 	if start.Before(m.trustedUntil) {
-		settling = nil // more may yet rely on the push
+		settling = nil // more requests may still rely on the push
 	}
 	m.mu.Unlock()
 
@@ -261,8 +263,8 @@ func (m *mirror) perform(ctx context.Context, c *check) {
 			m.refs = refs
 			m.generation++
 		}
-		if settling != nil && settling == m.doubt {
-			overtaken, m.doubt = m.doubt.generation != m.generation, nil
+		if settling != nil && settling == m.recheck {
+			overtaken, m.recheck = m.recheck.generation != m.generation, nil
 		}
 	}
 	m.mu.Unlock()

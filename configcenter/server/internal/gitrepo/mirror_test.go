@@ -122,8 +122,8 @@ func TestFrozenRemote(t *testing.T) {
 	first, second := repo.Head(), repo.Commit(files{"a.yml": "v: 2"})
 	host.Frozen.Store(true)
 	f.wants("main", first)
-	if _, patience := f.mirror.plan(); patience != shortPatience {
-		t.Errorf("the next request would wait %s", patience)
+	if _, timeout := f.mirror.plan(); timeout != shortTimeout {
+		t.Errorf("the next request would wait %s", timeout)
 	}
 	_ = follow(t, Settings{URI: host.URL + "/config", Timeout: 50 * time.Millisecond}).fails("main", ErrUnavailable)
 

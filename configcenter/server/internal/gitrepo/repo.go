@@ -66,7 +66,7 @@ type Hooks struct {
 type store interface {
 	// references returns a look-up that is as current as the settings demand.
 	references(ctx context.Context) (func(plumbing.ReferenceName) (plumbing.Hash, error), error)
-	// read lends out the objects.
+	// read calls a function with access to the objects.
 	read(func(*filesystem.Storage) error) error
 	err() error
 }
@@ -119,7 +119,7 @@ func (r *Repo) Local() bool { return r.mirror == nil }
 // Err returns why the repository could not be read at the latest attempt.
 func (r *Repo) Err() error { return r.store.err() }
 
-// Pushed fetches now, and for a moment lets the requests that a push sets off
+// Pushed fetches now, and for a moment lets the requests that a push causes
 // rely on that. If the fetch fails it is repeated until it succeeds.
 func (r *Repo) Pushed(ctx context.Context) error {
 	if r.Local() {
@@ -209,7 +209,7 @@ func (r *Repo) resolve(lookup func(plumbing.ReferenceName) (plumbing.Hash, error
 	return r.search(label)
 }
 
-// search finds the one commit whose hash starts so.
+// search finds the one commit whose hash begins with start.
 func (r *Repo) search(start string) (hash plumbing.Hash, err error) {
 	r.searching.Lock()
 	defer r.searching.Unlock()

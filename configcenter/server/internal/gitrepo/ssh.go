@@ -133,9 +133,10 @@ func (r *sshRemote) connect(ctx context.Context) (session, *packp.AdvRefs, error
 		return nil, nil, err
 	}
 	offer := packp.NewAdvRefs()
-	if err = offer.Decode(s.out); errors.Is(err, packp.ErrEmptyInput) {
+	err = offer.Decode(s.out)
+	if errors.Is(err, packp.ErrEmptyInput) {
 		said, _ := io.ReadAll(io.LimitReader(stderr, 300))
-		// Hosts word it as they like, but only a refusal has an exit status.
+		// The message differs between hosts, but only a refusal has an exit status.
 		if _, refused := errors.AsType[*ssh.ExitError](command.Wait()); refused {
 			err = fmt.Errorf("%w: %q", ErrNoRepository, strings.TrimSpace(string(said)))
 		}
