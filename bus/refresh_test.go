@@ -28,6 +28,7 @@ func (o *origin) fleet(t testing.TB, url string, n int) (fleet []*replica) {
 }
 
 func TestEachReplicaRefreshesOnce(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	url, o := serve(t, server.Settings{}).URL(), newOrigin()
 	fleet := o.fleet(t, url, 3)
@@ -100,6 +101,7 @@ func TestBurstIsMergedAndEveryEventAnswered(t *testing.T) {
 }
 
 func TestCutOffPublisherSendsLater(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	url, o := serve(t, server.Settings{}).URL(), newOrigin()
 	r, link := o.join(t, url, "ledger:1:a"), newLink(t, url)
@@ -136,6 +138,7 @@ func TestServerDownAtStart(t *testing.T) {
 }
 
 func TestSplitClusterCatchesUpAfterTheSenderHasLeft(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	east, o := serve(t, server.Settings{ClusterPort: -1}), newOrigin()
 	route := newLink(t, east.ClusterAddr())
@@ -181,6 +184,7 @@ func TestThreeNodeClusterSurvivesLosingOne(t *testing.T) {
 }
 
 func TestReportHasRefusalsAndStragglers(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	url, o := serve(t, server.Settings{}).URL(), newOrigin()
 	o.join(t, url, "a:1:x")

@@ -115,6 +115,7 @@ func hasty(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestProvidersTimeoutIsOurs(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	eachFront(t, func(t *testing.T, front string) {
 		servers := []string{serve(t, hasty).addr, serve(t, echo).addr}
@@ -130,6 +131,7 @@ func TestProvidersTimeoutIsOurs(t *testing.T) {
 }
 
 func TestOneDeadlineGovernsAllAttempts(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	for _, whose := range []string{"command", "caller"} {
 		t.Run(whose, func(t *testing.T) {

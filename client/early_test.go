@@ -39,6 +39,7 @@ func within(t *testing.T, deadline time.Duration, front, method string, s client
 }
 
 func TestAStoppedInstanceIsRetriedBeforeTheDeadline(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	eachFront(t, func(t *testing.T, front string) {
 		c, got := within(t, 6*time.Second, front, "GET", client.Service{Servers: []string{frozen(t), serve(t, answer(200, "")).addr}})
@@ -49,6 +50,7 @@ func TestAStoppedInstanceIsRetriedBeforeTheDeadline(t *testing.T) {
 }
 
 func TestAnInstanceThatStopsAfterAProbeIsRetriedToo(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	var probes atomic.Int64
 	first := probed(t, func(w http.ResponseWriter, r *http.Request) {
@@ -61,6 +63,7 @@ func TestAnInstanceThatStopsAfterAProbeIsRetriedToo(t *testing.T) {
 }
 
 func TestASlowCallToALiveInstanceRunsOnce(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	eachFront(t, func(t *testing.T, front string) {
 		var probes atomic.Int64
@@ -82,6 +85,7 @@ func TestASlowCallToALiveInstanceRunsOnce(t *testing.T) {
 }
 
 func TestWhatIsNotRetriedEarly(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	for method, retry := range map[string]*client.Retry{"POST": nil, "GET": retries(0, 0)} {
 		t.Run(method, func(t *testing.T) {

@@ -21,6 +21,7 @@ import (
 )
 
 func TestWhatIsRetried(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	draining := func(w http.ResponseWriter, _ *http.Request) { httpapi.Refuse(w, httpapi.Draining) }
 	all, listed := retries(0, 1), retries(0, 1)
@@ -232,6 +233,7 @@ func TestConnectionsDroppedWhileIdle(t *testing.T) {
 }
 
 func TestPausesAroundTheInstancesIdleLimit(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	var wg sync.WaitGroup
 	for _, idle := range []time.Duration{0, 100 * time.Millisecond} {

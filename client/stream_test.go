@@ -28,6 +28,7 @@ func impatient(t *testing.T, h http.HandlerFunc) *caller {
 }
 
 func TestResponseStreamOutlivesEveryTimeout(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	for _, front := range []string{"raw", "forward"} {
 		t.Run(front, func(t *testing.T) {
@@ -121,6 +122,7 @@ func TestTypedResponseIsBounded(t *testing.T) {
 }
 
 func TestSlowUploadOutlivesEveryTimeout(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	eachFront(t, func(t *testing.T, front string) {
 		body, w := io.Pipe()
@@ -139,6 +141,7 @@ func TestSlowUploadOutlivesEveryTimeout(t *testing.T) {
 }
 
 func TestUploadStillEnds(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	eachFront(t, func(t *testing.T, front string) {
 		done := make(chan struct{})

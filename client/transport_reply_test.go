@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 // describe puts in words all of an ending that a caller can tell apart.
@@ -187,6 +189,7 @@ func TestTransportCancels(t *testing.T) {
 }
 
 func TestTransportReadLimit(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	const limit = 400 * time.Millisecond
 	for name, reply := range map[string]string{"silence": "", "half the headers": "HTTP/1.1 200 OK\r\nConte", "hints": "HTTP/1.1 103 Hint\r\n\r\n"} {
 		t.Run(name, func(t *testing.T) {
@@ -320,6 +323,7 @@ func randomReply(rng *rand.Rand, method string) (reply string, hangUp bool) {
 // TestTransportsAgree gives both the same requests and replies, and compares the
 // bytes that they send and all that they return.
 func TestTransportsAgree(t *testing.T) {
+	testkit.Slow(t, "runs many cases on both transports")
 	t.Parallel()
 	type script struct {
 		reply  string

@@ -277,6 +277,7 @@ func oversized(x *exchange) *exchange {
 }
 
 func TestTransportFinishesALongWrite(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	eachTransport(t, func(r *rig) {
 		r.listen(func(p *peer) {
 			for wire := p.next(); wire != ""; wire = p.next() {

@@ -69,6 +69,7 @@ func TestStalledUploadsTakeUpNoSlots(t *testing.T) {
 }
 
 func TestAnInstanceThatReadsAnUploadSteadilyIsWaitedFor(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	const size = 4 << 20 // socket buffers take in all or most of it at once
 	eachFront(t, func(t *testing.T, front string) {
@@ -92,6 +93,7 @@ func TestAnInstanceThatReadsAnUploadSteadilyIsWaitedFor(t *testing.T) {
 }
 
 func TestAnUploadToAStoppedInstanceGetsNoExtraTime(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	c := newCaller(t, client.Service{Servers: []string{frozen(t)}, ReadTimeout: time.Second}, client.Options{})
 	c.post(&oneShot{Reader: bytes.NewReader(make([]byte, 32<<20))}).wantErr(t, client.ErrTimeout)
@@ -143,6 +145,7 @@ func leaving(t *testing.T, lastStream uint32) string {
 }
 
 func TestAStreamThatWasNotAcceptedGoesElsewhere(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	large := make([]byte, 3<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(large)

@@ -15,6 +15,7 @@ import (
 )
 
 func TestLimitsCoverAllFilesTogether(t *testing.T) {
+	testkit.Slow(t, "uses large inputs")
 	half := "a[]=" + strings.Repeat(",", 300_000)
 	var absent strings.Builder
 	for i := range 60_000 {

@@ -116,6 +116,7 @@ func TestPublicKeys(t *testing.T) {
 }
 
 func TestIssuersKeysAreDiscoveredAndFollowed(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	keyOf := func(id string) ed25519.PrivateKey { return ed25519.NewKeyFromSeed(fmt.Appendf(nil, "%32s", id)) }
 	var published atomic.Value

@@ -181,6 +181,7 @@ func TestClientMayShortenTheDeadlineButNotLengthenIt(t *testing.T) {
 }
 
 func TestClientsDeadlineCannotOpenTheCircuit(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	const own = 2 * time.Second
 	r := newRig(t, func(s *client.Settings) {

@@ -36,6 +36,7 @@ func noise(size int64) io.Reader {
 }
 
 func TestEventsArriveAtOnceAndOutliveEveryTimeout(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	eachHost(t, func(t *testing.T, h host) {
 		const timeout = time.Second
 		type stream struct {
@@ -105,6 +106,7 @@ func TestCloseEndsEventStreams(t *testing.T) {
 
 // It is not parallel, so that what is allocated is its own.
 func TestLargeUploadIsUnchangedAndNotHeld(t *testing.T) {
+	testkit.Slow(t, "uses large inputs")
 	const size, name, boundary = 200 << 20, "库存清单-é.bin", "a-boundary"
 	r := newRig(t)
 	r.backend("files", func(w http.ResponseWriter, req *http.Request) {
@@ -272,6 +274,7 @@ func TestFilterReadsTheBodyWithinTheLimits(t *testing.T) {
 }
 
 func TestSlowSendersAreCutOff(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	opts, done := results()
 	r := newRig(t).echoes("shop").start(settings{ClientTimeout: time.Second, Fallbacks: map[string]gateway.Reply{"*": {}}}, opts)
@@ -319,6 +322,7 @@ func TestEarlyAnswerToAStalledUpload(t *testing.T) {
 }
 
 func TestSlowReadersAreCutOff(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	eachHost(t, func(t *testing.T, h host) {
 		opts, done := results()
 		released := make(chan struct{})

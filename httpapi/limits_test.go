@@ -7,11 +7,13 @@ import (
 	"testing"
 
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func count[T any](_ context.Context, items []T) (int, error) { return len(items), nil }
 
 func TestABodyIsLimitedByTheMemoryOfItsValues(t *testing.T) {
+	testkit.Slow(t, "uses large inputs")
 	type order struct{ ID, Name, City, Street, Note string }
 	decode := func(p *httpapi.Params) (orders []order) {
 		httpapi.BindBody(&orders, p)

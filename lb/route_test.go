@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/registry"
 )
@@ -119,6 +120,7 @@ func TestServerErrorsEjectAnInstanceWhoseNeighboursHaveNone(t *testing.T) {
 // The load is that of a gateway with a route that always fails, and is retried,
 // beside quick calls and long polls.
 func TestMixedRoutesAreSharedAndAFrozenInstanceIsLeft(t *testing.T) {
+	testkit.Slow(t, "simulates many requests")
 	for seed := range uint64(20) {
 		synctest.Test(t, func(t *testing.T) {
 			b, random := balancer(t, lb.Settings{}, fleet(2)), rand.New(rand.NewPCG(seed, 0))

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/lb"
 )
 
@@ -98,6 +99,7 @@ func (s *simulation) run(t *testing.T, length time.Duration) result {
 }
 
 func TestOneSlowInstanceOfThreeCostsAFewCalls(t *testing.T) {
+	testkit.Slow(t, "simulates many requests")
 	slow := map[int]int{}
 	for seed := range uint64(20) {
 		simulate(t, 3, 500, seed, func(t *testing.T, s *simulation) {
@@ -111,6 +113,7 @@ func TestOneSlowInstanceOfThreeCostsAFewCalls(t *testing.T) {
 }
 
 func TestSickInstancesAreLeftAndTakenBack(t *testing.T) {
+	testkit.Slow(t, "simulates many requests")
 	const sickUntil = 6 * time.Second
 	for _, c := range []struct {
 		name            string
@@ -177,6 +180,7 @@ func TestHealthyInstancesShareEvenlyAtAnyRate(t *testing.T) {
 }
 
 func TestHeavyCallsDoNotStarveAnInstance(t *testing.T) {
+	testkit.Slow(t, "simulates many requests")
 	simulate(t, 3, 100, 3, func(t *testing.T, s *simulation) {
 		s.serve = func(int, time.Duration) (time.Duration, lb.Outcome) {
 			if s.random.IntN(10) == 0 {

@@ -19,6 +19,7 @@ import (
 )
 
 func TestAGatewayKeepsNothingOfAServiceThatHasLeft(t *testing.T) {
+	testkit.Slow(t, "simulates many requests")
 	fleet := servicetest.New(t)
 	serving := func(name string) service.App {
 		return service.App{Name: name, Build: func(*service.Service) (http.Handler, error) { return answering(200), nil }}

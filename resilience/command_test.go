@@ -315,6 +315,7 @@ func TestHoldDiscardsALateResult(t *testing.T) {
 
 // Real time, because the races between work, timer and caller are the point.
 func TestEveryRacingCallHasOneOutcome(t *testing.T) {
+	testkit.Slow(t, "makes many concurrent calls")
 	const calls, callers, limit = 20_000, 8, 5
 	for _, isolation := range []resilience.Isolation{resilience.Thread, resilience.Semaphore} {
 		t.Run(string(isolation), func(t *testing.T) {

@@ -47,6 +47,7 @@ func (d *drip) Read(p []byte) (int, error) {
 }
 
 func TestABodyThatTricklesIsCutOffUnlessTheHandlerAllowsIt(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	ended := make(chan error, 1)
 	eachProtocol(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/patient" {
@@ -82,6 +83,7 @@ func TestABodyThatNeverComesDoesNotHoldTheConnection(t *testing.T) {
 }
 
 func TestAnAnswerThatNobodyTakesIsCutOff(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	ended := make(chan error, 1)
 	eachProtocol(t, func(w http.ResponseWriter, _ *http.Request) {
 		var err error
@@ -100,6 +102,7 @@ func TestAnAnswerThatNobodyTakesIsCutOff(t *testing.T) {
 }
 
 func TestAHandlersOwnTimeIsNotHeldAgainstTheCaller(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	eachProtocol(t, func(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(2 * clientTimeout)
 		n, err := io.Copy(io.Discard, r.Body)

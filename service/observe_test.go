@@ -87,6 +87,7 @@ func TestTracingFollowsTheEnvironmentAndTheKeys(t *testing.T) {
 }
 
 func TestACollectorThatNeverAnswersDelaysOnlyTheStopAndNotForLong(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	deaf := testkit.Listen(t)
 	svc := launch(t, ledger(text("entry")), "--management.otlp.tracing.endpoint=http://"+deaf.Addr().String()+"/v1/traces")
 	svc.expect(t, "GET /", 200, "entry")

@@ -55,6 +55,7 @@ func awaitUp(t *testing.T, caller instance, want int) {
 }
 
 func TestRollingRestartFailsNoCallAndRunsNoneTwice(t *testing.T) {
+	testkit.Slow(t, "restarts servers")
 	onEachRegistry(t, func(t *testing.T, keys ...string) {
 		var executions sync.Map
 		app := ledger(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
@@ -178,6 +179,7 @@ func TestShutdownFinishesWorkInFlightOrSaysThatItCouldNot(t *testing.T) {
 }
 
 func TestHowLongAnIdleServiceLingers(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	const pod, quick = "KUBERNETES_SERVICE_HOST=127.0.0.1", 4 * time.Second
 	for name, tt := range map[string]struct {
 		environ, linger string
@@ -229,6 +231,7 @@ func launchGateway(t *testing.T, keys ...string) instance {
 }
 
 func TestANewGatewayNeverDeniesAServiceAfterTheRegistryRestarts(t *testing.T) {
+	testkit.Slow(t, "restarts servers")
 	t.Parallel()
 	port := fmt.Sprint("--server.port=", testkit.FreePort(t))
 	first := launch(t, servers.Registry(), port)

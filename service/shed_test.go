@@ -70,6 +70,7 @@ func flood(t *testing.T, i instance) <-chan http.Header {
 }
 
 func TestAnOverloadedServiceShedsLoadButStaysManageable(t *testing.T) {
+	testkit.Slow(t, "keeps a service under load for seconds")
 	t.Parallel()
 	i := launch(t, ledger(oneAtATime()))
 	select {
@@ -89,6 +90,7 @@ func TestAnOverloadedServiceShedsLoadButStaysManageable(t *testing.T) {
 }
 
 func TestAPageCanReadAGatewaysRefusal(t *testing.T) {
+	testkit.Slow(t, "keeps a service under load for seconds")
 	t.Parallel()
 	app := zuul.App(func(_ *service.Service, opts *gateway.Options) error {
 		opts.Local = oneAtATime()
@@ -106,6 +108,7 @@ func TestAPageCanReadAGatewaysRefusal(t *testing.T) {
 }
 
 func TestSheddingCanBeTurnedOff(t *testing.T) {
+	testkit.Slow(t, "keeps a service under load for seconds")
 	t.Parallel()
 	i := launch(t, ledger(oneAtATime()), "--virga.shed.enabled=false")
 	select {
@@ -119,6 +122,7 @@ func TestSheddingCanBeTurnedOff(t *testing.T) {
 }
 
 func TestStreamsThatViewersCloseAreNotShed(t *testing.T) {
+	testkit.Slow(t, "keeps a service under load for seconds")
 	t.Parallel()
 	mux := http.NewServeMux()
 	mux.HandleFunc("/events", func(w http.ResponseWriter, r *http.Request) {

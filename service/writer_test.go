@@ -244,6 +244,7 @@ func (s site) expectBroken(t *testing.T, paths ...string) {
 }
 
 func TestAPartIsNeverTakenForTheWhole(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	app := ledger(http.HandlerFunc(breaksOff))
 	eachServer(t, app, nil, func(t *testing.T, s site) {
@@ -275,6 +276,7 @@ func writeForever(w http.ResponseWriter, _ *http.Request) {
 // The client reads at twice the minimum rate, but in steps that are further apart
 // than the timeout, which is how buffers make a steady reader look.
 func TestAReaderAboveTheMinimumRateIsNotCutOff(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	const step, pause = 14 * timing.Piece, 7 * clientTimeout
 	check := func(t *testing.T, s site) {
@@ -296,6 +298,7 @@ func TestAReaderAboveTheMinimumRateIsNotCutOff(t *testing.T) {
 }
 
 func TestAClientThatStopsReadingItsConnectionIsCutOff(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	var ended atomic.Int32
 	s := site{instance: launch(t, ledger(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

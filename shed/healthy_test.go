@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"testing"
 	"time"
+
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func TestABurstThatFinishesInTimeIsNotShed(t *testing.T) {
@@ -65,6 +67,7 @@ func TestAHungRouteDoesNotGetOthersShed(t *testing.T) {
 }
 
 func TestLongLivedRequestsAreNotShed(t *testing.T) {
+	testkit.Slow(t, "simulates many requests")
 	layouts(t, func(w *world, path func(string) string) {
 		const end = 40 * second
 		quick := w.flow(&flow{path: path("/ping"), work: takes(2 * ms), timeout: second}).open(10, 0, end)
@@ -184,6 +187,7 @@ func TestOtherWorkInTheProcessDoesNotCapThroughput(t *testing.T) {
 }
 
 func TestAnUntrustedClientCannotStartShedding(t *testing.T) {
+	testkit.Slow(t, "simulates many requests")
 	const end = 4 * second
 	servers := map[string]func(*world) *flow{
 		"idle": func(w *world) *flow {

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"testing"
 	"time"
+
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 // A distribution draws a duration.
@@ -115,6 +117,7 @@ func randomArrivals(r *rand.Rand, f *flow, perSecond float64, from, to time.Dura
 }
 
 func TestRandomWorkloadsWithNoBottleneckAreNeverRefused(t *testing.T) {
+	testkit.Slow(t, "simulates many requests")
 	for i := range uint64(60) {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			simulate(t, func(w *world) {

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"testing"
 	"time"
+
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 // A bottleneck sets a server up, and returns a flow to it and its capacity.
@@ -76,6 +78,7 @@ func TestWithoutSheddingGoodputCollapses(t *testing.T) {
 }
 
 func TestGoodputHoldsFromAColdStart(t *testing.T) {
+	testkit.Slow(t, "simulates many requests")
 	eachOverload(t, func(w *world, f *flow, capacity float64) {
 		end := f.settled(capacity) + measured(capacity)
 		f.open(3*capacity, 0, end)
@@ -85,6 +88,7 @@ func TestGoodputHoldsFromAColdStart(t *testing.T) {
 }
 
 func TestGoodputHoldsAfterAStepAndAllIsAnsweredOnceLoadFalls(t *testing.T) {
+	testkit.Slow(t, "simulates many requests")
 	eachOverload(t, func(w *world, f *flow, capacity float64) {
 		const step = 2 * second
 		fall := step + f.settled(capacity) + measured(capacity)
@@ -100,6 +104,7 @@ func TestGoodputHoldsAfterAStepAndAllIsAnsweredOnceLoadFalls(t *testing.T) {
 }
 
 func TestGoodputHoldsAtOtherLoads(t *testing.T) {
+	testkit.Slow(t, "simulates many requests")
 	for _, b := range []bottleneck{bottlenecks[0], bottlenecks[5]} {
 		for _, load := range []float64{1.3, 10} {
 			t.Run(fmt.Sprint(b.name, "/", load), func(t *testing.T) {
@@ -165,6 +170,7 @@ func TestGoodputHoldsWhenSomeRequestsBypassTheQueue(t *testing.T) {
 }
 
 func TestGoodputHoldsForRandomPools(t *testing.T) {
+	testkit.Slow(t, "simulates many requests")
 	for i := range uint64(20) {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			simulate(t, func(w *world) {
@@ -224,6 +230,7 @@ func word(letters int) func(*rand.Rand) string {
 }
 
 func TestGoodputHoldsOverManyPaths(t *testing.T) {
+	testkit.Slow(t, "simulates many requests")
 	for name, test := range map[string]struct {
 		bottleneck
 		letters int

@@ -119,6 +119,7 @@ func TestRepositoryPerApplication(t *testing.T) {
 }
 
 func TestFloodOfUnknownApplicationsIsBounded(t *testing.T) {
+	testkit.Slow(t, "uses large inputs")
 	t.Parallel()
 	repo := gittest.New(t, files{"application.yml": "v: 1"})
 	host, _ := repo.Serve()

@@ -11,9 +11,11 @@ import (
 
 	"github.com/virga/virga/configcenter/server"
 	"github.com/virga/virga/internal/test/gittest"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func TestFilesOverALimitCostOnlyTheirOwnApplications(t *testing.T) {
+	testkit.Slow(t, "uses large inputs")
 	half := "a[]=" + strings.Repeat(",", 300_000)
 	s, _ := fromGit(t, server.Settings{}, files{
 		"shop.yml": "a: 1", "large.yml": "a: " + strings.Repeat("x", 3<<20),
@@ -39,6 +41,7 @@ func TestFilesOverALimitCostOnlyTheirOwnApplications(t *testing.T) {
 }
 
 func TestSearchPathsThroughLinksThatLoopAreLimited(t *testing.T) {
+	testkit.Slow(t, "uses large inputs")
 	repo := gittest.New(t, files{"shop.yml": "a: 1"})
 	for i := range 20 {
 		must(t, os.Symlink(".", filepath.Join(repo.Dir, fmt.Sprint("link", i))))

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/internal/quickjson"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 type (
@@ -95,6 +96,7 @@ func agreeOnAll(t *testing.T, data []byte) {
 }
 
 func TestAgreesWithEncodingJSON(t *testing.T) {
+	testkit.Slow(t, "compares many random cases")
 	rng := rand.New(rand.NewPCG(1, 2))
 	for range 4000 {
 		var chosen []string

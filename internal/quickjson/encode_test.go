@@ -10,6 +10,8 @@ import (
 	"reflect"
 	"testing"
 	"time"
+
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
@@ -99,6 +101,7 @@ func encodesAlike(t *testing.T, v any) {
 }
 
 func TestValuesOfRandomTypesAreEncodedAsEncodingJSONDoes(t *testing.T) {
+	testkit.Slow(t, "compares many random cases")
 	const types = 5000
 	r, quick := rand.New(rand.NewPCG(1, 1)), 0
 	for range types {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/virga/virga/internal/quickjson"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 type (
@@ -61,6 +62,7 @@ func TestValuesOutOfProportionAreRefusedBeforeDecoding(t *testing.T) {
 }
 
 func TestOrdinaryLargeDocumentsAreDecoded(t *testing.T) {
+	testkit.Slow(t, "uses large inputs")
 	for name, tt := range map[string]struct {
 		decode  func(string, int64) (uint64, error)
 		text    string

@@ -198,6 +198,7 @@ func TestRestartMovesOffATakenPort(t *testing.T) {
 }
 
 func TestRollingRestartFailsNoCall(t *testing.T) {
+	testkit.Slow(t, "restarts servers")
 	t.Parallel()
 	fleet := servicetest.New(t)
 	instances := fleet.StartN(2, ledger())

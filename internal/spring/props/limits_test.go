@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func allocated(f func()) int {
@@ -56,6 +58,7 @@ func TestLimitsHoldBeforeMemoryIsSpent(t *testing.T) {
 }
 
 func TestLargeFilesLoad(t *testing.T) {
+	testkit.Slow(t, "uses large inputs")
 	// This text has more commas, colons and brackets than a file may have tokens.
 	text := strings.Repeat(`{"a": [1,2,3], "b": {}}, `, 15<<20/25) + "x"
 	for _, tt := range []struct {

@@ -30,6 +30,7 @@ func TestMain(m *testing.M) {
 // fleet has a minute to agree, no GET hurries, and a fallback is only logged.
 // Eureka's run uses TLS and Consul's plain HTTP, so that each transport has one.
 func TestShortCampaign(t *testing.T) {
+	testkit.Slow(t, "runs a fleet of processes")
 	for _, name := range []string{eureka, consul} {
 		t.Run(name, func(t *testing.T) {
 			if _, err := exec.LookPath(consul); err != nil && name == consul && os.Getenv("CI") == "" {
@@ -77,6 +78,7 @@ func runningIn(dir string) (n int) {
 }
 
 func TestNoProcessOutlivesTheCampaign(t *testing.T) {
+	testkit.Slow(t, "runs a fleet of processes")
 	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 		t.Run(sig.String(), func(t *testing.T) {
 			dir := t.TempDir()

@@ -126,6 +126,7 @@ func (a *Agent) Proxy(t testing.TB) *httputil.ReverseProxy {
 
 func newAgent(t testing.TB, node string, o Options) *Agent {
 	t.Helper()
+	testkit.Slow(t, "starts Consul")
 	program, err := exec.LookPath("consul")
 	if err != nil {
 		if os.Getenv("CI") != "" {

@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 // An actor is a handler that does what the seed in a request's header says, much
@@ -162,6 +164,7 @@ func (c caller) transcribe(story io.Writer, method string) (status int, more boo
 }
 
 func TestNeitherHandlersNorCallersCanTellItFromNetHTTP(t *testing.T) {
+	testkit.Slow(t, "compares many random cases")
 	const connections = 2000
 	ours, theirs := &actor{notes: map[uint64]chan string{}}, &actor{notes: map[uint64]chan string{}}
 	_, ourAddr := start(t, serving(ours.ServeHTTP))

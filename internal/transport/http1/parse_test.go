@@ -10,6 +10,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func buffered(text string) *bufio.Reader {
@@ -106,6 +108,7 @@ func sameResponse(t *testing.T, text string) bool {
 }
 
 func TestWhatIsTakenIsReadAsNetHTTPReadsIt(t *testing.T) {
+	testkit.Slow(t, "compares many random cases")
 	const rounds = 20000
 	r := rand.New(rand.NewPCG(1, 2))
 	var requests, responses int

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/registry/eureka/internal/memnet"
 	"github.com/virga/virga/registry/eureka/internal/wire"
 	"github.com/virga/virga/registry/eureka/server"
@@ -155,6 +156,7 @@ func TestPollersAtOnePeerAreKnownAtTheOthers(t *testing.T) {
 
 // Instances come, change and go through any peer, while links fail at random.
 func TestPeersConverge(t *testing.T) {
+	testkit.Slow(t, "simulates many requests")
 	for seed := range uint64(30) {
 		synctest.Test(t, func(t *testing.T) {
 			rng := rand.New(rand.NewPCG(seed, 0))

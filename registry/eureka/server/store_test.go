@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/registry/eureka/internal/wire"
 )
 
@@ -38,6 +39,7 @@ func TestTimeThatTheServerWasStoppedIsNotHeldAgainstLeases(t *testing.T) {
 }
 
 func TestAStormOfChangesKeepsHistoryBounded(t *testing.T) {
+	testkit.Slow(t, "simulates many requests")
 	s := newStore(Settings{MaxInstances: 1})
 	for i := range maxChanges/2 + 10 {
 		mustRegister(t, s, fmt.Sprint(i))

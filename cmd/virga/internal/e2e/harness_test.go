@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -22,6 +23,10 @@ var bin string
 func TestMain(m *testing.M) { os.Exit(buildAndRun(m)) }
 
 func buildAndRun(m *testing.M) int {
+	flag.Parse()
+	if testing.Short() {
+		return m.Run() // command skips every test, so the programs are not needed
+	}
 	var err error
 	if bin, err = os.MkdirTemp("", "virga-e2e-"); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -40,6 +45,7 @@ func buildAndRun(m *testing.M) int {
 // command returns a line such as "virga config serve", to be run in an empty
 // folder.
 func command(t *testing.T, line string, args ...string) *exec.Cmd {
+	testkit.Slow(t, "builds and runs programs")
 	words := strings.Fields(line)
 	cmd := exec.Command(filepath.Join(bin, words[0]), append(words[1:], args...)...)
 	cmd.Dir = t.TempDir()

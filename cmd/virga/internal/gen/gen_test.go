@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/virga/virga/cmd/virga/internal/gen"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 // module writes files into a new module that can import virga.
@@ -95,6 +96,7 @@ var _ = NewUsersClient
 `
 
 func TestGeneratedFileHasNoBearingOnItself(t *testing.T) {
+	testkit.Slow(t, "runs the go command several times")
 	dir := module(t, map[string]string{"api.go": usersAPI})
 	path := filepath.Join(dir, gen.FileName)
 	generate(t, dir)
@@ -165,6 +167,7 @@ func TestDirectoryThatIsNotAPackage(t *testing.T) {
 // Package api does not compile until its file is generated, and package edge,
 // which needs its types, is generated in the same run.
 func TestAwkwardPackagesCompile(t *testing.T) {
+	testkit.Slow(t, "runs the go command several times")
 	dir := module(t, map[string]string{
 		"api/api.go":      usersAPI,
 		"args/args.go":    "package args\n\ntype Level int\n\nfunc (l *Level) MarshalText() ([]byte, error) { return nil, nil }\nfunc (l *Level) UnmarshalText([]byte) error { return nil }\n",

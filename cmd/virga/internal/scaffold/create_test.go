@@ -133,6 +133,7 @@ type canceller context.CancelFunc
 func (c canceller) Write(p []byte) (int, error) { c(); return len(p), nil }
 
 func TestWithoutTheNetworkOrAModuleCache(t *testing.T) {
+	testkit.Slow(t, "runs the go command several times")
 	t.Setenv("GOMODCACHE", t.TempDir())
 	p, err := NewProject("orders", "")
 	must(t, err)
@@ -155,6 +156,7 @@ func TestWithoutTheNetworkOrAModuleCache(t *testing.T) {
 }
 
 func TestServicesJoinAWorkspace(t *testing.T) {
+	testkit.Slow(t, "runs the go command several times")
 	t.Parallel()
 	parent := t.TempDir()
 	goIn(t, parent, "work", "init")
@@ -164,6 +166,7 @@ func TestServicesJoinAWorkspace(t *testing.T) {
 }
 
 func TestUseAddsAndUpgradesTheCopy(t *testing.T) {
+	testkit.Slow(t, "runs the go command several times")
 	t.Parallel()
 	dir := t.TempDir()
 	use := func(force bool) error {

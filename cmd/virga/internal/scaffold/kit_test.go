@@ -63,6 +63,7 @@ func TestANewServiceDependsOnNoServer(t *testing.T) {
 
 // Projects from earlier releases run "go tool virga gen".
 func TestAModuleKeepsTheWholeCommandAsItsTool(t *testing.T) {
+	testkit.Slow(t, "runs the go command several times")
 	t.Parallel()
 	dir := t.TempDir()
 	must(t, writeFile(filepath.Join(dir, "go.mod"), []byte("module example.com/mine\n\ngo 1.26\n\ntool "+kitModule+"/cmd/virga\n")))

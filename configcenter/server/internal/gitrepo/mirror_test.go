@@ -30,6 +30,7 @@ func served(t *testing.T, s Settings) (*gittest.Repo, *gittest.Host, *follower) 
 }
 
 func TestOneFetchServesTheRequestsAfterAPush(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	repo, host, f := served(t, Settings{})
 	head := repo.Commit(files{"a.yml": "v: 2"})
@@ -51,6 +52,7 @@ func TestOneFetchServesTheRequestsAfterAPush(t *testing.T) {
 }
 
 func TestUnknownLabelsShareChecksAndFetchNothing(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	_, host, f := served(t, Settings{})
 	start := time.Now()
@@ -69,6 +71,7 @@ func TestUnknownLabelsShareChecksAndFetchNothing(t *testing.T) {
 }
 
 func TestCommitMissedJustAfterAPushIsReported(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	repo, _, f := served(t, Settings{})
 	must(t, f.Pushed(t.Context()))
@@ -82,6 +85,7 @@ func TestCommitMissedJustAfterAPushIsReported(t *testing.T) {
 }
 
 func TestPushDuringAnOutageIsMadeUpFor(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	repo, host, f := served(t, Settings{RefreshRate: -1})
 	first, second := repo.Head(), repo.Commit(files{"a.yml": "v: 2"})
@@ -96,6 +100,7 @@ func TestPushDuringAnOutageIsMadeUpFor(t *testing.T) {
 }
 
 func TestRefreshDuringAnOutageIsMadeUpFor(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	repo, host, f := served(t, Settings{})
 	first, second := repo.Head(), repo.Commit(files{"a.yml": "v: 2"})
@@ -117,6 +122,7 @@ func TestRefreshRate(t *testing.T) {
 }
 
 func TestFrozenRemote(t *testing.T) {
+	testkit.Slow(t, "waits for real timeouts")
 	t.Parallel()
 	repo, host, f := served(t, Settings{Timeout: time.Second})
 	first, second := repo.Head(), repo.Commit(files{"a.yml": "v: 2"})
@@ -135,6 +141,7 @@ func TestFrozenRemote(t *testing.T) {
 }
 
 func TestBaseDirOutlastsARestartAndATemporaryOneIsRemoved(t *testing.T) {
+	testkit.Slow(t, "runs git many times")
 	t.Parallel()
 	s := Settings{BaseDir: t.TempDir()}
 	repo, host, f := served(t, s)
@@ -157,6 +164,7 @@ func TestBaseDirOutlastsARestartAndATemporaryOneIsRemoved(t *testing.T) {
 }
 
 func TestPacksDoNotPileUp(t *testing.T) {
+	testkit.Slow(t, "runs git many times")
 	t.Parallel()
 	repo := gittest.New(t, files{"old.txt": "old"})
 	_, url := repo.Serve()

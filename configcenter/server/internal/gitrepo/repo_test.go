@@ -75,6 +75,7 @@ func contains(t *testing.T, c *Commit, name, want string) {
 }
 
 func TestFollowsARepositoryOverEachTransport(t *testing.T) {
+	testkit.Slow(t, "runs git many times")
 	t.Parallel()
 	for name, reach := range map[string]func(*testing.T, *gittest.Repo) Settings{
 		"path": func(_ *testing.T, r *gittest.Repo) Settings { return Settings{URI: r.Dir} },
@@ -134,6 +135,7 @@ func TestLocalRepositoryNeedsNoGitProgram(t *testing.T) {
 }
 
 func TestLinksSubmodulesAndLargeFiles(t *testing.T) {
+	testkit.Slow(t, "runs git many times")
 	t.Parallel()
 	repo := gittest.New(t, files{"shared/base.yml": "v: 1", "big.yml": strings.Repeat("#", props.MaxFileSize+1)})
 	files{"outside.yml": "secret"}.Write(t, filepath.Dir(repo.Dir))

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"strings"
 	"testing"
+
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func TestDocumentsOutOfProportionAreRefused(t *testing.T) {
+	testkit.Slow(t, "uses large inputs")
 	const inJSON, inXML = `{"applications":{"application":[`, "<applications><application><instance>"
 	metadata := `{"metadata":{` + strings.Repeat(`"a":1,`, maxInstanceText/6) + `"b":1}}`
 	for name, text := range map[string]string{
@@ -28,6 +31,7 @@ func TestDocumentsOutOfProportionAreRefused(t *testing.T) {
 }
 
 func TestALargeRegistryIsRead(t *testing.T) {
+	testkit.Slow(t, "uses large inputs")
 	const n = 100
 	value := strings.Repeat("x", MaxText)
 	for format, text := range map[string]string{
