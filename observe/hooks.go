@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/virga/virga/client"
-	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/telemetry/series"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/resilience"
@@ -46,7 +45,7 @@ func (o *Observer) CommandHooks() (hooks resilience.Hooks) {
 	return hooks
 }
 
-// CacheHooks returns the hooks that count what a registry tells, and its failures.
+// CacheHooks returns the hooks that count a registry's changes and failures.
 func (o *Observer) CacheHooks() (hooks registry.CacheHooks) {
 	if m := o.metrics; m != nil {
 		hooks.Changed = func(string, []registry.Instance) { m.registryChanges.Inc() }
@@ -55,8 +54,12 @@ func (o *Observer) CacheHooks() (hooks registry.CacheHooks) {
 	return hooks
 }
 
-// ConfigHooks returns the hooks that count fetches, changes and refusals.
-func (o *Observer) ConfigHooks() (hooks configcenter.Hooks) {
+// ConfigHooks returns the hooks that count fetches, changes and refusals. The
+// result is assignable to configcenter.Hooks.
+func (o *Observer) ConfigHooks() (hooks struct {
+	Fetched func(ctx context.Context, took time.Duration, err error)
+	Applied func(changed []string, err error)
+}) {
 	m := o.metrics
 	if m == nil {
 		return hooks

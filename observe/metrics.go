@@ -170,7 +170,7 @@ type callSeries struct {
 }
 
 func (m *metrics) callEnded(call *client.Call) {
-	s, outcome := m.calls.Get(callKey{call.Service, call.Command}), judgeCall(call)
+	s, outcome := m.calls.Get(callKey{call.Service, call.Command}), classifyCall(call)
 	duration := s.duration[outcome].Load()
 	if duration == nil {
 		duration = new(m.duration.WithLabelValues(s.callee, s.command, callOutcomes[outcome]))
@@ -179,7 +179,7 @@ func (m *metrics) callEnded(call *client.Call) {
 	(*duration).Observe(call.Duration.Seconds())
 
 	for i := range call.Attempts {
-		outcome := judgeAttempt(&call.Attempts[i])
+		outcome := classifyAttempt(&call.Attempts[i])
 		attempts := s.attempts[outcome].Load()
 		if attempts == nil {
 			attempts = new(m.attempts.WithLabelValues(s.callee, attemptOutcomes[outcome]))
@@ -195,7 +195,7 @@ const (
 	succeeded callOutcome = iota
 	clientError
 	canceled
-	serverError // this and the rest are the service's trouble
+	serverError // this and the rest are failures of the service
 	failed
 	timedOut
 	shortCircuited
@@ -205,8 +205,8 @@ const (
 
 var callOutcomes = [...]string{"success", "client-error", "canceled", "server-error", "failure", "timeout", "short-circuited", "rejected", "no-instance"}
 
-// judgeCall returns how a call ended, before any fallback.
-func judgeCall(call *client.Call) callOutcome {
+// classifyCall returns how a call ended, before any fallback.
+func classifyCall(call *client.Call) callOutcome {
 	status, err := call.Status, call.Err
 	if err != nil {
 		if failure, ok := errors.AsType[*client.Error](err); ok {
@@ -245,7 +245,7 @@ var attemptOutcomes = [...]string{
 
 const answeredError = client.Canceled + 1
 
-func judgeAttempt(a *client.Attempt) client.Outcome {
+func classifyAttempt(a *client.Attempt) client.Outcome {
 	if a.Outcome == client.Answered && a.Status >= http.StatusInternalServerError {
 		return answeredError
 	}

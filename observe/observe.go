@@ -60,7 +60,7 @@ type Options struct {
 	// TracerProvider takes the spans. With nil there are none, but a trace that
 	// arrives with a request still travels on with its calls.
 	TracerProvider trace.TracerProvider
-	// Logger hears of collectors that fail. Nil is silent.
+	// Logger logs collectors that fail. Nil is silent.
 	Logger *slog.Logger
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/virga/virga/internal/transport/response"
 )
 
-// statusClientLeft is recorded for a client that went before any answer.
+// statusClientLeft is recorded for a client that disconnected before any response.
 const statusClientLeft = 499
 
 // Handler measures the requests that next serves, and gives each a span within
@@ -24,7 +24,8 @@ func (o *Observer) Handler(next http.Handler) http.Handler {
 	}
 	epoch := time.Now() // reading only the monotonic clock is cheaper
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r = joinTrace(r); o.tracer != nil {
+		r = joinTrace(r)
+		if o.tracer != nil {
 			r = o.startServerSpan(r)
 		}
 		if o.metrics != nil {
@@ -40,7 +41,8 @@ func (o *Observer) Handler(next http.Handler) http.Handler {
 			}
 			if m := o.metrics; m != nil {
 				m.requests.Get(requestKey{pattern, methodIndex(r.Method), uint32(status)}).Observe((time.Since(epoch) - start).Seconds())
-				if m.served.Add(1); status >= http.StatusInternalServerError {
+				m.served.Add(1)
+				if status >= http.StatusInternalServerError {
 					m.failed.Add(1)
 				}
 			}

@@ -126,7 +126,7 @@ func endCallSpan(ctx context.Context, call *client.Call) {
 	if !span.IsRecording() {
 		return
 	}
-	outcome := judgeCall(call)
+	outcome := classifyCall(call)
 	span.SetAttributes(
 		calleeKey.String(calleeLabel(call.Service)), outcomeKey.String(callOutcomes[outcome]), attemptsKey.Int(len(call.Attempts)),
 		breakerKey.String(call.Breaker.String()), fallbackKey.Bool(call.Fallback),
@@ -165,7 +165,7 @@ func endAttemptSpan(ctx context.Context, a client.Attempt) {
 	if !span.IsRecording() {
 		return
 	}
-	outcome := attemptOutcomes[judgeAttempt(&a)]
+	outcome := attemptOutcomes[classifyAttempt(&a)]
 	span.SetAttributes(outcomeKey.String(outcome))
 	if a.Status != 0 {
 		span.SetAttributes(semconv.HTTPResponseStatusCode(a.Status))

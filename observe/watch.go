@@ -6,9 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/virga/virga/bus"
 	"github.com/virga/virga/client"
-	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/telemetry/series"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/resilience"
@@ -20,10 +18,23 @@ type Sources struct {
 	Client       *client.Client
 	Commands     *resilience.Set
 	Registration *registry.Registration
-	Config       *configcenter.Config
-	Bus          *bus.Bus
 	Shedder      *shed.Shedder
+	// Config returns the status of the configuration.
+	Config func() ConfigStatus
+	// Bus returns the bus's counters, and an error while it is disconnected.
+	Bus func() (BusStats, error)
 }
+
+// ConfigStatus has the fields of configcenter.Status, which converts to it.
+type ConfigStatus struct {
+	Version              string
+	Changed              time.Time
+	Refused, Unreachable error
+	LastGood             bool
+}
+
+// BusStats has the fields of bus.Stats, which converts to it.
+type BusStats struct{ Reconnects, Sent, Received, Overflows, Malformed uint64 }
 
 // Watch adds the metrics of the sources, which cost nothing between scrapes. It
 // may be called again for other kinds of source; a second of one kind is an error.
@@ -209,7 +220,7 @@ func watchRegistration(r *registry.Registration) *collector {
 	return c
 }
 
-func watchConfig(config *configcenter.Config) *collector {
+func watchConfig(status func() ConfigStatus) *collector {
 	c := &collector{}
 	var (
 		info        = c.gauge("virga_config_info", "1, with the version of the configuration in use.", "config_version")
@@ -218,7 +229,7 @@ func watchConfig(config *configcenter.Config) *collector {
 		unreachable = c.gauge("virga_config_unreachable", "1 while a remote source cannot be read.")
 	)
 	c.read = func(to sink) {
-		s := config.Status()
+		s := status()
 		info(to, 1, s.Version)
 		changed(to, float64(s.Changed.UnixMilli())/1000)
 		refused(to, oneIf(s.Refused != nil))
@@ -227,7 +238,7 @@ func watchConfig(config *configcenter.Config) *collector {
 	return c
 }
 
-func watchBus(b *bus.Bus) *collector {
+func watchBus(stats func() (BusStats, error)) *collector {
 	c := &collector{}
 	var (
 		connected  = c.gauge("virga_bus_connected", "1 while the bus is connected.")
@@ -238,8 +249,8 @@ func watchBus(b *bus.Bus) *collector {
 		overflows  = c.counter("virga_bus_overflows_total", "Times that a subscriber fell behind and lost messages.")
 	)
 	c.read = func(to sink) {
-		s := b.Stats()
-		connected(to, oneIf(b.Err() == nil))
+		s, err := stats()
+		connected(to, oneIf(err == nil))
 		reconnects(to, float64(s.Reconnects))
 		sent(to, float64(s.Sent))
 		received(to, float64(s.Received))

@@ -22,12 +22,15 @@ type App struct {
 	Defaults map[string]string
 	// Build wires the service's own code and returns what serves it.
 	Build func(*Service) (http.Handler, error)
+	// Modules are added to those that are built in. Each is idle until its keys
+	// are set.
+	Modules []Module
 
-	// Role marks a part of the platform, such as "registry", as against a
-	// service of the business. The gateway gives it no automatic route, and it
+	// Role marks a part of the platform, such as "registry", rather than a
+	// business service. The gateway gives it no automatic route, and it
 	// refuses to listen beyond loopback without credentials.
 	Role string
-	// Edge marks a gateway, whose callers are strangers. It may listen anywhere,
+	// Edge marks a gateway, whose clients are untrusted. It may listen anywhere,
 	// and their deadline header is left to its handler.
 	Edge bool
 }

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 
 	"github.com/virga/virga/bus"
 	"github.com/virga/virga/internal/spring/springkeys"
@@ -9,15 +10,23 @@ import (
 
 // OnBusRefresh calls fn for every refresh event on the bus, whatever its
 // destination, in place of any function given before. fn must not block.
-func (s *Service) OnBusRefresh(fn func(bus.Event)) { s.heard.Store(&fn) }
+func (s *Service) OnBusRefresh(fn func(bus.Event)) { s.onRefresh.Store(&fn) }
 
-func (s *Service) openBus(context.Context) (err error) {
+func (s *Service) openBus(context.Context) error {
 	c := springkeys.Bus(springkeys.NewReader(s.config.Snapshot()), s.self.Service, s.self.Port)
-	if !c.Enabled {
+	if c.Off {
 		return nil
 	}
-	opts := bus.Options{Logger: s.log, Hooks: bus.Hooks{Heard: func(e bus.Event) {
-		if fn := s.heard.Load(); fn != nil {
+	transport, err := openOne(s.modules, s.env(s.config.Snapshot(), s.self), "bus",
+		func(m Module) func(Env) (bus.Transport, error) { return m.Bus }, func(bus.Transport) {})
+	switch {
+	case err != nil, transport == nil && !c.Enabled:
+		return err
+	case transport != nil && c.Enabled:
+		return errors.New("both NATS (virga.bus.url) and a module are configured as the bus; remove the keys of one")
+	}
+	opts := bus.Options{Transport: transport, Logger: s.log, Hooks: bus.Hooks{Heard: func(e bus.Event) {
+		if fn := s.onRefresh.Load(); fn != nil {
 			(*fn)(e)
 		}
 	}}}

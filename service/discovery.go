@@ -24,26 +24,34 @@ const (
 	deregisterTimeout = 5 * time.Second
 )
 
-func (s *Service) openRegistry(ctx context.Context) (err error) {
-	m := readMembership(springkeys.NewReader(s.config.Snapshot()), s.self, s.managementPort())
-	if m.open == nil {
-		return nil
+// openDriver returns the registry that env configures, or nil. It adds what must
+// be closed to closers.
+func (s *Service) openDriver(env Env, closers *cleanups) (*Registry, error) {
+	return openOne(s.modules, env, "registry", func(m Module) func(Env) (*Registry, error) { return m.Registry }, func(reg *Registry) {
+		if reg.Close != nil {
+			closers.add(reg.Close)
+		}
+	})
+}
+
+func (s *Service) openRegistry(ctx context.Context) error {
+	reg, err := s.openDriver(s.env(s.config.Snapshot(), s.self), &s.onClose)
+	if reg == nil {
+		return err
 	}
-	if m.register {
-		if err := s.checkReachable(ctx, m); err != nil {
+	s.registry = *reg
+	if reg.Instance.Service == "" {
+		s.registry.Instance = s.self
+	}
+	if reg.Registrar != nil {
+		if err := s.checkReachable(ctx, s.registry.Instance, reg.Hosts); err != nil {
 			return err
 		}
 	}
-	if s.driver, err = m.open(s.log); err != nil {
-		return err
+	if reg.Instance.Status != registry.Starting { // the start is over when Run registers
+		s.chosenStatus.Store(uint32(reg.Instance.Status))
 	}
-	s.OnClose(s.driver.close)
-	s.membership = m
-	s.chosenStatus.Store(uint32(m.instance.Status))
-	if m.instance.Status == registry.Starting { // over by the time Run registers
-		s.chosenStatus.Store(uint32(registry.Up))
-	}
-	if !m.fetch {
+	if reg.Watcher == nil || reg.NoDiscovery {
 		return nil
 	}
 	hooks := s.observer.CacheHooks()
@@ -53,26 +61,26 @@ func (s *Service) openRegistry(ctx context.Context) (err error) {
 			registration.RenewNow()
 		}
 	}
-	s.discovery = registry.NewCache(s.driver.watcher, registry.CacheOptions{Logger: s.log, Hooks: hooks})
+	s.discovery = registry.NewCache(reg.Watcher, registry.CacheOptions{Logger: s.log, Hooks: hooks})
 	s.OnClose(s.discovery.Close)
 	return nil
 }
 
-// checkReachable refuses to hand other machines an address that would make them
-// call themselves.
-func (s *Service) checkReachable(ctx context.Context, m membership) error {
-	if !tcpAddr(s.listener).IP.IsLoopback() && !access.IsLoopback(m.instance.Host) {
+// checkReachable refuses to register a loopback address with a remote registry,
+// because other machines would then call themselves.
+func (s *Service) checkReachable(ctx context.Context, inst registry.Instance, registryHosts []string) error {
+	if !tcpAddr(s.listener).IP.IsLoopback() && !access.IsLoopback(inst.Host) {
 		return nil
 	}
-	remote := slices.IndexFunc(m.hosts, func(host string) bool { return !isThisMachine(ctx, host) })
+	remote := slices.IndexFunc(registryHosts, func(host string) bool { return !isThisMachine(ctx, host) })
 	switch {
 	case remote < 0:
 		return nil
-	case isThisMachine(ctx, m.instance.Host):
+	case isThisMachine(ctx, inst.Host):
 		return fmt.Errorf("cannot register the loopback address %s with the remote registry %s: set %s=0.0.0.0, or to an address that other machines can reach",
-			m.instance.Host, m.hosts[remote], springkeys.KeyAddress)
-	default: // right only if a proxy stands there
-		s.log.Warn("registering an address on which the service does not listen", "address", m.instance.Addr(), "listening", s.Addr())
+			inst.Host, registryHosts[remote], springkeys.KeyAddress)
+	default: // correct only if a proxy listens there
+		s.log.Warn("registering an address on which the service does not listen", "address", inst.Addr(), "listening", s.Addr())
 		return nil
 	}
 }
@@ -91,14 +99,13 @@ func isThisMachine(ctx context.Context, host string) bool {
 // register announces the service. The function returned takes it out again, and
 // says how long callers need to notice: zero if they never will.
 func (s *Service) register() (deregister func() time.Duration) {
-	m := s.membership
-	if !m.register {
+	reg, inst := s.registry, s.registry.Instance
+	if reg.Registrar == nil {
 		return func() time.Duration { return 0 }
 	}
-	s.log.Info("advertising", "address", m.instance.Addr(), "default", s.self.Host, "reason", s.hostReason)
-	inst := m.instance
+	s.log.Info("advertising", "address", inst.Addr(), "default", s.self.Host, "reason", s.hostReason)
 	inst.Status = s.statusToAnnounce()
-	registration := registry.Announce(s.driver.Registrar, inst, registry.RegistrationOptions{RenewInterval: m.renewInterval, Logger: s.log})
+	registration := registry.Announce(reg.Registrar, inst, registry.RegistrationOptions{RenewInterval: reg.RenewInterval, Logger: s.log})
 	s.registration.Store(registration)
 	if err := s.observer.Watch(observe.Sources{Registration: registration}); err != nil {
 		s.log.Warn("the registration has no metrics", "error", err)
@@ -112,7 +119,7 @@ func (s *Service) register() (deregister func() time.Duration) {
 
 	return func() time.Duration {
 		stop()
-		if !m.unregister {
+		if reg.NoDeregister {
 			registration.Abandon()
 			return 0
 		}
@@ -122,24 +129,27 @@ func (s *Service) register() (deregister func() time.Duration) {
 			s.log.Warn("cannot deregister; a registry that holds this instance will evict it", "error", err)
 			return 0
 		}
-		return s.driver.propagation()
+		if reg.Propagation == nil {
+			return registeredQuiet
+		}
+		return cmp.Or(reg.Propagation(), registeredQuiet)
 	}
 }
 
 // findConfigServer looks the config server up in the registry that the local
-// files name. It can run before the service has a port, so it uses a client of
-// its own and leaves errors in the instance's keys to the check of the whole.
+// files name. It can run before the service has a port, so it opens a driver of
+// its own.
 func (s *Service) findConfigServer(ctx context.Context, local *configcenter.Snapshot, name string) ([]string, error) {
-	m := readMembership(springkeys.NewReader(local), registry.Instance{}, 0)
-	if m.open == nil {
-		return nil, errors.New("the config server is to be found by discovery, but no registry is configured")
-	}
-	d, err := m.open(s.log)
+	var closers cleanups
+	defer closers.run()
+	reg, err := s.openDriver(s.env(local, registry.Instance{}), &closers)
 	if err != nil {
 		return nil, err
 	}
-	defer d.close()
-	instances, _, err := d.watcher.Watch(ctx, name, 0)
+	if reg == nil || reg.Watcher == nil {
+		return nil, errors.New("the config server is to be found by discovery, but no registry is configured")
+	}
+	instances, _, err := reg.Watcher.Watch(ctx, name, 0)
 	if err != nil {
 		return nil, err
 	}

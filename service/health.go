@@ -160,7 +160,7 @@ func (s *Service) statusAfter(results map[string]error) registry.Status {
 }
 
 func (s *Service) statusToAnnounce() registry.Status {
-	if !s.membership.followHealth {
+	if s.registry.IgnoreHealth {
 		return registry.Status(s.chosenStatus.Load())
 	}
 	status, _ := s.checkHealth()
@@ -182,7 +182,7 @@ func (s *Service) followHealth(ctx context.Context, registration *registry.Regis
 	}
 }
 
-// announceHealth has followHealth look now.
+// announceHealth wakes followHealth.
 func (s *Service) announceHealth() {
 	select {
 	case s.recheck <- struct{}{}:

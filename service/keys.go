@@ -10,7 +10,6 @@ import (
 	"github.com/virga/virga/internal/spring/check"
 	"github.com/virga/virga/internal/spring/props"
 	"github.com/virga/virga/internal/spring/springkeys"
-	"github.com/virga/virga/internal/telemetry"
 )
 
 // ClaimKeys says that the program itself acts on these keys. Any other key
@@ -56,9 +55,6 @@ func (s *Service) checkKeys() error {
 	}
 	s.OnClose(s.config.OnChange(s.reportLateKeys))
 	s.OnClose(check.Follow(s.config, s.log, s.findings))
-	if accepted := telemetry.RecorderOf(s).Accepted; accepted != nil {
-		accepted()
-	}
 	return nil
 }
 

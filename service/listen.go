@@ -42,24 +42,22 @@ func (s *Service) listen(ctx context.Context) error {
 		}
 	}
 
-	s.self = registry.Instance{Service: c.Name, Port: tcpAddr(s.listener).Port, Secure: s.tls != nil}
-	if s.app.Role != "" {
-		s.self.Metadata = map[string]string{RoleKey: s.app.Role}
-	}
+	s.self = registry.Instance{Service: c.Name, Port: tcpAddr(s.listener).Port, Secure: s.tls != nil, Metadata: s.metadata()}
 	s.self.Host, s.hostReason = advertisedHost(tcpAddr(s.listener).IP, c.Advertise)
+	s.self.ID = s.self.Addr()
 	port := strconv.Itoa(s.self.Port)
-	learnt := map[string]string{springkeys.KeyLocalPort: port}
+	learned := map[string]string{springkeys.KeyLocalPort: port}
 	if c.Port == 0 {
-		learnt[springkeys.KeyPort] = port
+		learned[springkeys.KeyPort] = port
 	}
 	for key, value := range map[string]string{
 		springkeys.KeyPort: port, springkeys.KeyIPAddress: s.self.Host, springkeys.KeyHostname: hostname(s.self.Host),
 	} {
 		if _, set := r.Lookup(key); !set {
-			learnt[key] = value
+			learned[key] = value
 		}
 	}
-	return s.config.Override(learnt)
+	return s.config.Override(learned)
 }
 
 // checkExposure refuses to leave a server of the platform open to the network
@@ -72,13 +70,16 @@ func (s *Service) checkExposure(policy access.Policy) error {
 		s.server.Address, springkeys.KeyPassword, springkeys.KeyAnonymous)
 }
 
-// managementPort returns the port of management's own listener, or zero if it
-// has none at the service's address.
-func (s *Service) managementPort() int {
-	if s.managementListener == nil || s.server.ManagementAddress != s.server.Address {
-		return 0
+// metadata returns what a registry is told beside the service's address.
+func (s *Service) metadata() map[string]string {
+	metadata := map[string]string{}
+	if s.app.Role != "" {
+		metadata[RoleKey] = s.app.Role
 	}
-	return tcpAddr(s.managementListener).Port
+	if s.managementListener != nil && s.server.ManagementAddress == s.server.Address {
+		metadata["management.port"] = strconv.Itoa(tcpAddr(s.managementListener).Port)
+	}
+	return metadata
 }
 
 func (s *Service) bind(ctx context.Context, address string, port int, portKey string) (net.Listener, error) {

@@ -53,7 +53,7 @@ func (s *Service) manage(name string, handler http.Handler, patterns ...string) 
 
 // mountManagement adds the built-in endpoints, under their present paths and
 // those of Spring Boot 1.
-func (s *Service) mountManagement() {
+func (s *Service) mountManagement(context.Context) error {
 	for _, pattern := range []string{"GET /actuator/health", "GET /actuator/health/{part}", "GET /health"} {
 		s.management.HandleFunc(pattern, s.serveHealth)
 	}
@@ -72,6 +72,7 @@ func (s *Service) mountManagement() {
 	s.manage("busrefresh", busRefresh, "POST /bus/refresh",
 		"POST /actuator/busrefresh", "POST /actuator/busrefresh/{destination...}",
 		"POST /actuator/bus-refresh", "POST /actuator/bus-refresh/{destination...}")
+	return nil
 }
 
 // closedToAll reports whether nobody may manage the service. On a listener that

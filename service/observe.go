@@ -2,15 +2,16 @@ package service
 
 import (
 	"context"
-	"fmt"
+	"slices"
 	"time"
+
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/telemetry"
 	"github.com/virga/virga/observe"
-	"github.com/virga/virga/observe/otlp"
 	"github.com/virga/virga/resilience"
 )
 
@@ -21,42 +22,61 @@ const flushTimeout = 2 * time.Second
 // spans of your own.
 func (s *Service) Observer() *observe.Observer { return s.observer }
 
-func (s *Service) openObserver(ctx context.Context) (err error) {
-	c := springkeys.Observe(springkeys.NewReader(s.config.Snapshot()))
-	opts := observe.Options{TracerProvider: s.opts.tracerProvider, Logger: s.log}
-	tracing := c.Tracing.WithEnviron(s.opts.environ)
-	switch {
-	case c.NoTracing:
-		opts.TracerProvider = nil
-	case opts.TracerProvider == nil && tracing.Endpoint != "":
-		tracing.Service, tracing.Instance = s.Name(), s.self.Addr()
-		provider, err := otlp.New(ctx, tracing, otlp.Options{Logger: s.log})
-		if err != nil {
-			return fmt.Errorf("tracing (OTEL_EXPORTER_OTLP_*): %w", err)
-		}
+// checkTracing refuses a collector's address that no module would export to.
+func (s *Service) checkTracing(r *springkeys.Reader, c springkeys.ObserveConfig) {
+	exports := slices.ContainsFunc(s.modules, func(m Module) bool { return m.Tracing != nil })
+	if exports || c.NoTracing || s.opts.tracerProvider != nil || c.Tracing.WithEnviron(s.opts.environ).Endpoint == "" {
+		return
+	}
+	r.Fail(errNotLinked(r, "observe/otlp", "otel.exporter.otlp.traces.endpoint", "otel.exporter.otlp.endpoint",
+		springkeys.KeyOTLPEndpoint, springkeys.KeyNewOTLPEndpoint, "otel.traces.exporter"))
+}
+
+// openTracing returns the provider of spans, or nil if there is none.
+func (s *Service) openTracing() (trace.TracerProvider, error) {
+	if s.opts.tracerProvider != nil {
+		return s.opts.tracerProvider, nil
+	}
+	field := func(m Module) func(Env) (TracerProvider, error) { return m.Tracing }
+	return openOne(s.modules, s.env(s.config.Snapshot(), s.self), "exporter of spans", field, func(provider TracerProvider) {
 		s.OnClose(func() {
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(s.life), flushTimeout)
 			defer cancel()
-			if provider.Shutdown(ctx) != nil {
+			if err := provider.Shutdown(ctx); err != nil {
 				s.log.Warn("the last spans were not exported in time", "limit", flushTimeout)
 			}
 		})
-		opts.TracerProvider = provider
-		s.log.Info("tracing", "endpoint", tracing.Endpoint)
+	})
+}
+
+func (s *Service) openObserver(context.Context) (err error) {
+	c := springkeys.Observe(springkeys.NewReader(s.config.Snapshot()))
+	opts := observe.Options{Logger: s.log}
+	if !c.NoTracing {
+		if opts.TracerProvider, err = s.openTracing(); err != nil {
+			return err
+		}
 	}
 	if s.observer, err = observe.New(c.Metrics, opts); err != nil {
 		return err
 	}
 	telemetry.RecorderOf(&s.recorded).TraceID = observe.TraceID
 	if !c.Metrics.NoMetrics {
-		s.configHooks.Store(new(s.observer.ConfigHooks()))
+		s.configHooks.Store(new(configcenter.Hooks(s.observer.ConfigHooks())))
 		s.manage("prometheus", s.observer.MetricsHandler(), "GET /actuator/prometheus")
 	}
 	return nil
 }
 
 func (s *Service) watchParts(context.Context) error {
-	return s.observer.Watch(observe.Sources{Client: s.client, Commands: s.commands, Config: s.config, Bus: s.bus, Shedder: s.shedder})
+	sources := observe.Sources{
+		Client: s.client, Commands: s.commands, Shedder: s.shedder,
+		Config: func() observe.ConfigStatus { return observe.ConfigStatus(s.config.Status()) },
+	}
+	if s.bus != nil {
+		sources.Bus = func() (observe.BusStats, error) { return observe.BusStats(s.bus.Stats()), s.bus.Err() }
+	}
+	return s.observer.Watch(sources)
 }
 
 // laterConfigHooks stand in for the observer's, which can be made only once the

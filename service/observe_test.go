@@ -12,6 +12,7 @@ import (
 
 	"github.com/virga/virga/internal/test/otlptest"
 	"github.com/virga/virga/internal/test/testkit"
+	"github.com/virga/virga/observe/otlp"
 	"github.com/virga/virga/service"
 )
 
@@ -73,7 +74,7 @@ func TestTracingFollowsTheEnvironmentAndTheKeys(t *testing.T) {
 		if c.variable {
 			opts = append(opts, service.WithEnviron("OTEL_EXPORTER_OTLP_ENDPOINT="+collector.HTTP))
 		}
-		svc, err := service.New(t.Context(), "ledger", opts...)
+		svc, err := with(ledger(nil), otlp.Module()).New(t.Context(), opts...)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -88,7 +89,7 @@ func TestTracingFollowsTheEnvironmentAndTheKeys(t *testing.T) {
 
 func TestACollectorThatNeverAnswersDelaysOnlyTheStopAndNotForLong(t *testing.T) {
 	deaf := testkit.Listen(t)
-	svc := launch(t, ledger(text("entry")), "--management.otlp.tracing.endpoint=http://"+deaf.Addr().String()+"/v1/traces")
+	svc := launch(t, with(ledger(text("entry")), otlp.Module()), "--management.otlp.tracing.endpoint=http://"+deaf.Addr().String()+"/v1/traces")
 	svc.expect(t, "GET /", 200, "entry")
 	if err := svc.stop(); err != nil {
 		t.Error(err)

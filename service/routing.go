@@ -2,6 +2,7 @@ package service
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/virga/virga/httpapi"
@@ -11,22 +12,20 @@ import (
 )
 
 // route returns what serves the main listener: management, and around the
-// service's own handler the caller's deadline, load shedding and the request
-// scope.
+// service's own handler the caller's deadline, the request scope, load
+// shedding and middleware.
 func (s *Service) route(own http.Handler) http.Handler {
 	// The server recovers too, but here the log has the route and the trace.
-	recovering := recoverPanics(own)
-	inner := s.shedding(recovering)
+	inner := recoverPanics(own)
 	if !s.app.Edge {
-		inner = scoped(httpapi.Deadline(s.shedding(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			defer func() { // both may be set only in a copy, where the server does not look
-				observe.SetRoute(w, r.Pattern)
-				if r.MultipartForm != nil {
-					_ = r.MultipartForm.RemoveAll() // the handler may have moved the files
-				}
-			}()
-			recovering.ServeHTTP(w, r)
-		}))))
+		inner = finishRequests(inner)
+	}
+	for _, wrap := range slices.Backward(s.extensions.middleware) {
+		inner = recoverPanics(wrap(inner))
+	}
+	inner = s.shedding(inner)
+	if !s.app.Edge {
+		inner = scoped(httpapi.Deadline(inner))
 	}
 	observed := s.observer.Handler(inner)
 	work := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -57,6 +56,20 @@ func (s *Service) route(own http.Handler) http.Handler {
 		default:
 			outside.ServeHTTP(w, r)
 		}
+	})
+}
+
+// finishRequests records the route and removes uploaded files. next may set both
+// in a copy of the request, which the server does not see.
+func finishRequests(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer func() {
+			observe.SetRoute(w, r.Pattern)
+			if r.MultipartForm != nil {
+				_ = r.MultipartForm.RemoveAll() // the handler may have moved the files
+			}
+		}()
+		next.ServeHTTP(w, r)
 	})
 }
 

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/virga/virga/httpapi"
 	"github.com/virga/virga/internal/timing"
@@ -50,23 +53,27 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 		return err
 	}
 
+	s.extensions.freeze()
 	s.cors, _ = handler.(corsHandler)
 
-	var running sync.WaitGroup
-	defer running.Wait()
-	failed := make(chan error, 2)
-	serve := func(ln net.Listener, handler http.Handler) *http1.Server {
-		server := s.newServer(handler)
-		s.connections.add(func() { _ = server.Close() })
-		running.Go(func() { failed <- server.Serve(ln) })
-		return server
-	}
-	server := serve(s.listener, s.limitBodies(s.route(handler)))
-	if s.managementListener != nil {
-		defer serve(s.managementListener, s.management).Close()
+	drained := append([]boundServer{{s.newServer(s.limitBodies(s.route(handler))), s.listener}}, s.extensions.servers...)
+	servers := slices.Clip(drained)
+	if s.managementListener != nil { // it serves until the others have drained
+		servers = append(servers, boundServer{s.newServer(s.management), s.managementListener})
 		s.log.Info("management listening", "address", s.managementListener.Addr().String())
 	}
+	var running sync.WaitGroup
+	defer running.Wait()
+	failed := make(chan error, len(servers))
+	for _, server := range servers {
+		defer server.Close() // a concurrent Service.Close may not have reached it yet
+		s.connections.add(func() { _ = server.Close() })
+		running.Go(func() { failed <- cmp.Or(server.Serve(server.listener), http.ErrServerClosed) })
+	}
 	s.log.Info("listening", "address", s.Addr(), "url", s.URL())
+	for _, fn := range s.extensions.onStart {
+		fn()
+	}
 	deregister := s.register()
 
 	var err error
@@ -76,7 +83,6 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 		err = fmt.Errorf("serve: %w", err)
 	}
 	if s.closed.Load() {
-		_ = server.Close() // Close may still be at it, and must not be overtaken
 		return http.ErrServerClosed
 	}
 	s.log.Info("stopping")
@@ -84,7 +90,7 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 	began := time.Now()
 	notice := deregister()
 	s.linger(began, notice, s.deployed() && !interrupted(ctx))
-	return errors.Join(err, s.drain(server, began))
+	return errors.Join(err, s.drain(drained, began))
 }
 
 func (s *Service) newServer(handler http.Handler) *http1.Server {
@@ -126,8 +132,8 @@ func interrupted(ctx context.Context) bool {
 }
 
 // linger serves until callers have gone elsewhere. notice is how long they take
-// to hear of the deregistration, or zero if there was none. With remoteCallers,
-// being idle is no evidence that they have heard.
+// to notice the deregistration, or zero if there was none. With remoteCallers,
+// being idle is no evidence that they have noticed.
 func (s *Service) linger(began time.Time, notice time.Duration, remoteCallers bool) {
 	if s.app.Role != "" {
 		notice = 0
@@ -146,7 +152,7 @@ func (s *Service) linger(began time.Time, notice time.Duration, remoteCallers bo
 }
 
 // drain takes no more requests and finishes those in flight.
-func (s *Service) drain(server *http1.Server, began time.Time) error {
+func (s *Service) drain(servers []boundServer, began time.Time) error {
 	_ = s.listener.Close()
 	s.traffic.settle()
 	s.stopServing()
@@ -160,8 +166,16 @@ func (s *Service) drain(server *http1.Server, began time.Time) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	if err := server.Shutdown(ctx); errors.Is(err, context.DeadlineExceeded) {
-		_ = server.Close()
+	var draining errgroup.Group
+	for _, server := range servers {
+		draining.Go(func() error {
+			if err := server.Shutdown(ctx); errors.Is(err, context.DeadlineExceeded) {
+				return err
+			}
+			return nil // other errors come from closing a listener twice
+		})
+	}
+	if err := draining.Wait(); err != nil {
 		return fmt.Errorf("requests still running after %v were cut off (spring.lifecycle.timeout-per-shutdown-phase)", timeout)
 	}
 	s.log.Info("stopped")

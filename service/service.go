@@ -2,9 +2,10 @@
 // logging, a listener, discovery, a client, the refresh bus, the management
 // endpoints, and a shutdown that loses no call.
 //
-// The shortest way in is an [App] handed to [Main]. [New] and [Service.Run] are
+// Most programs pass an [App] to [Main]. [New] and [Service.Run] are
 // the same steps for a program with a main of its own. Nothing here is global,
-// so many services fit in one process.
+// so many services fit in one process. A [Module] adds a registry driver, a
+// configuration source, a bus transport, middleware or a further server.
 package service
 
 import (
@@ -31,15 +32,17 @@ import (
 // A Service is one instance of a service. Its methods are safe for concurrent
 // use.
 type Service struct {
-	app  App
-	opts options
-	log  *slog.Logger
-	logs logSwitch
+	app     App
+	modules []Module // the built-in ones, then the app's
+	opts    options
+	log     *slog.Logger
+	logs    logSwitch
 
 	life, serving    context.Context // end with Close, and when the drain begins
 	end, stopServing context.CancelFunc
 	onDrain, onClose cleanups
-	connections      cleanups // each cuts those of one listener
+	connections      cleanups // each closes the connections of one server
+	extensions       extensions
 
 	config   *configcenter.Config
 	settings *configcenter.Live[settings]
@@ -56,15 +59,14 @@ type Service struct {
 
 	self         registry.Instance // as it listens, before a registry's keys
 	hostReason   string
-	membership   membership
-	driver       driver
+	registry     Registry // zero if there is none
 	discovery    *registry.Cache
 	registration atomic.Pointer[registry.Registration]
 
-	commands *resilience.Set
-	client   *client.Client
-	bus      *bus.Bus
-	heard    atomic.Pointer[func(bus.Event)]
+	commands  *resilience.Set
+	client    *client.Client
+	bus       *bus.Bus
+	onRefresh atomic.Pointer[func(bus.Event)]
 
 	checks       *checks
 	chosenStatus atomic.Uint32 // the registry.Status to have while healthy
@@ -86,11 +88,11 @@ func New(ctx context.Context, name string, opts ...Option) (*Service, error) {
 	return App{Name: name}.New(ctx, opts...)
 }
 
-// New is the package's [New] with the app's defaults and role. It does not call
-// Build.
+// New is the package's [New] with the app's defaults, modules and role. It does
+// not call Build.
 func (a App) New(ctx context.Context, opts ...Option) (*Service, error) {
 	s := &Service{
-		app: a, opts: newOptions(opts),
+		app: a, modules: withBuiltIn(a.Modules), opts: newOptions(opts),
 		management: http.NewServeMux(),
 		traffic:    traffic{start: time.Now()},
 		recheck:    make(chan struct{}, 1),
@@ -103,13 +105,13 @@ func (a App) New(ctx context.Context, opts ...Option) (*Service, error) {
 
 	for _, step := range []func(context.Context) error{
 		s.loadConfig, s.listen, s.deriveSettings, s.openObserver, s.openRegistry, s.openClient, s.openBus, s.watchParts,
+		s.mountManagement, s.startModules,
 	} {
 		if err := step(ctx); err != nil {
 			s.Close()
 			return nil, err
 		}
 	}
-	s.mountManagement()
 	return s, nil
 }
 
@@ -138,7 +140,7 @@ func (s *Service) Commands() *resilience.Set { return s.commands }
 // Discovery returns the view of the registry, or nil if there is none.
 func (s *Service) Discovery() *registry.Cache { return s.discovery }
 
-// Bus returns the bus, or nil if virga.bus.url is not set.
+// Bus returns the bus, or nil if none is configured.
 func (s *Service) Bus() *bus.Bus { return s.bus }
 
 // Access returns the current policy made of spring.security.user.* and
@@ -146,7 +148,7 @@ func (s *Service) Bus() *bus.Bus { return s.bus }
 func (s *Service) Access() access.Policy { return s.settings.Get().access }
 
 // OnDrain calls fn when the service has stopped taking requests, before it
-// waits for those in hand. It is the time to end streams and long polls.
+// waits for those in flight. It is the time to end streams and long polls.
 func (s *Service) OnDrain(fn func()) { s.onDrain.add(fn) }
 
 // OnClose calls fn when the last request has ended, while the client and the

@@ -3,12 +3,14 @@ package service
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 
 	"github.com/virga/virga/access"
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/configcenter"
-	"github.com/virga/virga/configcenter/consulkv"
 	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/registry"
 	"github.com/virga/virga/resilience"
 )
 
@@ -36,21 +38,26 @@ func (s *Service) loadConfig(ctx context.Context) error {
 }
 
 func (s *Service) configSources(local *configcenter.Snapshot) ([]configcenter.Source, error) {
-	// The earliest word on logging; its errors are reported with all the others.
+	// Logging is configured as early as possible. Its errors are reported later.
 	s.logs.set(springkeys.Management(springkeys.NewReader(local)))
 
-	r := springkeys.NewReader(local)
-	kv, on := springkeys.ConsulKV(r)
-	if err := r.Err(); err != nil || !on {
-		return nil, err
+	var sources []configcenter.Source
+	for _, m := range s.modules {
+		if m.Source == nil {
+			continue
+		}
+		source, err := m.Source(s.env(local, registry.Instance{}))
+		if err != nil {
+			return nil, fmt.Errorf("module %s: %w", m.Name, err)
+		}
+		if closer, ok := source.(io.Closer); ok {
+			s.OnClose(func() { _ = closer.Close() })
+		}
+		if source != nil {
+			sources = append(sources, source)
+		}
 	}
-	kv.Logger = s.log
-	source, err := consulkv.New(kv)
-	if err != nil {
-		return nil, err
-	}
-	s.OnClose(func() { _ = source.Close() })
-	return []configcenter.Source{source}, nil
+	return sources, nil
 }
 
 // deriveSettings has every configuration, the first included, checked whole
@@ -73,14 +80,13 @@ func (s *Service) deriveSettings(context.Context) (err error) {
 	return nil
 }
 
-// readFixed reads the keys that take effect only at start. They are checked at
-// every refresh all the same, lest a bad one wait for the next restart.
+// readFixed reads the keys that take effect only at start. They are still checked
+// at every refresh, so that a bad value is found before the next restart.
 func (s *Service) readFixed(r *springkeys.Reader) {
 	springkeys.Server(r)
-	springkeys.Observe(r)
-	springkeys.ConsulKV(r)
+	s.checkTracing(r, springkeys.Observe(r))
 	springkeys.Bus(r, s.self.Service, s.self.Port)
-	readMembership(r, s.self, s.managementPort())
+	s.readModuleKeys(r)
 }
 
 func (s *Service) readLive(r *springkeys.Reader) settings {

@@ -24,7 +24,7 @@ func (s *Service) serveState(w http.ResponseWriter, r *http.Request) {
 	management := s.settings.Get().management
 	results := s.checks.recent(s.life, management.HealthInterval, management.HealthTimeout)
 	inst := telemetry.Instance{
-		Name: s.Name(), ID: cmp.Or(s.membership.instance.ID, s.self.Addr()), Role: s.app.Role,
+		Name: s.Name(), ID: cmp.Or(s.registry.Instance.ID, s.self.ID), Role: s.app.Role,
 		Started: s.traffic.start, Now: time.Now(),
 		Health: telemetry.Health{Status: s.statusAfter(results).String(), Components: map[string]telemetry.Component{}},
 		Config: telemetry.ConfigOf(s.config.Status()),

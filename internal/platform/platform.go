@@ -15,7 +15,6 @@ import (
 	"slices"
 
 	busserver "github.com/virga/virga/bus/server"
-	"github.com/virga/virga/internal/telemetry"
 	"github.com/virga/virga/service"
 )
 
@@ -65,8 +64,8 @@ func Start(ctx context.Context, app service.App, flags []string, log io.Writer, 
 		return nil, err
 	}
 	ctx, m.stop = context.WithCancel(context.WithoutCancel(ctx))
-	accepted := make(chan struct{})
-	telemetry.RecorderOf(svc).Accepted = func() { close(accepted) }
+	started := make(chan struct{})
+	svc.OnStart(func() { close(started) })
 	go func() {
 		defer close(m.done)
 		if err := svc.Run(ctx, handler); !errors.Is(err, http.ErrServerClosed) {
@@ -74,7 +73,7 @@ func Start(ctx context.Context, app service.App, flags []string, log io.Writer, 
 		}
 	}()
 	select {
-	case <-accepted:
+	case <-started:
 		return m, nil
 	case <-m.done:
 		m.stop()
@@ -100,8 +99,8 @@ func (m *Member) Kill() {
 	<-m.done
 }
 
-// StartBus starts the bus server, which is no service, on a loopback port or, for
-// zero, a free one. It logs only trouble.
+// StartBus starts the bus server, which is not a service, on a loopback port or, for
+// zero, a free one. It logs only warnings and errors.
 func StartBus(port int, log io.Writer) (*busserver.Server, error) {
 	logger := slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	return busserver.Start(busserver.Settings{Port: port}, busserver.Options{Logger: logger})

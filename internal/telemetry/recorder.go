@@ -15,7 +15,7 @@ import (
 	"github.com/virga/virga/resilience"
 )
 
-// maxAttempts bounds those kept of one call: the last, which decided it.
+// maxAttempts is how many attempts of one call are kept. The last ones are.
 const maxAttempts = 16
 
 // A Recorder gathers what only hooks can know of an instance. The zero value
@@ -23,9 +23,6 @@ const maxAttempts = 16
 type Recorder struct {
 	// TraceID, if set before the first call, names the trace of a context.
 	TraceID func(context.Context) string
-	// Accepted, if set before the service is run, is called once its keys have
-	// passed the last check that could stop the start.
-	Accepted func()
 
 	journal journal
 	clients sync.Map // of the circuits known to be the client's
@@ -51,7 +48,7 @@ func (r *Recorder) CallEnd(ctx context.Context, call client.Call) {
 }
 
 func (r *Recorder) record(ctx context.Context, call *client.Call) {
-	if key := (circuit{call.Group, call.Command}); !r.isClients(key) {
+	if key := (circuit{call.Group, call.Command}); !r.belongsToClient(key) {
 		r.clients.Store(key, nil)
 		r.journal.dropOwn(key)
 	}
@@ -59,7 +56,8 @@ func (r *Recorder) record(ctx context.Context, call *client.Call) {
 		Service: call.Service, Command: call.Command, Group: call.Group, Method: method(call.Method),
 		Start: call.Start, Duration: Ms(call.Duration), Status: call.Status,
 	}
-	if c.Outcome, c.Cause = judge(ctx, call); c.Outcome == "" {
+	c.Outcome, c.Cause = classify(ctx, call)
+	if c.Outcome == "" {
 		return
 	}
 	if call.Command != "" {
@@ -88,15 +86,15 @@ func (r *Recorder) record(ctx context.Context, call *client.Call) {
 		}
 	}
 	if c.Route != "" {
-		failure = nil // no gateway's, and it may hold a body
+		failure = nil // only a gateway needs it, and it may hold a body
 	}
 	c.TraceID = r.traceID(ctx)
 	r.journal.add(c, failure)
 }
 
-// judge returns how a call ended and why, or nothing if the service gave no
-// trouble.
-func judge(ctx context.Context, call *client.Call) (outcome, why string) {
+// classify returns how a call ended and why, or nothing if the call need not
+// be recorded.
+func classify(ctx context.Context, call *client.Call) (outcome, why string) {
 	err := call.Err
 	if failure, ok := errors.AsType[*client.Error](err); ok {
 		err = failure.Err
@@ -117,7 +115,7 @@ func judge(ctx context.Context, call *client.Call) (outcome, why string) {
 	case errors.Is(err, client.ErrNoInstance):
 		return NoInstance, errtext.Of(err)
 	case errors.Is(err, context.DeadlineExceeded):
-		return TimedOut, whoseTimeout(ctx, call, err)
+		return TimedOut, describeTimeout(ctx, call, err)
 	}
 	return Failed, errtext.Of(err)
 }
@@ -132,9 +130,9 @@ func describe(a client.Attempt) string {
 	return a.Instance + " " + a.Outcome.String()
 }
 
-// whoseTimeout tells apart the three clocks that can end a call, since each is
-// mended by another setting.
-func whoseTimeout(ctx context.Context, call *client.Call, err error) string {
+// describeTimeout says which of three timeouts ended a call, since each has its
+// own setting.
+func describeTimeout(ctx context.Context, call *client.Call, err error) string {
 	const slack = 10 * time.Millisecond
 	end := call.Start.Add(call.Duration + slack)
 	callers, bounded := ctx.Deadline()
@@ -151,7 +149,7 @@ func whoseTimeout(ctx context.Context, call *client.Call, err error) string {
 
 // CommandDone is for [resilience.Hooks.Done]. It records the commands of the
 // program's own. Those of the client come here too, just before CallEnd, which
-// takes back the first of each and has the rest passed over.
+// removes the first entry of each and marks the rest to be skipped.
 func (r *Recorder) CommandDone(ctx context.Context, e resilience.Event) {
 	var outcome string
 	switch e.Outcome {
@@ -166,7 +164,7 @@ func (r *Recorder) CommandDone(ctx context.Context, e resilience.Event) {
 	default:
 		return
 	}
-	if r.isClients(circuit{e.Group, e.Name}) {
+	if r.belongsToClient(circuit{e.Group, e.Name}) {
 		return
 	}
 	c := Call{
@@ -200,7 +198,7 @@ func (r *Recorder) FellBack(err error) {
 	}
 }
 
-func (r *Recorder) isClients(c circuit) bool {
+func (r *Recorder) belongsToClient(c circuit) bool {
 	_, ok := r.clients.Load(c)
 	return ok
 }
@@ -212,5 +210,5 @@ func (r *Recorder) traceID(ctx context.Context) string {
 	return r.TraceID(ctx)
 }
 
-// method bounds a method, which at a gateway is a stranger's text.
+// method bounds a method, which at a gateway is untrusted input.
 func method(m string) string { return m[:min(len(m), 20)] }

@@ -1,7 +1,7 @@
 // Package otlp exports spans to an OpenTelemetry collector.
 //
-// The exporters bring gRPC and protobuf into a program. Built with the tag
-// nootlp it has neither, and [New] fails.
+// A service lists [Module] in its App, and any other program calls [New]. The
+// exporters link gRPC, even the one for HTTP, so a service has them only if it asks.
 package otlp
 
 import (
@@ -18,11 +18,30 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/virga/virga/internal/telemetry/errtext"
+	"github.com/virga/virga/internal/telemetry/otlpconfig"
 )
+
+// The protocols of OTLP.
+const (
+	HTTP     = otlpconfig.HTTP
+	HTTPJSON = otlpconfig.HTTPJSON
+	GRPC     = otlpconfig.GRPC
+)
+
+// Settings say where spans go:
+//
+//   - Endpoint is the collector's URL, for HTTP with its whole path.
+//   - Protocol is HTTP if empty.
+//   - Probability, unless nil, is the share of new traces that are kept.
+//   - Service and Instance name the source of the spans.
+//
+// The method WithEnviron applies the OTEL_* variables that say whether and where
+// to export, and Validate checks the result. OpenTelemetry reads the others itself.
+type Settings = otlpconfig.Settings
 
 // Options are a provider's optional collaborators.
 type Options struct {
-	// Logger hears when exporting fails and when it works again. Nil is silent.
+	// Logger logs when exporting fails and when it recovers. Nil is silent.
 	Logger *slog.Logger
 }
 
@@ -33,9 +52,9 @@ type Provider struct {
 }
 
 // Shutdown sends the spans that are left, and gives up on them when ctx ends.
-// Either way it leaves no goroutine at work.
+// Either way it leaves no goroutine running.
 func (p *Provider) Shutdown(ctx context.Context) error {
-	// The SDK would return with ctx, and go on exporting behind our back.
+	// The SDK would return with ctx, and keep exporting in the background.
 	defer p.abort()
 	defer context.AfterFunc(ctx, p.abort)()
 	return cmp.Or(p.TracerProvider.Shutdown(context.WithoutCancel(ctx)), ctx.Err())

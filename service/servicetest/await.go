@@ -15,12 +15,12 @@ import (
 )
 
 const (
-	// patience bounds each wait for what must happen. It is long because the
+	// waitTimeout bounds each wait for what must happen. It is long because the
 	// race detector on a busy machine is slow.
-	patience = time.Minute
-	// noticePatience bounds the wait for callers to notice a change, which one
+	waitTimeout = time.Minute
+	// noticeTimeout bounds the wait for callers to notice a change, which one
 	// with a view of its own may never do.
-	noticePatience = 10 * time.Second
+	noticeTimeout = 10 * time.Second
 	// denialMemory is how long a client goes on believing that a service which
 	// it failed to find does not exist.
 	denialMemory = 250 * time.Millisecond
@@ -74,7 +74,7 @@ func (f *Fleet) awaitListing(ctx context.Context, inst *Instance) error {
 		listed, found = listing(ctx, c)
 		return found || inst.member() != m
 	}) {
-		return fmt.Errorf("%s did not register within %v", inst.log.label, patience)
+		return fmt.Errorf("%s did not register within %v", inst.log.label, waitTimeout)
 	}
 	if listed.Status == registry.Up {
 		f.awaitNotice(listed, true)
@@ -106,7 +106,7 @@ func (f *Fleet) awaitDeparture(m *platform.Member) {
 }
 
 func (f *Fleet) awaitNotice(subject registry.Instance, present bool) {
-	ctx, cancel := context.WithTimeout(f.context(), noticePatience)
+	ctx, cancel := context.WithTimeout(f.context(), noticeTimeout)
 	defer cancel()
 	for _, caller := range f.all() {
 		if !platform.Await(ctx, func() bool {

@@ -68,7 +68,7 @@ func (f *Fleet) publish(service string, file []property, set []string) error {
 	if err := writeProperties(filepath.Join(f.configFolder(), service+".yml"), file); err != nil {
 		return fmt.Errorf("servicetest: %w", err)
 	}
-	ctx, cancel := context.WithTimeout(f.context(), patience)
+	ctx, cancel := context.WithTimeout(f.context(), waitTimeout)
 	defer cancel()
 	var failures []error
 	for _, inst := range f.all() {

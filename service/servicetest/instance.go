@@ -19,8 +19,8 @@ import (
 	"github.com/virga/virga/service"
 )
 
-// handlerPatience is how long the end of a test waits for cancelled handlers.
-const handlerPatience = 2 * time.Second
+// handlerTimeout is how long the end of a test waits for cancelled handlers.
+const handlerTimeout = 2 * time.Second
 
 // An Instance is one instance of a service, through all its restarts.
 type Instance struct {
@@ -59,7 +59,10 @@ func newInstance(f *Fleet, app service.App, flags []string, opts []service.Optio
 
 // callerApp is the service whose client a test borrows.
 func callerApp() service.App {
-	return service.App{Name: "servicetest", Build: func(*service.Service) (http.Handler, error) { return http.NotFoundHandler(), nil }}
+	return service.App{
+		Name: "servicetest", Modules: servers.Modules(), // the fleet's shared configuration may need them
+		Build: func(*service.Service) (http.Handler, error) { return http.NotFoundHandler(), nil },
+	}
 }
 
 // URL returns the instance's base URL.
@@ -77,7 +80,7 @@ func (i *Instance) Service() *service.Service {
 func (i *Instance) Get(path string) (status int, body string) {
 	t := i.fleet.t
 	t.Helper()
-	ctx, cancel := context.WithTimeout(i.fleet.context(), patience)
+	ctx, cancel := context.WithTimeout(i.fleet.context(), waitTimeout)
 	defer cancel()
 	status, body, err := get(ctx, i.URL()+"/"+strings.TrimPrefix(path, "/"))
 	if err != nil {
@@ -175,7 +178,7 @@ func (i *Instance) Restart() {
 		_, port, _ := net.SplitHostPort(last.Addr())
 		flags = append(slices.Clip(flags), "--"+springkeys.KeyPort+"="+port)
 	}
-	ctx, cancel := context.WithTimeout(i.fleet.context(), patience)
+	ctx, cancel := context.WithTimeout(i.fleet.context(), waitTimeout)
 	defer cancel()
 	// hystrix-go keeps circuits by name for the life of the process.
 	opts := append(slices.Clip(i.opts), service.WithCircuitPrefix(rand.Text()+"/"))
@@ -212,7 +215,7 @@ func (i *Instance) awaitHandlers() {
 	if !i.ending.Load() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), handlerPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), handlerTimeout)
 	defer cancel()
 	if !platform.Await(ctx, func() bool { return i.faults.Active() == 0 }) {
 		i.log.note("a handler is still running, though its request was cancelled")

@@ -9,12 +9,18 @@ import (
 	"github.com/virga/virga/examples/shop-user-center/userapi"
 	"github.com/virga/virga/examples/timeline"
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/observe/otlp"
 	"github.com/virga/virga/service"
 )
 
 // App describes the service.
 func App() service.App {
-	return service.App{Name: "shop-business", Defaults: map[string]string{"server.port": "8001"}, Build: build}
+	return service.App{
+		Name:     "shop-business",
+		Defaults: map[string]string{"server.port": "8001"},
+		Modules:  []service.Module{otlp.Module()},
+		Build:    build,
+	}
 }
 
 func build(svc *service.Service) (http.Handler, error) {

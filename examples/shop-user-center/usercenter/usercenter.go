@@ -12,12 +12,18 @@ import (
 	"github.com/virga/virga/examples/shop-user-center/userapi"
 	"github.com/virga/virga/examples/timeline"
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/observe/otlp"
 	"github.com/virga/virga/service"
 )
 
 // App describes the service.
 func App() service.App {
-	return service.App{Name: "shop-user-center", Defaults: map[string]string{"server.port": "8002"}, Build: build}
+	return service.App{
+		Name:     "shop-user-center",
+		Defaults: map[string]string{"server.port": "8002"},
+		Modules:  []service.Module{otlp.Module()},
+		Build:    build,
+	}
 }
 
 // settings are the keys under "shop".

@@ -17,7 +17,7 @@ import (
 // Config describes the config server.
 func Config() service.App {
 	return service.App{
-		Name: "configserver", Role: "config", Build: buildConfig,
+		Name: "configserver", Role: "config", Modules: Modules(), Build: buildConfig,
 		Defaults: map[string]string{
 			"server.port": "8888",
 			// It holds no version of its own to acknowledge.

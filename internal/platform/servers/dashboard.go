@@ -21,7 +21,7 @@ func Dashboard() service.App { return DemoDashboard(nil) }
 // DemoDashboard is the dashboard with the demo's controls, unless those are nil.
 func DemoDashboard(controls http.Handler) service.App {
 	return service.App{
-		Name: "dashboard", Role: "dashboard", Defaults: serverkeys.DashboardDefaults(),
+		Name: "dashboard", Role: "dashboard", Modules: Modules(), Defaults: serverkeys.DashboardDefaults(),
 		Build: func(svc *service.Service) (http.Handler, error) { return buildDashboard(svc, controls) },
 	}
 }

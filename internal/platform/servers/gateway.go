@@ -6,4 +6,8 @@ import (
 )
 
 // Gateway describes the gateway, with no filters.
-func Gateway() service.App { return zuul.App(nil) }
+func Gateway() service.App {
+	app := zuul.App(nil)
+	app.Modules = Modules()
+	return app
+}

@@ -9,7 +9,7 @@ import (
 
 // ReadKeys reads the keys that a server has beyond those of every service, and
 // refuses those that the part would not enforce. It is for tools
-// that judge a configuration without running it.
+// that check a configuration without running it.
 func ReadKeys(r *keys.Reader, part keys.Part) {
 	var claimed []string
 	switch part {

@@ -15,7 +15,7 @@ import (
 // Registry is the Eureka server.
 func Registry() service.App {
 	return service.App{
-		Name: "registry", Role: "registry",
+		Name: "registry", Role: "registry", Modules: Modules(),
 		Defaults: map[string]string{springkeys.KeyPort: "8761"},
 		Build:    buildRegistry,
 	}

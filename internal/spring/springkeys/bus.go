@@ -9,7 +9,10 @@ import (
 
 // BusConfig is how a program takes part in the bus.
 type BusConfig struct {
+	// Enabled means that the bus is not turned off, and has a NATS server.
 	Enabled bool
+	// Off means that a key turns the bus off, whatever its transport.
+	Off bool
 	// Refresh is false if the program is to ignore refresh events.
 	Refresh bool
 	// Client has a new random id at each reading, unless a key sets one.
@@ -37,8 +40,10 @@ func Bus(r *Reader, app string, port int) BusConfig {
 	}
 	s.URLs, _ = List(r, busURL, "virga.bus.url")
 	s.Names, _ = List(r, Text, "spring.cloud.config.name")
+	off := !Or(r, true, Bool, "spring.cloud.bus.enabled")
 	c := BusConfig{
-		Enabled: Or(r, true, Bool, "spring.cloud.bus.enabled") && len(s.URLs) > 0,
+		Enabled: !off && len(s.URLs) > 0,
+		Off:     off,
 		Refresh: Or(r, true, Bool, "spring.cloud.bus.refresh.enabled"),
 		Client:  s,
 	}

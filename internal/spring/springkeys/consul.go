@@ -223,7 +223,8 @@ func ConsulKV(r *Reader) (s consulkv.Settings, on bool) {
 		"KEY_VALUE": consulkv.KeyValue, "YAML": consulkv.YAML, "PROPERTIES": consulkv.Properties, "FILES": consulkv.Files,
 	}), c+"format")
 	var listed bool
-	if s.Prefixes, listed = List(r, Text, c+"prefixes", c+"prefix"); listed && len(s.Prefixes) == 0 {
+	s.Prefixes, listed = List(r, Text, c+"prefixes", c+"prefix")
+	if listed && len(s.Prefixes) == 0 {
 		s.Prefixes = []string{""}
 	}
 	Set(r, &s.Name, Text, c+"name")

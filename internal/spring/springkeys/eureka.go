@@ -73,7 +73,8 @@ func Eureka(r *Reader, base registry.Instance) EurekaConfig {
 func EurekaURLs(r *Reader) []string {
 	const serviceURL = "eureka.client.service-url."
 	checked := From(func(text string) (string, error) {
-		if text = strings.TrimSpace(text); text != "" && (eureka.Settings{URLs: []string{text}}).Validate() != nil {
+		text = strings.TrimSpace(text)
+		if text != "" && (eureka.Settings{URLs: []string{text}}).Validate() != nil {
 			return "", errEurekaURL
 		}
 		return text, nil
@@ -136,8 +137,10 @@ func eurekaInstance(r *Reader, base registry.Instance) (registry.Instance, eurek
 	plain, secure := Or(r, 0, port, instance+"non-secure-port"), Or(r, 0, port, instance+"secure-port")
 	plainToo := Or(r, true, Bool, instance+"non-secure-port-enabled")
 	inst.Port = cmp.Or(plain, base.Port)
-	if inst.Secure = Or(r, base.Secure, Bool, instance+"secure-port-enabled"); inst.Secure {
-		if inst.Port = cmp.Or(secure, base.Port); plainToo && plain != inst.Port {
+	inst.Secure = Or(r, base.Secure, Bool, instance+"secure-port-enabled")
+	if inst.Secure {
+		inst.Port = cmp.Or(secure, base.Port)
+		if plainToo && plain != inst.Port {
 			s.PlainPort = plain
 		}
 	}

@@ -115,7 +115,8 @@ func hystrixPool(r *Reader, name hystrixName) resilience.PoolSettings {
 		}
 	}
 	if threshold, ok := Get(r, Int(0, resilience.MaxCount), key("queueSizeRejectionThreshold")...); ok {
-		if s.QueueRejectionThreshold = threshold; threshold == 0 {
+		s.QueueRejectionThreshold = threshold
+		if threshold == 0 {
 			s.MaxQueueSize = -1
 		}
 	}

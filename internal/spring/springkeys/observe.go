@@ -3,8 +3,14 @@ package springkeys
 import (
 	"strings"
 
+	"github.com/virga/virga/internal/telemetry/otlpconfig"
 	"github.com/virga/virga/observe"
-	"github.com/virga/virga/observe/otlp"
+)
+
+// The keys that name an OTLP collector, in their old and new spellings.
+const (
+	KeyOTLPEndpoint    = "management.otlp.tracing.endpoint"
+	KeyNewOTLPEndpoint = "management.opentelemetry.tracing.export.otlp.endpoint"
 )
 
 // ObserveConfig holds what is measured, and where spans go.
@@ -12,22 +18,22 @@ type ObserveConfig struct {
 	Metrics observe.Settings
 	// NoTracing turns tracing off, whatever the environment says.
 	NoTracing bool
-	Tracing   otlp.Settings
+	Tracing   otlpconfig.Settings
 }
 
 // Observe reads the keys of metrics and tracing.
 func Observe(r *Reader) ObserveConfig {
-	const tags, endpoint, newEndpoint = "management.metrics.tags", "management.otlp.tracing.endpoint", "management.opentelemetry.tracing.export.otlp.endpoint"
+	const tags = "management.metrics.tags"
 	c := ObserveConfig{
 		Metrics: observe.Settings{
 			NoMetrics: !Or(r, true, Bool, "management.prometheus.metrics.export.enabled", "management.metrics.export.prometheus.enabled"),
 		},
 		NoTracing: !Or(r, true, Bool, "management.tracing.enabled", "spring.sleuth.enabled"),
-		Tracing: otlp.Settings{
+		Tracing: otlpconfig.Settings{
 			Endpoint: Or(r, "", From(func(url string) (string, error) {
-				return url, otlp.Settings{Endpoint: url}.Validate()
-			}), endpoint, newEndpoint),
-			Protocol:    Or(r, "", OneOf(map[string]string{"http": otlp.HTTP, "grpc": otlp.GRPC}), "management.otlp.tracing.transport"),
+				return url, otlpconfig.Settings{Endpoint: url}.Validate()
+			}), KeyOTLPEndpoint, KeyNewOTLPEndpoint),
+			Protocol:    Or(r, "", OneOf(map[string]string{"http": otlpconfig.HTTP, "grpc": otlpconfig.GRPC}), "management.otlp.tracing.transport"),
 			Probability: Opt(r, Float(0, 1), "management.tracing.sampling.probability", "spring.sleuth.sampler.probability"),
 		},
 	}

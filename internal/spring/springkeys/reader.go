@@ -3,7 +3,7 @@
 //
 // Each area is a function of a [Reader]. The Reader gathers their errors, so
 // that a user sees every bad key at once, and remembers what they read, so that
-// no key is dropped in silence.
+// no key is silently ignored.
 package springkeys
 
 import (
@@ -36,8 +36,8 @@ func NewReader(s *configcenter.Snapshot) *Reader {
 	return &Reader{snapshot: s, read: map[string]string{}, failed: map[string]bool{}}
 }
 
-// NewRecorder returns a Reader that also keeps what it looked for in vain, which
-// is dozens of keys for each service or route.
+// NewRecorder returns a Reader that also keeps the absent keys that it looked for,
+// which are dozens of keys for each service or route.
 func NewRecorder(s *configcenter.Snapshot) *Reader {
 	r := NewReader(s)
 	r.asked = map[string]bool{}

@@ -19,7 +19,7 @@ type ServiceConfig struct {
 	Client     client.Settings
 }
 
-// Service reads every key that package service would, for tools that judge a
+// Service reads every key that package service would, for tools that check a
 // configuration without running it. edge is that of the service's App.
 func Service(r *Reader, edge bool) ServiceConfig {
 	c := ServiceConfig{
@@ -31,7 +31,8 @@ func Service(r *Reader, edge bool) ServiceConfig {
 	ConsulKV(r)
 	Shedding(r)
 	c.Bus = Bus(r, self.Service, self.Port)
-	if c.Consul = Consul(r, self); !c.Consul.Enabled {
+	c.Consul = Consul(r, self)
+	if !c.Consul.Enabled {
 		c.Eureka = Eureka(r, self)
 	}
 	return c

@@ -37,43 +37,44 @@ var heavy = map[string]string{
 
 const (
 	clientKit  = "registry registry/static lb resilience httpapi"
-	observeKit = clientKit + " client shed bus configcenter"
-	observeLib = "hystrix go-kit viper nats prometheus otel"
-	serviceKit = clientKit + " client shed access bus configcenter configcenter/consulkv registry/consul registry/eureka observe observe/otlp"
-	serviceLib = "hystrix go-kit consul viper nats prometheus otel grpc"
-	serversKit = serviceKit + " service gateway gateway/zuul observe/edge bus/server configcenter/server registry/eureka/server"
-	serversLib = serviceLib + " nats-server go-git jwt"
+	observeKit = clientKit + " client shed"
+	observeLib = "hystrix go-kit prometheus otel"
+	serviceKit = clientKit + " client shed access bus configcenter configcenter/consulkv registry/consul registry/eureka observe"
+	serviceLib = "hystrix go-kit consul viper nats prometheus otel"
+	serversKit = serviceKit + " service gateway gateway/zuul observe/edge observe/otlp bus/server configcenter/server registry/eureka/server"
+	serversLib = serviceLib + " nats-server go-git jwt grpc"
 )
 
 var rules = map[string]rule{
 	strings.TrimSuffix(module, "/"): {"", "none"},
 
-	"access":                 {"", "none"},
-	"registry":               {"", "none"},
-	"registry/static":        {"registry", "none"},
-	"registry/registrytest":  {"registry", "none"},
-	"registry/eureka":        {"registry", "none"},
-	"registry/eureka/server": {"registry access", ""},
-	"registry/consul":        {"registry", "consul"},
-	"registry/kitsd":         {"registry registry/static lb", "go-kit"},
-	"lb":                     {"registry", "none"},
-	"resilience":             {"", "hystrix go-kit"},
-	"httpapi":                {"", "go-kit"},
-	"shed":                   {"httpapi", "go-kit"},
-	"client":                 {clientKit, "hystrix go-kit"},
-	"gateway":                {clientKit + " client", "hystrix go-kit jwt"},
-	"gateway/zuul":           {serviceKit + " service gateway observe/edge", serviceLib + " jwt"},
-	"configcenter":           {"", "viper"},
-	"configcenter/consulkv":  {"configcenter", "viper consul"},
-	"configcenter/server":    {"access", "go-git"},
-	"bus":                    {"", "nats"},
-	"bus/bustest":            {"bus", "nats"},
-	"bus/server":             {"access", "nats nats-server"},
-	"observe":                {observeKit, observeLib},
-	"observe/edge":           {observeKit + " observe gateway", observeLib + " jwt"},
-	"observe/otlp":           {clientKit + " client", "hystrix go-kit otel grpc"},
-	"service":                {serviceKit, serviceLib},
-	"service/servicetest":    {serversKit, serversLib},
+	"access":                  {"", "none"},
+	"registry":                {"", "none"},
+	"registry/static":         {"registry", "none"},
+	"registry/registrytest":   {"registry", "none"},
+	"registry/eureka":         {"registry", "none"},
+	"registry/eureka/server":  {"registry access", ""},
+	"registry/consul":         {"registry", "consul"},
+	"registry/kitsd":          {"registry registry/static lb", "go-kit"},
+	"lb":                      {"registry", "none"},
+	"resilience":              {"", "hystrix go-kit"},
+	"httpapi":                 {"", "go-kit"},
+	"shed":                    {"httpapi", "go-kit"},
+	"client":                  {clientKit, "hystrix go-kit"},
+	"gateway":                 {clientKit + " client", "hystrix go-kit jwt"},
+	"gateway/zuul":            {serviceKit + " service gateway observe/edge", serviceLib + " jwt"},
+	"configcenter":            {"", "viper"},
+	"configcenter/consulkv":   {"configcenter", "viper consul"},
+	"configcenter/sourcetest": {"configcenter", "viper"},
+	"configcenter/server":     {"access", "go-git"},
+	"bus":                     {"", "nats"},
+	"bus/bustest":             {"bus", "nats"},
+	"bus/server":              {"access", "nats nats-server"},
+	"observe":                 {observeKit, observeLib},
+	"observe/edge":            {observeKit + " observe gateway", observeLib + " jwt"},
+	"observe/otlp":            {serviceKit + " service", serviceLib + " grpc"},
+	"service":                 {serviceKit, serviceLib},
+	"service/servicetest":     {serversKit, serversLib},
 }
 
 func isPublic(path string) bool {

@@ -123,7 +123,8 @@ func (r gatewayReader) entries(prefix string, fields ...string) []string {
 		known[names.Fold(name)] = false
 	}
 	dotted := slices.DeleteFunc(long, func(name string) (plain bool) {
-		if _, plain = known[names.Fold(name)]; plain {
+		_, plain = known[names.Fold(name)]
+		if plain {
 			known[names.Fold(name)] = true
 		}
 		return plain
@@ -134,7 +135,8 @@ func (r gatewayReader) entries(prefix string, fields ...string) []string {
 			all = append(all, first)
 		}
 		dotted = slices.DeleteFunc(dotted, func(name string) (begins bool) {
-			if begins = strings.HasPrefix(name, first+".") || strings.HasPrefix(name, first+"-"); begins {
+			begins = strings.HasPrefix(name, first+".") || strings.HasPrefix(name, first+"-")
+			if begins {
 				all = append(all, name)
 			}
 			return begins
@@ -172,7 +174,8 @@ func (r gatewayReader) route(name string, limit gateway.RateLimit) gateway.Route
 	// As in Zuul, either key may hold either kind of target.
 	targets := []string{key + ".url", key + ".location", key + ".service-id"}
 	r.at(id, "Service", targets...)
-	if location = cmp.Or(r.text(id, "URL", targets...), strings.TrimSpace(location), name); strings.Contains(location, ":") {
+	location = cmp.Or(r.text(id, "URL", targets...), strings.TrimSpace(location), name)
+	if strings.Contains(location, ":") {
 		route.URL = location
 	} else {
 		route.Service = location

@@ -113,7 +113,8 @@ func namedRepository(r *keys.Reader, name string, main server.Git) server.Repo {
 			CloneOnStart: main.CloneOnStart, BaseDir: main.BaseDir, CAFile: main.CAFile, KnownHostsFile: main.KnownHostsFile,
 		}
 	}
-	if g.URI = uri; uri == "" {
+	g.URI = uri
+	if uri == "" {
 		r.Failf(p+".uri", "the repository has no URI")
 	}
 	patterns, _ := keys.List(r, keys.Text, p+".pattern")

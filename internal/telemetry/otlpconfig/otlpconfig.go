@@ -1,4 +1,6 @@
-package otlp
+// Package otlpconfig holds the settings of OTLP export, so that a program can
+// read them without linking the exporters.
+package otlpconfig
 
 import (
 	"cmp"
