@@ -191,7 +191,7 @@ func TestAFurtherServerIsDrainedWithTheService(t *testing.T) {
 	for name, finishes := range map[string]bool{"finishes": true, "is cut off": false} {
 		t.Run("a request "+name, func(t *testing.T) {
 			arrived, draining := make(chan struct{}), make(chan struct{})
-			ln, server := testkit.Listen(t), &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			ln, server := testkit.Listen(t), &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 				close(arrived)
 				<-draining
 				if !finishes {
