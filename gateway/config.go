@@ -21,7 +21,7 @@ type config struct {
 	declared         []*route
 	legacy           *route
 	ignored, exposed *index
-	// commonHeaders hold on every route; headers add the default sensitive ones.
+	// commonHeaders apply to every route; headers add the default sensitive ones.
 	commonHeaders, headers headerRules
 	maxConcurrent          map[string]int
 	fallbacks              map[string]*Reply
@@ -87,10 +87,12 @@ func (c *config) compilePaths() (err error) {
 		}
 		c.prefixSegments = len(p.Segments())
 	}
-	if c.ignored, err = newIndex(c.IgnoredPatterns); err != nil {
+	c.ignored, err = newIndex(c.IgnoredPatterns)
+	if err != nil {
 		return settingError("IgnoredPatterns", err)
 	}
-	if c.exposed, err = newIndex(c.ExposedPaths); err != nil {
+	c.exposed, err = newIndex(c.ExposedPaths)
+	if err != nil {
 		return settingError("ExposedPaths", err)
 	}
 	c.IgnoredServices = slices.Clone(c.IgnoredServices)
@@ -124,7 +126,7 @@ func (c *config) compileRoutes() error {
 	return nil
 }
 
-// A table is a config joined with the services of the moment. It is immutable.
+// A table is a config combined with the services that are currently discovered. It is immutable.
 type table struct {
 	*config
 	routes []*route
@@ -163,13 +165,11 @@ func (c *config) ignoresService(service string) bool {
 	})
 }
 
-// inherit keeps the issuer's keys over a change of settings, which would
-// otherwise shut everyone out if it came while the issuer was down.
-func (c *config) inherit(old *config) {
-	was, now := old.Auth.JWT, c.Auth.JWT
-	if c.auth != nil && c.auth.tokens != nil && c.auth.tokens.keys != nil &&
-		old.auth != nil && old.auth.tokens != nil && old.auth.tokens.keys != nil &&
-		was.JWKSURL == now.JWKSURL && was.Issuer == now.Issuer {
-		c.auth.tokens.keys = old.auth.tokens.keys
+// inherit keeps the issuer's keys over a change of settings. Otherwise a change
+// made while the issuer is down would lock every client out.
+func (c *config) inherit(old *config) (err error) {
+	if c.auth != nil && old.auth != nil {
+		c.auth.verifier, err = old.auth.verifier.WithSettings(c.Auth.credentials())
 	}
+	return err
 }
