@@ -8,13 +8,16 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/virga/virga"
 )
 
 // kitFiles returns the files of source that a module needs, by name: the import
 // closure of the public packages, of the generator, and of the packages in
 // tools. It includes the files for every system and build tag, but no tests.
+// The public packages are always this program's, even if source is a download.
 func kitFiles(source fs.FS, tools []string) (map[string]string, error) {
-	queue, err := publicPackages(source)
+	queue, err := publicPackages()
 	if err != nil {
 		return nil, err
 	}
@@ -52,14 +55,15 @@ func kitFiles(source fs.FS, tools []string) (map[string]string, error) {
 }
 
 // publicPackages returns the import paths of the packages that a service can
-// use. The root package is not one of them, since it embeds the whole module.
-func publicPackages(source fs.FS) ([]string, error) {
+// use, including those of the examples, which the README's program imports. The
+// root package is not one of them, since it embeds the whole module.
+func publicPackages() ([]string, error) {
 	var paths []string
-	err := fs.WalkDir(source, ".", func(name string, entry fs.DirEntry, err error) error {
+	err := fs.WalkDir(virga.Source(), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
-		case name == "cmd" || name == "examples" || entry.Name() == "internal" || entry.Name() == "testdata":
+		case name == "cmd" || entry.Name() == "internal" || entry.Name() == "testdata":
 			return fs.SkipDir
 		case path.Ext(name) == ".go" && isSource(name) && path.Dir(name) != ".":
 			paths = append(paths, path.Join(kitModule, path.Dir(name)))

@@ -24,8 +24,9 @@ func TestTheCopyHoldsExactlyWhatAUserCanBuild(t *testing.T) {
 	copied, err := kitFiles(virga.Source(), []string{"example.com/another/tool"})
 	must(t, err)
 
-	packages := slices.DeleteFunc(strings.Fields(goIn(t, root, "list", "./...")), func(path string) bool {
-		return path == kitModule || path == kitModule+"/cmd/virga" || strings.Contains(path, "/internal/") || strings.Contains(path, "/examples/")
+	libraries := strings.Fields(goIn(t, root, "list", "-f", `{{if ne .Name "main"}}{{.ImportPath}}{{end}}`, "./..."))
+	packages := slices.DeleteFunc(append(libraries, generator), func(path string) bool {
+		return path == kitModule || strings.Contains(path, "/internal/")
 	})
 	const eachFile = `{{if and .Module .Module.Main}}{{$d := .Dir}}{{range .GoFiles}}{{$d}}/{{.}}{{"\n"}}{{end}}` +
 		`{{range .IgnoredGoFiles}}{{$d}}/{{.}}{{"\n"}}{{end}}{{range .EmbedFiles}}{{$d}}/{{.}}{{"\n"}}{{end}}{{end}}`
