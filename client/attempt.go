@@ -13,7 +13,7 @@ import (
 
 	"github.com/virga/virga/httpapi"
 	"github.com/virga/virga/internal/timing/lazyctx"
-	"github.com/virga/virga/internal/transport/http1"
+	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
 )
 
@@ -27,7 +27,7 @@ type attempt struct {
 	unhold   func()           // lets go of the command's context
 	pick     lb.Pick
 	req      *http.Request
-	exchange exchange
+	exchange outbound.Exchange
 	upload   *upload
 	told     time.Duration // in the deadline header
 
@@ -69,10 +69,10 @@ func (r *run) prepare(ctx context.Context, pick lb.Pick, hedge bool) *attempt {
 	}
 
 	x := &a.exchange
-	*x = exchange{
-		request: a.req, start: a.Start,
-		connect: r.config.ConnectTimeout, read: r.config.ReadTimeout,
-		brief: r.front == typedFront,
+	*x = outbound.Exchange{
+		Request: a.req, Start: a.Start,
+		ConnectTimeout: r.config.ConnectTimeout, ReadTimeout: r.config.ReadTimeout,
+		Brief: r.front == typedFront,
 	}
 	a.err = r.takeBody(a.req)
 	if r.openEnded && a.err == nil {
@@ -97,11 +97,11 @@ func (a *attempt) prepareUpload(secure bool) {
 		pauseUntilAnswer: !repeatable || r.circuit.Settings().Timeout == r.config.CallTimeout(),
 	}
 	a.req.Body, a.req.GetBody = a.upload, nil
-	x.streamed = true
-	x.stopped = func(ctx context.Context) bool { return r.config.prober.stopped(ctx, pick, secure) }
+	x.Streamed = true
+	x.Stopped = func(ctx context.Context) bool { return r.config.prober.stopped(ctx, pick, secure) }
 	if deadline, ok := ctx.Deadline(); ok {
 		// With the command's clock stopped, this is what ends a stalled upload.
-		x.read = min(x.read, deadline.Sub(a.Start)+deadlineMargin)
+		x.ReadTimeout = min(x.ReadTimeout, deadline.Sub(a.Start)+deadlineMargin)
 	}
 }
 
@@ -123,14 +123,8 @@ func nowAfter(earlier time.Time) time.Time { return earlier.Add(time.Since(earli
 // send makes the attempt and reports how it went.
 func (a *attempt) send() {
 	r := a.run
-	if a.err == nil && (http1.HasControl(a.req.URL.RawQuery) || http1.HasControl(a.req.URL.Opaque)) {
-		a.err = fmt.Errorf("%w: the URL holds a control character", errInvalidRequest)
-		if a.req.Body != nil {
-			_ = a.req.Body.Close()
-		}
-	}
 	if a.err == nil {
-		a.response, a.sent, a.err = r.config.transport.roundTrip(a.ctx, &a.exchange)
+		a.response, a.sent, a.err = r.config.transport.RoundTrip(a.ctx, &a.exchange)
 	}
 	if a.err == nil {
 		a.Status, a.body = a.response.StatusCode, a.response.Body

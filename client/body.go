@@ -18,8 +18,8 @@ func (a *attempt) Read(p []byte) (int, error) {
 
 // Buffered returns how much came with the headers, as far as that is known.
 func (a *attempt) Buffered() int {
-	if direct, ok := a.body.(*connBody); ok {
-		return direct.early
+	if body, ok := a.body.(interface{ Buffered() int }); ok {
+		return body.Buffered()
 	}
 	return 0
 }

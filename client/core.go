@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/resilience"
 )
@@ -50,9 +51,9 @@ const (
 // execute makes attempts until one gives an answer worth having or no more are
 // allowed, and returns the last. Its response, if any, is the caller's to close.
 func (r *run) execute(ctx context.Context) (*attempt, error) {
-	r.hasBody = hasBody(r.request)
+	r.hasBody = outbound.HasBody(r.request)
 	// A body that is not in memory comes at its sender's pace.
-	r.openEnded = openEnded(r.request) || r.hasBody && r.request.GetBody == nil
+	r.openEnded = outbound.OpenEnded(r.request) || r.hasBody && r.request.GetBody == nil
 	defer func() {
 		if r.body != nil {
 			_ = r.body.Close()

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/resilience"
 )
@@ -25,7 +26,7 @@ var (
 	// read, the command's or the caller's. It is [resilience.ErrTimeout].
 	ErrTimeout = resilience.ErrTimeout
 	// ErrRequestBody means that the request's own body could not be read.
-	ErrRequestBody = errors.New("cannot read the request body")
+	ErrRequestBody = outbound.ErrRequestBody
 	// ErrResponseTooLarge means that an answer passed [Service.MaxResponseBytes].
 	ErrResponseTooLarge = errors.New("the response is too large")
 	// ErrClosed means that the Client has been closed.

@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/transport/outbound"
 )
 
 // Fetch makes a call through the typed front, and gives the answer of any status
@@ -22,7 +23,7 @@ func (c *Client) FetchOr(service string, req *http.Request, fallback func(contex
 	if err != nil {
 		return nil, err
 	}
-	resp, err := invoke(req.Context(), m, req.Method, req.URL.Path, !hasBody(req), func(ctx context.Context, call *call) (*http.Response, error) {
+	resp, err := invoke(req.Context(), m, req.Method, req.URL.Path, !outbound.HasBody(req), func(ctx context.Context, call *call) (*http.Response, error) {
 		a, err := call.fetch(ctx, borrow(req))
 		if err != nil {
 			return nil, err

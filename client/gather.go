@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/virga/virga/internal/transport/outbound"
 )
 
 // gatherFor is how long a body that is not in memory has to turn out small and
@@ -16,7 +18,7 @@ const gatherFor = 50 * time.Millisecond
 // holdBody makes a small body of a stated length replayable, by reading it into
 // memory. A sender that waits for 100 Continue is left to wait for the instance's.
 func holdBody(req *http.Request) error {
-	if !hasBody(req) || req.GetBody != nil || openEnded(req) || len(req.Header["Expect"]) > 0 {
+	if !outbound.HasBody(req) || req.GetBody != nil || outbound.OpenEnded(req) || len(req.Header["Expect"]) > 0 {
 		return nil
 	}
 	held := make([]byte, req.ContentLength)
@@ -46,14 +48,14 @@ func setBody(req *http.Request, content []byte) {
 // begins with what has been read.
 func gatherBody(ctx context.Context, req *http.Request) {
 	stated := req.ContentLength
-	if !hasBody(req) || stated > smallBody || stated > 0 && req.GetBody != nil || len(req.Trailer) > 0 || len(req.Header["Expect"]) > 0 {
+	if !outbound.HasBody(req) || stated > outbound.SmallBody || stated > 0 && req.GetBody != nil || len(req.Trailer) > 0 || len(req.Header["Expect"]) > 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, gatherFor)
 	defer cancel()
 	ahead := &readAhead{ReadCloser: req.Body}
 	req.Body = ahead
-	for ahead.err == nil && len(ahead.held) <= smallBody {
+	for ahead.err == nil && len(ahead.held) <= outbound.SmallBody {
 		ahead.begin()
 		select {
 		case p := <-ahead.pending:
@@ -63,7 +65,7 @@ func gatherBody(ctx context.Context, req *http.Request) {
 		}
 	}
 	size := int64(len(ahead.held))
-	if ahead.err == io.EOF && size <= smallBody && (stated <= 0 || size == stated) { //nolint:errorlint // a wrapped EOF is a failure
+	if ahead.err == io.EOF && size <= outbound.SmallBody && (stated <= 0 || size == stated) { //nolint:errorlint // a wrapped EOF is a failure
 		_ = ahead.Close()
 		setBody(req, ahead.held)
 	}

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/virga/virga/internal/transport/outbound"
 )
 
 func TestGatheringLosesNothing(t *testing.T) {
@@ -16,7 +18,7 @@ func TestGatheringLosesNothing(t *testing.T) {
 	for seed := range uint64(200) {
 		synctest.Test(t, func(t *testing.T) {
 			rng := rand.New(rand.NewPCG(seed, 0))
-			content := make([]byte, []int{0, 1, 5000, smallBody, smallBody + 1, 3 * smallBody}[rng.IntN(6)])
+			content := make([]byte, []int{0, 1, 5000, outbound.SmallBody, outbound.SmallBody + 1, 3 * outbound.SmallBody}[rng.IntN(6)])
 			_, _ = rand.NewChaCha8([32]byte{byte(seed)}).Read(content)
 			cut, pause, ending := rng.IntN(len(content)+1), []time.Duration{0, gatherFor / 2, time.Hour}[rng.IntN(3)], []error{nil, nil, broken}[rng.IntN(3)]
 			body, w := io.Pipe()
@@ -29,7 +31,7 @@ func TestGatheringLosesNothing(t *testing.T) {
 
 			req, start := &http.Request{Body: body, ContentLength: -1}, time.Now()
 			gatherBody(t.Context(), req)
-			small := len(content) <= smallBody && pause < gatherFor && ending == nil
+			small := len(content) <= outbound.SmallBody && pause < gatherFor && ending == nil
 			if held := req.GetBody != nil; held != small || held && req.ContentLength != int64(len(content)) {
 				t.Fatalf("seed %d: held %v, of length %d", seed, held, req.ContentLength)
 			}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
 )
 
@@ -45,7 +46,7 @@ func (a *attempt) judge(now time.Time) lb.Outcome {
 	case bounded && deadline.Sub(now) <= margin, a.err != nil && a.ctx.Err() != nil:
 		return a.judgeEnd(deadline)
 	case failed && a.err == nil && a.told > 0 && a.Duration >= a.told-margin:
-		a.Err, a.err = errReadTimeout, errReadTimeout
+		a.Err, a.err = outbound.ErrReadTimeout, outbound.ErrReadTimeout
 	case a.err == nil:
 		return a.judgeAnswer()
 	}
@@ -130,7 +131,7 @@ func (a *attempt) judgeEnd(deadline time.Time) lb.Outcome {
 
 // callersFault reports whether err says nothing about the service.
 func callersFault(err error) bool {
-	return errors.Is(err, ErrRequestBody) || errors.Is(err, errInvalidRequest)
+	return errors.Is(err, ErrRequestBody) || errors.Is(err, outbound.ErrInvalidRequest)
 }
 
 // harmless reports whether the attempt failed without reaching anything, as

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/resilience"
 )
 
@@ -148,7 +149,7 @@ func (c *call) fetch(ctx context.Context, req *http.Request) (*attempt, error) {
 		req.Header = http.Header{}
 	}
 	c.config.addHeaders(req.Header)
-	if openEnded(req) {
+	if outbound.OpenEnded(req) {
 		resume := resilience.Pause(ctx)
 		gatherBody(ctx, req)
 		resume()

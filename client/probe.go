@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/virga/virga/internal/timing"
+	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
 )
 
@@ -23,13 +24,13 @@ const probeTime = 500 * time.Millisecond
 // Any answer will do.
 type prober struct {
 	// transport is not that of the calls, whose connections may all be in use.
-	transport transport
+	transport outbound.Transport
 	flights   singleflight.Group
 }
 
-func newProber(p poolSettings) *prober {
-	p.maxConnections = 0
-	return &prober{transport: newStdTransport(p)}
+func newProber(p outbound.Settings) *prober {
+	p.MaxConnections = 0
+	return &prober{transport: outbound.NewStandard(p)}
 }
 
 // stopped watches the instance of pick for up to probeTime, and reports whether
@@ -60,7 +61,8 @@ func (p *prober) answers(addr string, secure bool) bool {
 	req := &http.Request{
 		Method: http.MethodOptions, URL: &url.URL{Scheme: scheme(secure), Host: addr, Opaque: "*"}, Header: http.Header{},
 	}
-	resp, _, err := p.transport.roundTrip(ctx, &exchange{request: req, start: time.Now(), connect: probeTime, read: probeTime})
+	x := &outbound.Exchange{Request: req, Start: time.Now(), ConnectTimeout: probeTime, ReadTimeout: probeTime}
+	resp, _, err := p.transport.RoundTrip(ctx, x)
 	if err == nil {
 		_ = resp.Body.Close()
 	}

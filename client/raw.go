@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/resilience"
 )
 
@@ -104,7 +105,7 @@ func (c *Client) Forward(req *http.Request, route Route) (*http.Response, error)
 
 // turnAway fails a request for which there is no service.
 func (c *Client) turnAway(req *http.Request, host string, cause error) error {
-	closeBody(req)
+	outbound.CloseBody(req)
 	if cause == context.DeadlineExceeded { //nolint:errorlint // the caller's own
 		cause = ErrTimeout
 	}
@@ -118,12 +119,6 @@ func (c *Client) turnAway(req *http.Request, host string, cause error) error {
 	failure.Service = host
 	call.report(ctx, failure)
 	return failure
-}
-
-func closeBody(req *http.Request) {
-	if req.Body != nil {
-		_ = req.Body.Close()
-	}
 }
 
 func pathOf(u *url.URL) string {
@@ -161,7 +156,7 @@ func (m *method) stream(req *http.Request, f front, route Route) (*http.Response
 	gatherBody(req.Context(), req)
 	ctx, err := c.begin(req.Context(), m, req.Method, pathOf(req.URL), route.MaxConcurrent)
 	if err = cmp.Or(unreadable, err); err != nil {
-		closeBody(req)
+		outbound.CloseBody(req)
 		return nil, c.end(ctx, err)
 	}
 	if f == rawFront {
@@ -170,10 +165,10 @@ func (m *method) stream(req *http.Request, f front, route Route) (*http.Response
 	r.unsentOnly = route.NoRetry
 	r.adopt(req, f)
 
-	command := commandFor[*attempt](c, !hasBody(req)).Route(c.Method, c.Path)
+	command := commandFor[*attempt](c, !outbound.HasBody(req)).Route(c.Method, c.Path)
 	a, release, err := command.Hold(ctx, sc.work, nil, (*attempt).discard)
 	if sc.claimed.CompareAndSwap(false, true) {
-		closeBody(req)
+		outbound.CloseBody(req)
 	}
 	if a == nil {
 		release()

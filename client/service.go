@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/registry"
 )
@@ -38,8 +39,7 @@ type service struct {
 // call keeps the one it began with.
 type config struct {
 	profile
-	pool         poolSettings
-	transport    transport
+	transport    outbound.Transport
 	prober       *prober
 	subscription *registry.Subscription // nil unless the instances are discovered
 }
@@ -83,11 +83,14 @@ func (s *service) configure(p *plan) {
 	next.ConnectTimeout = cmp.Or(s.key.connect, next.ConnectTimeout)
 	next.ReadTimeout = cmp.Or(s.key.read, next.ReadTimeout)
 
-	next.pool = poolSettings{next.ConnectTimeout, next.IdleTimeout, next.MaxConnections, next.tls}
-	if old != nil && old.pool.equal(next.pool) {
+	if old != nil && old.sameConnections(next) {
 		next.transport, next.prober = old.transport, old.prober
 	} else {
-		next.transport, next.prober = newTransport(next.pool), newProber(next.pool)
+		pool := outbound.Settings{
+			ConnectTimeout: next.ConnectTimeout, IdleTimeout: next.IdleTimeout, MaxConnections: next.MaxConnections,
+			TLS: next.tls.config, TLSFiles: next.tls.files,
+		}
+		next.transport, next.prober = outbound.New(pool), newProber(pool)
 	}
 	_ = s.balancer.Update(*next.Balancer) // validated with the plan
 	s.follow(old, next)
@@ -99,6 +102,12 @@ func (s *service) configure(p *plan) {
 	for _, m := range s.methods {
 		_, _ = m.bind(next, 0) // fails only for a new name or invalid settings
 	}
+}
+
+// sameConnections reports whether c and o can share their transports.
+func (c *config) sameConnections(o *config) bool {
+	return c.ConnectTimeout == o.ConnectTimeout && c.IdleTimeout == o.IdleTimeout &&
+		c.MaxConnections == o.MaxConnections && c.tls.source == o.tls.source
 }
 
 // follow connects the balancer to the source of instances that next calls for.
@@ -133,6 +142,6 @@ func (s *service) close() {
 }
 
 func (c *config) closeIdle() {
-	c.transport.closeIdle()
-	c.prober.transport.closeIdle()
+	c.transport.CloseIdle()
+	c.prober.transport.CloseIdle()
 }

@@ -30,8 +30,6 @@ type tlsMaterial struct {
 	config *tls.Config
 }
 
-func (m *tlsMaterial) equal(o *tlsMaterial) bool { return m.source == o.source }
-
 func (t TLS) load(log *slog.Logger) (m *tlsMaterial, err error) {
 	m = &tlsMaterial{source: t, config: &tls.Config{}}
 	if t.Config != nil {

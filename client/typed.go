@@ -14,6 +14,7 @@ import (
 
 	"github.com/virga/virga/httpapi"
 	"github.com/virga/virga/internal/quickjson"
+	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/resilience"
 )
 
@@ -184,7 +185,7 @@ func (m *Method[Args, Result]) call(ctx context.Context, args Args) (result Resu
 	if m.Fallback != nil {
 		fallback = func(ctx context.Context, cause error) (Result, error) { return m.Fallback(ctx, args, cause) }
 	}
-	return invoke(ctx, m.command, m.verb, m.path, m.prompt && !openEnded(&req.request), func(ctx context.Context, c *call) (Result, error) {
+	return invoke(ctx, m.command, m.verb, m.path, m.prompt && !outbound.OpenEnded(&req.request), func(ctx context.Context, c *call) (Result, error) {
 		return m.exchange(ctx, c, req)
 	}, fallback)
 }
@@ -224,7 +225,7 @@ func (m *Method[Args, Result]) exchange(ctx context.Context, c *call, r *Request
 	if err != nil {
 		return result, err
 	}
-	if len(m.api.interceptors) == 0 && len(c.run.choice.Tried) == 1 && a.exchange.done {
+	if len(m.api.interceptors) == 0 && len(c.run.choice.Tried) == 1 && a.exchange.Done {
 		r.recycle()
 	}
 	resp := a.response

@@ -51,7 +51,7 @@ func decodeResult[Result any](a *attempt) (result Result, err error) {
 				err = fmt.Errorf("%w: %w", ErrResponseTooLarge, err)
 			}
 			var none Result
-			return none, fmt.Errorf("decoding the %d answer, of type %q: %w", a.Status, a.exchange.contentType(a.response), err)
+			return none, fmt.Errorf("decoding the %d answer, of type %q: %w", a.Status, a.exchange.ContentType(a.response), err)
 		}
 	}
 	return result, nil

@@ -4,31 +4,15 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"sync"
 	"time"
 
+	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/resilience"
 )
-
-// smallBody is the size up to which a request's body leaves in one go, for all
-// that timeouts care, and is worth holding in memory to send again.
-const smallBody = 64 << 10
-
-func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
-
-// openEnded reports whether there is no telling how long req takes to send.
-func openEnded(req *http.Request) bool {
-	return hasBody(req) && (req.ContentLength <= 0 || req.ContentLength > smallBody)
-}
-
-func wrongLength(stated int64) error {
-	return fmt.Errorf("it is not of the stated length, %d bytes", stated)
-}
 
 var errReclaimed = errors.New("the request body went to another attempt")
 
@@ -85,7 +69,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	u.read += int64(n)
 	whole := err == io.EOF //nolint:errorlint // a wrapped EOF is a failure
 	if u.length > 0 && (u.read > u.length || whole && u.read < u.length) {
-		n, whole, err = 0, false, wrongLength(u.length)
+		n, whole, err = 0, false, outbound.WrongLength(u.length)
 	}
 	failed := err != nil && !whole
 	if failed && !u.returned {

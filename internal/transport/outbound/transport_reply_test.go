@@ -1,6 +1,6 @@
 //go:build unix
 
-package client
+package outbound
 
 import (
 	"context"
@@ -13,12 +13,14 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/virga/virga/resilience"
 )
 
 // describe puts in words all of an ending that a caller can tell apart.
 func (e ending) describe() string {
 	if e.err != nil {
-		return fmt.Sprintf("failed: sent=%v timeout=%v invalid=%v", e.sent, errors.Is(e.err, ErrTimeout), errors.Is(e.err, errInvalidRequest))
+		return fmt.Sprintf("failed: sent=%v timeout=%v invalid=%v", e.sent, errors.Is(e.err, resilience.ErrTimeout), errors.Is(e.err, ErrInvalidRequest))
 	}
 	r := e.resp
 	return fmt.Sprintf("%s %q length=%d %v close=%v header=%q body=%q broken=%v trailer=%q",
@@ -193,8 +195,8 @@ func TestTransportReadLimit(t *testing.T) {
 			eachTransport(t, func(r *rig) {
 				r.stall(reply)
 				x := r.exchange("GET", "")
-				x.read = limit
-				r.wantFailure(r.do(x), errReadTimeout, true)
+				x.ReadTimeout = limit
+				r.wantFailure(r.do(x), ErrReadTimeout, true)
 				r.awaitEnded(1)
 			})
 		})
@@ -204,8 +206,8 @@ func TestTransportReadLimit(t *testing.T) {
 		brief             bool
 		want              error
 	}{
-		{"length, bounded", halfOfLength, "", false, errReadTimeout},
-		{"stream, bounded", halfOfStream, "", true, errReadTimeout},
+		{"length, bounded", halfOfLength, "", false, ErrReadTimeout},
+		{"stream, bounded", halfOfStream, "", true, ErrReadTimeout},
 		{"stream, unbounded", halfOfStream, "0\r\n\r\n", false, nil},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -220,7 +222,7 @@ func TestTransportReadLimit(t *testing.T) {
 				// A busy machine may miss the limit for the headers too.
 				for try := 0; ; try++ {
 					x := r.exchange("GET", "")
-					x.read, x.brief = limit, c.brief
+					x.ReadTimeout, x.Brief = limit, c.brief
 					e := r.do(x)
 					if e.err == nil && errors.Is(e.bodyErr, c.want) {
 						return
@@ -242,7 +244,7 @@ func TestTransportSwitchesProtocol(t *testing.T) {
 			_, _ = io.Copy(p.TCPConn, p.reader)
 		})
 		x := r.exchange("GET", "")
-		x.request.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"echo"}}
+		x.Request.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"echo"}}
 		ctx, cancel := context.WithCancel(r.Context())
 		tunnel := r.begin(ctx, x).resp.Body.(interface {
 			io.ReadWriteCloser
@@ -261,10 +263,10 @@ func TestTransportSwitchesProtocol(t *testing.T) {
 func oneOf[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
 
 // randomExchange returns a request that is usually valid.
-func randomExchange(rng *rand.Rand, r *rig) *exchange {
-	body := strings.Repeat("b", oneOf(rng, 0, 0, 0, 1, 300, 5000, smallBody, smallBody+1))
+func randomExchange(rng *rand.Rand, r *rig) *Exchange {
+	body := strings.Repeat("b", oneOf(rng, 0, 0, 0, 1, 300, 5000, SmallBody, SmallBody+1))
 	x := r.exchange(oneOf(rng, "GET", "GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "PURGE"), body)
-	req := x.request
+	req := x.Request
 	req.Host = oneOf(rng, "stock", "stock", "stock", "stock:8080", "[::1]:80", "[fe80::1%eth0]:80", "bücher.example", "a b")
 	req.Close = rng.IntN(10) == 0
 	req.URL.Path = oneOf(rng, "", "/", "/a b", "/größe", "//a", "/a/b")
@@ -341,12 +343,12 @@ func TestTransportsAgree(t *testing.T) {
 		return func(seed uint64) string {
 			rng := rand.New(rand.NewPCG(seed, 0))
 			x, s := randomExchange(rng, r), new(script)
-			s.reply, s.hangUp = randomReply(rng, x.request.Method)
+			s.reply, s.hangUp = randomReply(rng, x.Request.Method)
 			current.Store(s)
 			e := r.do(x)
 			if s.hangUp {
 				// Or the next request would race with the closing.
-				r.configure(poolSettings{idle: time.Hour})
+				r.configure(Settings{IdleTimeout: time.Hour})
 			}
 			return fmt.Sprintf("%s\nafter sending %q", e.describe(), s.wire.Load())
 		}

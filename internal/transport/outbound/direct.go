@@ -1,4 +1,4 @@
-package client
+package outbound
 
 import (
 	"bytes"
@@ -11,50 +11,51 @@ import (
 	"time"
 
 	"github.com/virga/virga/internal/transport/socket"
+	"github.com/virga/virga/resilience"
 )
 
 // directTransport makes plain HTTP/1.1 exchanges on the calling goroutine, where
 // net/http's Transport passes each through two others. net/http still parses the
 // responses that are not ordinary, and its Transport carries whatever needs TLS,
-// cannot be laid out in memory, is traced by httptrace or is otherwise unusual.
+// cannot be serialized in memory, is traced by httptrace or is otherwise unusual.
 type directTransport struct {
-	std  transport
+	std  Transport
 	idle idleConns
 }
 
-// newTransport returns the fastest transport that can honour p.
-func newTransport(p poolSettings) transport {
-	std := newStdTransport(p)
+// New returns the fastest Transport that supports p.
+func New(p Settings) Transport {
+	std := NewStandard(p)
 	// Two pools could not keep to one limit.
-	if !socket.Supported || p.maxConnections > 0 {
+	if !socket.Supported || p.MaxConnections > 0 {
 		return std
 	}
-	return &directTransport{std: std, idle: idleConns{timeout: p.idle}}
+	return &directTransport{std: std, idle: idleConns{timeout: p.IdleTimeout}}
 }
 
-func (t *directTransport) closeIdle() {
+func (t *directTransport) CloseIdle() {
 	t.idle.closeAll()
-	t.std.closeIdle()
+	t.std.CloseIdle()
 }
 
 var wireBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-func (t *directTransport) roundTrip(ctx context.Context, x *exchange) (resp *http.Response, sent bool, err error) {
+func (t *directTransport) RoundTrip(ctx context.Context, x *Exchange) (resp *http.Response, sent bool, err error) {
 	wire := wireBuffers.Get().(*bytes.Buffer)
 	wire.Reset()
-	if x.request.URL.Scheme != "http" || x.streamed || openEnded(x.request) ||
-		httptrace.ContextClientTrace(ctx) != nil || !writeHead(wire, x.request) {
+	if x.Request.URL.Scheme != "http" || x.Streamed || OpenEnded(x.Request) ||
+		httptrace.ContextClientTrace(ctx) != nil || !writeHead(wire, x.Request) {
 		wireBuffers.Put(wire)
-		return t.std.roundTrip(ctx, x)
+		return t.std.RoundTrip(ctx, x)
 	}
 	defer wireBuffers.Put(wire)
-	x.done = true
-	if err := writeBody(wire, x.request); err != nil {
+	x.Done = true
+	if err := writeBody(wire, x.Request); err != nil {
 		return nil, false, err
 	}
 
 	var due time.Time
-	for now := x.start; ; now = time.Now() {
+	for now := x.Start; ; now = time.Now() {
 		if ctx.Err() != nil {
 			return nil, sent, context.Cause(ctx)
 		}
@@ -62,23 +63,24 @@ func (t *directTransport) roundTrip(ctx context.Context, x *exchange) (resp *htt
 		// An instance that drops a request because of what it is must not get it on
 		// every idle connection in turn.
 		if !sent {
-			c = t.idle.take(x.request.URL.Host, now)
+			c = t.idle.take(x.Request.URL.Host, now)
 		}
 		reused := c != nil
 		if !reused {
-			if c, err = t.dial(ctx, x, sent); err != nil {
+			c, err = t.dial(ctx, x, sent)
+			if err != nil {
 				return nil, sent, err
 			}
 			now = time.Now()
 		}
 		if due.IsZero() {
-			due = now.Add(x.read)
+			due = now.Add(x.ReadTimeout)
 		}
 
 		resp, got, err := c.roundTrip(ctx, x, wire.Bytes(), due)
 		sent = sent || got > nothingSent
-		stale := err != nil && reused && !errors.Is(err, ErrTimeout)
-		if !stale || got == replyBegun || got == requestSent && !safeMethod(x.request.Method) {
+		stale := err != nil && reused && !errors.Is(err, resilience.ErrTimeout)
+		if !stale || got == replyBegun || got == requestSent && !safeMethod(x.Request.Method) {
 			return resp, sent, err
 		}
 	}
@@ -88,21 +90,21 @@ func safeMethod(method string) bool {
 	return method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions || method == http.MethodTrace
 }
 
-func (t *directTransport) dial(ctx context.Context, x *exchange, again bool) (*conn, error) {
-	dialer := net.Dialer{Deadline: x.start.Add(x.connect)}
+func (t *directTransport) dial(ctx context.Context, x *Exchange, again bool) (*conn, error) {
+	dialer := net.Dialer{Deadline: x.Start.Add(x.ConnectTimeout)}
 	if again {
-		dialer = net.Dialer{Timeout: x.connect}
+		dialer = net.Dialer{Timeout: x.ConnectTimeout}
 	}
-	addr, era := x.request.URL.Host, t.idle.era.Load()
+	addr, generation := x.Request.URL.Host, t.idle.generation.Load()
 	tcp, err := dialer.DialContext(ctx, "tcp", addr)
 	if err == nil {
-		return newConn(socket.Wrap(tcp.(*net.TCPConn)), &t.idle, addr, era), nil
+		return newConn(socket.Wrap(tcp.(*net.TCPConn)), &t.idle, addr, generation), nil
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
-		return nil, errConnectTimeout
+		return nil, ErrConnectTimeout
 	}
 	return nil, err
 }

@@ -1,4 +1,4 @@
-package client
+package outbound
 
 import (
 	"context"
@@ -16,16 +16,18 @@ import (
 	"time"
 
 	"github.com/virga/virga/internal/timing"
+	"github.com/virga/virga/internal/transport/http1"
 	"github.com/virga/virga/internal/transport/tlsfiles"
 )
 
 // stdTransport is the transport on net/http.
 type stdTransport struct{ http tlsfiles.Transport }
 
-func newStdTransport(p poolSettings) transport {
+// NewStandard returns a Transport that uses only net/http.
+func NewStandard(p Settings) Transport {
 	// net/http lets a dial outlive its request, so these need limits of their own.
-	dialer := &net.Dialer{Timeout: p.connect}
-	return stdTransport{p.tls.files.Transport(&http.Transport{
+	dialer := &net.Dialer{Timeout: p.ConnectTimeout}
+	return stdTransport{p.TLSFiles.Transport(&http.Transport{
 		DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
 			conn, err := dialer.DialContext(ctx, network, addr)
 			if tcp, ok := conn.(*net.TCPConn); ok {
@@ -33,36 +35,41 @@ func newStdTransport(p poolSettings) transport {
 			}
 			return conn, err
 		},
-		TLSHandshakeTimeout: p.connect,
-		TLSClientConfig:     p.tls.config.Clone(),
+		TLSHandshakeTimeout: p.ConnectTimeout,
+		TLSClientConfig:     p.TLS.Clone(),
 		ForceAttemptHTTP2:   true,
 		// Without pings, one dead HTTP/2 connection would swallow every call.
 		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: 5 * time.Second},
 		DisableCompression:     true,
-		IdleConnTimeout:        p.idle,
-		MaxConnsPerHost:        p.maxConnections,
+		IdleConnTimeout:        p.IdleTimeout,
+		MaxConnsPerHost:        p.MaxConnections,
 		MaxIdleConnsPerHost:    maxIdlePerInstance,
 		MaxResponseHeaderBytes: maxResponseHeaderBytes,
 		ExpectContinueTimeout:  time.Second,
 	})}
 }
 
-func (t stdTransport) closeIdle() { t.http.CloseIdleConnections() }
+func (t stdTransport) CloseIdle() { t.http.CloseIdleConnections() }
 
-func (t stdTransport) roundTrip(ctx context.Context, x *exchange) (*http.Response, bool, error) {
-	w := &watch{exchange: x}
+func (t stdTransport) RoundTrip(ctx context.Context, x *Exchange) (*http.Response, bool, error) {
+	// net/http refuses this too, but only after it has taken a connection.
+	if u := x.Request.URL; http1.HasControl(u.RawQuery) || http1.HasControl(u.Opaque) {
+		CloseBody(x.Request)
+		return nil, false, fmt.Errorf("%w: the URL holds a control character", ErrInvalidRequest)
+	}
+	w := &watch{Exchange: x}
 	ctx, w.cancel = context.WithCancelCause(ctx)
 	w.trace.GetConn, w.trace.GotConn = w.getConn, w.gotConn
-	w.req = *x.request.WithContext(httptrace.WithClientTrace(ctx, &w.trace))
+	w.req = *x.Request.WithContext(httptrace.WithClientTrace(ctx, &w.trace))
 	w.forbidReplay()
-	if x.streamed {
+	if x.Streamed {
 		body := w.req.Body
-		w.transfer = timing.Transfer{Timeout: min(x.read, maxPieceTime), Buffered: maxBuffered}
+		w.transfer = timing.Transfer{Timeout: min(x.ReadTimeout, maxPieceTime), Buffered: maxBuffered}
 		w.req.Body, w.req.GetBody = watchedUpload{body, w}, w.refuseReplay
 		context.AfterFunc(ctx, func() { _ = body.Close() })
 	}
 	w.mu.Lock()
-	w.due = x.start.Add(x.connect)
+	w.due = x.Start.Add(x.ConnectTimeout)
 	w.timer = time.AfterFunc(time.Until(w.due), w.expire)
 	w.mu.Unlock()
 
@@ -75,10 +82,10 @@ func (t stdTransport) roundTrip(ctx context.Context, x *exchange) (*http.Respons
 			_ = resp.Body.Close()
 		}
 		return nil, sent, err
-	case resp.StatusCode == http.StatusSwitchingProtocols || resp.Body == http.NoBody && !x.streamed:
+	case resp.StatusCode == http.StatusSwitchingProtocols || resp.Body == http.NoBody && !x.Streamed:
 		w.cancel(nil)
 	default:
-		w.bounded = x.bounds(resp)
+		w.perReadTimeout = x.timesReads(resp)
 		w.body, resp.Body = resp.Body, w
 	}
 	return resp, true, nil
@@ -92,7 +99,7 @@ func (w *watch) forbidReplay() {
 		values, ok := req.Header[name]
 		switch {
 		case !ok:
-		case hasBody(req):
+		case HasBody(req):
 			req.GetBody = w.refuseReplay
 		default:
 			req.Header = maps.Clone(req.Header)
@@ -128,15 +135,15 @@ func (c *countingConn) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// A watch holds one exchange to its limits with a single timer. It is also the
+// A watch enforces the timeouts of one exchange with a single timer. It is also the
 // body of the response.
 type watch struct {
-	*exchange
-	req     http.Request
-	trace   httptrace.ClientTrace
-	cancel  context.CancelCauseFunc
-	body    io.ReadCloser
-	bounded bool // each read of body is
+	*Exchange
+	req            http.Request
+	trace          httptrace.ClientTrace
+	cancel         context.CancelCauseFunc
+	body           io.ReadCloser
+	perReadTimeout bool // the read timeout applies to each Read of body
 
 	mu      sync.Mutex
 	timer   *time.Timer
@@ -190,7 +197,7 @@ func (w *watch) gotConn(info httptrace.GotConnInfo) {
 	}
 	if w.stage < waiting {
 		w.stage = waiting
-		w.setDue(time.Now().Add(w.read))
+		w.setDue(time.Now().Add(w.ReadTimeout))
 	}
 }
 
@@ -200,31 +207,33 @@ func (w *watch) maybeSent() bool {
 
 // setDue sets the clock, or with a zero time stops it. w.mu is held.
 func (w *watch) setDue(due time.Time) {
-	if w.due = due; due.IsZero() {
+	w.due = due
+	if due.IsZero() {
 		w.timer.Stop()
 	} else {
-		w.timer.Reset(min(time.Until(due), w.read))
+		w.timer.Reset(min(time.Until(due), w.ReadTimeout))
 	}
 }
 
 // check returns the timeout that has passed, if any. w.mu is held.
 func (w *watch) check() error {
 	if w.expired == nil && !w.due.IsZero() && time.Until(w.due) <= 0 {
-		if w.expired = errReadTimeout; w.stage < waiting {
-			w.expired = errConnectTimeout
+		w.expired = ErrReadTimeout
+		if w.stage < waiting {
+			w.expired = ErrConnectTimeout
 		}
 	}
 	return w.expired
 }
 
-// expire runs when the limit has passed, or earlier when the instance has kept
-// silent for the read limit but still has time to read an upload.
+// expire runs when the timeout has passed, or earlier when the instance has kept
+// silent for the read timeout but still has time to read an upload.
 func (w *watch) expire() {
 	w.mu.Lock()
 	due, err := w.due, w.check()
 	w.mu.Unlock()
 	if err == nil && !due.IsZero() {
-		stopped := w.stopped != nil && w.stopped(w.req.Context())
+		stopped := w.Stopped != nil && w.Stopped(w.req.Context())
 		w.mu.Lock()
 		if w.due.Equal(due) {
 			if stopped {
@@ -239,18 +248,18 @@ func (w *watch) expire() {
 	}
 }
 
-// answered stops the clock, and gives the verdict on net/http's result.
-func (w *watch) answered(err error) (sent bool, verdict error) {
+// answered stops the clock, and classifies net/http's result.
+func (w *watch) answered(err error) (sent bool, _ error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch {
 	case w.check() != nil:
 		err = w.expired
 	case err != nil && w.stage == checking && w.req.Context().Err() == nil:
-		err = fmt.Errorf("%w: %w", errInvalidRequest, err)
+		err = fmt.Errorf("%w: %w", ErrInvalidRequest, err)
 	case err != nil && w.stage < waiting:
 		if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
-			err = errConnectTimeout
+			err = ErrConnectTimeout
 		}
 	}
 	w.stage = reading
@@ -258,7 +267,7 @@ func (w *watch) answered(err error) (sent bool, verdict error) {
 	return w.maybeSent(), err
 }
 
-// clock starts the read limit afresh or stops it, if the exchange is still at
+// clock starts the read timeout again or stops it, if the exchange is still at
 // the given stage. It returns the timeout that has passed, if any.
 func (w *watch) clock(at stage, running bool) error {
 	w.mu.Lock()
@@ -266,7 +275,7 @@ func (w *watch) clock(at stage, running bool) error {
 	if w.stage == at {
 		var due time.Time
 		if running {
-			due = time.Now().Add(w.read)
+			due = time.Now().Add(w.ReadTimeout)
 		}
 		w.setDue(due)
 	}
@@ -274,17 +283,17 @@ func (w *watch) clock(at stage, running bool) error {
 }
 
 func (w *watch) Read(p []byte) (int, error) {
-	if w.bounded {
+	if w.perReadTimeout {
 		_ = w.clock(reading, true)
 	}
 	n, err := w.body.Read(p)
-	if w.bounded {
+	if w.perReadTimeout {
 		if expired := w.clock(reading, false); expired != nil && err != nil && !errors.Is(err, io.EOF) {
 			err = expired
 		}
 	}
 	// A streamed request may still be on its way when its response has ended.
-	if err != nil && !w.streamed {
+	if err != nil && !w.Streamed {
 		w.cancel(nil)
 	}
 	return n, err
@@ -303,8 +312,8 @@ type watchedUpload struct {
 	watch *watch
 }
 
-// The read limit starts when an instance that reads at the slowest rate allowed
-// would be through with the upload. That rate is one [timing.Piece] in each read limit,
+// The read timeout starts when an instance that reads at the slowest rate allowed
+// would have read the upload. That rate is one [timing.Piece] in each read timeout,
 // or in each maxPieceTime.
 const (
 	maxPieceTime = 5 * time.Second
@@ -320,7 +329,7 @@ func (u watchedUpload) Read(p []byte) (int, error) {
 	defer w.mu.Unlock()
 	if w.stage == waiting {
 		w.uploaded += int64(n)
-		w.setDue(w.transfer.Deadline(w.uploaded).Add(w.read - w.transfer.Timeout))
+		w.setDue(w.transfer.Deadline(w.uploaded).Add(w.ReadTimeout - w.transfer.Timeout))
 	}
 	return n, err
 }

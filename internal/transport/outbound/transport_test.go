@@ -1,12 +1,11 @@
 //go:build unix
 
-package client
+package outbound
 
 import (
 	"bufio"
 	"bytes"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -27,13 +26,15 @@ import (
 // The tests of this file and of transport_reply_test.go hold both transports to
 // one contract.
 
-var transports = map[string]func(poolSettings) transport{"std": newStdTransport, "direct": newTransport}
+func TestMain(m *testing.M) { testkit.Main(m) }
+
+var transports = map[string]func(Settings) Transport{"std": NewStandard, "direct": New}
 
 // A rig is a transport and an instance that speaks through bare sockets.
 type rig struct {
 	*testing.T
-	transport
-	make func(poolSettings) transport
+	Transport
+	make func(Settings) Transport
 	addr string
 
 	accepted, ended, requests atomic.Int64
@@ -41,14 +42,14 @@ type rig struct {
 
 func newRig(t *testing.T, name string) *rig {
 	r := &rig{T: t, make: transports[name]}
-	r.configure(poolSettings{idle: time.Hour})
+	r.configure(Settings{IdleTimeout: time.Hour})
 	return r
 }
 
-func (r *rig) configure(p poolSettings) {
-	p.connect, p.tls = testkit.Patience, &tlsMaterial{config: &tls.Config{}}
-	r.transport = r.make(p)
-	r.Cleanup(r.closeIdle)
+func (r *rig) configure(p Settings) {
+	p.ConnectTimeout = testkit.Patience
+	r.Transport = r.make(p)
+	r.Cleanup(r.CloseIdle)
 }
 
 func eachTransport(t *testing.T, test func(r *rig)) {
@@ -130,13 +131,13 @@ func mirror(p *peer) {
 }
 
 // exchange returns one whose limits a busy machine does not reach.
-func (r *rig) exchange(method, body string) *exchange {
+func (r *rig) exchange(method, body string) *Exchange {
 	req, err := http.NewRequest(method, "http://"+r.addr+"/", strings.NewReader(body)) //nolint:noctx // the transport takes its own
 	if err != nil {
 		r.Fatal(err)
 	}
 	req.Host = "stock"
-	return &exchange{request: req, connect: testkit.Patience, read: testkit.Patience, streamed: openEnded(req)}
+	return &Exchange{Request: req, ConnectTimeout: testkit.Patience, ReadTimeout: testkit.Patience, Streamed: OpenEnded(req)}
 }
 
 // An ending is all that came of an exchange.
@@ -147,13 +148,13 @@ type ending struct {
 	err, bodyErr error
 }
 
-func (r *rig) begin(ctx context.Context, x *exchange) (e ending) {
-	x.start = time.Now()
-	e.resp, e.sent, e.err = r.roundTrip(ctx, x) //nolint:bodyclose // by the caller
+func (r *rig) begin(ctx context.Context, x *Exchange) (e ending) {
+	x.Start = time.Now()
+	e.resp, e.sent, e.err = r.RoundTrip(ctx, x) //nolint:bodyclose // by the caller
 	return e
 }
 
-func (r *rig) do(x *exchange) ending {
+func (r *rig) do(x *Exchange) ending {
 	e := r.begin(r.Context(), x)
 	if e.err == nil {
 		body, err := io.ReadAll(e.resp.Body)
@@ -162,7 +163,7 @@ func (r *rig) do(x *exchange) ending {
 	return e
 }
 
-func (r *rig) succeed(x *exchange) ending {
+func (r *rig) succeed(x *Exchange) ending {
 	r.Helper()
 	e := r.do(x)
 	if e.err != nil || e.bodyErr != nil || !e.sent {
@@ -194,8 +195,8 @@ func TestTransportKeepsBytes(t *testing.T) {
 	eachTransport(t, func(r *rig) {
 		r.listen(mirror)
 		x := r.exchange("PATCH", "größe")
-		x.request.URL = &url.URL{Scheme: "http", Host: r.addr, Opaque: "/a%2fb/%7E/{x};v=1", RawQuery: "q=c++&%zz"}
-		x.request.Header = http.Header{"User-Agent": nil, "x-lower": {"caf\xe9"}, "X-Two": {"a,\tb", ""}}
+		x.Request.URL = &url.URL{Scheme: "http", Host: r.addr, Opaque: "/a%2fb/%7E/{x};v=1", RawQuery: "q=c++&%zz"}
+		x.Request.Header = http.Header{"User-Agent": nil, "x-lower": {"caf\xe9"}, "X-Two": {"a,\tb", ""}}
 		want := "PATCH /a%2fb/%7E/{x};v=1?q=c++&%zz HTTP/1.1\r\nHost: stock\r\nContent-Length: 7\r\n" +
 			"X-Two: a,\tb\r\nX-Two: \r\nx-lower: caf\xe9\r\n\r\ngröße"
 		if got := r.succeed(x).body; got != want {
@@ -217,26 +218,26 @@ func TestTransportRefusesWhatHTTPCannotCarry(t *testing.T) {
 			func(req *http.Request) { req.Method = "GET /admin" },
 		} {
 			x, body := r.exchange("POST", "x"), &closeCounter{Reader: strings.NewReader("x")}
-			x.request.Body = body
-			spoil(x.request)
-			r.wantFailure(r.do(x), errInvalidRequest, false)
+			x.Request.Body = body
+			spoil(x.Request)
+			r.wantFailure(r.do(x), ErrInvalidRequest, false)
 			r.wantCount("closes of the body", &body.closes, 1)
 		}
 		r.wantCount("connections", &r.accepted, 0)
 
 		x := r.exchange("GET", "")
-		x.request.URL.RawQuery = "a HTTP/1.1\r\nX-Admin: yes"
+		x.Request.URL.RawQuery = "a HTTP/1.1\r\nX-Admin: yes"
 		r.wantFailure(r.do(x), nil, false)
 		x = r.exchange("POST", "short")
-		x.request.ContentLength = 9
+		x.Request.ContentLength = 9
 		r.wantFailure(r.do(x), nil, false)
 		x = r.exchange("POST", "too long")
-		x.request.ContentLength = 3
+		x.Request.ContentLength = 3
 		r.wantFailure(r.do(x), nil, false)
 		r.wantCount("requests", &r.requests, 0)
 
 		x = r.exchange("GET", "")
-		x.request.Host = "stock\r\nX-Admin: yes"
+		x.Request.Host = "stock\r\nX-Admin: yes"
 		if got := r.succeed(x).body; strings.Contains(got, "X-Admin") {
 			r.Errorf("the instance got %q", got)
 		}
@@ -256,14 +257,14 @@ func (c *closeCounter) Close() error {
 func TestTransportCarriesBodiesOfAnySize(t *testing.T) {
 	eachTransport(t, func(r *rig) {
 		r.listen(mirror)
-		for _, size := range []int{0, 1, 4096, smallBody, smallBody + 1, 4 << 20} {
+		for _, size := range []int{0, 1, 4096, SmallBody, SmallBody + 1, 4 << 20} {
 			body := strings.Repeat("0123456789abcdef", size/16+1)[:size]
 			if got := r.succeed(r.exchange("PUT", body)).body; !strings.HasSuffix(got, "\r\n\r\n"+body) {
 				r.Errorf("a body of %d bytes came back in %d", size, len(got))
 			}
 		}
 		x := r.exchange("POST", "abc")
-		x.request.ContentLength, x.request.Trailer, x.streamed = -1, http.Header{"X-Sum": {"6"}}, true
+		x.Request.ContentLength, x.Request.Trailer, x.Streamed = -1, http.Header{"X-Sum": {"6"}}, true
 		if got := r.succeed(x).body; !strings.HasSuffix(got, "3\r\nabc\r\n0\r\nX-Sum: 6\r\n\r\n") {
 			r.Errorf("a chunked request arrived as %q", got)
 		}
@@ -271,8 +272,8 @@ func TestTransportCarriesBodiesOfAnySize(t *testing.T) {
 }
 
 // A request with headers this large cannot leave in one write.
-func oversized(x *exchange) *exchange {
-	x.request.Header.Set("X-Padding", strings.Repeat("x", 8<<20))
+func oversized(x *Exchange) *Exchange {
+	x.Request.Header.Set("X-Padding", strings.Repeat("x", 8<<20))
 	return x
 }
 
@@ -283,7 +284,7 @@ func TestTransportFinishesALongWrite(t *testing.T) {
 				p.say(ok(wire[len(wire)-4:]))
 			}
 		})
-		for _, x := range []*exchange{oversized(r.exchange("POST", "tail")), r.exchange("POST", "tail")} {
+		for _, x := range []*Exchange{oversized(r.exchange("POST", "tail")), r.exchange("POST", "tail")} {
 			if got := r.succeed(x).body; got != "tail" {
 				r.Errorf("the request ended in %q", got)
 			}
@@ -298,7 +299,7 @@ func TestTransportHearsAnEarlyAnswer(t *testing.T) {
 			p.say("HTTP/1.1 413 Too Large\r\nContent-Length: 2\r\n\r\nno")
 			<-r.Context().Done()
 		})
-		for i, x := range []*exchange{
+		for i, x := range []*Exchange{
 			oversized(r.exchange("POST", "x")), r.exchange("POST", strings.Repeat("x", 16<<20)), r.exchange("GET", ""),
 		} {
 			if e := r.succeed(x); e.resp.StatusCode != http.StatusRequestEntityTooLarge || e.body != "no" {
@@ -319,7 +320,7 @@ func TestTransportWaitsForContinue(t *testing.T) {
 			}
 		})
 		x := r.exchange("POST", "abc")
-		x.request.Header.Set("Expect", "100-continue")
+		x.Request.Header.Set("Expect", "100-continue")
 		if got := r.succeed(x).body; got != "100-continue abc" {
 			r.Errorf("got %q", got)
 		}
@@ -346,8 +347,8 @@ func TestTransportTellsNeverSentFromMaybeSent(t *testing.T) {
 		r.wantCount("requests", &r.requests, 2)
 
 		x := r.exchange("POST", "x")
-		x.connect = -time.Second
-		r.wantFailure(r.do(x), errConnectTimeout, false)
+		x.ConnectTimeout = -time.Second
+		r.wantFailure(r.do(x), ErrConnectTimeout, false)
 
 		gone, cancel := context.WithCancel(r.Context())
 		cancel()
@@ -372,7 +373,7 @@ func TestTransportTellsNeverSentFromMaybeSent(t *testing.T) {
 // connection: net/http's has closed it, or the news has reached ours.
 func (r *rig) awaitNoticed() {
 	r.Helper()
-	if direct, ok := r.transport.(*directTransport); ok {
+	if direct, ok := r.Transport.(*directTransport); ok {
 		c := direct.idle.take(r.addr, time.Now())
 		if c != nil {
 			_ = c.socket.Await(func(fd uintptr) bool {
@@ -429,7 +430,7 @@ func TestTransportResendsOnlySafeRequests(t *testing.T) {
 		r.wantCount("requests", &r.requests, 7)
 		for _, method := range []string{"POST", "PUT", "DELETE"} {
 			before, x := r.requests.Load(), r.exchange(method, "")
-			x.request.Header.Set("Idempotency-Key", "k")
+			x.Request.Header.Set("Idempotency-Key", "k")
 			r.wantFailure(r.do(x), nil, true)
 			r.wantCount("requests", &r.requests, before+1)
 			r.succeed(r.exchange("GET", ""))
@@ -442,14 +443,14 @@ func TestTransportClosesIdleConnections(t *testing.T) {
 		r.listen(mirror)
 		busy := r.begin(r.Context(), r.exchange("GET", ""))
 		r.succeed(r.exchange("GET", ""))
-		r.closeIdle()
+		r.CloseIdle()
 		r.awaitEnded(1)
 		if _, err := io.Copy(io.Discard, busy.resp.Body); err != nil {
 			r.Fatal(err)
 		}
 		r.awaitEnded(2)
 
-		r.configure(poolSettings{idle: 30 * time.Millisecond})
+		r.configure(Settings{IdleTimeout: 30 * time.Millisecond})
 		for i := range int64(2) {
 			r.succeed(r.exchange("GET", ""))
 			r.awaitEnded(3 + i)
@@ -474,7 +475,7 @@ func TestTransportKeepsCallersApart(t *testing.T) {
 	for _, limit := range []int{0, 2} {
 		t.Run(fmt.Sprint("limit=", limit), func(t *testing.T) {
 			eachTransport(t, func(r *rig) {
-				r.configure(poolSettings{idle: time.Hour, maxConnections: limit})
+				r.configure(Settings{IdleTimeout: time.Hour, MaxConnections: limit})
 				r.listen(mirror)
 				var wg sync.WaitGroup
 				for caller := range 8 {
@@ -482,7 +483,7 @@ func TestTransportKeepsCallersApart(t *testing.T) {
 						for i := range 50 {
 							mark := fmt.Sprint(caller, "/", i)
 							x := r.exchange("POST", mark)
-							x.streamed = i%10 == 0
+							x.Streamed = i%10 == 0
 							if e := r.do(x); !strings.HasSuffix(e.body, "\n"+mark) {
 								r.Errorf("%s got %q, error %v", mark, e.body, e.err)
 							}

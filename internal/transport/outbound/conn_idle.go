@@ -1,4 +1,4 @@
-package client
+package outbound
 
 import (
 	"slices"
@@ -15,8 +15,8 @@ const sweepEvery = time.Second
 // from them, and a timer runs only while there are any.
 type idleConns struct {
 	timeout time.Duration
-	// era counts the calls of closeAll. A connection of an earlier one is not kept.
-	era atomic.Uint64
+	// generation counts the calls of closeAll. A connection of an earlier one is not kept.
+	generation atomic.Uint64
 
 	mu      sync.Mutex
 	byAddr  map[string]*[]*conn // the longest idle first
@@ -42,7 +42,7 @@ func (p *idleConns) take(addr string, now time.Time) *conn {
 
 // put keeps c, or closes it.
 func (p *idleConns) put(c *conn) {
-	c.idleSince = nowAfter(c.idleSince)
+	c.idleSince = c.idleSince.Add(time.Since(c.idleSince))
 	if !p.add(c) {
 		c.abort()
 	}
@@ -51,7 +51,7 @@ func (p *idleConns) put(c *conn) {
 func (p *idleConns) add(c *conn) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if c.era != p.era.Load() {
+	if c.generation != p.generation.Load() {
 		return false
 	}
 	if p.sweeper == nil {
@@ -112,7 +112,7 @@ func (p *idleConns) stop() {
 func (p *idleConns) closeAll() {
 	p.mu.Lock()
 	byAddr := p.byAddr
-	p.era.Add(1)
+	p.generation.Add(1)
 	p.stop()
 	p.mu.Unlock()
 	for _, conns := range byAddr {

@@ -1,4 +1,4 @@
-package client
+package outbound
 
 import (
 	"bufio"
@@ -30,10 +30,10 @@ type conn struct {
 	socket *socket.Conn
 	reader *bufio.Reader // of the conn itself
 
-	pool      *idleConns
-	addr      string
-	era       uint64
-	idleSince time.Time
+	pool       *idleConns
+	addr       string
+	generation uint64
+	idleSince  time.Time
 
 	onSend func(fd uintptr) bool // made once, or each use would allocate it
 
@@ -48,8 +48,8 @@ type conn struct {
 	timedOut bool
 }
 
-func newConn(s *socket.Conn, pool *idleConns, addr string, era uint64) *conn {
-	c := &conn{socket: s, pool: pool, addr: addr, era: era, idleSince: time.Now()}
+func newConn(s *socket.Conn, pool *idleConns, addr string, generation uint64) *conn {
+	c := &conn{socket: s, pool: pool, addr: addr, generation: generation, idleSince: time.Now()}
 	c.reader, c.onSend = bufio.NewReader(c), c.send
 	return c
 }
@@ -68,9 +68,9 @@ const (
 	replyBegun
 )
 
-// roundTrip sends wire, which is x.request laid out, and waits until due for the
+// roundTrip sends wire, which is x.Request serialized, and waits until due for the
 // response's headers. The connection then belongs to the response.
-func (c *conn) roundTrip(ctx context.Context, x *exchange, wire []byte, due time.Time) (*http.Response, progress, error) {
+func (c *conn) roundTrip(ctx context.Context, x *Exchange, wire []byte, due time.Time) (*http.Response, progress, error) {
 	if !c.link.Start(ctx, c) {
 		c.pool.put(c)
 		return nil, nothingSent, context.Cause(ctx)
@@ -87,14 +87,15 @@ func (c *conn) roundTrip(ctx context.Context, x *exchange, wire []byte, due time
 	if c.unsent != nil {
 		got, c.unsent = nothingSent, nil
 	} else if err == nil {
-		if _, err = c.reader.Peek(1); err == nil {
+		_, err = c.reader.Peek(1)
+		if err == nil {
 			got = replyBegun
 			resp, err = c.readResponse(x)
 		}
 	}
 	switch {
 	case time.Until(due) <= 0:
-		err = errReadTimeout
+		err = ErrReadTimeout
 	case err != nil && ctx.Err() != nil:
 		err = context.Cause(ctx)
 	}
@@ -104,7 +105,7 @@ func (c *conn) roundTrip(ctx context.Context, x *exchange, wire []byte, due time
 	}
 
 	c.inBody, c.stall = true, 0
-	keep := !resp.Close && !x.request.Close && resp.StatusCode >= http.StatusOK
+	keep := !resp.Close && !x.Request.Close && resp.StatusCode >= http.StatusOK
 	switch {
 	case switchesProtocol(resp):
 		c.link.Stop()
@@ -112,8 +113,8 @@ func (c *conn) roundTrip(ctx context.Context, x *exchange, wire []byte, due time
 	case resp.Body == http.NoBody:
 		c.finish(keep)
 	default:
-		if x.bounds(resp) {
-			c.stall = x.read
+		if x.timesReads(resp) {
+			c.stall = x.ReadTimeout
 		}
 		x.body = connBody{ctx: ctx, conn: c, source: resp.Body, early: c.reader.Buffered(), left: resp.ContentLength, keep: keep}
 		resp.Body = &x.body
@@ -136,7 +137,8 @@ func (c *conn) send(fd uintptr) (done bool) {
 		return true
 	}
 	var n int
-	if n, c.sendErr = socket.WriteNow(fd, c.unsent); c.sendErr != nil {
+	n, c.sendErr = socket.WriteNow(fd, c.unsent)
+	if c.sendErr != nil {
 		return true
 	}
 	if n < len(c.unsent) {
@@ -162,15 +164,15 @@ func quiet(fd uintptr) bool {
 
 // readResponse skips informational responses. An ordinary response comes with a
 // nil Body, unless that is empty.
-func (c *conn) readResponse(x *exchange) (*http.Response, error) {
-	if resp := &x.response.Response; x.response.Read(c.reader, x.request, x.brief) {
+func (c *conn) readResponse(x *Exchange) (*http.Response, error) {
+	if resp := &x.response.Response; x.response.Read(c.reader, x.Request, x.Brief) {
 		if resp.ContentLength == 0 {
 			resp.Body = http.NoBody
 		}
 		return resp, nil
 	}
 	for {
-		resp, err := http.ReadResponse(c.reader, x.request)
+		resp, err := http.ReadResponse(c.reader, x.Request)
 		switch {
 		case err != nil && c.headRoom <= 0:
 			return nil, errLongHeaders
@@ -259,7 +261,7 @@ func (b *connBody) Read(p []byte) (n int, err error) {
 	switch {
 	case whole:
 	case b.conn.timedOut:
-		err = errReadTimeout
+		err = ErrReadTimeout
 	case b.ctx.Err() != nil:
 		err = context.Cause(b.ctx)
 	}
@@ -267,6 +269,9 @@ func (b *connBody) Read(p []byte) (n int, err error) {
 	b.end(whole && b.keep)
 	return n, err
 }
+
+// Buffered returns how many bytes arrived with the headers.
+func (b *connBody) Buffered() int { return b.early }
 
 func (b *connBody) Close() error {
 	b.end(false)

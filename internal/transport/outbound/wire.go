@@ -1,4 +1,4 @@
-package client
+package outbound
 
 import (
 	"bytes"
@@ -9,7 +9,7 @@ import (
 	"github.com/virga/virga/internal/transport/http1"
 )
 
-// writeHead lays out the line and the headers of a request. It reports false for
+// writeHead serializes the line and the headers of a request. It reports false for
 // one that is left to net/http.
 func writeHead(w *bytes.Buffer, req *http.Request) bool {
 	head, ordinary := http1.AppendRequest(w.AvailableBuffer(), req)
@@ -19,13 +19,13 @@ func writeHead(w *bytes.Buffer, req *http.Request) bool {
 
 // writeBody adds the request's body, which it closes.
 func writeBody(w *bytes.Buffer, req *http.Request) error {
-	defer closeBody(req)
-	if !hasBody(req) {
+	defer CloseBody(req)
+	if !HasBody(req) {
 		return nil
 	}
 	n, err := w.ReadFrom(io.LimitReader(req.Body, req.ContentLength+1))
 	if err == nil && n != req.ContentLength {
-		err = wrongLength(req.ContentLength)
+		err = WrongLength(req.ContentLength)
 	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrRequestBody, err)
