@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/timing/lazyctx"
+	core "github.com/virga/virga/internal/call"
 	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
 )
@@ -23,36 +23,34 @@ type attempt struct {
 	Attempt
 	run      *run
 	ctx      context.Context
-	own      *lazyctx.Context // set only in a race
-	unhold   func()           // lets go of the command's context
-	pick     lb.Pick
+	unhold   func() // releases the command's context
+	try      core.Try
 	req      *http.Request
 	exchange outbound.Exchange
 	upload   *upload
 	told     time.Duration // in the deadline header
 
-	response  *http.Response
-	body      io.ReadCloser // the transport's
-	content   []byte        // the whole of it, for the typed front
-	released  atomic.Bool
-	overtaken atomic.Bool
-	sent      bool
-	err       error // what the call fails with if this attempt is its last
-	final     bool  // no other attempt could do better
+	response *http.Response
+	body     io.ReadCloser // the transport's
+	content  []byte        // the whole of it, for the typed front
+	released atomic.Bool
+	sent     bool
+	err      error // what the call fails with if this attempt is its last
+	final    bool  // no other attempt could do better
 }
 
-// prepare makes an attempt ready to send.
-func (r *run) prepare(ctx context.Context, pick lb.Pick, hedge bool) *attempt {
-	a := &attempt{run: r, ctx: ctx, pick: pick, req: r.request}
-	a.Attempt = Attempt{Service: r.Service, Instance: pick.Addr(), Hedge: hedge, Start: nowAfter(r.Start)}
-	r.choice.Tried = append(r.choice.Tried, a.Instance)
-	// The first attempt uses the pattern itself, since later ones overwrite all that
+// Prepare implements [core.Protocol].
+func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
+	a := &attempt{run: r, ctx: ctx, try: try, req: r.request}
+	a.Attempt = Attempt{Service: r.Service, Instance: try.Pick.Addr(), Hedge: try.Hedge, Start: nowAfter(r.Start)}
+	// The first attempt uses the template itself, since later ones overwrite all that
 	// it sets. That does not hold for a body, and a forwarded URL is not ours.
-	if a.Number = r.attemptStarted(a.Attempt); a.Number > 1 || r.hasBody || r.front == forwardFront {
+	a.Number = r.attemptStarted(a.Attempt)
+	if a.Number > 1 || r.hasBody || r.front == forwardFront {
 		a.req = shallowCopy(r.request)
 	}
 
-	secure, u := r.secure(pick), a.req.URL
+	secure, u := r.secure(try.Pick), a.req.URL
 	u.Scheme, u.Host, u.User = scheme(secure), a.Instance, nil
 	if base := r.config.base; base != nil && a.req.Host == "" {
 		a.req.Host = base.Host // as written, without a default port
@@ -62,7 +60,8 @@ func (r *run) prepare(ctx context.Context, pick lb.Pick, hedge bool) *attempt {
 		// A transport may still be reading the header of an earlier attempt.
 		a.req.Header = maps.Clone(a.req.Header)
 	}
-	if a.told = r.grant(ctx, a.Start); a.told > 0 {
+	a.told = r.grant(ctx, a.Start)
+	if a.told > 0 {
 		httpapi.SetTimeout(a.req.Header, a.told)
 	} else {
 		delete(a.req.Header, httpapi.TimeoutHeader)
@@ -84,21 +83,21 @@ func (r *run) prepare(ctx context.Context, pick lb.Pick, hedge bool) *attempt {
 	return a
 }
 
-// prepareUpload is the part of prepare for a body that is streamed.
+// prepareUpload is the part of Prepare for a body that is streamed.
 func (a *attempt) prepareUpload(secure bool) {
-	r, x, ctx, pick := a.run, &a.exchange, a.ctx, a.pick
+	r, x, ctx, pick := a.run, &a.exchange, a.ctx, a.try.Pick
 	repeatable := a.req.GetBody != nil
 	a.upload = &upload{
-		ctx: ctx, pick: &a.pick, body: a.req.Body, length: a.req.ContentLength,
+		ctx: ctx, pick: &a.try.Pick, body: a.req.Body, length: a.req.ContentLength,
 		fromSender: !repeatable, given: repeatable,
 		// Only HTTP/2 turns down a request that has been written, and only TLS has it.
 		keeping: secure && !repeatable,
-		// A timeout that the user chose bounds a call that has its whole body at hand.
+		// A timeout that the user chose bounds a call that has its whole body in memory.
 		pauseUntilAnswer: !repeatable || r.circuit.Settings().Timeout == r.config.CallTimeout(),
 	}
 	a.req.Body, a.req.GetBody = a.upload, nil
 	x.Streamed = true
-	x.Stopped = func(ctx context.Context) bool { return r.config.prober.stopped(ctx, pick, secure) }
+	x.Stopped = func(ctx context.Context) bool { return r.service.Stopped(ctx, pick, r) }
 	if deadline, ok := ctx.Deadline(); ok {
 		// With the command's clock stopped, this is what ends a stalled upload.
 		x.ReadTimeout = min(x.ReadTimeout, deadline.Sub(a.Start)+deadlineMargin)
@@ -107,7 +106,7 @@ func (a *attempt) prepareUpload(secure bool) {
 
 // secure reports whether the instance of pick is called over TLS.
 func (r *run) secure(pick lb.Pick) bool {
-	return pick.Instance().Secure || *r.config.Secure || r.insistsOnTLS
+	return pick.Instance().Secure || *r.config.Secure || r.requiresTLS
 }
 
 func scheme(secure bool) string {
@@ -120,8 +119,8 @@ func scheme(secure bool) string {
 // nowAfter is time.Now at half the cost, since it reads only the monotonic clock.
 func nowAfter(earlier time.Time) time.Time { return earlier.Add(time.Since(earlier)) }
 
-// send makes the attempt and reports how it went.
-func (a *attempt) send() {
+// Send implements [core.Attempt].
+func (a *attempt) Send() core.Result {
 	r := a.run
 	if a.err == nil {
 		a.response, a.sent, a.err = r.config.transport.RoundTrip(a.ctx, &a.exchange)
@@ -135,7 +134,7 @@ func (a *attempt) send() {
 
 	now := nowAfter(a.Start)
 	a.Duration = now.Sub(a.Start)
-	a.pick.Report(a.judge(now))
+	a.try.Pick.Report(a.classify(now))
 	switch {
 	case a.err != nil || r.front == typedFront || a.body == http.NoBody:
 		_ = a.Close()
@@ -152,13 +151,20 @@ func (a *attempt) send() {
 	if a.response != nil {
 		a.response.Request = a.req
 	}
-	if r.config.Hedge.Enabled && a.Outcome == Answered && a.Status < http.StatusInternalServerError {
-		r.service.latencies.add(a.Duration, r.config.Hedge)
-	}
 	r.attemptEnded(a.Attempt)
 	if end := r.service.client.hooks.AttemptEnd; end != nil {
 		end(a.ctx, a.Attempt)
 	}
+	return a.result(now)
+}
+
+// Reclaim implements [core.Attempt].
+func (a *attempt) Reclaim() bool {
+	if !a.run.oneShot() {
+		return true
+	}
+	a.run.body = a.upload.reclaim()
+	return a.run.body != nil
 }
 
 // readAll reads a body of up to limit bytes. That of a failure is cut short
@@ -179,7 +185,8 @@ func readAll(resp *http.Response, limit int64) ([]byte, error) {
 	if size <= limit || failure {
 		content := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), believed)+bytes.MinRead))
 		_, err := content.ReadFrom(io.LimitReader(resp.Body, min(limit, math.MaxInt64-1)+1))
-		if size = int64(content.Len()); size <= limit || failure {
+		size = int64(content.Len())
+		if size <= limit || failure {
 			return content.Bytes()[:min(size, limit)], err
 		}
 	}

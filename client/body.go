@@ -1,7 +1,6 @@
 package client
 
 import (
-	"context"
 	"errors"
 	"io"
 	"time"
@@ -36,18 +35,15 @@ func (a *attempt) release() {
 	if !a.released.CompareAndSwap(false, true) {
 		return
 	}
-	a.pick.Release()
-	if a.own != nil {
-		a.own.Cancel(context.Canceled)
-	}
+	a.try.Release()
 	if a.unhold != nil {
 		a.unhold()
 	}
 }
 
-// discard closes a response that nobody will see. It first reads a short body
+// Discard closes a response that nobody will see. It first reads a short body
 // that is already here, so that the connection can be used again.
-func (a *attempt) discard() {
+func (a *attempt) Discard() {
 	if a.released.Load() {
 		return
 	}

@@ -91,16 +91,14 @@ func (c *call) attemptEnded(a Attempt) {
 	c.attempts[a.Number-1] = a
 }
 
-func (c *call) gaveUp(why string) {
+// loopEnded records the result of the retry loop, whose last attempt was a.
+func (c *call) loopEnded(a *attempt) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.note = why
-}
-
-func (c *call) answered(status int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.status = status
+	c.note = c.run.loop.GaveUp
+	if a.err == nil {
+		c.status = a.Status
+	}
 }
 
 // snapshot returns the attempts so far. One that the end of the call has
@@ -130,11 +128,12 @@ func (c *call) snapshot() (attempts []Attempt, deadline time.Time, note string) 
 	return attempts, deadline, note
 }
 
-// explain returns the story of a call that failed for the given cause.
+// explain returns the error of a call that failed for the given cause.
 func (c *call) explain(cause error) *Error {
 	e := &Error{Service: c.Service, Command: c.Command, Method: c.Method, Elapsed: time.Since(c.Start), Err: cause}
 	var deadline time.Time
-	if e.Attempts, deadline, e.note = c.snapshot(); !deadline.IsZero() {
+	e.Attempts, deadline, e.note = c.snapshot()
+	if !deadline.IsZero() {
 		e.Left, e.bounded = max(time.Until(deadline), 0), true
 	}
 	e.Attempts = slices.Clone(e.Attempts) // an error that is kept must not keep the request

@@ -33,10 +33,7 @@ var (
 	ErrClosed = errors.New("the client is closed")
 )
 
-var (
-	errUnknown  = fmt.Errorf("%w: the registry has no such service", ErrNoInstance)
-	errNoSource = fmt.Errorf("%w: the service has no server list, and no registry is in use", ErrNoInstance)
-)
+var errUnknown = fmt.Errorf("%w: the registry has no such service", ErrNoInstance)
 
 // An Error says what happened to a call that failed. It holds no path, query,
 // header or body of the request.

@@ -18,7 +18,7 @@ const (
 
 // discovered takes the registry's list of the service's instances.
 func (s *service) discovered(instances []registry.Instance) {
-	s.balancer.SetInstances(instances)
+	s.Balancer.SetInstances(instances)
 	s.departed.Store(len(instances) == 0)
 	if len(instances) == 0 {
 		s.callsBefore.Store(s.calls.Load())
@@ -32,7 +32,7 @@ func (s *service) forgetIfUnused() {
 	c := s.client
 	c.changing.Lock()
 	unused := c.services[s.key] == s && !c.closed.Load() && len(s.methods) == 0 &&
-		s.departed.Load() && s.config.Load().subscription != nil
+		s.departed.Load() && s.config.Load().loop.Subscription != nil
 	if calls := s.calls.Load(); unused && (s.callsBefore.Swap(calls) != calls || s.inFlight.Load() > 0) {
 		s.departure.Reset(departedFor)
 		unused = false
@@ -59,7 +59,7 @@ func (c *Client) forgetIdle() {
 	}
 	c.swept = now
 	for key, s := range c.services {
-		if len(s.methods) == 0 && s.budget.idle(now) > serviceIdle && (key.url != "" || len(s.balancer.Stats()) == 0) {
+		if len(s.methods) == 0 && s.Idle(now) > serviceIdle && (key.url != "" || len(s.Balancer.Stats()) == 0) {
 			c.remove(s)
 		}
 	}

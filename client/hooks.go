@@ -105,7 +105,7 @@ func (a Attempt) String() string {
 type Outcome uint8
 
 const (
-	// Running means that it has not.
+	// Running means that the attempt has not finished.
 	Running Outcome = iota
 	// Answered means that the instance gave a response, of any status.
 	Answered
@@ -119,7 +119,7 @@ const (
 	TimedOut
 	// Canceled means that the attempt was given up through no fault of the
 	// instance: the caller left or ran out of time, the request could not be
-	// written, or a rival attempt won.
+	// written, or another attempt answered first.
 	Canceled
 )
 

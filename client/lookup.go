@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	core "github.com/virga/virga/internal/call"
 	"github.com/virga/virga/internal/spring/names"
 	"github.com/virga/virga/registry"
 )
@@ -69,11 +70,11 @@ func (c *Client) lookup(ctx context.Context, host string) (*service, error) {
 	case len(profile.instances) > 0:
 		return c.obtain(serviceKey{name: "default"}, false)
 	}
-	return nil, errNoSource
+	return nil, core.ErrNoSource
 }
 
 // discover adds a service if the registry has it.
-func (c *Client) discover(ctx context.Context, key serviceKey, patience time.Duration) (*service, error) {
+func (c *Client) discover(ctx context.Context, key serviceKey, timeout time.Duration) (*service, error) {
 	c.mu.RLock()
 	denied, ok := c.absent[key.name]
 	c.mu.RUnlock()
@@ -84,7 +85,7 @@ func (c *Client) discover(ctx context.Context, key serviceKey, patience time.Dur
 	var exists atomic.Bool
 	probe := c.discovery.Subscribe(key.name, func(instances []registry.Instance) { exists.Store(len(instances) > 0) })
 	defer probe.Close() // only now, so that the service takes over its watch
-	if err := awaitRegistry(ctx, probe, patience); err != nil {
+	if err := core.AwaitRegistry(ctx, probe, timeout); err != nil {
 		return nil, err
 	}
 	if exists.Load() {
@@ -98,22 +99,6 @@ func (c *Client) discover(ctx context.Context, key serviceKey, patience time.Dur
 	}
 	c.absent[strings.Clone(key.name)] = time.Now()
 	return nil, errUnknown
-}
-
-// awaitRegistry waits for a subscription's first answer.
-func awaitRegistry(ctx context.Context, sub *registry.Subscription, patience time.Duration) error {
-	bounded, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	switch err := sub.Wait(bounded); {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
-		return ctx.Err()
-	case bounded.Err() != nil:
-		return fmt.Errorf("%w: the registry has not answered yet", ErrNoInstance)
-	default:
-		return fmt.Errorf("%w: the registry failed: %v", ErrNoInstance, err) //nolint:errorlint // its timeouts are not the call's
-	}
 }
 
 // obtain returns the service under key, adding it if need be. With loose set,

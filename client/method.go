@@ -158,11 +158,11 @@ func (c *call) fetch(ctx context.Context, req *http.Request) (*attempt, error) {
 	return c.run.execute(ctx)
 }
 
-// adopt makes req the pattern of the run's attempts. It takes over req, its
+// adopt makes req the template of the run's attempts. It takes over req, its
 // Header and, unless it is forwarded, its URL.
 func (r *run) adopt(req *http.Request, f front) {
 	r.request, r.body, r.front = req, req.Body, f
-	r.insistsOnTLS = f == rawFront && req.URL.Scheme == "https"
+	r.requiresTLS = f == rawFront && req.URL.Scheme == "https"
 	if req.Method == "" {
 		req.Method = http.MethodGet
 	}

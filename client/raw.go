@@ -166,7 +166,7 @@ func (m *method) stream(req *http.Request, f front, route Route) (*http.Response
 	r.adopt(req, f)
 
 	command := commandFor[*attempt](c, !outbound.HasBody(req)).Route(c.Method, c.Path)
-	a, release, err := command.Hold(ctx, sc.work, nil, (*attempt).discard)
+	a, release, err := command.Hold(ctx, sc.work, nil, (*attempt).Discard)
 	if sc.claimed.CompareAndSwap(false, true) {
 		outbound.CloseBody(req)
 	}
@@ -174,7 +174,8 @@ func (m *method) stream(req *http.Request, f front, route Route) (*http.Response
 		release()
 		return nil, c.end(ctx, err)
 	}
-	if a.unhold = release; a.released.Load() {
+	a.unhold = release
+	if a.released.Load() {
 		release()
 	}
 	return a.response, c.end(ctx, nil)

@@ -2,27 +2,23 @@ package client
 
 import (
 	"cmp"
-	"hash/maphash"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	core "github.com/virga/virga/internal/call"
 	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
-	"github.com/virga/virga/registry"
 )
 
 // A service is what all calls to one service share.
 type service struct {
-	client      *Client
-	name        string
-	key         serviceKey
-	fixed       *profile // holds the parsed key.url, if there is one
-	config      atomic.Pointer[config]
-	balancer    *lb.Balancer
-	budget      budget
-	latencies   latencies
-	routeErrors routeErrors
+	*core.Target
+	client *Client
+	name   string
+	key    serviceKey
+	fixed  *profile // holds the parsed key.url, if there is one
+	config atomic.Pointer[config]
 
 	raw, forward method
 	methods      map[string]*method // typed; guarded by client.changing
@@ -31,23 +27,22 @@ type service struct {
 	departed    atomic.Bool   // the registry lists none
 	callsBefore atomic.Uint64 // calls, when departure was last set
 
-	inFlight                                 atomic.Int64
-	calls, failures, retries, hedges, denied atomic.Uint64
+	inFlight        atomic.Int64
+	calls, failures atomic.Uint64
 }
 
 // A config is a service's settings at one time, and what follows from them. A
 // call keeps the one it began with.
 type config struct {
 	profile
-	transport    outbound.Transport
-	prober       *prober
-	subscription *registry.Subscription // nil unless the instances are discovered
+	loop      core.Settings
+	transport outbound.Transport
+	probes    outbound.Transport // separate, since the connections of transport may all be in use
 }
 
 // newService is called with c.changing held.
 func newService(c *Client, key serviceKey) (s *service, err error) {
 	s = &service{client: c, name: key.name, key: key, methods: map[string]*method{}}
-	s.budget.epoch, s.budget.seed = time.Now(), maphash.MakeSeed()
 	s.departure = time.AfterFunc(departedFor, s.forgetIfUnused)
 	s.departure.Stop()
 	s.raw.service, s.raw.name, s.raw.group = s, s.name, s.name
@@ -55,16 +50,19 @@ func newService(c *Client, key serviceKey) (s *service, err error) {
 	s.forward.service, s.forward.name, s.forward.group = s, s.name, "RibbonCommand"
 	if key.url != "" {
 		s.forward.group, s.fixed = "HostCommand", &profile{}
-		if s.fixed.base, s.fixed.instances, err = parseBase(key.url); err != nil {
+		s.fixed.base, s.fixed.instances, err = parseBase(key.url)
+		if err != nil {
 			return nil, err
 		}
 	}
 	if err := cmp.Or(checkDuration("connect timeout", key.connect), checkDuration("read timeout", key.read)); err != nil {
 		return nil, err
 	}
-	if s.balancer, err = lb.New(lb.Settings{}, lb.Options{Logger: c.logger, Hooks: c.hooks.Balancer}); err != nil {
+	balancer, err := lb.New(lb.Settings{}, lb.Options{Logger: c.logger, Hooks: c.hooks.Balancer})
+	if err != nil {
 		return nil, err
 	}
+	s.Target = core.NewTarget(balancer)
 	s.configure(c.plan.Load())
 	return s, nil
 }
@@ -82,17 +80,27 @@ func (s *service) configure(p *plan) {
 	}
 	next.ConnectTimeout = cmp.Or(s.key.connect, next.ConnectTimeout)
 	next.ReadTimeout = cmp.Or(s.key.read, next.ReadTimeout)
+	retry, hedge := next.Retry, next.Hedge
+	next.loop = core.Settings{
+		Listed: len(next.instances), ConnectTimeout: next.ConnectTimeout, ReadTimeout: next.ReadTimeout,
+		SameInstance: retry.SameInstance, NextInstance: retry.NextInstance,
+		Backoff: retry.Backoff, MaxBackoff: retry.MaxBackoff,
+		BudgetPercent: retry.BudgetPercent, BudgetMinimum: retry.BudgetMinimum,
+		Hedge: hedge.Enabled, HedgeDelay: hedge.Delay, HedgePercentile: hedge.Percentile,
+	}
 
 	if old != nil && old.sameConnections(next) {
-		next.transport, next.prober = old.transport, old.prober
+		next.transport, next.probes = old.transport, old.probes
 	} else {
 		pool := outbound.Settings{
 			ConnectTimeout: next.ConnectTimeout, IdleTimeout: next.IdleTimeout, MaxConnections: next.MaxConnections,
 			TLS: next.tls.config, TLSFiles: next.tls.files,
 		}
-		next.transport, next.prober = outbound.New(pool), newProber(pool)
+		next.transport = outbound.New(pool)
+		pool.MaxConnections = 0
+		next.probes = outbound.NewStandard(pool)
 	}
-	_ = s.balancer.Update(*next.Balancer) // validated with the plan
+	_ = s.Balancer.Update(*next.Balancer) // validated with the plan
 	s.follow(old, next)
 
 	s.config.Store(next)
@@ -113,29 +121,29 @@ func (c *config) sameConnections(o *config) bool {
 // follow connects the balancer to the source of instances that next calls for.
 func (s *service) follow(old, next *config) {
 	if old != nil {
-		next.subscription = old.subscription
+		next.loop.Subscription = old.loop.Subscription
 	}
 	if discovery := s.client.discovery; discovery != nil && !next.listed {
-		if next.subscription == nil {
-			next.subscription = discovery.Subscribe(s.name, s.discovered)
+		if next.loop.Subscription == nil {
+			next.loop.Subscription = discovery.Subscribe(s.name, s.discovered)
 		}
 		return
 	}
-	if next.subscription != nil {
-		next.subscription.Close()
-		next.subscription = nil
+	if next.loop.Subscription != nil {
+		next.loop.Subscription.Close()
+		next.loop.Subscription = nil
 	}
 	instances := slices.Clone(next.instances)
 	for i := range instances {
 		instances[i].Service = s.name
 	}
-	s.balancer.SetInstances(instances)
+	s.Balancer.SetInstances(instances)
 }
 
 func (s *service) close() {
 	config := s.config.Load()
-	if config.subscription != nil {
-		config.subscription.Close()
+	if config.loop.Subscription != nil {
+		config.loop.Subscription.Close()
 	}
 	s.departure.Stop()
 	config.closeIdle()
@@ -143,5 +151,5 @@ func (s *service) close() {
 
 func (c *config) closeIdle() {
 	c.transport.CloseIdle()
-	c.prober.transport.CloseIdle()
+	c.probes.CloseIdle()
 }

@@ -36,14 +36,11 @@ func (c *Client) Stats() []Stats {
 		stats := Stats{
 			Service: s.name,
 			Calls:   s.calls.Load(), Failures: s.failures.Load(),
-			Retries: s.retries.Load(), Hedges: s.hedges.Load(), Denied: s.denied.Load(),
-			Instances: s.balancer.Stats(),
+			Retries: s.Retries.Load(), Hedges: s.Hedges.Load(), Denied: s.Denied.Load(),
+			HedgeDelay: s.HedgeDelay(&config.loop), Instances: s.Balancer.Stats(),
 		}
 		if config.base != nil {
 			stats.URL = config.base.Scheme + "://" + config.base.Host
-		}
-		if config.Hedge.Enabled {
-			stats.HedgeDelay = cmp.Or(config.Hedge.Delay, s.latencies.percentile())
 		}
 		all = append(all, stats)
 	}

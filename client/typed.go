@@ -225,7 +225,7 @@ func (m *Method[Args, Result]) exchange(ctx context.Context, c *call, r *Request
 	if err != nil {
 		return result, err
 	}
-	if len(m.api.interceptors) == 0 && len(c.run.choice.Tried) == 1 && a.exchange.Done {
+	if len(m.api.interceptors) == 0 && len(c.attempts) == 1 && a.exchange.Done {
 		r.recycle()
 	}
 	resp := a.response

@@ -153,6 +153,12 @@ func TestInternalImportsRunOneWay(t *testing.T) {
 	}
 }
 
+func TestTheCallCoreKnowsNoHTTP(t *testing.T) {
+	if slices.Contains(list(t, "Deps")["internal/call"], "net/http") {
+		t.Error("internal/call must not depend on net/http")
+	}
+}
+
 func TestExamplesUseOnlyThePublicAPI(t *testing.T) {
 	for path, imports := range list(t, "Imports") {
 		for _, dep := range imports {

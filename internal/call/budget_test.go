@@ -1,16 +1,15 @@
-package client
+package call
 
 import (
 	"hash/maphash"
 	"math/rand/v2"
 	"testing"
-	"testing/synctest"
 	"time"
 )
 
 func TestBudgetAgreesWithAFullHistory(t *testing.T) {
 	rng, now := rand.New(rand.NewPCG(1, 2)), time.Now()
-	b, retry := budget{epoch: now, seed: maphash.MakeSeed()}, &Retry{BudgetPercent: 20, BudgetMinimum: 5}
+	b, retry := budget{epoch: now, seed: maphash.MakeSeed()}, &Settings{BudgetPercent: 20, BudgetMinimum: 5}
 	calls, spent := map[int64]int{}, map[int64]int{}
 	for range 20_000 {
 		now = now.Add(time.Duration(rng.IntN(200)) * time.Millisecond)
@@ -29,7 +28,7 @@ func TestBudgetAgreesWithAFullHistory(t *testing.T) {
 			recentSpent += spent[second-back]
 		}
 		want := recentSpent < max(recentCalls/5, 5)
-		if got := b.withdraw(now, retry, "GET", "/"); got != want {
+		if got := b.withdraw(now, retry, Route{"GET", "/"}); got != want {
 			t.Fatalf("with %d spent on %d calls, withdraw = %v", recentSpent, recentCalls, got)
 		}
 		if want {
@@ -40,9 +39,9 @@ func TestBudgetAgreesWithAFullHistory(t *testing.T) {
 
 func TestARouteThatAlwaysFailsLeavesRetriesForOthers(t *testing.T) {
 	now := time.Now()
-	b, retry := budget{epoch: now, seed: maphash.MakeSeed()}, &Retry{BudgetMinimum: 100}
+	b, retry := budget{epoch: now, seed: maphash.MakeSeed()}, &Settings{BudgetMinimum: 100}
 	granted := func(route string) (n int) {
-		for b.withdraw(now, retry, "GET", route) {
+		for b.withdraw(now, retry, Route{"GET", route}) {
 			n++
 		}
 		return n
@@ -50,27 +49,4 @@ func TestARouteThatAlwaysFailsLeavesRetriesForOthers(t *testing.T) {
 	if failing, second, third := granted("/bug"), granted("/a"), granted("/b"); failing != 100 || second != 25 || third != 0 {
 		t.Errorf("the routes got %d, %d and %d retries", failing, second, third)
 	}
-}
-
-func TestUnusedServicesAreForgotten(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c, err := New(Settings{Services: map[string]Service{"listed": {Servers: []string{"127.0.0.1:1"}}}}, Options{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer c.Close()
-		add := func(key serviceKey) {
-			if _, err := c.obtain(key, false); err != nil {
-				t.Fatal(err)
-			}
-		}
-		add(serviceKey{name: "listed"})
-		add(serviceKey{name: "gone"})
-		add(serviceKey{name: "route", url: "http://127.0.0.1:1"})
-		time.Sleep(serviceIdle + time.Second)
-		add(serviceKey{name: "new"})
-		if stats := c.Stats(); len(stats) != 2 || stats[0].Service != "listed" || stats[1].Service != "new" {
-			t.Errorf("stats = %+v", stats)
-		}
-	})
 }

@@ -1,4 +1,4 @@
-package client
+package call
 
 import (
 	"hash/maphash"
@@ -34,8 +34,8 @@ func (b *budget) deposit(now time.Time) {
 // withdraw counts a retry or a hedge, if there is room for one. A route that always
 // fails would leave no room for the others, so those that have spent less than a
 // quarter of the budget may go over it by a quarter.
-func (b *budget) withdraw(now time.Time, r *Retry, method, path string) bool {
-	route := pathshape.Hash(b.seed, method, path)
+func (b *budget) withdraw(now time.Time, s *Settings, r Route) bool {
+	route := pathshape.Hash(b.seed, r.Method, r.Path)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	current := &b.buckets[b.advance(now)]
@@ -45,7 +45,7 @@ func (b *budget) withdraw(now time.Time, r *Retry, method, path string) bool {
 		spent += bucket.spent
 		spentByRoute += bucket.spentBy[route]
 	}
-	limit := max(float64(calls)*float64(r.BudgetPercent)/100, float64(r.BudgetMinimum))
+	limit := max(float64(calls)*float64(s.BudgetPercent)/100, float64(s.BudgetMinimum))
 	if float64(spentByRoute+1) <= limit/4 {
 		limit += limit / 4
 	}
@@ -58,15 +58,6 @@ func (b *budget) withdraw(now time.Time, r *Retry, method, path string) bool {
 	current.spent++
 	current.spentBy[route]++
 	return true
-}
-
-// mayRetry takes a retry or a hedge from the service's budget, or counts a denial.
-func (r *run) mayRetry(now time.Time) bool {
-	ok := r.service.budget.withdraw(now, r.config.Retry, r.Method, r.Path)
-	if !ok {
-		r.service.denied.Add(1)
-	}
-	return ok
 }
 
 // idle returns about how long ago the budget was last used.

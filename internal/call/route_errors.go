@@ -1,4 +1,4 @@
-package client
+package call
 
 import (
 	"sync"
@@ -8,22 +8,22 @@ import (
 	"github.com/virga/virga/lb"
 )
 
-// maxRouteErrors bounds a routeErrors, since paths may come from untrusted clients.
+// maxRouteErrors bounds a RouteErrors, since paths may come from untrusted clients.
 const maxRouteErrors = 512
 
-// routeErrors tells an instance's server errors from a route's. They are the
+// RouteErrors tells an instance's server errors from a route's. They are the
 // route's once two instances have given one, until the route next succeeds.
-type routeErrors struct {
+type RouteErrors struct {
 	count atomic.Int32 // len(failedOn), to spare a healthy service the lock
 
 	mu       sync.Mutex
 	failedOn map[string]string // the instance by route, or "" if there were several
 }
 
-// failed notes a server error, and returns what it says about the instance.
-func (r *routeErrors) failed(c *Call, instance string) lb.Outcome {
+// Failed records a server error, and returns what it says about the instance.
+func (r *RouteErrors) Failed(rt Route, instance string) lb.Outcome {
 	var space [pathshape.MaxBytes]byte
-	route := string(pathshape.Append(space[:0], c.Method, c.Path))
+	route := string(pathshape.Append(space[:0], rt.Method, rt.Path))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	first, known := r.failedOn[route]
@@ -39,12 +39,13 @@ func (r *routeErrors) failed(c *Call, instance string) lb.Outcome {
 	return lb.ServerError
 }
 
-func (r *routeErrors) succeeded(c *Call) {
+// Succeeded records an answer that is not a server error.
+func (r *RouteErrors) Succeeded(rt Route) {
 	if r.count.Load() == 0 {
 		return
 	}
 	var space [pathshape.MaxBytes]byte
-	route := pathshape.Append(space[:0], c.Method, c.Path)
+	route := pathshape.Append(space[:0], rt.Method, rt.Path)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.failedOn, string(route))

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/virga/virga/httpapi"
+	core "github.com/virga/virga/internal/call"
 	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
 )
@@ -17,9 +19,11 @@ import (
 // to differ.
 const deadlineMargin = 10 * time.Millisecond
 
-// judge settles the attempt's Outcome and errors, and returns what they say
+var errOvertaken = errors.New("another attempt answered first")
+
+// classify sets the attempt's Outcome and errors, and returns what they say
 // about the instance.
-func (a *attempt) judge(now time.Time) lb.Outcome {
+func (a *attempt) classify(now time.Time) lb.Outcome {
 	if a.upload != nil {
 		if err := a.upload.end(); err != nil && a.err != nil && a.ctx.Err() == nil {
 			a.err = fmt.Errorf("%w: %w", ErrRequestBody, err)
@@ -44,11 +48,11 @@ func (a *attempt) judge(now time.Time) lb.Outcome {
 		a.Outcome, a.final = Answered, true
 		return lb.Success
 	case bounded && deadline.Sub(now) <= margin, a.err != nil && a.ctx.Err() != nil:
-		return a.judgeEnd(deadline)
+		return a.classifyEnd(deadline)
 	case failed && a.err == nil && a.told > 0 && a.Duration >= a.told-margin:
 		a.Err, a.err = outbound.ErrReadTimeout, outbound.ErrReadTimeout
 	case a.err == nil:
-		return a.judgeAnswer()
+		return a.classifyAnswer()
 	}
 	switch {
 	case !a.sent:
@@ -61,10 +65,11 @@ func (a *attempt) judge(now time.Time) lb.Outcome {
 	return lb.Failure
 }
 
-func (a *attempt) judgeAnswer() lb.Outcome {
+func (a *attempt) classifyAnswer() lb.Outcome {
 	a.Outcome = Answered
 	if reason, ok := httpapi.Refused(a.response); ok {
-		switch a.Outcome = Refused; reason {
+		a.Outcome = Refused
+		switch reason {
 		case httpapi.Expired:
 			return lb.Canceled
 		case httpapi.Overloaded:
@@ -76,9 +81,9 @@ func (a *attempt) judgeAnswer() lb.Outcome {
 	case a.hurried():
 		return lb.Canceled
 	case a.Status >= http.StatusInternalServerError:
-		return a.run.service.routeErrors.failed(&a.run.Call, a.Instance)
+		return a.run.service.RouteErrors.Failed(a.run.loop.Route, a.Instance)
 	}
-	a.run.service.routeErrors.succeeded(&a.run.Call)
+	a.run.service.RouteErrors.Succeeded(a.run.loop.Route)
 	return lb.Success
 }
 
@@ -103,8 +108,8 @@ func (a *attempt) hurried() bool {
 	return ok && deadline.Sub(a.Start) <= a.told
 }
 
-// judgeEnd judges an attempt that ended because the whole call did.
-func (a *attempt) judgeEnd(deadline time.Time) lb.Outcome {
+// classifyEnd classifies an attempt that ended because the whole call did.
+func (a *attempt) classifyEnd(deadline time.Time) lb.Outcome {
 	if a.ctx.Err() == nil {
 		// The context is about to end, and the command must see that first.
 		overdue := time.NewTimer(time.Until(deadline) + time.Second)
@@ -114,16 +119,18 @@ func (a *attempt) judgeEnd(deadline time.Time) lb.Outcome {
 		case <-overdue.C:
 		}
 	}
-	if a.err, a.Err = a.ctx.Err(), context.Cause(a.ctx); a.err == nil {
+	a.err, a.Err = a.ctx.Err(), context.Cause(a.ctx)
+	if a.err == nil {
 		a.err, a.Err = context.DeadlineExceeded, context.DeadlineExceeded
-	} else if a.overtaken.Load() {
+	} else if a.try.Overtaken() {
 		a.Err = errOvertaken
 	}
 	a.final, a.Status, a.Outcome = true, 0, Canceled
 	if !errors.Is(a.err, context.DeadlineExceeded) || a.run.callerGone() {
 		return lb.Canceled
 	}
-	if a.Outcome, a.Err = TimedOut, nil; a.Number > 1 {
+	a.Outcome, a.Err = TimedOut, nil
+	if a.Number > 1 {
 		return lb.Canceled // it had only the time that others left
 	}
 	return lb.Failure
@@ -134,9 +141,29 @@ func callersFault(err error) bool {
 	return errors.Is(err, ErrRequestBody) || errors.Is(err, outbound.ErrInvalidRequest)
 }
 
-// harmless reports whether the attempt failed without reaching anything, as
-// when a connection is refused.
-func (a *attempt) harmless() bool {
-	op, ok := errors.AsType[*net.OpError](a.err)
-	return ok && a.Outcome == NotSent && op.Op == "dial"
+// result tells the retry loop how an attempt that has been classified ended.
+func (a *attempt) result(now time.Time) core.Result {
+	r := a.run
+	result := core.Result{Start: a.Start, Answered: a.err == nil, Sent: a.sent && a.Outcome != Refused}
+	if a.Outcome == Answered && a.Status < http.StatusInternalServerError {
+		result.Latency = max(a.Duration, 1)
+	}
+	failed := a.err != nil || a.Outcome == Refused || unavailable(a.Status) || slices.Contains(r.config.Retry.Statuses, a.Status)
+	result.Retryable = failed && !a.final && (!r.oneShot() || a.upload.reclaimable())
+	switch {
+	case !result.Retryable:
+	case a.err != nil:
+		op, ok := errors.AsType[*net.OpError](a.err)
+		result.Unreachable = ok && a.Outcome == NotSent && op.Op == "dial"
+	default:
+		result.Overloaded = overloaded(a.response)
+		result.RetryAfter = retryAfter(a.response.Header.Get("Retry-After"), now)
+		result.RateLimited = a.Status == http.StatusTooManyRequests
+	}
+	return result
+}
+
+// unavailable reports whether a status blames the instance, not the request.
+func unavailable(status int) bool {
+	return status == http.StatusBadGateway || status == http.StatusServiceUnavailable || status == http.StatusGatewayTimeout
 }

@@ -1,0 +1,30 @@
+package client
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestUnusedServicesAreForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, err := New(Settings{Services: map[string]Service{"listed": {Servers: []string{"127.0.0.1:1"}}}}, Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer c.Close()
+		add := func(key serviceKey) {
+			if _, err := c.obtain(key, false); err != nil {
+				t.Fatal(err)
+			}
+		}
+		add(serviceKey{name: "listed"})
+		add(serviceKey{name: "gone"})
+		add(serviceKey{name: "route", url: "http://127.0.0.1:1"})
+		time.Sleep(serviceIdle + time.Second)
+		add(serviceKey{name: "new"})
+		if stats := c.Stats(); len(stats) != 2 || stats[0].Service != "listed" || stats[1].Service != "new" {
+			t.Errorf("stats = %+v", stats)
+		}
+	})
+}

@@ -1,0 +1,140 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	core "github.com/virga/virga/internal/call"
+	"github.com/virga/virga/internal/transport/outbound"
+	"github.com/virga/virga/resilience"
+)
+
+// A run is the HTTP side of one request in the retry loop: its [core.Protocol]. It
+// belongs to one goroutine at a time.
+type run struct {
+	*call
+	loop core.Call
+	// request is the template for the attempts, except for its Body.
+	request *http.Request
+	body    io.ReadCloser // nil while an attempt has it
+	front   front
+
+	// detached means that the run continues after the caller's timeout, so that no
+	// instance is told of a deadline.
+	detached bool
+	// unsentOnly means that only a request that was never started is resent.
+	unsentOnly bool
+	// requiresTLS means that the caller asked for TLS, whatever the instance offers.
+	requiresTLS bool
+	hasBody     bool
+	openEnded   bool
+}
+
+// A front is a way into the retry loop.
+type front uint8
+
+const (
+	rawFront     front = iota // the response body is the caller's to read
+	forwardFront              // likewise, and nothing is added to the request
+	typedFront                // each attempt reads the response body
+)
+
+// execute runs the retry loop, and returns the last attempt. The caller must close
+// its response, if any.
+func (r *run) execute(ctx context.Context) (*attempt, error) {
+	r.hasBody = outbound.HasBody(r.request)
+	// A body that is not in memory comes at its sender's pace.
+	r.openEnded = outbound.OpenEnded(r.request) || r.oneShot()
+	defer func() {
+		if r.body != nil {
+			_ = r.body.Close()
+		}
+	}()
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if r.noteDeadline(ctx).IsZero() {
+		r.detached = r.method.outlivesCaller()
+	}
+	notes := notesFrom(ctx)
+	safe := r.request.Method == http.MethodGet || r.request.Method == http.MethodHead || notes.idempotent
+	r.loop = core.Call{
+		Target: r.service.Target, Settings: &r.config.loop, Protocol: r,
+		Route: core.Route{Method: r.Method, Path: r.Path}, Start: r.Start, Choice: notes.choice,
+		Repeatable: !r.unsentOnly && (safe || r.config.Retry.AllMethods),
+		Hedgeable:  !r.unsentOnly && safe && !r.openEnded && len(r.request.Header["Upgrade"]) == 0,
+	}
+	if deadline, ok := r.caller.Deadline(); ok && !r.detached {
+		r.loop.CallerDeadline = deadline
+	}
+
+	last, err := r.loop.Run(ctx)
+	switch {
+	case err != nil && len(r.attempts) == 0:
+		// The breaker has no instance to protect, and an open one would go on
+		// refusing calls after the first instance had come up.
+		return nil, resilience.Excuse(err)
+	case err != nil:
+		return nil, err
+	}
+	a := last.(*attempt)
+	if a.upload != nil {
+		a.upload.give()
+	}
+	r.loopEnded(a)
+	return a, a.err
+}
+
+// oneShot reports whether the request has a body that can be read only once.
+func (r *run) oneShot() bool { return r.hasBody && r.request.GetBody == nil }
+
+// retryAfter reads a Retry-After header. It returns zero for a malformed one.
+func retryAfter(value string, now time.Time) time.Duration {
+	if value == "" {
+		return 0
+	}
+	// Out of range, ParseUint returns the largest value.
+	if seconds, _ := strconv.ParseUint(value, 10, 32); seconds > 0 {
+		return time.Duration(seconds) * time.Second
+	}
+	if at, err := http.ParseTime(value); err == nil {
+		return min(max(at.Sub(now), 0), 1<<32*time.Second)
+	}
+	return 0
+}
+
+// grant returns the time that an instance may take over an attempt that starts
+// now, or zero if it is not to be told.
+func (r *run) grant(ctx context.Context, now time.Time) time.Duration {
+	limit := r.config.ReadTimeout
+	switch {
+	case r.detached:
+		return 0
+	case r.openEnded:
+		// Our own clocks stop during an upload, and the instance's would not.
+		ctx, limit = r.caller, 0
+	}
+	if deadline, ok := ctx.Deadline(); ok && (limit == 0 || deadline.Sub(now) < limit) {
+		return max(deadline.Sub(now), 1)
+	}
+	return limit
+}
+
+// takeBody gives req the body for the next attempt.
+func (r *run) takeBody(req *http.Request) (err error) {
+	if !r.hasBody {
+		return nil
+	}
+	req.Body, r.body = r.body, nil
+	if req.Body == nil {
+		req.Body, err = r.request.GetBody()
+		if err != nil {
+			return fmt.Errorf("%w: %w", ErrRequestBody, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package call
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"hash/maphash"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/virga/virga/internal/timing"
+	"github.com/virga/virga/lb"
+	"github.com/virga/virga/registry"
+)
+
+// ErrNoSource means that a service has no way to find instances.
+var ErrNoSource = fmt.Errorf("%w: the service has no server list, and no registry is in use", lb.ErrNoInstance)
+
+// A Target is the state that all calls to one service share. It is safe for
+// concurrent use.
+type Target struct {
+	Balancer    *lb.Balancer
+	RouteErrors RouteErrors
+	// Retries and Hedges count those that were made, and Denied those that the
+	// budget did not allow.
+	Retries, Hedges, Denied atomic.Uint64
+
+	budget    budget
+	latencies latencies
+	probes    singleflight.Group
+}
+
+// Settings are those of a service at one time. Package client documents and
+// validates them.
+type Settings struct {
+	// Subscription is nil unless the instances come from a registry. Listed is the
+	// number of instances that the configuration lists.
+	Subscription *registry.Subscription
+	Listed       int
+
+	ConnectTimeout, ReadTimeout  time.Duration
+	SameInstance, NextInstance   int
+	Backoff, MaxBackoff          time.Duration
+	BudgetPercent, BudgetMinimum int
+
+	Hedge           bool
+	HedgeDelay      time.Duration
+	HedgePercentile float64
+}
+
+// NewTarget returns a Target that picks its instances from b.
+func NewTarget(b *lb.Balancer) *Target {
+	return &Target{Balancer: b, budget: budget{epoch: time.Now(), seed: maphash.MakeSeed()}}
+}
+
+// Idle returns about how long ago the last call was made.
+func (t *Target) Idle(now time.Time) time.Duration { return t.budget.idle(now) }
+
+// HedgeDelay returns how long a first attempt runs alone, or zero if calls are not
+// being hedged.
+func (t *Target) HedgeDelay(s *Settings) time.Duration {
+	if !s.Hedge {
+		return 0
+	}
+	return cmp.Or(s.HedgeDelay, t.latencies.percentile())
+}
+
+// ProbeTimeout is how long an instance has to answer a probe, and the least time
+// between two probes of it.
+const ProbeTimeout = 500 * time.Millisecond
+
+// Stopped tells an instance that has stopped from one that is slow. It watches the
+// instance of pick for up to [ProbeTimeout], and reports whether it answered neither
+// a probe nor any call. It returns false if ctx ends first. Concurrent callers
+// share one probe.
+func (t *Target) Stopped(ctx context.Context, pick lb.Pick, p Protocol) bool {
+	stopped := t.probes.DoChan(pick.Addr(), func() (any, error) {
+		start := time.Now()
+		if pick.Silence() >= ProbeTimeout && !p.Probe(pick) {
+			return pick.Silence() >= time.Since(start), nil
+		}
+		timing.Sleep(ctx, ProbeTimeout-time.Since(start))
+		return false, nil
+	})
+	select {
+	case result := <-stopped:
+		return result.Val.(bool)
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// AwaitRegistry waits for a subscription's first answer.
+func AwaitRegistry(ctx context.Context, sub *registry.Subscription, timeout time.Duration) error {
+	bounded, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	switch err := sub.Wait(bounded); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case bounded.Err() != nil:
+		return fmt.Errorf("%w: the registry has not answered yet", lb.ErrNoInstance)
+	default:
+		return fmt.Errorf("%w: the registry failed: %v", lb.ErrNoInstance, err) //nolint:errorlint // its timeouts are not the call's
+	}
+}
