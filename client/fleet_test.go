@@ -117,6 +117,8 @@ func (c *caller) settings(s client.Service) client.Settings {
 	return client.Settings{
 		Default:  client.Service{ConnectTimeout: testkit.Patience, ReadTimeout: testkit.Patience},
 		Services: map[string]client.Service{c.name: s},
+
+		DisableFastPath: !testkit.FastPath(),
 	}
 }
 

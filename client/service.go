@@ -35,6 +35,7 @@ type service struct {
 // call keeps the one it began with.
 type config struct {
 	profile
+	fastPath  bool
 	loop      core.Settings
 	transport outbound.Transport
 	probes    outbound.Transport // separate, since the connections of transport may all be in use
@@ -70,7 +71,7 @@ func newService(c *Client, key serviceKey) (s *service, err error) {
 // configure puts a plan into effect. client.changing is held.
 func (s *service) configure(p *plan) {
 	shared, _ := p.profile(s.name)
-	old, next := s.config.Load(), &config{profile: *shared}
+	old, next := s.config.Load(), &config{profile: *shared, fastPath: p.fastPath}
 	if s.fixed != nil {
 		next.listed, next.base, next.instances = true, s.fixed.base, s.fixed.instances
 	}
@@ -94,11 +95,11 @@ func (s *service) configure(p *plan) {
 	} else {
 		pool := outbound.Settings{
 			ConnectTimeout: next.ConnectTimeout, IdleTimeout: next.IdleTimeout, MaxConnections: next.MaxConnections,
-			TLS: next.tls.config, TLSFiles: next.tls.files,
+			TLS: next.tls.config, TLSFiles: next.tls.files, FastPath: next.fastPath,
 		}
 		next.transport = outbound.New(pool)
-		pool.MaxConnections = 0
-		next.probes = outbound.NewStandard(pool)
+		pool.MaxConnections, pool.FastPath = 0, false
+		next.probes = outbound.New(pool)
 	}
 	_ = s.Balancer.Update(*next.Balancer) // validated with the plan
 	s.follow(old, next)
@@ -115,7 +116,7 @@ func (s *service) configure(p *plan) {
 // sameConnections reports whether c and o can share their transports.
 func (c *config) sameConnections(o *config) bool {
 	return c.ConnectTimeout == o.ConnectTimeout && c.IdleTimeout == o.IdleTimeout &&
-		c.MaxConnections == o.MaxConnections && c.tls.source == o.tls.source
+		c.MaxConnections == o.MaxConnections && c.tls.source == o.tls.source && c.fastPath == o.fastPath
 }
 
 // follow connects the balancer to the source of instances that next calls for.

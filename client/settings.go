@@ -28,6 +28,9 @@ type Settings struct {
 	// Services overrides Default field by field. Its keys match service names
 	// without regard to case, dashes, underscores and dots.
 	Services map[string]Service
+	// DisableFastPath sends every request through net/http's Transport. By default
+	// plain HTTP/1.1 uses virga's own, which takes less CPU time.
+	DisableFastPath bool
 }
 
 // A Service holds the settings of one service. A zero field takes its value
@@ -193,6 +196,7 @@ func (s Settings) Validate() error {
 type plan struct {
 	fallback *profile            // for a service with no settings of its own
 	services map[string]*profile // by folded name
+	fastPath bool
 }
 
 // A profile is one service's part of a plan.
@@ -221,7 +225,7 @@ func (s Settings) compile(log *slog.Logger) (*plan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("client: default settings: %w", err)
 	}
-	p := &plan{fallback: fallback, services: make(map[string]*profile, len(s.Services))}
+	p := &plan{fallback: fallback, services: make(map[string]*profile, len(s.Services)), fastPath: !s.DisableFastPath}
 	spelt := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(s.Services)) {
 		folded := names.Fold(name)

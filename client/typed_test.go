@@ -38,7 +38,7 @@ func typedService(t *testing.T, s client.Service, h http.HandlerFunc) (*client.C
 	if s.ReadTimeout == 0 {
 		s.ReadTimeout = testkit.Patience
 	}
-	c, err := client.New(client.Settings{Services: map[string]client.Service{"quotes": s}}, client.Options{})
+	c, err := client.New(client.Settings{Services: map[string]client.Service{"quotes": s}, DisableFastPath: !testkit.FastPath()}, client.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -42,6 +42,7 @@ func newRig(t *testing.T, tune ...func(*client.Settings)) *rig {
 	r.cache = registry.NewCache(r.registry, registry.CacheOptions{})
 	t.Cleanup(r.cache.Close)
 	s := client.Settings{Default: client.Service{ConnectTimeout: testkit.Patience, ReadTimeout: testkit.Patience}}
+	s.DisableFastPath = !testkit.FastPath()
 	for _, change := range tune {
 		change(&s)
 	}
@@ -130,6 +131,7 @@ func (r *rig) startOn(h host, s gateway.Settings, opts ...gateway.Options) *rig 
 	case serviceServer:
 		// httptest's own server is left with no connections, and only gives a client.
 		ln, own := r.server.Listener, http1.NewServer(&http.Server{Handler: r.Gateway, ErrorLog: log.New(io.Discard, "", 0)})
+		own.Bypass = !testkit.FastPath()
 		r.server.Listener = unused{testkit.Listen(r.t), ln.Addr()}
 		r.server.Start()
 		var serving sync.WaitGroup

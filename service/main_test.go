@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -24,7 +25,8 @@ type instance struct {
 func isolated(t *testing.T, log io.Writer, args ...string) []service.Option {
 	return []service.Option{
 		service.WithArgs(append([]string{"--server.port=0"}, args...)...),
-		service.WithEnviron(), service.WithDir(""), service.WithLogOutput(log), service.WithCircuitPrefix(t.TempDir()),
+		service.WithEnviron("VIRGA_HTTP_FASTPATH=" + strconv.FormatBool(testkit.FastPath())),
+		service.WithDir(""), service.WithLogOutput(log), service.WithCircuitPrefix(t.TempDir()),
 	}
 }
 

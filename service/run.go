@@ -102,7 +102,7 @@ func (s *Service) newServer(handler http.Handler) *http1.Server {
 	// A stream's deadline cannot end a write to a connection that nobody reads.
 	http2 := &http.HTTP2Config{WriteByteTimeout: timing.MaxStall(c.ClientTimeout)}
 	base := httpapi.WithErrorHook(s.life, httpapi.LogErrors(s.log))
-	return http1.NewServer(&http.Server{
+	server := http1.NewServer(&http.Server{
 		Handler:           limitClients(recoverPanics(handler), c.ClientTimeout),
 		TLSConfig:         s.tls.Clone(),
 		Protocols:         &protocols,
@@ -115,6 +115,8 @@ func (s *Service) newServer(handler http.Handler) *http1.Server {
 		BaseContext:       func(net.Listener) context.Context { return base },
 		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	})
+	server.Bypass = !c.FastPath
+	return server
 }
 
 // deployed reports whether other machines may be calling the service. In a pod

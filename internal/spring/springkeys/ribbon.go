@@ -95,7 +95,7 @@ func (k callKeys) settings(rules map[string]lb.Chooser) client.Settings {
 	r := k.Reader
 	before := len(r.errs)
 
-	s := client.Settings{Default: k.service(rules), Services: map[string]client.Service{}}
+	s := client.Settings{Default: k.service(rules), Services: map[string]client.Service{}, DisableFastPath: !fastPath(r)}
 	for _, k.name = range k.serviceNames() {
 		s.Services[k.name] = k.service(rules)
 	}

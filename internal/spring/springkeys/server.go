@@ -48,6 +48,8 @@ type ServerConfig struct {
 	HeaderTimeout  time.Duration
 	ClientTimeout  time.Duration
 	IdleTimeout    time.Duration
+	// FastPath serves plain HTTP/1.1 with virga's own loop instead of net/http.
+	FastPath bool
 }
 
 // BodyLimits bound the size of request bodies, in bytes. Zero is no limit.
@@ -68,6 +70,7 @@ func Server(r *Reader) ServerConfig {
 		HeaderTimeout:  Or(r, 20*time.Second, Duration(time.Millisecond, time.Millisecond), "virga.server.header-timeout"),
 		ClientTimeout:  Or(r, time.Minute, Duration(time.Millisecond, time.Millisecond), "virga.server.client-timeout"),
 		IdleTimeout:    Or(r, 2*time.Minute, Duration(time.Millisecond, time.Millisecond), "virga.server.idle-timeout"),
+		FastPath:       fastPath(r),
 	}
 	c.ManagementAddress = strings.Trim(Or(r, c.Address, Text, "management.server.address", "management.address"), "[]")
 	if port := c.ManagementPort; port != nil && (*port < 0 || *port == c.Port && c.Port != 0) {
@@ -77,6 +80,9 @@ func Server(r *Reader) ServerConfig {
 	c.ContextPath = strings.TrimSuffix(path.Clean("/"+contextPath), "/")
 	return c
 }
+
+// fastPath reads the key that the server and the client share.
+func fastPath(r *Reader) bool { return Or(r, true, Bool, "virga.http.fast-path") }
 
 func advertise(r *Reader) netaddr.Preferences {
 	const prefix = "spring.cloud.inetutils."

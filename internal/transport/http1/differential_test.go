@@ -37,7 +37,7 @@ func (a *actor) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if err != nil {
 		return
 	}
-	if Answers(w) {
+	if isOwn(w) {
 		a.own.Add(1)
 	}
 	var notes strings.Builder
@@ -58,7 +58,7 @@ func (a *actor) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 }
 
 func act(r *rand.Rand, w http.ResponseWriter, req *http.Request) string {
-	size := pick(r, 0, 1, 5, 5, 600, HeldBytes, HeldBytes+1, 5000, wireBytes+1)
+	size := pick(r, 0, 1, 5, 5, 600, heldBytes, heldBytes+1, 5000, wireBytes+1)
 	text := (pick(r, "<html>", "plain ", "\x00\x01\x02\x03\x04\x05") + strings.Repeat("x", size))[:size]
 	switch n := r.IntN(100); {
 	case n < 35:

@@ -113,3 +113,9 @@ func receive[T any](t testing.TB, from <-chan T) T {
 		panic("unreachable")
 	}
 }
+
+// isOwn reports whether w belongs to a request that a Server serves itself.
+func isOwn(w http.ResponseWriter) bool {
+	_, ok := w.(*response)
+	return ok
+}

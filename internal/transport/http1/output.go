@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// HeldBytes is how much of a body is held back, here as in net/http, in case it
+	// heldBytes is how much of a body is held back, here as in net/http, in case it
 	// is all and its length can be stated.
-	HeldBytes = 2048
+	heldBytes = 2048
 	// wireBytes is the size up to which a body written at once goes out with its head.
 	wireBytes = 16 << 10
 )
@@ -31,7 +31,7 @@ func (s *Server) takeOutput(w *response) *output {
 	o, _ := s.outputs.Get().(*output)
 	if o == nil {
 		o = new(output)
-		o.held, o.wire = bufio.NewWriterSize(nil, HeldBytes), bufio.NewWriterSize(nil, wireBytes)
+		o.held, o.wire = bufio.NewWriterSize(nil, heldBytes), bufio.NewWriterSize(nil, wireBytes)
 	}
 	o.response = w
 	o.held.Reset((*chunks)(o))

@@ -36,12 +36,9 @@ type response struct {
 	hijacked   bool
 }
 
-// Answers reports whether w is that of a request that a [Server] serves itself.
-// Its handler is free to change that request.
-func Answers(w http.ResponseWriter) bool {
-	_, ok := w.(*response)
-	return ok
-}
+// RequestIsMutable tells middleware that it may replace the request's Body, which
+// with net/http needs a copy of the request.
+func (*response) RequestIsMutable() {}
 
 func (w *response) cancel() { w.ctx.Cancel(context.Canceled) }
 
@@ -109,7 +106,7 @@ func (w *response) WriteString(s string) (int, error) {
 // pass follows a write. A handler that goes on working must not have more held
 // back than net/http would, or its caller might give up waiting for the head.
 func (w *response) pass(n int, err error) (int, error) {
-	if err == nil && w.out.wire.Buffered() > 2*HeldBytes {
+	if err == nil && w.out.wire.Buffered() > 2*heldBytes {
 		err = w.out.wire.Flush()
 	}
 	return n, err

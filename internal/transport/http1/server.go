@@ -18,6 +18,9 @@ import (
 // A caller that hangs up is noticed only once its request is a few milliseconds
 // old, and what a handler changes in the http.Server binds only that.
 type Server struct {
+	// Bypass leaves every connection to the http.Server. Set it before Serve.
+	Bypass bool
+
 	std     *http.Server
 	secure  bool // net/http fills in a TLSConfig once it serves
 	log     *log.Logger
@@ -43,7 +46,10 @@ func NewServer(std *http.Server) *Server {
 
 // Serve is [http.Server.Serve], or ServeTLS if that has a TLSConfig.
 func (s *Server) Serve(ln net.Listener) error {
-	if ln = socket.Listener(ln); s.secure {
+	if !s.Bypass {
+		ln = socket.Listener(ln) // keeper takes only the connections that this wraps
+	}
+	if s.secure {
 		return s.std.ServeTLS(ln, "", "")
 	}
 	base := context.Background()

@@ -21,7 +21,7 @@ import (
 // echo answers with who served the request, and its body.
 func echo(w http.ResponseWriter, r *http.Request) {
 	content, _ := io.ReadAll(r.Body)
-	fmt.Fprint(w, map[bool]string{true: "own", false: "net/http"}[Answers(w)], " ", string(content))
+	fmt.Fprint(w, map[bool]string{true: "own", false: "net/http"}[isOwn(w)], " ", string(content))
 }
 
 func post(size int) string {
@@ -67,7 +67,7 @@ func TestAHangUpEndsTheContext(t *testing.T) {
 			_, addr := start(t, serving(func(w http.ResponseWriter, r *http.Request) {
 				derived, cancel := context.WithCancel(r.Context())
 				defer cancel()
-				begun <- Answers(w)
+				begun <- isOwn(w)
 				_, _ = io.ReadAll(r.Body)
 				<-derived.Done()
 				ended <- r.Context().Err()
@@ -324,7 +324,7 @@ func TestAHandlerThatGoesOnWorkingIsNotHeldBack(t *testing.T) {
 	}))
 	c := dial(t, addr)
 	c.send(get)
-	if _, err := c.in.Peek(2 * HeldBytes); err != nil {
+	if _, err := c.in.Peek(2 * heldBytes); err != nil {
 		t.Error(err)
 	}
 }

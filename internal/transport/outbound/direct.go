@@ -25,9 +25,9 @@ type directTransport struct {
 
 // New returns the fastest Transport that supports p.
 func New(p Settings) Transport {
-	std := NewStandard(p)
-	// Two pools could not keep to one limit.
-	if !socket.Supported || p.MaxConnections > 0 {
+	std := newStdTransport(p)
+	// Two pools could not keep to one connection limit.
+	if !p.FastPath || !socket.Supported || p.MaxConnections > 0 {
 		return std
 	}
 	return &directTransport{std: std, idle: idleConns{timeout: p.IdleTimeout}}

@@ -23,8 +23,7 @@ import (
 // stdTransport is the transport on net/http.
 type stdTransport struct{ http tlsfiles.Transport }
 
-// NewStandard returns a Transport that uses only net/http.
-func NewStandard(p Settings) Transport {
+func newStdTransport(p Settings) Transport {
 	// net/http lets a dial outlive its request, so these need limits of their own.
 	dialer := &net.Dialer{Timeout: p.ConnectTimeout}
 	return stdTransport{p.TLSFiles.Transport(&http.Transport{

@@ -49,6 +49,8 @@ type Settings struct {
 	TLS            *tls.Config
 	// TLSFiles, if not nil, adds certificates and authorities to TLS.
 	TLSFiles *tlsfiles.Files
+	// FastPath allows the faster transport. Without it, net/http carries every request.
+	FastPath bool
 }
 
 // An Exchange is one request to one instance, with its timeouts.

@@ -28,27 +28,27 @@ import (
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
-var transports = map[string]func(Settings) Transport{"std": NewStandard, "direct": New}
+var transports = map[string]bool{"std": false, "direct": true} // the value is FastPath
 
 // A rig is a transport and an instance that speaks through bare sockets.
 type rig struct {
 	*testing.T
 	Transport
-	make func(Settings) Transport
-	addr string
+	fastPath bool
+	addr     string
 
 	accepted, ended, requests atomic.Int64
 }
 
 func newRig(t *testing.T, name string) *rig {
-	r := &rig{T: t, make: transports[name]}
+	r := &rig{T: t, fastPath: transports[name]}
 	r.configure(Settings{IdleTimeout: time.Hour})
 	return r
 }
 
 func (r *rig) configure(p Settings) {
-	p.ConnectTimeout = testkit.Patience
-	r.Transport = r.make(p)
+	p.ConnectTimeout, p.FastPath = testkit.Patience, r.fastPath
+	r.Transport = New(p)
 	r.Cleanup(r.CloseIdle)
 }
 

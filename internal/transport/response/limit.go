@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/virga/virga/internal/timing"
-	"github.com/virga/virga/internal/transport/http1"
 	"github.com/virga/virga/internal/transport/socket"
 )
 
@@ -32,7 +31,7 @@ func (w *Writer) Limit(r *http.Request, timeout time.Duration, serve func(*http.
 		if !w.http2 { // net/http waits for a body that the handler leaves unread
 			w.readBy(time.Now().Add(timeout))
 		}
-		if !http1.Answers(w.inner) {
+		if _, mutable := w.inner.(interface{ RequestIsMutable() }); !mutable {
 			r = new(*r) // net/http goes by the type of the original's body
 		}
 		w.body.ReadCloser, w.body.w = r.Body, w

@@ -16,8 +16,10 @@ import (
 
 	"github.com/virga/virga/internal/timing"
 	"github.com/virga/virga/internal/timing/lazyctx"
-	"github.com/virga/virga/internal/transport/http1"
 )
+
+// bufferedBytes is how much of a body net/http buffers before it sends anything.
+const bufferedBytes = 2048
 
 // A Writer has every optional method of net/http's writers. A method that the
 // protocol lacks returns [http.ErrNotSupported].
@@ -158,7 +160,7 @@ func write[T []byte | string](w *Writer, p T, send func(io.Writer, T) (int, erro
 	}
 	w.begin(http.StatusOK)
 	// The server buffers the first bytes, so writing them needs no deadline.
-	if !w.limited() || w.written+int64(len(p)) < http1.HeldBytes {
+	if !w.limited() || w.written+int64(len(p)) < bufferedBytes {
 		w.written += int64(len(p))
 		return send(w.inner, p)
 	}

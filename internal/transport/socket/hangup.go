@@ -5,17 +5,36 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
+	"syscall"
 )
 
 type connKey struct{}
+
+// A remembered is the part of a TCP connection that a request's context holds.
+type remembered interface {
+	SetLinger(seconds int) error
+	Control(f func(fd uintptr)) error
+}
+
+// A plainConn is a remembered that is not a [Conn].
+type plainConn struct {
+	*net.TCPConn
+	raw syscall.RawConn
+}
+
+func (c plainConn) Control(f func(fd uintptr)) error { return c.raw.Control(f) }
 
 // Remember is an [http.Server.ConnContext] that makes [HungUp] and [ResetOnClose] work.
 func Remember(ctx context.Context, conn net.Conn) context.Context {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
 	}
-	if c, ok := conn.(*Conn); ok {
+	switch c := conn.(type) {
+	case *Conn:
 		return context.WithValue(ctx, connKey{}, c)
+	case *net.TCPConn:
+		raw, _ := c.SyscallConn() // fails only for a zero TCPConn
+		return context.WithValue(ctx, connKey{}, plainConn{c, raw})
 	}
 	return ctx
 }
@@ -27,7 +46,7 @@ func ResetOnClose(ctx context.Context, reset bool) {
 	if reset {
 		seconds = 0
 	}
-	if c, ok := ctx.Value(connKey{}).(*Conn); ok {
+	if c, ok := ctx.Value(connKey{}).(remembered); ok {
 		_ = c.SetLinger(seconds) // fails only if it is closed
 	}
 }
@@ -37,8 +56,8 @@ func ResetOnClose(ctx context.Context, reset bool) {
 // goroutine has had its turn. ok is false where the kernel would not know, as in
 // HTTP/2, whose callers leave by resetting a stream.
 func HungUp(r *http.Request) (gone, ok bool) {
-	c, ok := r.Context().Value(connKey{}).(*Conn)
-	ok = ok && r.ProtoMajor == 1
+	c, ok := r.Context().Value(connKey{}).(remembered)
+	ok = ok && Supported && r.ProtoMajor == 1
 	if ok && c.Control(func(fd uintptr) { gone = hungUp(fd) }) != nil {
 		gone = true
 	}
