@@ -42,7 +42,7 @@ type attempt struct {
 // Prepare implements [core.Protocol].
 func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
 	a := &attempt{run: r, ctx: ctx, try: try, req: r.request}
-	a.Attempt = Attempt{Service: r.Service, Instance: try.Pick.Addr(), Hedge: try.Hedge, Start: nowAfter(r.Start)}
+	a.Attempt = Attempt{Service: r.Service, Instance: try.Pick.Addr(), Hedge: try.Hedge, Start: time.Now()}
 	// The first attempt uses the template itself, since later ones overwrite all that
 	// it sets. That does not hold for a body, and a forwarded URL is not ours.
 	a.Number = r.attemptStarted(a.Attempt)
@@ -116,9 +116,6 @@ func scheme(secure bool) string {
 	return "http"
 }
 
-// nowAfter is time.Now at half the cost, since it reads only the monotonic clock.
-func nowAfter(earlier time.Time) time.Time { return earlier.Add(time.Since(earlier)) }
-
 // Send implements [core.Attempt].
 func (a *attempt) Send() core.Result {
 	r := a.run
@@ -132,7 +129,7 @@ func (a *attempt) Send() core.Result {
 		}
 	}
 
-	now := nowAfter(a.Start)
+	now := time.Now()
 	a.Duration = now.Sub(a.Start)
 	a.try.Pick.Report(a.classify(now))
 	switch {

@@ -69,7 +69,6 @@ type builder struct {
 	lists    []*node
 	aboveEnv bool // the environment has been applied
 
-	keys   props.Arena
 	spare  []soleNode // allocated together
 	parent *node      // of the newest node, and probably of the next
 }
@@ -178,7 +177,7 @@ func (b *builder) node(key string) *node {
 func (b *builder) canonical(key string) string {
 	var buf [128]byte
 	if folded := props.AppendCanonical(buf[:0], key); string(folded) != key {
-		return b.keys.String(folded)
+		return string(folded)
 	}
 	return key
 }

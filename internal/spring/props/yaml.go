@@ -58,7 +58,6 @@ type flattener struct {
 	out       *collector
 	nodesLeft int
 	bytesLeft int
-	keys      Arena
 }
 
 func target(n *yaml.Node) *yaml.Node {
@@ -104,11 +103,11 @@ func (f *flattener) walk(key []byte, n *yaml.Node, line, depth int) *Error {
 			}
 		}
 	case n.Kind == yaml.SequenceNode || n.Tag == "!!null":
-		return f.out.add(Property{Key: f.keys.String(key), Line: line, Kind: Null})
+		return f.out.add(Property{Key: string(key), Line: line, Kind: Null})
 	case f.out.standIns && n.Style == 0 && strings.HasPrefix(n.Value, standIn):
-		return f.out.add(Property{Key: f.keys.String(key), Value: n.Value, Line: line, Kind: Unfilled})
+		return f.out.add(Property{Key: string(key), Value: n.Value, Line: line, Kind: Unfilled})
 	default:
-		return f.out.add(Property{Key: f.keys.String(key), Value: n.Value, Line: line, Kind: kindOf(n)})
+		return f.out.add(Property{Key: string(key), Value: n.Value, Line: line, Kind: kindOf(n)})
 	}
 	return nil
 }

@@ -49,7 +49,7 @@ type conn struct {
 }
 
 func newConn(s *socket.Conn, pool *idleConns, addr string, generation uint64) *conn {
-	c := &conn{socket: s, pool: pool, addr: addr, generation: generation, idleSince: time.Now()}
+	c := &conn{socket: s, pool: pool, addr: addr, generation: generation}
 	c.reader, c.onSend = bufio.NewReader(c), c.send
 	return c
 }

@@ -42,7 +42,7 @@ func (p *idleConns) take(addr string, now time.Time) *conn {
 
 // put keeps c, or closes it.
 func (p *idleConns) put(c *conn) {
-	c.idleSince = c.idleSince.Add(time.Since(c.idleSince))
+	c.idleSince = time.Now()
 	if !p.add(c) {
 		c.abort()
 	}
