@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/resilience"
 )
@@ -25,17 +26,14 @@ var (
 	// read, the command's or the caller's. It is [resilience.ErrTimeout].
 	ErrTimeout = resilience.ErrTimeout
 	// ErrRequestBody means that the request's own body could not be read.
-	ErrRequestBody = errors.New("cannot read the request body")
+	ErrRequestBody = outbound.ErrRequestBody
 	// ErrResponseTooLarge means that an answer passed [Service.MaxResponseBytes].
 	ErrResponseTooLarge = errors.New("the response is too large")
 	// ErrClosed means that the Client has been closed.
 	ErrClosed = errors.New("the client is closed")
 )
 
-var (
-	errUnknown  = fmt.Errorf("%w: the registry has no such service", ErrNoInstance)
-	errNoSource = fmt.Errorf("%w: the service has no server list, and no registry is in use", ErrNoInstance)
-)
+var errUnknown = fmt.Errorf("%w: the registry has no such service", ErrNoInstance)
 
 // An Error says what happened to a call that failed. It holds no path, query,
 // header or body of the request.
