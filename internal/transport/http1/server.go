@@ -131,12 +131,10 @@ func (s *Server) remove(c *conn) {
 // Shutdown is [http.Server.Shutdown].
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.cut(func(c *conn) bool { return c.idle.CompareAndSwap(true, false) })
-	if err := s.std.Shutdown(ctx); err != nil {
-		return err
-	}
+	err := s.std.Shutdown(ctx) // a listener that fails to close does not end the wait
 	select {
 	case <-s.emptied:
-		return nil
+		return err
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -8,10 +8,12 @@ import (
 	"io"
 	"log"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -266,7 +268,7 @@ func TestTheLimitOnHeadersHolds(t *testing.T) {
 	c.expect("431 Request Header Fields Too Large")
 }
 
-func TestShutdownFinishesRequestsInHandOnEitherSide(t *testing.T) {
+func TestShutdownFinishesRequestsInFlightOnEitherSide(t *testing.T) {
 	begun, finish := make(chan struct{}), make(chan struct{})
 	s, addr := start(t, serving(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPost {
@@ -300,7 +302,36 @@ func TestShutdownFinishesRequestsInHandOnEitherSide(t *testing.T) {
 	handed.expectEnd()
 }
 
-func TestCloseEndsRequestsInHand(t *testing.T) {
+// A failingListener reports an error when it is closed, as one that was closed before does.
+type failingListener struct{ net.Listener }
+
+func (l failingListener) Close() error {
+	_ = l.Listener.Close()
+	return net.ErrClosed
+}
+
+func TestShutdownWaitsForRequestsIfTheListenerFailsToClose(t *testing.T) {
+	begun := make(chan struct{})
+	s, _ := start(t, serving(func(_ http.ResponseWriter, r *http.Request) {
+		close(begun)
+		<-r.Context().Done()
+	}))
+	ln := failingListener{testkit.Listen(t)}
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer s.Close()
+	running.Go(func() { _ = s.Serve(ln) })
+	dial(t, ln.Addr().String()).send(get)
+	receive(t, begun)
+
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	if err := s.Shutdown(ctx); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("Shutdown = %v, want it to wait for the request", err)
+	}
+}
+
+func TestCloseEndsRequestsInFlight(t *testing.T) {
 	running := make(chan struct{})
 	s, addr := start(t, serving(func(_ http.ResponseWriter, r *http.Request) {
 		running <- struct{}{}
