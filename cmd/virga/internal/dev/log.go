@@ -85,7 +85,7 @@ var (
 	attributePattern = regexp.MustCompile(` ([^\s="]+)=(` + valuePattern + `)`)
 	// routinePattern matches the lines that every service logs at start. They are
 	// dropped, since the "ready" message gives the same facts with the right port.
-	routinePattern = regexp.MustCompile(`^time=\S+ level=INFO msg=(listening address=\S+ url=|advertising address=|registered instance=|"connected to the bus" id=)`)
+	routinePattern = regexp.MustCompile(`^time=\S+ level=INFO msg=(listening address=\S+ url=|advertising address=|registered instance=|"connected to the bus" )`)
 )
 
 const valuePattern = `"(?:[^"\\]|\\.)*"|[^\s"]*`
