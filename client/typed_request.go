@@ -108,7 +108,8 @@ func (r *Request) QueryValues(values url.Values) {
 
 // appendPair writes a space as %20, which no server mistakes for a plus sign.
 func appendPair(encoded []byte, name, value string) []byte {
-	if encoded = slices.Grow(encoded, len(name)+len(value)+2); len(encoded) > 0 {
+	encoded = slices.Grow(encoded, len(name)+len(value)+2)
+	if len(encoded) > 0 {
 		encoded = append(encoded, '&')
 	}
 	encoded = append(encoded, strings.ReplaceAll(url.QueryEscape(name), "+", "%20")...)
@@ -197,7 +198,8 @@ func (r *Request) writePath(u *url.URL) {
 	}
 	path.WriteString(t.literals[len(r.variables)])
 	// Every piece has been escaped, so this cannot fail.
-	if u.Path, _ = url.PathUnescape(path.String()); u.Path != path.String() {
+	u.Path, _ = url.PathUnescape(path.String())
+	if u.Path != path.String() {
 		u.RawPath = path.String()
 	}
 }

@@ -90,7 +90,8 @@ func holds(t reflect.Type, seen map[reflect.Type]bool, wanted func(reflect.Type)
 	if seen[t] {
 		return false
 	}
-	if seen[t] = true; wanted(t) {
+	seen[t] = true
+	if wanted(t) {
 		return true
 	}
 	switch t.Kind() {

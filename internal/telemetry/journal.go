@@ -69,7 +69,8 @@ func (j *journal) add(c Call, failure *client.Error) {
 		j.kinds = map[kind][]*entry{}
 	}
 	j.kinds[k] = append(like, &entry{c, j.seq, failure})
-	if j.size++; j.size > maxCalls {
+	j.size++
+	if j.size > maxCalls {
 		j.evict()
 	}
 }
@@ -84,7 +85,8 @@ func (j *journal) evict() {
 			victim, most = k, like
 		}
 	}
-	if j.size--; len(most) == 1 {
+	j.size--
+	if len(most) == 1 {
 		delete(j.kinds, victim)
 	} else {
 		j.kinds[victim] = slices.Delete(most, 0, 1)
@@ -125,7 +127,8 @@ func (j *journal) fellBack(failure *client.Error) {
 // next. A seq from before a restart, if it can be told, gets them all.
 func (j *journal) since(seq uint64) (calls []Call, next uint64) {
 	j.mu.Lock()
-	if next = j.seq; seq > next {
+	next = j.seq
+	if seq > next {
 		seq = 0
 	}
 	for _, like := range j.kinds {

@@ -62,7 +62,8 @@ func Measure(b *testing.B, pid int, callers []func(context.Context) error) {
 	}
 	b.ReportMetric(float64(CPUTime(b, pid)-before)/float64(requests), "cpu-ns/op")
 	b.ReportMetric(float64(b.Elapsed())/float64(requests), "ns/op")
-	if runtime.ReadMemStats(&end); pid == os.Getpid() {
+	runtime.ReadMemStats(&end)
+	if pid == os.Getpid() {
 		b.ReportAllocs()
 		b.ReportMetric(float64(end.TotalAlloc-start.TotalAlloc)/float64(requests), "B/op")
 		b.ReportMetric(float64(end.Mallocs-start.Mallocs)/float64(requests), "allocs/op")

@@ -76,7 +76,8 @@ func Start(b testing.TB, cmd *exec.Cmd, url string) int {
 	probe := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testkit.Patience}
 	for deadline := time.Now().Add(testkit.Patience); running.Err() == nil && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		if resp, err := probe.Get(url); err == nil { //nolint:noctx // the client has a timeout
-			if _ = resp.Body.Close(); resp.StatusCode == http.StatusOK {
+			_ = resp.Body.Close()
+			if resp.StatusCode == http.StatusOK {
 				return cmd.Process.Pid
 			}
 		}

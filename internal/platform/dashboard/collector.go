@@ -91,7 +91,8 @@ func (c *collector) run(ctx context.Context, publish func(*snapshot) bool) {
 			if now.Before(next) {
 				continue
 			}
-			if next = next.Add(c.settings.Interval); next.Before(now) {
+			next = next.Add(c.settings.Interval)
+			if next.Before(now) {
 				next = now.Add(c.settings.Interval)
 			}
 			if !publish(c.summarise(now)) {
@@ -161,7 +162,8 @@ func (c *collector) record(m *member, a answer) {
 		return
 	}
 	// One lost answer is not news.
-	if m.missed++; m.missed > 1 || m.report == nil {
+	m.missed++
+	if m.missed > 1 || m.report == nil {
 		m.report, m.failure = nil, a.failure
 	}
 }

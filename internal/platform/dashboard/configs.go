@@ -41,7 +41,8 @@ func (s *snapshot) addConfigs(members []*member) {
 			}
 			configs[k], s.configs = c, append(s.configs, c)
 		}
-		if c.Holders++; c.Holders <= 3 {
+		c.Holders++
+		if c.Holders <= 3 {
 			c.Examples = append(c.Examples, errtext.Text(m.Addr()))
 		}
 		c.Changed = max(c.Changed, r.local(held.Changed))

@@ -140,7 +140,8 @@ func (s sums) add(from string, r *report, registered map[string]*service) {
 		}
 		target := targetOf(reported, callees)
 		if r.streamed { // which lists no callees
-			if target = targetOf(reported, registered); target != "" {
+			target = targetOf(reported, registered)
+			if target != "" {
 				s.addToLink(from, target, r.circuitFlows[i])
 			}
 		}

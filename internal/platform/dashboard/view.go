@@ -48,7 +48,8 @@ func pick[T, V any](items []T, limit int, match func(T) bool, show func(T) V) *l
 	l := &list[V]{Items: []V{}, Full: limit == maxRows}
 	for _, item := range items {
 		if match(item) {
-			if l.Total++; l.Total <= limit {
+			l.Total++
+			if l.Total <= limit {
 				l.Items = append(l.Items, show(item))
 			}
 		}
@@ -91,7 +92,8 @@ func (s *snapshot) view(q query) view {
 	switch q.page {
 	case "service":
 		var instances []*instance
-		if v.Service = s.byName[q.service]; v.Service != nil {
+		v.Service = s.byName[q.service]
+		if v.Service != nil {
 			instances = v.Service.instances
 		}
 		v.Instances = pick(instances, limit, func(*instance) bool { return true }, (*instance).inFull)

@@ -91,7 +91,8 @@ func (p *Pattern) Match(s string) bool {
 	retry, retryRest := -1, ""
 	for {
 		if i < len(p.segments) && p.segments[i].Kind == Many {
-			if i++; i == len(p.segments) {
+			i++
+			if i == len(p.segments) {
 				return true
 			}
 			retry, retryRest = i, rest
@@ -140,7 +141,8 @@ func Glob(pattern, s string) bool {
 	retry, retryRest, starred := "", "", false
 	for {
 		if pattern != "" && pattern[0] == '*' {
-			if pattern = pattern[1:]; pattern == "" {
+			pattern = pattern[1:]
+			if pattern == "" {
 				return true
 			}
 			retry, retryRest, starred = pattern, s, true
@@ -194,7 +196,8 @@ func compileSegment(text string) (Segment, error) {
 			glob.WriteByte('?')
 			expr.WriteByte('.')
 		default:
-			if n = variableLen(rest); n < 0 {
+			n = variableLen(rest)
+			if n < 0 {
 				return Segment{}, errors.New("a { is not closed within its segment")
 			}
 			_, constraint, ok := strings.Cut(rest[1:n-1], ":")
@@ -224,7 +227,8 @@ func variableLen(s string) int {
 		case '{':
 			depth++
 		case '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i + 1
 			}
 		}

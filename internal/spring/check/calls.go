@@ -89,12 +89,14 @@ func (p *Planner) Calls() []Call {
 		// The name is that of a service, of a client's method or of other work.
 		service, assumed := command, true
 		if api, _, isMethod := strings.Cut(command, "#"); isMethod {
-			if service, assumed = stems[stem(api)], len(services) > 0; len(services) == 1 {
+			service, assumed = stems[stem(api)], len(services) > 0
+			if len(services) == 1 {
 				service = services[0]
 			}
 		}
 		c := p.Plan(service, command, nil)
-		if c.Assumed = assumed; assumed && service == command {
+		c.Assumed = assumed
+		if assumed && service == command {
 			c.Name += ", if a service"
 		} else if assumed {
 			c.Name += ", if to " + cmp.Or(service, "any other service")
@@ -102,7 +104,8 @@ func (p *Planner) Calls() []Call {
 		calls = append(calls, c)
 	}
 	rest := p.Plan("", "", nil)
-	if rest.Name = "any service"; len(calls) > 0 {
+	rest.Name = "any service"
+	if len(calls) > 0 {
 		rest.Name = "any other service"
 	}
 	return append(calls, rest)

@@ -44,7 +44,8 @@ func judgeKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 	}
 	idle := func(why, fix string) (Finding, bool) {
 		f := At(p, Note, strings.TrimSuffix(notActedOn+": "+why, ": "), fix)
-		if f.Idle = true; addressed {
+		f.Idle = true
+		if addressed {
 			f.Level = Warning
 		}
 		return f, true

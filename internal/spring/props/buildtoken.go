@@ -34,7 +34,8 @@ func ParseUnbuilt(name string, data []byte) ([]Document, error) {
 		return docs, err
 	}
 	return Whole.parse(name, data, func(text []byte, c *collector) *Error {
-		if c.standIns = !bytes.Contains(text, []byte(standIn)); c.standIns {
+		c.standIns = !bytes.Contains(text, []byte(standIn))
+		if c.standIns {
 			text = buildToken.ReplaceAll(text, []byte(standIn+"$1"))
 		}
 		return readYAML(text, c)

@@ -47,7 +47,8 @@ func Cut(key string) (element, rest string) {
 			case '[':
 				depth++
 			case ']':
-				if depth--; depth == 0 {
+				depth--
+				if depth == 0 {
 					return key[1:i], strings.TrimPrefix(key[i+1:], ".")
 				}
 			}
@@ -99,7 +100,8 @@ func IsIndex(element string) bool {
 func SplitList(value string) []string {
 	var items []string
 	for item := range strings.SplitSeq(value, ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

@@ -168,7 +168,8 @@ func (c *collector) endDocument() *Error {
 		return nil
 	}
 	doc := Document{Properties: slices.Clip(c.current)}
-	if c.current = c.current[len(c.current):]; !c.unique {
+	c.current = c.current[len(c.current):]
+	if !c.unique {
 		doc.Properties = withoutRepeats(doc.Properties)
 	}
 	if err := doc.readSelectors(); err != nil {

@@ -42,7 +42,8 @@ func newMeteredDecoder(text []byte, limit int) *meteredDecoder {
 // field returns the zero Value if there is no such field, so that a program
 // that chooses another version of the library can still read its files.
 func field(v reflect.Value, name string) reflect.Value {
-	if v = reflect.Indirect(v); v.Kind() != reflect.Struct {
+	v = reflect.Indirect(v)
+	if v.Kind() != reflect.Struct {
 		return reflect.Value{}
 	}
 	return v.FieldByName(name)

@@ -192,7 +192,8 @@ func plan(p *check.Planner, settings gateway.Settings, routes []route) (calls []
 				s.ReadTimeout = cmp.Or(settings.ReadTimeout, gateway.DefaultReadTimeout)
 			}
 		})
-		if c.Name = name; !retryable {
+		c.Name = name
+		if !retryable {
 			c.Attempts = 1
 		}
 		if fixed {

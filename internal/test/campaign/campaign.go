@@ -162,7 +162,8 @@ func (c campaign) settle(ctx context.Context, r *record) {
 	start := time.Now()
 	took, err := await(ctx, patience, func() error {
 		err := c.disagreement(ctx)
-		if last = cmp.Or(err, last); overdue == nil && time.Since(start) > c.options.settle {
+		last = cmp.Or(err, last)
+		if overdue == nil && time.Since(start) > c.options.settle {
 			overdue = cmp.Or(last, errors.New("the instances were slow to say"))
 		}
 		return err

@@ -85,7 +85,8 @@ func round(o options, random *rand.Rand) (steps []step) {
 	}
 	for _, f := range chosen(o.only) {
 		s := step{fault: f, hold: o.hold + time.Duration(random.Float64()*float64(o.hold/3)), index: random.IntN(sizes[f.victim])}
-		if s.bystander = doomed[users]; f.fatal {
+		s.bystander = doomed[users]
+		if f.fatal {
 			s.index = doomed[f.victim]
 		}
 		if o.registry == eureka || !strings.HasSuffix(f.name, peerLinks) {

@@ -105,7 +105,8 @@ func (f *fleet) start(ctx context.Context) (err error) {
 
 // place gives m an address that nobody has had.
 func (f *fleet) place(m *member) {
-	if m.addr, m.port = freeAddr(); m.part == shop || m.part == users {
+	m.addr, m.port = freeAddr()
+	if m.part == shop || m.part == users {
 		entrance := newLink(m.addr)
 		m.links[m.part], f.links = []*link{entrance}, append(f.links, entrance)
 	}

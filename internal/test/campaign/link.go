@@ -145,7 +145,8 @@ func (l *link) track(conn *net.TCPConn) func() {
 	limitBuffers(conn)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.conns[conn] = true; l.condition == cut {
+	l.conns[conn] = true
+	if l.condition == cut {
 		reset(conn)
 	}
 	return func() {

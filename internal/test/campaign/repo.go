@@ -55,7 +55,8 @@ func (r *repo) commit(mistake string) error {
 		return err
 	}
 	hash, err := r.tree.Commit("Change the configuration", &git.CommitOptions{Author: &object.Signature{Name: "campaign", When: time.Now()}})
-	if r.bad = mistake != ""; !r.bad {
+	r.bad = mistake != ""
+	if !r.bad {
 		r.good = hash.String()
 	}
 	return err

@@ -111,7 +111,8 @@ func (r *report) count(records ...record) (t tally) {
 			case r.ledger.withoutGateway(c):
 				t.excused++
 			case c.kind == order:
-				if t.posts++; c.outcome != good {
+				t.posts++
+				if c.outcome != good {
 					t.unacknowledged++
 				}
 			default:

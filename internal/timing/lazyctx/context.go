@@ -92,7 +92,8 @@ func (c *Context) Cancel(err error) {
 // held.
 func (c *Context) link() bool {
 	if c.err == nil && !c.linked {
-		if c.linked = c.up.Start(c.Parent, (*child)(c)); !c.linked {
+		c.linked = c.up.Start(c.Parent, (*child)(c))
+		if !c.linked {
 			c.err = c.Parent.Err()
 			c.ended.Store(true)
 		}

@@ -53,7 +53,8 @@ func (c *Liftable) check(arm bool) error {
 	overdue := false
 	if !c.lifted && (!arm || c.timer == nil) {
 		left := time.Until(c.Due)
-		if overdue = left <= 0; arm && !overdue && !c.ended.Load() {
+		overdue = left <= 0
+		if arm && !overdue && !c.ended.Load() {
 			c.timer = time.AfterFunc(left, c.expire)
 		}
 	}

@@ -55,7 +55,8 @@ func (c *Context) follow(l *Link) bool {
 	if !c.link() {
 		return false
 	}
-	if l.of, l.next = c, c.followers; l.next != nil {
+	l.of, l.next = c, c.followers
+	if l.next != nil {
 		l.next.prev = l
 	}
 	c.followers = l

@@ -18,7 +18,8 @@ func ReadBody(in *bufio.Reader, left *int64, p []byte) (n int, err error) {
 	if *left > 0 {
 		n, err = in.Read(p[:min(int64(len(p)), *left)])
 	}
-	switch *left -= int64(n); {
+	*left -= int64(n)
+	switch {
 	case *left == 0:
 		return n, io.EOF
 	case err == io.EOF:
@@ -93,7 +94,8 @@ func (b *body) discard() (whole bool) {
 
 // seize locks the body, ending any read on another goroutine.
 func (b *body) seize() (interrupted bool) {
-	if interrupted = !b.mu.TryLock(); interrupted {
+	interrupted = !b.mu.TryLock()
+	if interrupted {
 		b.response.conn.interruptRead(b.mu.Lock)
 	}
 	return interrupted

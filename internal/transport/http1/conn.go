@@ -61,7 +61,8 @@ func (c *conn) serve() {
 	std := c.server.std
 	handedOver := false
 	defer func() {
-		if c.ctx.Cancel(context.Canceled); c.hijacked {
+		c.ctx.Cancel(context.Canceled)
+		if c.hijacked {
 			return
 		}
 		if !handedOver {
@@ -86,7 +87,8 @@ func (c *conn) serve() {
 			return
 		}
 		c.tell(http.StateActive)
-		if last = req.Method; !c.exchange(&req) {
+		last = req.Method
+		if !c.exchange(&req) {
 			return
 		}
 		c.tell(http.StateIdle)
@@ -95,7 +97,8 @@ func (c *conn) serve() {
 
 // await waits for the start of a request, and reports whether to serve it.
 func (c *conn) await(timeout time.Duration, afterPost bool) bool {
-	if c.idle.Store(true); c.server.closing.Load() {
+	c.idle.Store(true)
+	if c.server.closing.Load() {
 		return false
 	}
 	if timeout > 0 {
@@ -117,7 +120,8 @@ func (c *conn) exchange(req *http.Request) (reusable bool) {
 	w.ctx.Parent = &c.ctx
 	w.request = *req.WithContext(&w.ctx)
 	w.request.RemoteAddr, w.request.Body = c.remote, http.NoBody
-	if w.body.response, w.body.left = w, req.ContentLength; req.ContentLength > 0 {
+	w.body.response, w.body.left = w, req.ContentLength
+	if req.ContentLength > 0 {
 		w.request.Body = &w.body
 	} else {
 		c.beginWatch(w)
@@ -128,7 +132,8 @@ func (c *conn) exchange(req *http.Request) (reusable bool) {
 		if v := recover(); v != nil && v != http.ErrAbortHandler { //nolint:errorlint // as net/http compares it
 			c.server.log.Printf("http: panic serving %v: %v\n%s", c.remote, v, debug.Stack())
 		}
-		if w.cancel(); c.hijacked {
+		w.cancel()
+		if c.hijacked {
 			return
 		}
 		whole := w.finish()

@@ -96,7 +96,8 @@ func (f *framing) announce(lists []string) {
 	for _, list := range lists {
 		f.trailing = true
 		for name := range strings.SplitSeq(list, ",") {
-			if name = http.CanonicalHeaderKey(textproto.TrimString(name)); httpguts.ValidTrailerHeader(name) {
+			name = http.CanonicalHeaderKey(textproto.TrimString(name))
+			if httpguts.ValidTrailerHeader(name) {
 				f.trailers = append(f.trailers, name)
 			}
 		}
@@ -107,7 +108,8 @@ func (f *framing) announce(lists []string) {
 func (w *response) commit(start []byte) {
 	said, b := &w.framing, w.out.head
 	said.committed = true
-	if w.closing = w.closing || w.conn.server.closing.Load(); !w.closing && !w.fullDuplex {
+	w.closing = w.closing || w.conn.server.closing.Load()
+	if !w.closing && !w.fullDuplex {
 		w.closing = !w.body.discard()
 	}
 	if !said.dated {

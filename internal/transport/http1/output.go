@@ -41,7 +41,8 @@ func (s *Server) takeOutput(w *response) *output {
 
 func (w *response) returnOutput() {
 	o := w.out
-	if w.out, o.response = nil, nil; cap(o.head) <= wireBytes {
+	w.out, o.response = nil, nil
+	if cap(o.head) <= wireBytes {
 		w.conn.server.outputs.Put(o)
 	}
 }

@@ -83,7 +83,8 @@ func (w *response) admit(n int) error {
 	if !allowsBody(w.status) {
 		return http.ErrBodyNotAllowed
 	}
-	if w.written += int64(n); w.length >= 0 && w.written > w.length {
+	w.written += int64(n)
+	if w.length >= 0 && w.written > w.length {
 		return http.ErrContentLength
 	}
 	return nil

@@ -123,7 +123,8 @@ func (s *Server) remove(c *conn) {
 	if _, ok := s.conns[c]; !ok {
 		return
 	}
-	if delete(s.conns, c); len(s.conns) == 0 && s.closing.Load() {
+	delete(s.conns, c)
+	if len(s.conns) == 0 && s.closing.Load() {
 		close(s.emptied)
 	}
 }

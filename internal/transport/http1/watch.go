@@ -90,7 +90,8 @@ type lookout struct {
 func (l *lookout) add(c *conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch l.conns = append(l.conns, c); {
+	l.conns = append(l.conns, c)
+	switch {
 	case l.timer == nil:
 		l.timer = time.AfterFunc(roundEvery, l.round)
 	case len(l.conns) == 1:
@@ -101,7 +102,8 @@ func (l *lookout) add(c *conn) {
 func (l *lookout) round() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.conns = slices.DeleteFunc(l.conns, (*conn).visit); len(l.conns) > 0 {
+	l.conns = slices.DeleteFunc(l.conns, (*conn).visit)
+	if len(l.conns) > 0 {
 		l.timer.Reset(roundEvery)
 	}
 }

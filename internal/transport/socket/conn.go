@@ -54,7 +54,8 @@ func Wrap(tcp *net.TCPConn) *Conn {
 	r.step = func(fd uintptr) bool {
 		if len(c.unread) > 0 {
 			r.n = copy(r.p, c.unread)
-			if c.unread = c.unread[r.n:]; len(c.unread) == 0 {
+			c.unread = c.unread[r.n:]
+			if len(c.unread) == 0 {
 				c.unread = nil
 			}
 			return true
@@ -104,7 +105,8 @@ func (c *Conn) run(t *transfer, p []byte) (int, error) {
 	defer t.Unlock()
 	t.p, t.n, t.err = p, 0, nil
 	err := t.repeat(t.step)
-	if t.p = nil; err != nil {
+	t.p = nil
+	if err != nil {
 		if opErr, ok := errors.AsType[*net.OpError](err); ok {
 			opErr.Op = t.op
 		}

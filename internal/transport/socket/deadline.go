@@ -19,7 +19,8 @@ type deadline struct {
 func (d *deadline) set(t time.Time) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.want = t; !d.exact && (t.IsZero() || !d.armed.IsZero() && !t.Before(d.armed)) {
+	d.want = t
+	if !d.exact && (t.IsZero() || !d.armed.IsZero() && !t.Before(d.armed)) {
 		return nil
 	}
 	d.armed = t

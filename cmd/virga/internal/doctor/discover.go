@@ -94,7 +94,8 @@ type search struct {
 
 func (s *search) visit(path string, inProject bool) error {
 	f, err := readFolder(path)
-	if s.visited++; s.visited > maxFolders {
+	s.visited++
+	if s.visited > maxFolders {
 		return fmt.Errorf("there are more than %d folders to search; name a service's or a repository's", maxFolders)
 	} else if err != nil && s.visited == 1 {
 		return err
@@ -107,7 +108,8 @@ func (s *search) visit(path string, inProject bool) error {
 	switch {
 	case f.project || resources || len(own) > 0 && (!others || f.bootstraps()) && !hasSearchPaths(f):
 		config, isOwn := configFolder(f)
-		if own = append(own, config...); len(own) > 0 {
+		own = append(own, config...)
+		if len(own) > 0 {
 			s.apps = append(s.apps, serviceApplication(path, own))
 		}
 		if isOwn {
@@ -156,7 +158,8 @@ func holdsProjects(f folder) bool {
 // that has other applications' files too is a repository, and not its own.
 func configFolder(f folder) (files []string, own bool) {
 	config, err := readFolder(filepath.Join(f.path, "config"))
-	if files = config.own; err != nil || len(files) < len(config.files) && !config.project && !config.bootstraps() {
+	files = config.own
+	if err != nil || len(files) < len(config.files) && !config.project && !config.bootstraps() {
 		return nil, false
 	}
 	for _, sub := range config.subfolders() {

@@ -89,7 +89,8 @@ func (e *exam) load(ctx context.Context, flags []string) (configcenter.Options, 
 	}
 	for {
 		s, err := configcenter.Read(ctx, opts)
-		if e.snapshot = s; err == nil {
+		e.snapshot = s
+		if err == nil {
 			return opts, true
 		}
 		bad, isKey := errors.AsType[*configcenter.KeyError](err)
