@@ -114,7 +114,7 @@ func TestLongRefusalFitsASmallPayloadLimitAndIsNotLogged(t *testing.T) {
 		Logger:  slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn})),
 		Refresh: func(context.Context) (string, error) { return "v1", errors.New(strings.Repeat("bad <key> ", 500)) },
 	})
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.MaxWait)
 	defer cancel()
 	report, err := b.Collect(ctx, "", bus.Expect{Instances: 1})
 	if err != nil || len(report.Acks) != 1 || !strings.HasPrefix(report.Acks[0].Error, "bad <key>") {
@@ -138,7 +138,7 @@ func TestCollectIgnoresWhatIsNoAnswer(t *testing.T) {
 	must(t, err)
 	must(t, raw.Flush())
 	newOrigin().join(t, url, "shop:1")
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.MaxWait)
 	defer cancel()
 	if report, err := b.Collect(ctx, "", bus.Expect{Instances: 1}); err != nil || len(report.Acks) != 1 || len(report.Pending) != 0 {
 		t.Errorf("report %+v, %v", report, err)

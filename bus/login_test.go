@@ -30,7 +30,7 @@ func startNATS(t *testing.T, o *natsserver.Options) *natsserver.Server {
 		srv.Shutdown()
 		srv.WaitForShutdown()
 	})
-	if !srv.ReadyForConnections(testkit.Patience) {
+	if !srv.ReadyForConnections(testkit.MaxWait) {
 		t.Fatal("the server is not ready")
 	}
 	return srv
@@ -73,7 +73,7 @@ func TestCredentialsFileLogin(t *testing.T) {
 	}
 	operator, operatorID := newKey(nkeys.PrefixByteOperator)
 	account, accountID := newKey(nkeys.PrefixByteAccount)
-	stranger, _ := newKey(nkeys.PrefixByteAccount)
+	unknown, _ := newKey(nkeys.PrefixByteAccount)
 	user, userID := newKey(nkeys.PrefixByteUser)
 	seed, err := user.Seed()
 	must(t, err)
@@ -97,7 +97,7 @@ func TestCredentialsFileLogin(t *testing.T) {
 	const malformed = "is not a .creds file"
 	for text, refusal := range map[string]string{
 		good: "", "\ufeff" + strings.ReplaceAll(good, "\n", "\r\n"): "",
-		creds(stranger, 0): "authorization violation", creds(account, 1): "authorization violation",
+		creds(unknown, 0): "authorization violation", creds(account, 1): "authorization violation",
 		string(seed): malformed, withoutSeed: malformed, "": malformed,
 	} {
 		file := filepath.Join(t.TempDir(), "bus.creds")

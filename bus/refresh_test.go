@@ -39,7 +39,7 @@ func TestEachReplicaRefreshesOnce(t *testing.T) {
 	must(t, fleet[0].Refresh(t.Context(), ""))
 	holds(t, "v2", fleet...)
 	for range 2 {
-		_, err = reminders.NextMsg(testkit.Patience)
+		_, err = reminders.NextMsg(testkit.MaxWait)
 		must(t, err)
 	}
 	for _, r := range fleet {
@@ -247,7 +247,7 @@ func TestSpringShapesOnTheWire(t *testing.T) {
 	}
 	var ack map[string]any
 	for ack["type"] != "AckRemoteApplicationEvent" {
-		m, err := acks.NextMsg(testkit.Patience)
+		m, err := acks.NextMsg(testkit.MaxWait)
 		must(t, err)
 		must(t, json.Unmarshal(m.Data, &ack))
 	}

@@ -21,7 +21,7 @@ func subscribe[T any](t *testing.T, b *bus.Bus, kind string) (next func() T) {
 		t.Helper()
 		select {
 		case v = <-got:
-		case <-time.After(testkit.Patience):
+		case <-time.After(testkit.MaxWait):
 			t.Fatal("no event")
 		}
 		return v

@@ -105,7 +105,7 @@ func TestUpdateKeepsConnectionsAndMovesTheDerivedTimeout(t *testing.T) {
 			t.Fatal(err)
 		}
 		c.via(front, "GET", nil).want(t, 200, conn)
-		if got, want := options.Commands.Circuits()[0].Settings().Timeout, 6*(testkit.Patience+time.Minute); got != want {
+		if got, want := options.Commands.Circuits()[0].Settings().Timeout, 6*(testkit.MaxWait+time.Minute); got != want {
 			t.Errorf("timeout = %v, want %v", got, want)
 		}
 	})

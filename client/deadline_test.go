@@ -102,7 +102,7 @@ func TestShortReadTimeoutLeavesTimeForARealAnswer(t *testing.T) {
 	var events timeline
 	c := newCaller(t, client.Service{
 		Servers: []string{serve(t, testkit.Hang).addr, serve(t, answer(200, "Ada")).addr}, Balancer: inOrder, ReadTimeout: brief,
-	}, commands(t, resilience.Settings{Timeout: testkit.Patience}))
+	}, commands(t, resilience.Settings{Timeout: testkit.MaxWait}))
 	c.getOrFallBack(&events).want(t, 200, "Ada")
 	c.wantOutcomes("timed out, answered")
 }
@@ -253,7 +253,7 @@ func TestCancellationCountsForNothing(t *testing.T) {
 			arrived <- struct{}{}
 			testkit.Hang(w, r)
 		})
-		options := commands(t, resilience.Settings{Timeout: testkit.Patience})
+		options := commands(t, resilience.Settings{Timeout: testkit.MaxWait})
 		c := newCaller(t, client.Service{Servers: []string{inst.addr}}, options)
 		for range 60 {
 			ctx, cancel := context.WithCancel(t.Context())

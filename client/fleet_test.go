@@ -115,7 +115,7 @@ func newCaller(t testing.TB, s client.Service, o client.Options) *caller {
 // settings leaves a busy machine all the time it needs, unless s says otherwise.
 func (c *caller) settings(s client.Service) client.Settings {
 	return client.Settings{
-		Default:  client.Service{ConnectTimeout: testkit.Patience, ReadTimeout: testkit.Patience},
+		Default:  client.Service{ConnectTimeout: testkit.MaxWait, ReadTimeout: testkit.MaxWait},
 		Services: map[string]client.Service{c.name: s},
 
 		DisableFastPath: !testkit.FastPath(),

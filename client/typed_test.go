@@ -36,7 +36,7 @@ func typedService(t *testing.T, s client.Service, h http.HandlerFunc) (*client.C
 	t.Cleanup(srv.Close)
 	s.Servers = []string{srv.URL}
 	if s.ReadTimeout == 0 {
-		s.ReadTimeout = testkit.Patience
+		s.ReadTimeout = testkit.MaxWait
 	}
 	c, err := client.New(client.Settings{Services: map[string]client.Service{"quotes": s}, DisableFastPath: !testkit.FastPath()}, client.Options{})
 	if err != nil {

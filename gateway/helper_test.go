@@ -41,7 +41,7 @@ func newRig(t *testing.T, tune ...func(*client.Settings)) *rig {
 	r := &rig{t: t, registry: static.New()}
 	r.cache = registry.NewCache(r.registry, registry.CacheOptions{})
 	t.Cleanup(r.cache.Close)
-	s := client.Settings{Default: client.Service{ConnectTimeout: testkit.Patience, ReadTimeout: testkit.Patience}}
+	s := client.Settings{Default: client.Service{ConnectTimeout: testkit.MaxWait, ReadTimeout: testkit.MaxWait}}
 	s.DisableFastPath = !testkit.FastPath()
 	for _, change := range tune {
 		change(&s)
@@ -187,7 +187,7 @@ func (r *rig) dial() net.Conn {
 		r.t.Fatal(err)
 	}
 	r.t.Cleanup(func() { _ = conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(testkit.Patience))
+	_ = conn.SetDeadline(time.Now().Add(testkit.MaxWait))
 	return conn
 }
 
@@ -278,7 +278,7 @@ func receive[T any](t *testing.T, what string, c <-chan T) T {
 	select {
 	case v := <-c:
 		return v
-	case <-time.After(testkit.Patience):
+	case <-time.After(testkit.MaxWait):
 		t.Fatalf("timed out waiting for %s", what)
 		panic("unreachable")
 	}

@@ -344,7 +344,7 @@ func TestClientThatLeavesCancelsTheCall(t *testing.T) {
 	t.Parallel()
 	opts, done := results()
 	arrived, cancelled := make(chan struct{}), make(chan struct{})
-	r := newRig(t, func(s *client.Settings) { s.Default.ReadTimeout = 2 * testkit.Patience })
+	r := newRig(t, func(s *client.Settings) { s.Default.ReadTimeout = 2 * testkit.MaxWait })
 	r.backend("shop", func(_ http.ResponseWriter, req *http.Request) {
 		close(arrived)
 		<-req.Context().Done()

@@ -88,7 +88,7 @@ func TestStreamedFileReachesTheHandlerBeforeItEnds(t *testing.T) {
 		select {
 		case <-started:
 			_, _ = whole.WriteTo(w)
-		case <-time.After(testkit.Patience):
+		case <-time.After(testkit.MaxWait):
 		}
 		_ = w.Close()
 	}()

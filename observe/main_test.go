@@ -87,7 +87,7 @@ func users(servers ...string) client.Settings {
 func newClient(t *testing.T, o *observe.Observer, servers ...string) *client.Client {
 	t.Helper()
 	commands, err := resilience.NewSet(
-		resilience.Config{Commands: map[string]resilience.Settings{resilience.Default: {Breaker: resilience.BreakerSettings{Kind: resilience.Native, SleepWindow: testkit.Patience}}}},
+		resilience.Config{Commands: map[string]resilience.Settings{resilience.Default: {Breaker: resilience.BreakerSettings{Kind: resilience.Native, SleepWindow: testkit.MaxWait}}}},
 		resilience.Options{Hooks: o.CommandHooks()})
 	if err != nil {
 		t.Fatal(err)

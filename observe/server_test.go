@@ -124,7 +124,7 @@ func TestTheResponseWriterLosesNothing(t *testing.T) {
 	o := newObserver(t, observe.Settings{}, observe.Options{})
 	mux := http.NewServeMux()
 	mux.HandleFunc("/stream", func(w http.ResponseWriter, r *http.Request) {
-		if err := http.NewResponseController(w).SetWriteDeadline(time.Now().Add(testkit.Patience)); err != nil {
+		if err := http.NewResponseController(w).SetWriteDeadline(time.Now().Add(testkit.MaxWait)); err != nil {
 			t.Error(err)
 		}
 		_, _ = io.WriteString(w, "first")

@@ -186,7 +186,7 @@ func TestBreakerConformance(t *testing.T) {
 			var wg sync.WaitGroup
 			for range 16 {
 				wg.Go(func() {
-					for passed, end := 0, time.Now().Add(testkit.Patience); passed < 100 && time.Now().Before(end); {
+					for passed, end := 0, time.Now().Add(testkit.MaxWait); passed < 100 && time.Now().Before(end); {
 						if ticket, ok := r.Allow(); ok {
 							r.Record(ticket, resilience.Success)
 							passed++

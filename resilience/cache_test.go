@@ -53,14 +53,14 @@ func TestOneCallersCancellationIsNotShared(t *testing.T) {
 		cmd := command(t, s)
 		request := resilience.WithRequestScope(t.Context())
 		var wg sync.WaitGroup
-		for _, patience := range []time.Duration{100 * time.Millisecond, 50 * time.Millisecond} {
+		for _, timeLimit := range []time.Duration{100 * time.Millisecond, 50 * time.Millisecond} {
 			ctx, cancel := context.WithCancel(request)
-			time.AfterFunc(patience, cancel)
+			time.AfterFunc(timeLimit, cancel)
 			wg.Go(func() {
 				start := time.Now()
 				_, err := cmd.Cached(ctx, "a", hang, nil)
 				want(t, "error", err, context.Canceled)
-				want(t, "wait", time.Since(start), patience)
+				want(t, "wait", time.Since(start), timeLimit)
 			})
 			synctest.Wait()
 		}

@@ -131,9 +131,9 @@ func TestBatchIsCancelledOnlyWhenAllHaveLeft(t *testing.T) {
 			return nil, ctx.Err()
 		}})
 		request := requestOf(t, "ann")
-		for key, patience := range []time.Duration{5 * time.Millisecond, 300 * time.Millisecond} {
+		for key, timeLimit := range []time.Duration{5 * time.Millisecond, 300 * time.Millisecond} {
 			go func() {
-				ctx, cancel := context.WithTimeout(request, patience)
+				ctx, cancel := context.WithTimeout(request, timeLimit)
 				defer cancel()
 				_, err := s.Do(ctx, key)
 				wantIs(t, err, context.DeadlineExceeded)

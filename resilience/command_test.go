@@ -243,16 +243,16 @@ func TestCallersDeadlineCountsOnlyIfItWasFair(t *testing.T) {
 	}
 	eachIsolation(t, func(t *testing.T, s resilience.Settings) {
 		for _, work := range []resilience.Work[string]{hang, givesUpEarly} {
-			for patience, errs := range map[time.Duration]int64{20 * time.Millisecond: 0, 850 * time.Millisecond: 0, 990 * time.Millisecond: 1} {
+			for timeLimit, errs := range map[time.Duration]int64{20 * time.Millisecond: 0, 850 * time.Millisecond: 0, 990 * time.Millisecond: 1} {
 				cmd := command(t, s)
-				ctx, cancel := context.WithTimeout(t.Context(), patience)
+				ctx, cancel := context.WithTimeout(t.Context(), timeLimit)
 				value, _ := cmd.Do(ctx, work, func(ctx context.Context, cause error) (string, error) {
 					wantIs(t, cause, resilience.ErrTimeout)
 					return spare(ctx, cause)
 				})
 				cancel()
 				want(t, "value", value, "spare")
-				want(t, fmt.Sprint("errors after ", patience), cmd.Circuit().Stats().Errors, errs)
+				want(t, fmt.Sprint("errors after ", timeLimit), cmd.Circuit().Stats().Errors, errs)
 			}
 		}
 	})
@@ -364,7 +364,7 @@ func TestEveryRacingCallHasOneOutcome(t *testing.T) {
 			want(t, "events", events.Load(), calls)
 			want(t, "requests counted", cmd.Circuit().Stats().Requests, calls)
 
-			spec.Settings.Timeout = testkit.Patience
+			spec.Settings.Timeout = testkit.MaxWait
 			define(t, set, spec)
 			var inside sync.WaitGroup
 			inside.Add(limit)

@@ -106,7 +106,7 @@ func (v stalledViewer) Write([]byte) (int, error) {
 
 func TestStalledViewerHoldsOnlyItsOwnPlace(t *testing.T) {
 	set := newSet(t, resilience.Config{Stream: resilience.StreamSettings{MaxConnections: 2, Interval: time.Millisecond}}, resilience.Options{})
-	cmd := define(t, set, resilience.Spec{Name: "quotes", Settings: resilience.Settings{Timeout: testkit.Patience}})
+	cmd := define(t, set, resilience.Spec{Name: "quotes", Settings: resilience.Settings{Timeout: testkit.MaxWait}})
 	viewer := stalledViewer{httptest.NewRecorder(), make(chan struct{}), make(chan struct{})}
 	defer close(viewer.gone)
 	go set.StreamHandler().ServeHTTP(viewer, httptest.NewRequest(http.MethodGet, "/", nil))

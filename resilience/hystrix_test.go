@@ -19,7 +19,7 @@ import (
 func lone(t *testing.T, name string, sleep time.Duration) resilience.Command[string] {
 	t.Helper()
 	cmd, err := resilience.New[string](name, resilience.Settings{
-		Timeout: testkit.Patience,
+		Timeout: testkit.MaxWait,
 		Breaker: resilience.BreakerSettings{RequestVolume: 3, SleepWindow: sleep},
 	})
 	if err != nil {
@@ -99,7 +99,7 @@ func TestHystrixGetsEverySetting(t *testing.T) {
 	name := unique()
 	lone(t, name, time.Microsecond)
 	want(t, "settings", *hystrix.GetCircuitSettings()[name], hystrix.Settings{
-		Timeout: testkit.Patience, MaxConcurrentRequests: 1000, RequestVolumeThreshold: 3,
+		Timeout: testkit.MaxWait, MaxConcurrentRequests: 1000, RequestVolumeThreshold: 3,
 		SleepWindow: time.Millisecond, ErrorPercentThreshold: 50,
 	})
 }
@@ -123,7 +123,7 @@ func TestCollectorsSeeCallsAndOwnCountsAreExact(t *testing.T) {
 		Done: func(context.Context, resilience.Event) { events.Add(1) },
 	}})
 	defer set.Close()
-	circuit, _ := set.Define(resilience.Spec{Name: name, Settings: resilience.Settings{Timeout: testkit.Patience}})
+	circuit, _ := set.Define(resilience.Spec{Name: name, Settings: resilience.Settings{Timeout: testkit.MaxWait}})
 	var wg sync.WaitGroup
 	for range callers {
 		wg.Go(func() {

@@ -200,7 +200,7 @@ func TestHealthFollowsTheCircuitAcrossUpdates(t *testing.T) {
 
 func TestUpdatesDuringCalls(t *testing.T) {
 	set := emptySet(t)
-	cmd := define(t, set, resilience.Spec{Name: "quotes", Settings: resilience.Settings{Timeout: testkit.Patience}})
+	cmd := define(t, set, resilience.Spec{Name: "quotes", Settings: resilience.Settings{Timeout: testkit.MaxWait}})
 	var wg sync.WaitGroup
 	for range 4 {
 		wg.Go(func() {
@@ -263,7 +263,7 @@ func TestALoneCommandKeepsItsLimitAndNoGoroutines(t *testing.T) {
 
 func TestClientErrorsLeaveTheCircuitClosed(t *testing.T) {
 	for _, kind := range []resilience.BreakerKind{resilience.Hystrix, resilience.Native} {
-		cmd := command(t, resilience.Settings{Timeout: testkit.Patience, Breaker: resilience.BreakerSettings{Kind: kind, SleepWindow: time.Hour}})
+		cmd := command(t, resilience.Settings{Timeout: testkit.MaxWait, Breaker: resilience.BreakerSettings{Kind: kind, SleepWindow: time.Hour}})
 		answer := func(status statusError) error {
 			_, err := cmd.Do(t.Context(), func(context.Context) (string, error) { return "", status }, spare)
 			return err

@@ -114,7 +114,7 @@ func TestHandlerOnARealServer(t *testing.T) {
 		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nraw")
 	})
 	set := emptySet(t)
-	circuit := define(t, set, resilience.Spec{Name: "site", Settings: resilience.Settings{Timeout: testkit.Patience}}).Circuit()
+	circuit := define(t, set, resilience.Spec{Name: "site", Settings: resilience.Settings{Timeout: testkit.MaxWait}}).Circuit()
 	server := httptest.NewServer(resilience.Handler(circuit, mux, nil))
 	defer server.Close()
 	get := func(path string) string {

@@ -19,7 +19,7 @@ import (
 
 const clientTimeout = 300 * time.Millisecond
 
-// eachProtocol serves handler with a short patience for callers.
+// eachProtocol serves handler with a short client timeout.
 func eachProtocol(t *testing.T, handler http.HandlerFunc, check func(c *http.Client, url string)) {
 	t.Parallel()
 	svc := launch(t, ledger(handler), "--server.http2.enabled=true", fmt.Sprint("--virga.server.client-timeout=", clientTimeout))
@@ -27,7 +27,7 @@ func eachProtocol(t *testing.T, handler http.HandlerFunc, check func(c *http.Cli
 		transport := &http.Transport{Protocols: new(http.Protocols)}
 		transport.Protocols.SetHTTP1(!http2)
 		transport.Protocols.SetUnencryptedHTTP2(http2)
-		check(&http.Client{Transport: transport, Timeout: testkit.Patience}, svc.URL())
+		check(&http.Client{Transport: transport, Timeout: testkit.MaxWait}, svc.URL())
 		transport.CloseIdleConnections()
 	}
 }
@@ -75,7 +75,7 @@ func TestABodyThatNeverComesDoesNotHoldTheConnection(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(testkit.Patience))
+	_ = conn.SetDeadline(time.Now().Add(testkit.MaxWait))
 	fmt.Fprint(conn, "GET /actuator/health HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n")
 	if _, err := io.ReadAll(conn); err != nil {
 		t.Error(err)

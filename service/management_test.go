@@ -25,18 +25,18 @@ func TestManagementWithoutCredentialsIsForLocalCallers(t *testing.T) {
 	svc := launch(t, ledger(http.NewServeMux()), "--virga.security.anonymous=true")
 	svc.expect(t, "GET /actuator/health", 200, `"hystrix":{"status":"UP"}`)
 	svc.expect(t, "POST /actuator/refresh", 200, "[]")
-	for _, stranger := range []func(*http.Request){
+	for _, untrusted := range []func(*http.Request){
 		header("X-Forwarded-For", "192.0.2.1"),
 		header("Sec-Fetch-Site", "cross-site"),
 		func(r *http.Request) { r.Host = "rebound.example" },
 	} {
-		svc.expect(t, "GET /actuator/health", 200, bareUp, stranger)
-		svc.expect(t, "GET /actuator/health/readiness", 200, bareUp, stranger)
+		svc.expect(t, "GET /actuator/health", 200, bareUp, untrusted)
+		svc.expect(t, "GET /actuator/health/readiness", 200, bareUp, untrusted)
 		for _, request := range []string{
 			"POST /actuator/refresh", "POST /refresh", "POST /bus/refresh", "POST /actuator/busrefresh/x", "GET /actuator/info",
 			"GET /hystrix.stream", "GET /actuator/health/config", "POST /actuator/serviceregistry",
 		} {
-			svc.expect(t, request, 403, "", stranger)
+			svc.expect(t, request, 403, "", untrusted)
 		}
 	}
 }
@@ -157,7 +157,7 @@ func TestAnOpenStreamOrASilentConnectionDoesNotHoldUpShutdown(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer silent.Close()
-	resp, err := (&http.Client{Timeout: testkit.Patience}).Get(svc.URL() + "/actuator/hystrix.stream")
+	resp, err := (&http.Client{Timeout: testkit.MaxWait}).Get(svc.URL() + "/actuator/hystrix.stream")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -74,7 +74,7 @@ func TestRollingRestartFailsNoCallAndRunsNoneTwice(t *testing.T) {
 
 		var calls sync.WaitGroup
 		var sent atomic.Int64
-		load, stopLoad := context.WithTimeout(t.Context(), 2*testkit.Patience)
+		load, stopLoad := context.WithTimeout(t.Context(), 2*testkit.MaxWait)
 		calls.Go(func() {
 			for tick := time.Tick(10 * time.Millisecond); load.Err() == nil; <-tick {
 				n := sent.Add(1)

@@ -55,7 +55,7 @@ func flood(t *testing.T, i instance) <-chan http.Header {
 	}
 	var calls sync.WaitGroup
 	calls.Go(func() {
-		ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+		ctx, cancel := context.WithTimeout(t.Context(), testkit.MaxWait)
 		defer cancel()
 		for at := time.Now(); ctx.Err() == nil; at = at.Add(5 * time.Millisecond) {
 			time.Sleep(time.Until(at))
@@ -78,7 +78,7 @@ func TestAnOverloadedServiceShedsLoadButStaysManageable(t *testing.T) {
 		if h.Get("Retry-After") != "1" {
 			t.Errorf("Retry-After = %q", h.Get("Retry-After"))
 		}
-	case <-time.After(testkit.Patience):
+	case <-time.After(testkit.MaxWait):
 		t.Fatal("nothing was refused")
 	}
 	i.awaitLog(t, "shedding load")
@@ -102,7 +102,7 @@ func TestAPageCanReadAGatewaysRefusal(t *testing.T) {
 		if h.Get("Access-Control-Allow-Origin") != "https://shop.example" {
 			t.Errorf("the refusal has the headers %v", h)
 		}
-	case <-time.After(testkit.Patience):
+	case <-time.After(testkit.MaxWait):
 		t.Fatal("nothing was refused")
 	}
 }

@@ -43,7 +43,7 @@ func eachServer(t *testing.T, app service.App, args []string, check func(*testin
 				transport.TLSClientConfig = &tls.Config{RootCAs: trusting.Transport.(*http.Transport).TLSClientConfig.RootCAs}
 			}
 			defer transport.CloseIdleConnections()
-			check(t, site{launch(t, app, keys...), &http.Client{Transport: transport, Timeout: testkit.Patience}, transport.TLSClientConfig.Clone()})
+			check(t, site{launch(t, app, keys...), &http.Client{Transport: transport, Timeout: testkit.MaxWait}, transport.TLSClientConfig.Clone()})
 		})
 	}
 }
@@ -55,7 +55,7 @@ func (s site) dial(t *testing.T) net.Conn {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(testkit.Patience))
+	_ = conn.SetDeadline(time.Now().Add(testkit.MaxWait))
 	if s.tls == nil {
 		return conn
 	}
@@ -115,7 +115,7 @@ func TestTheWriterHasEveryOptionalMethodAndIsWrappedOnce(t *testing.T) {
 			_ = resp.Body.Close()
 			select {
 			case <-left[t.Name()]:
-			case <-time.After(testkit.Patience):
+			case <-time.After(testkit.MaxWait):
 				t.Errorf("%s: CloseNotify did not tell that the client left", path)
 			}
 		}

@@ -140,7 +140,7 @@ func (b tab) awaitUpdates(n int) []float64 {
 		const times = [];
 		setTimeout(() => fail(new Error("the page is not updating")), $$);
 		new PerformanceObserver((list) => times.push(...list.getEntries().map((e) => e.duration)) >= $$ && done(times)).observe({type: "measure"});
-	})`, testkit.Patience.Milliseconds(), n)
+	})`, testkit.MaxWait.Milliseconds(), n)
 }
 
 func (b tab) prefer(scheme string) {

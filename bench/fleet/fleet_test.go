@@ -112,11 +112,11 @@ func BenchmarkPush(b *testing.B) {
 
 				start := time.Now()
 				p.hook(b)
-				patience := time.After(testkit.Patience)
+				timeLimit := time.After(testkit.MaxWait)
 				for range instances {
 					select {
 					case <-changed:
-					case <-patience:
+					case <-timeLimit:
 						b.Fatal("an instance did not get the commit")
 					}
 				}

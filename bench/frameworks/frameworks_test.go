@@ -60,7 +60,7 @@ func eachProtocol(t *testing.T, check func(t *testing.T, c *http.Client, http2 b
 			transport.Protocols.SetHTTP1(!http2)
 			transport.Protocols.SetUnencryptedHTTP2(http2)
 			defer transport.CloseIdleConnections()
-			check(t, &http.Client{Transport: withDeadline{transport}, Timeout: testkit.Patience}, http2)
+			check(t, &http.Client{Transport: withDeadline{transport}, Timeout: testkit.MaxWait}, http2)
 		})
 	}
 }
@@ -70,7 +70,7 @@ type withDeadline struct{ http.RoundTripper }
 
 func (d withDeadline) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
-	httpapi.SetTimeout(r.Header, testkit.Patience)
+	httpapi.SetTimeout(r.Header, testkit.MaxWait)
 	return d.RoundTripper.RoundTrip(r)
 }
 
@@ -182,7 +182,7 @@ func checkWebSocket(t *testing.T, url string) {
 	}
 	defer resp.Body.Close()
 	defer conn.Close()
-	_ = conn.SetReadDeadline(time.Now().Add(testkit.Patience))
+	_ = conn.SetReadDeadline(time.Now().Add(testkit.MaxWait))
 	want := strings.Repeat("hello", 20_000)
 	if err := conn.WriteMessage(websocket.TextMessage, []byte(want)); err != nil {
 		t.Fatal(err)

@@ -20,8 +20,8 @@ import (
 	"github.com/virga/virga/resilience"
 )
 
-// patience is long so that a stalled machine fails no call.
-const patience = time.Minute
+// maxWait is long so that a stalled machine fails no call.
+const maxWait = time.Minute
 
 var circuits atomic.Int64
 
@@ -67,7 +67,7 @@ func command(settings resilience.Settings) func(b *testing.B) func(context.Conte
 			b.Fatal(err)
 		}
 		b.Cleanup(set.Close)
-		settings.Timeout = patience
+		settings.Timeout = maxWait
 		circuit, err := set.Define(resilience.Spec{Name: freshName(), Settings: settings})
 		if err != nil {
 			b.Fatal(err)
@@ -88,7 +88,7 @@ func BenchmarkSemaphoreCommand(b *testing.B) {
 			fallback.NewWithResult(0),
 			circuitbreaker.NewBuilder[int]().WithFailureRateThreshold(0.5, 20, 10*time.Second).Build(),
 			bulkhead.New[int](1000),
-			timeout.New[int](patience),
+			timeout.New[int](maxWait),
 		)
 		run := func() (int, error) { return 1, nil }
 		// Passing the context, as a command must, would cost failsafe-go more.
@@ -133,7 +133,7 @@ func BenchmarkDefaultCommand(b *testing.B) {
 	measure(b, "hystrix.DoC", func(*testing.B) func(context.Context) int {
 		name := freshName()
 		// DoC returns before its ticket does, so a tight loop needs many.
-		hystrix.ConfigureCommand(name, hystrix.CommandConfig{Timeout: int(patience.Milliseconds()), MaxConcurrentRequests: 1 << 20})
+		hystrix.ConfigureCommand(name, hystrix.CommandConfig{Timeout: int(maxWait.Milliseconds()), MaxConcurrentRequests: 1 << 20})
 		run := func(context.Context) error { return nil }
 		refuse := func(_ context.Context, err error) error { return err }
 		return func(ctx context.Context) int {

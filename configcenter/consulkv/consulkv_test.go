@@ -146,16 +146,16 @@ func TestWaitEndsOnlyForARealChange(t *testing.T) {
 
 	must(t, fetch())
 	quiet("a neighbour's write", func() { put(t, agent, "config/shop2/data", "a: 1", "other", "1") })
-	must(t, waitThrough(testkit.Patience, func() { put(t, agent, "config/application,eu/data", "a: 1") }))
+	must(t, waitThrough(testkit.MaxWait, func() { put(t, agent, "config/application,eu/data", "a: 1") }))
 	must(t, fetch())
 	quiet("the same value again", func() { put(t, agent, "config/application,eu/data", "a: 1") })
 
-	must(t, waitThrough(testkit.Patience, func() { put(t, agent, "config/shop/data", "a: 1\nb: [") }))
+	must(t, waitThrough(testkit.MaxWait, func() { put(t, agent, "config/shop/data", "a: 1\nb: [") }))
 	if err := fetch(); err == nil || !strings.Contains(err.Error(), "consul:config/shop/data:2") {
 		t.Errorf("bad YAML gave %v, want its key and line", err)
 	}
 	quiet("content that was already refused", func() {})
-	must(t, waitThrough(testkit.Patience, func() {
+	must(t, waitThrough(testkit.MaxWait, func() {
 		_, err := agent.API.KV().Delete("config/shop/data", nil)
 		must(t, err)
 	}))

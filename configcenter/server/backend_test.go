@@ -41,7 +41,7 @@ func TestEveryAnswerComesFromOneCommit(t *testing.T) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() {
-		for x, deadline := 0, time.Now().Add(testkit.Patience); x != last; time.Sleep(time.Millisecond) {
+		for x, deadline := 0, time.Now().Add(testkit.MaxWait); x != last; time.Sleep(time.Millisecond) {
 			var y int
 			_, body := s.serve(request("GET", "/a-x.properties", ""))
 			if _, err := fmt.Sscanf(body, "x: %d\ny: %d", &x, &y); err != nil || x != y || time.Now().After(deadline) {

@@ -71,7 +71,7 @@ func fromGit(t testing.TB, s server.Settings, f files) (*site, *gittest.Repo) {
 }
 
 func remote(uri string) server.Git {
-	return server.Git{URI: uri, Username: gittest.Username, Password: gittest.Password, Timeout: testkit.Patience}
+	return server.Git{URI: uri, Username: gittest.Username, Password: gittest.Password, Timeout: testkit.MaxWait}
 }
 
 // request is one from a program on this machine.

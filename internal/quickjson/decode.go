@@ -57,7 +57,7 @@ type decodePlan struct {
 	perValue int64 // no JSON value takes more memory
 }
 
-var decodePlans = verdicts[*decodePlan]{judge: func(t reflect.Type) *decodePlan {
+var decodePlans = typeCache[*decodePlan]{compute: func(t reflect.Type) *decodePlan {
 	known := shapes{}
 	plan := &decodePlan{differs: differs(t), shape: known.of(t)}
 	var pointers, largest int

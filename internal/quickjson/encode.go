@@ -8,7 +8,7 @@ import (
 	fast "github.com/goccy/go-json"
 )
 
-var encodesOtherwise = verdicts[bool]{judge: encodesUnusually}
+var encodesOtherwise = typeCache[bool]{compute: encodesUnusually}
 
 func suitsEncoder(v any) bool { return v != nil && !encodesOtherwise.of(reflect.TypeOf(v)) }
 

@@ -61,28 +61,28 @@ func quoted(f reflect.StructField) bool {
 	return slices.Contains(strings.Split(f.Tag.Get("json"), ",")[1:], "string")
 }
 
-// verdicts remembers what judge says of each type.
-type verdicts[V any] struct {
-	judge func(reflect.Type) V
+// A typeCache holds the result of compute for each type.
+type typeCache[V any] struct {
+	compute func(reflect.Type) V
 	// By the address of the type, which is quicker to hash than the type. A race
 	// loses an answer, to be found again.
 	known atomic.Pointer[map[uintptr]V]
 }
 
-func (v *verdicts[V]) of(t reflect.Type) V {
+func (v *typeCache[V]) of(t reflect.Type) V {
 	var known map[uintptr]V
 	if p := v.known.Load(); p != nil {
 		known = *p
 	}
 	id := reflect.ValueOf(t).Pointer()
-	verdict, ok := known[id]
+	result, ok := known[id]
 	if !ok {
-		verdict = v.judge(t)
-		more := map[uintptr]V{id: verdict}
+		result = v.compute(t)
+		more := map[uintptr]V{id: result}
 		maps.Copy(more, known)
 		v.known.Store(&more)
 	}
-	return verdict
+	return result
 }
 
 // holds reports whether t, or a type that JSON takes as part of it, is wanted.

@@ -89,7 +89,7 @@ func TestATimeoutNamesTheClockThatRanOut(t *testing.T) {
 	fleet.Start(app("users", 200)).Slow(time.Hour)
 	for _, c := range []struct {
 		key, want string
-		patience  time.Duration
+		timeLimit time.Duration
 	}{
 		{"hystrix.command.default.execution.isolation.thread.timeoutInMilliseconds=500", "the command's timeout of 5", time.Hour},
 		{"ribbon.ReadTimeout=60000", "that the caller had left", 500 * time.Millisecond},
@@ -98,7 +98,7 @@ func TestATimeoutNamesTheClockThatRanOut(t *testing.T) {
 		caller := fleet.Start(app("shop", 200), c.key)
 		get := getUser(caller)
 		testkit.Eventually(t, c.want, func() bool { // a stalled machine can let another clock win
-			ctx, cancel := context.WithTimeout(t.Context(), c.patience)
+			ctx, cancel := context.WithTimeout(t.Context(), c.timeLimit)
 			defer cancel()
 			get(ctx)
 			call := poll(t, caller, 0).Calls[0]

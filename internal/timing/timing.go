@@ -22,9 +22,9 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 // second. Without one, a byte now and then would hold a server for ever.
 const timePerByte = 4 * time.Millisecond
 
-// Patience returns how much longer the sender of a body may keep its reader
-// waiting, after a read that waited so long for n bytes. Waiting uses up what
-// was left, and bytes restore it, up to limit.
-func Patience(left, limit, waited time.Duration, n int) time.Duration {
+// ReadTimeLeft returns how much longer the sender of a body may keep its reader
+// waiting, after a read of n bytes. Waiting uses up the time that was left, and
+// bytes restore it, up to limit.
+func ReadTimeLeft(left, limit, waited time.Duration, n int) time.Duration {
 	return min(limit, left-waited+time.Duration(n)*timePerByte)
 }

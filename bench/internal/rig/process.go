@@ -73,8 +73,8 @@ func Start(b testing.TB, cmd *exec.Cmd, url string) int {
 		_ = cmd.Process.Kill()
 		<-running.Done()
 	})
-	probe := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testkit.Patience}
-	for deadline := time.Now().Add(testkit.Patience); running.Err() == nil && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+	probe := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testkit.MaxWait}
+	for deadline := time.Now().Add(testkit.MaxWait); running.Err() == nil && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		if resp, err := probe.Get(url); err == nil { //nolint:noctx // the client has a timeout
 			_ = resp.Body.Close()
 			if resp.StatusCode == http.StatusOK {

@@ -185,7 +185,7 @@ func TestALostRegistryIsSaidAndItsInstancesKept(t *testing.T) {
 	flaky := &flakyRegistry{Registry: static.New(listen(t, "shop", healthy()).Instance)}
 	cache := registry.NewCache(flaky, registry.CacheOptions{})
 	defer cache.Close()
-	r := &rig{t: t, Dashboard: New(Settings{Interval: 40 * time.Millisecond, Timeout: testkit.Patience}, Options{Discovery: cache})}
+	r := &rig{t: t, Dashboard: New(Settings{Interval: 40 * time.Millisecond, Timeout: testkit.MaxWait}, Options{Discovery: cache})}
 	defer r.Close()
 	r.settled("", 1)
 	flaky.down.Store(true)

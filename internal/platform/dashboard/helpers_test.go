@@ -28,7 +28,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T, s Settings) *rig {
-	s.Interval, s.Timeout = cmp.Or(s.Interval, 40*time.Millisecond), cmp.Or(s.Timeout, testkit.Patience)
+	s.Interval, s.Timeout = cmp.Or(s.Interval, 40*time.Millisecond), cmp.Or(s.Timeout, testkit.MaxWait)
 	r := &rig{t: t, registry: static.New()}
 	cache := registry.NewCache(r.registry, registry.CacheOptions{})
 	t.Cleanup(cache.Close)

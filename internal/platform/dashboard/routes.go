@@ -39,7 +39,7 @@ func (s *snapshot) addRoutes(members []*member) {
 					made.Target = strings.ToLower(made.Target)
 					callee = made.Target
 				}
-				made.judge(s.byName[made.Target], links[pair{m.Service, strings.ToLower(callee)}])
+				made.setStatus(s.byName[made.Target], links[pair{m.Service, strings.ToLower(callee)}])
 				routes[k], s.routes = made, append(s.routes, made)
 			}
 			routes[k].Holders++
@@ -47,8 +47,8 @@ func (s *snapshot) addRoutes(members []*member) {
 	}
 }
 
-// judge takes the route's service and its link, either of which may be nil.
-func (r *route) judge(target *service, l *link) {
+// setStatus takes the route's service and its link, either of which may be nil.
+func (r *route) setStatus(target *service, l *link) {
 	if l != nil {
 		r.traffic = l.traffic
 	}

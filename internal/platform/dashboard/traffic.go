@@ -76,7 +76,7 @@ func (s *snapshot) addTraffic(members []*member, oldCircuits, oldLinks histories
 		c.samples = oldCircuits.extend(key, sample{c.now, c.tripped()}, points)
 		mean := recent(c.samples)
 		c.add(mean)
-		c.Wait, c.Causes, c.level = rounded(mean.wait()), mean.causes(), c.judge(c.tripped())
+		c.Wait, c.Causes, c.level = rounded(mean.wait()), mean.causes(), c.severity(c.tripped())
 		if l := sums.links[pair{c.Service, c.Target}]; l != nil && c.tripped() {
 			l.Open = true
 		}
@@ -87,7 +87,7 @@ func (s *snapshot) addTraffic(members []*member, oldCircuits, oldLinks histories
 		links[key] = oldLinks.extend(key, sample{flow: l.now}, smoothing)
 		mean := recent(links[key])
 		l.add(mean)
-		l.Level = l.judge(l.Open)
+		l.Level = l.severity(l.Open)
 		s.Totals.add(mean)
 		if callee := s.byName[l.To]; callee != nil {
 			callee.add(mean)
@@ -105,7 +105,7 @@ func (s *snapshot) addTraffic(members []*member, oldCircuits, oldLinks histories
 	return circuits, links
 }
 
-func (t traffic) judge(open bool) level {
+func (t traffic) severity(open bool) level {
 	switch {
 	case open, t.Failing > 0 && t.Failing >= graveShare*t.Rate:
 		return bad

@@ -18,13 +18,13 @@ func Millis(d time.Duration) string {
 	return strconv.FormatFloat(float64(d)/float64(time.Millisecond), 'f', -1, 64) + " ms"
 }
 
-// Budgets judges calls. Those that share their keys share a finding.
+// Budgets checks calls. Those that share their keys share a finding.
 func Budgets(calls []Call) []Finding {
 	var findings []Finding
 	seen, contradicted := map[Finding]bool{}, map[string]bool{}
 	for _, c := range calls {
-		for _, judge := range []func() (Finding, bool){c.timeouts, c.retriedWrites, c.outrankedRead, c.outrankedConnect} {
-			f, found := judge()
+		for _, rule := range []func() (Finding, bool){c.timeouts, c.retriedWrites, c.outrankedRead, c.outrankedConnect} {
+			f, found := rule()
 			if found && c.Assumed {
 				if f.Level == Note || f.Key == c.From.AllMethods.Key {
 					continue

@@ -1,4 +1,4 @@
-// Package check judges one configuration: its keys, and the time budgets of its
+// Package check checks one configuration: its keys, and the time budgets of its
 // calls. Running services and "virga doctor" share it, so it links no server.
 package check
 

@@ -21,14 +21,14 @@ func Keys(r *springkeys.Reader, part springkeys.Part) []Finding {
 	}
 	guesser := newGuesser()
 	for p := range r.Snapshot().All("") {
-		if f, found := judgeKey(r, part, guesser, p); found {
+		if f, found := checkKey(r, part, guesser, p); found {
 			findings = append(findings, f)
 		}
 	}
 	return findings
 }
 
-func judgeKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configcenter.Property) (Finding, bool) {
+func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configcenter.Property) (Finding, bool) {
 	if r.Used(p) {
 		if f, found := misspeltDefault(p); found {
 			return f, true

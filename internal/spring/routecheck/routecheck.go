@@ -1,4 +1,4 @@
-// Package routecheck judges a gateway's routes and the calls that they make. It
+// Package routecheck checks a gateway's routes and the calls that they make. It
 // is apart from package check so that a service does not link the gateway.
 package routecheck
 
@@ -41,7 +41,7 @@ func Check(s *configcenter.Snapshot) ([]check.Call, []check.Finding) {
 	r := springkeys.NewReader(s)
 	settings := gatewaykeys.Gateway(r)
 	origins := gatewaykeys.RouteOrigins(s)
-	// A route that the environment completes cannot be judged.
+	// A route that the environment completes cannot be checked.
 	declared := slices.DeleteFunc(slices.Clone(settings.Routes), func(rt gateway.Route) bool { return origins[rt.ID].Err != nil })
 	table, err := gateway.Settings{Prefix: settings.Prefix, NoRetry: settings.NoRetry, Routes: declared}.Table()
 	if err != nil {

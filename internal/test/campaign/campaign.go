@@ -63,7 +63,7 @@ func run(ctx context.Context, o options) (r *report, err error) {
 	err = cmp.Or(context.Cause(running), err)
 	abort(nil)
 	f.close()
-	r.judge()
+	r.checkCalls()
 
 	if ctx.Err() != nil || err == nil && len(r.violations) == 0 {
 		return r, errors.Join(err, os.RemoveAll(dir))
@@ -76,7 +76,7 @@ func run(ctx context.Context, o options) (r *report, err error) {
 
 func (c campaign) conduct(ctx context.Context) (err error) {
 	// The gateway looks a service up when it is first called.
-	if _, err := await(ctx, patience, func() error {
+	if _, err := await(ctx, maxWait, func() error {
 		c.load.call(ctx, get, c.load.getAccount(0))
 		return c.disagreement(ctx)
 	}); err != nil {
@@ -160,7 +160,7 @@ func (c campaign) take(ctx context.Context, s step) error {
 func (c campaign) settle(ctx context.Context, r *record) {
 	var last, overdue error
 	start := time.Now()
-	took, err := await(ctx, patience, func() error {
+	took, err := await(ctx, maxWait, func() error {
 		err := c.disagreement(ctx)
 		last = cmp.Or(err, last)
 		if overdue == nil && time.Since(start) > c.options.settle {
@@ -171,7 +171,7 @@ func (c campaign) settle(ctx context.Context, r *record) {
 	r.settled = max(r.settled, took)
 	switch {
 	case err != nil:
-		c.report.violate(unsettled, *r, fmt.Sprintf("after %v: %v", patience, err))
+		c.report.violate(unsettled, *r, fmt.Sprintf("after %v: %v", maxWait, err))
 	case overdue != nil:
 		c.report.violate(unsettled, *r, fmt.Sprintf("it took %v; at the bound: %v", took.Round(time.Millisecond), overdue))
 	}

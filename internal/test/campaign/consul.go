@@ -50,7 +50,7 @@ func (f *fleet) awaitConsul(ctx context.Context) error {
 	if f.registry != consul {
 		return nil
 	}
-	_, err := await(ctx, patience, func() error {
+	_, err := await(ctx, maxWait, func() error {
 		for _, m := range f.members[registry] {
 			var servers []struct{}
 			// Not stale, so only a server that knows its leader answers.

@@ -31,8 +31,8 @@ func TestLinkBreaksAndHeals(t *testing.T) {
 	far, err := ln.Accept()
 	must(err)
 	defer far.Close()
-	read := func(patience time.Duration) (string, error) {
-		must(far.SetReadDeadline(time.Now().Add(patience)))
+	read := func(timeLimit time.Duration) (string, error) {
+		must(far.SetReadDeadline(time.Now().Add(timeLimit)))
 		text := make([]byte, 4)
 		_, err := io.ReadFull(far, text)
 		return string(text), err
@@ -45,11 +45,11 @@ func TestLinkBreaksAndHeals(t *testing.T) {
 		t.Errorf("through a black hole: %q, %v", text, err)
 	}
 	must(l.set(sound))
-	if text, err := read(testkit.Patience); text != "ping" {
+	if text, err := read(testkit.MaxWait); text != "ping" {
 		t.Errorf("after healing: %q, %v", text, err)
 	}
 	must(l.set(cut))
-	if _, err := read(testkit.Patience); !errors.Is(err, syscall.ECONNRESET) {
+	if _, err := read(testkit.MaxWait); !errors.Is(err, syscall.ECONNRESET) {
 		t.Errorf("after a cut: %v", err)
 	}
 	if _, err := net.Dial("tcp", l.addr); !errors.Is(err, syscall.ECONNREFUSED) {

@@ -15,8 +15,8 @@ import (
 	"github.com/virga/virga/internal/platform/proc"
 )
 
-// patience bounds each wait that is not itself under test.
-const patience = 2 * time.Minute
+// maxWait bounds each wait that is not itself under test.
+const maxWait = 2 * time.Minute
 
 // A member is one process of the fleet, through all its restarts. One goroutine
 // uses it at a time.
@@ -59,7 +59,7 @@ func (m *member) setEntrance(c condition) error {
 
 // start returns once the process listens, or for Consul has been started.
 func (m *member) start(ctx context.Context) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
 	var p *proc.Process
 	if m.isConsul {
@@ -130,7 +130,7 @@ func (m *member) kill() {
 
 // stop ends the process as a deployment would.
 func (m *member) stop(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
 	m.ending.Store(true)
 	err := m.process.Stop(ctx)

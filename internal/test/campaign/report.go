@@ -83,8 +83,8 @@ func (r *report) check(c call) string {
 	return lostCall
 }
 
-// judge checks every call, once the ledger is complete.
-func (r *report) judge() {
+// checkCalls checks every call, once the ledger is complete.
+func (r *report) checkCalls() {
 	for _, in := range r.records {
 		for _, c := range in.calls {
 			if check := r.check(c); check != "" {

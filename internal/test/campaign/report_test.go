@@ -66,7 +66,7 @@ func TestEachCheckCanFail(t *testing.T) {
 		}
 		r := report{options: options{registry: eureka, seed: 7}, ledger: logged}
 		r.records = []record{{}, {number: 1, fault: "kill gateway", calls: []call{c}}}
-		r.judge()
+		r.checkCalls()
 		var out strings.Builder
 		r.print(&out)
 		wants := []string{"Every check passed"}

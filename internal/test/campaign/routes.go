@@ -169,7 +169,7 @@ func servePoll(w http.ResponseWriter, r *http.Request) {
 func serveDownload(w http.ResponseWriter, r *http.Request) {
 	size := parameter(r, "size")
 	w.Header().Set("Content-Length", strconv.FormatInt(size, 10))
-	_, _ = io.Copy(w, content(numberOf(r), size)) // the client judges what arrives
+	_, _ = io.Copy(w, content(numberOf(r), size)) // the client checks what arrives
 }
 
 // serveUpload reads at the rate that the query gives, and applies a whole body.

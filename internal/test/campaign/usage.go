@@ -41,7 +41,7 @@ func (f *fleet) usages(ctx context.Context) (map[part]usage, error) {
 		case u := <-m.usages:
 			sum := sums[m.part]
 			sums[m.part] = usage{sum.Goroutines + u.Goroutines, sum.Sockets + u.Sockets, sum.HeapKiB + u.HeapKiB}
-		case <-time.After(patience):
+		case <-time.After(maxWait):
 			return nil, fmt.Errorf("%s does not report its usage", m.name)
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)

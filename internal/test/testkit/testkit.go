@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// Patience bounds every wait in a test. It is long because the race detector
+// MaxWait bounds every wait in a test. It is long because the race detector
 // on a busy machine is slow; a passing test never uses it up.
-const Patience = 30 * time.Second
+const MaxWait = 30 * time.Second
 
 // Slow skips the test under "go test -short", which should take less than a
 // minute in all. reason says what takes the time, such as "builds programs".
@@ -21,12 +21,12 @@ func Slow(t testing.TB, reason string) {
 }
 
 // Eventually polls until done reports true, and fails the test if that takes
-// longer than Patience. what completes the sentence "timed out waiting for".
+// longer than MaxWait. what completes the sentence "timed out waiting for".
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	tick := time.NewTicker(5 * time.Millisecond)
 	defer tick.Stop()
-	for deadline := time.Now().Add(Patience); !done(); <-tick.C {
+	for deadline := time.Now().Add(MaxWait); !done(); <-tick.C {
 		if time.Now().After(deadline) {
 			t.Fatalf("timed out waiting for %s", what)
 		}

@@ -69,7 +69,7 @@ func dial(t testing.TB, addr string) caller {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(testkit.Patience))
+	_ = conn.SetDeadline(time.Now().Add(testkit.MaxWait))
 	return caller{conn.(*net.TCPConn), t, bufio.NewReader(conn)}
 }
 
@@ -108,7 +108,7 @@ func receive[T any](t testing.TB, from <-chan T) T {
 	select {
 	case v := <-from:
 		return v
-	case <-time.After(testkit.Patience):
+	case <-time.After(testkit.MaxWait):
 		t.Fatal("still waiting")
 		panic("unreachable")
 	}

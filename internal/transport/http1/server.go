@@ -25,7 +25,7 @@ type Server struct {
 	secure  bool // net/http fills in a TLSConfig once it serves
 	log     *log.Logger
 	closing atomic.Bool
-	lookout lookout
+	poller  poller
 
 	readers, outputs sync.Pool
 

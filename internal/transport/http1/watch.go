@@ -8,17 +8,17 @@ import (
 	"time"
 )
 
-// Noticing that a caller has hung up takes a goroutine that reads its connection.
-// Most requests end before that could matter, so only those get one that are
-// found running on two rounds of the server's lookout, which are this far apart.
-const roundEvery = 5 * time.Millisecond
+// pollInterval is the time between two polls of the running requests. Detecting a
+// client's disconnect takes a goroutine that reads the connection. Most requests
+// end before that matters, so only those that two polls find running get one.
+const pollInterval = 5 * time.Millisecond
 
-// A watch is the state of a conn that the lookout shares.
+// A watch is the state of a conn that the poller shares.
 type watch struct {
 	mu      sync.Mutex
 	running *response     // nil unless a request is running, and has no body left
-	seen    bool          // on the last round
-	listed  bool          // with the lookout
+	seen    bool          // by the last poll
+	listed  bool          // with the poller
 	ended   chan struct{} // set while a goroutine is reading
 }
 
@@ -30,7 +30,7 @@ func (c *conn) beginWatch(w *response) {
 	c.watch.running, c.watch.seen, c.watch.listed = w, false, true
 	c.watch.mu.Unlock()
 	if !listed {
-		c.server.lookout.add(c)
+		c.server.poller.add(c)
 	}
 }
 
@@ -51,8 +51,8 @@ func (c *conn) interruptRead(wait func()) {
 	_ = c.socket.SetReadDeadline(time.Time{})
 }
 
-// visit is the lookout's, and reports whether it need not come again.
-func (c *conn) visit() (done bool) {
+// poll is called by the poller. It reports whether c needs no further polls.
+func (c *conn) poll() (done bool) {
 	c.watch.mu.Lock()
 	defer c.watch.mu.Unlock()
 	if c.watch.running != nil {
@@ -67,7 +67,7 @@ func (c *conn) visit() (done bool) {
 	return true
 }
 
-// awaitHangUp also ends, with no verdict, at more of a request that is sent ahead.
+// awaitHangUp also returns, and cancels nothing, when a pipelined request arrives.
 func (c *conn) awaitHangUp(ended chan<- struct{}) {
 	defer close(ended)
 	_, err := c.in.Peek(c.in.Buffered() + 1)
@@ -79,31 +79,31 @@ func (c *conn) awaitHangUp(ended chan<- struct{}) {
 	}
 }
 
-// A lookout visits the connections that have lately had a request. Its timer runs
+// A poller polls the connections that have recently had a request. Its timer runs
 // only while there are any.
-type lookout struct {
+type poller struct {
 	mu    sync.Mutex
 	conns []*conn
 	timer *time.Timer
 }
 
-func (l *lookout) add(c *conn) {
+func (l *poller) add(c *conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.conns = append(l.conns, c)
 	switch {
 	case l.timer == nil:
-		l.timer = time.AfterFunc(roundEvery, l.round)
+		l.timer = time.AfterFunc(pollInterval, l.pollAll)
 	case len(l.conns) == 1:
-		l.timer.Reset(roundEvery)
+		l.timer.Reset(pollInterval)
 	}
 }
 
-func (l *lookout) round() {
+func (l *poller) pollAll() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.conns = slices.DeleteFunc(l.conns, (*conn).visit)
+	l.conns = slices.DeleteFunc(l.conns, (*conn).poll)
 	if len(l.conns) > 0 {
-		l.timer.Reset(roundEvery)
+		l.timer.Reset(pollInterval)
 	}
 }

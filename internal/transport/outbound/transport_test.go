@@ -47,7 +47,7 @@ func newRig(t *testing.T, name string) *rig {
 }
 
 func (r *rig) configure(p Settings) {
-	p.ConnectTimeout, p.FastPath = testkit.Patience, r.fastPath
+	p.ConnectTimeout, p.FastPath = testkit.MaxWait, r.fastPath
 	r.Transport = New(p)
 	r.Cleanup(r.CloseIdle)
 }
@@ -137,7 +137,7 @@ func (r *rig) exchange(method, body string) *Exchange {
 		r.Fatal(err)
 	}
 	req.Host = "stock"
-	return &Exchange{Request: req, ConnectTimeout: testkit.Patience, ReadTimeout: testkit.Patience, Streamed: OpenEnded(req)}
+	return &Exchange{Request: req, ConnectTimeout: testkit.MaxWait, ReadTimeout: testkit.MaxWait, Streamed: OpenEnded(req)}
 }
 
 // An ending is all that came of an exchange.

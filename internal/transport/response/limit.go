@@ -136,7 +136,7 @@ func (b *body) Read(p []byte) (int, error) {
 	start := time.Now()
 	b.w.readBy(start.Add(b.left))
 	n, err := b.ReadCloser.Read(p)
-	b.left = timing.Patience(b.left, b.timeout, time.Since(start), n)
+	b.left = timing.ReadTimeLeft(b.left, b.timeout, time.Since(start), n)
 	// After the body, an HTTP/1 deadline would end the request's context.
 	if b.w.http2 || errors.Is(err, io.EOF) || errors.Is(err, http.ErrBodyReadAfterClose) {
 		b.w.readBy(time.Time{})

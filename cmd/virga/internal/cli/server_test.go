@@ -15,7 +15,7 @@ import (
 // logUntilListening runs a server, and stops it once it listens.
 func logUntilListening(t *testing.T, args ...string) string {
 	t.Helper()
-	ctx, stop := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, stop := context.WithTimeout(t.Context(), testkit.MaxWait)
 	defer stop()
 	output, input := io.Pipe()
 	go func() {

@@ -12,7 +12,7 @@ import (
 	"github.com/virga/virga/internal/spring/props"
 )
 
-// maxFolders bounds the search, lest a whole disk be walked by mistake.
+// maxFolders bounds the search, so that a whole disk is not walked by mistake.
 const maxFolders = 100_000
 
 // A folder is what the search needs to know of one.

@@ -34,7 +34,7 @@ func (r *Report) Failed() bool {
 	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Level == check.Error })
 }
 
-// Examine judges a file, or every service and config repository in a folder.
+// Examine checks a file, or every service and config repository in a folder.
 // flags are --key=value arguments that the applications would be started with.
 func Examine(ctx context.Context, path string, flags []string) (*Report, error) {
 	apps, err := discover(path)

@@ -12,7 +12,7 @@ import (
 // usualAttempts is what two layers make with nothing set: one retry in each.
 const usualAttempts = 2 * 2
 
-// compareLayers judges each call to an application against the calls that the
+// compareLayers checks each call to an application against the calls that the
 // application makes in its turn.
 func compareLayers(exams []*exam) {
 	type id struct{ name, profile string }
@@ -27,7 +27,7 @@ func compareLayers(exams []*exam) {
 			if inner == nil || inner.app == outer.app || !call.Known() {
 				continue
 			}
-			chain{outer, inner, call}.judge()
+			chain{outer, inner, call}.check()
 		}
 	}
 }
@@ -38,7 +38,7 @@ type chain struct {
 	call         check.Call
 }
 
-func (c chain) judge() {
+func (c chain) check() {
 	var most, longest check.Call
 	for _, next := range c.inner.calls {
 		// Shared keys give every service settings for calls to itself.

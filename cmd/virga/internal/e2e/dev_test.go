@@ -163,7 +163,7 @@ func (w *workspace) startDev(args ...string) string {
 func (w *workspace) expect(pattern string) string {
 	w.t.Helper()
 	re := regexp.MustCompile(pattern)
-	for deadline := time.Now().Add(3 * testkit.Patience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(3 * testkit.MaxWait); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		w.mu.Lock()
 		lines := w.log
 		w.mu.Unlock()

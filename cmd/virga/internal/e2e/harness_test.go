@@ -76,7 +76,7 @@ type server struct {
 // ends. Its log is shown if the test fails.
 func start(t *testing.T, line string, args ...string) *server {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.MaxWait)
 	defer cancel()
 	s := &server{}
 	cmd := command(t, line, append([]string{proc.JSONLog, "--server.port=0"}, args...)...)
@@ -114,7 +114,7 @@ func (s *server) logged(text string) (n int) {
 // in turn. If it gets no answer, the status is zero and the body is the error.
 func request(t *testing.T, method, url string, headers ...string) (status int, body string) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.MaxWait)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, method, url, nil)
 	if err != nil {

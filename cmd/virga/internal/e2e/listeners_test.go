@@ -19,9 +19,9 @@ import (
 
 // The tests here hold what docs/security.md says.
 
-// strangers are the marks of requests that come from this machine, yet are not
+// untrustedHeaders are the marks of requests that come from this machine, yet are not
 // its operator's.
-var strangers = map[string][]string{
+var untrustedHeaders = map[string][]string{
 	"a proxy":                 {"X-Forwarded-For", "192.0.2.1"},
 	"a standard proxy":        {"Forwarded", "for=192.0.2.1"},
 	"a page's fetch":          {"Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "empty"},
@@ -35,10 +35,10 @@ var strangers = map[string][]string{
 }
 
 // An exposure is the status that a request gets from the operator, and from
-// every stranger.
+// every untrusted client.
 type exposure struct {
-	method, url     string
-	local, stranger int
+	method, url      string
+	local, untrusted int
 }
 
 const (
@@ -59,11 +59,11 @@ func (e exposure) check(t *testing.T) {
 			t.Errorf("%s %s from %s = %d %.300s, want %d", e.method, e.url, who, status, body, want)
 		}
 	}
-	for who, headers := range strangers {
-		expect(who, e.stranger, headers...)
+	for who, headers := range untrustedHeaders {
+		expect(who, e.untrusted, headers...)
 	}
 	if e.method != httpGet { // unlike a link, a form that opens a page changes things
-		expect("a page's form", e.stranger, "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "document")
+		expect("a page's form", e.untrusted, "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "document")
 	}
 	expect("the operator", e.local)
 }
@@ -136,14 +136,14 @@ func checkBus(t *testing.T, addr string) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(testkit.Patience))
+	_ = conn.SetDeadline(time.Now().Add(testkit.MaxWait))
 	const body = "\r\nCONNECT {}\r\nPUB listeners 4\r\npage\r\nPING\r\n"
 	fmt.Fprintf(conn, "POST / HTTP/1.1\r\nHost: %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\n\r\n%s", addr, len(body), body)
 	if said, err := io.ReadAll(conn); os.IsTimeout(err) || strings.Contains(string(said), "PONG") {
 		t.Errorf("the bus went on after a POST: %q, %v", said, err)
 	}
 	_ = nc.Publish("listeners", []byte("operator")) // a failure shows below
-	if m, err := heard.NextMsg(testkit.Patience); err != nil || string(m.Data) != "operator" {
+	if m, err := heard.NextMsg(testkit.MaxWait); err != nil || string(m.Data) != "operator" {
 		t.Errorf("first on the bus: %+v, %v", m, err)
 	}
 }

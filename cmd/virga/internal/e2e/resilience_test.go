@@ -65,7 +65,7 @@ func TestShopCircuitOpensAndCloses(t *testing.T) {
 
 func firstCommandEvent(t *testing.T, url string) string {
 	t.Helper()
-	resp, err := (&http.Client{Timeout: testkit.Patience}).Get(url)
+	resp, err := (&http.Client{Timeout: testkit.MaxWait}).Get(url)
 	if err != nil {
 		t.Fatal(err)
 	}

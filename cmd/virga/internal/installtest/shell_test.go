@@ -22,8 +22,8 @@ const (
 	owner  = "github.com/virga"
 	module = owner + "/virga"
 
-	// patience bounds a wait that may include a build on a busy machine.
-	patience = 5 * time.Minute
+	// maxWait bounds a wait that may include a build on a busy machine.
+	maxWait = 5 * time.Minute
 )
 
 // A shell is a user's terminal, with its folder and environment.
@@ -143,7 +143,7 @@ func (s *shell) start(line string, args ...string) *job {
 	s.t.Helper()
 	ctx, interrupt := context.WithCancel(context.Background())
 	j, cmd := &job{}, s.command(ctx, line, args...)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = j, j, 2*testkit.Patience
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = j, j, 2*testkit.MaxWait
 	signals := runtime.GOOS != "windows"
 	if signals {
 		cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
@@ -165,7 +165,7 @@ func (s *shell) await(want string, look func() string) {
 	s.t.Helper()
 	tick := time.NewTicker(100 * time.Millisecond)
 	defer tick.Stop()
-	for deadline := time.Now().Add(patience); ; <-tick.C {
+	for deadline := time.Now().Add(maxWait); ; <-tick.C {
 		got := look()
 		if shows(got, want) {
 			return
@@ -178,7 +178,7 @@ func (s *shell) await(want string, look func() string) {
 
 // curl returns a function that gets address and returns the body or the error.
 func curl(address string) func() string {
-	client := http.Client{Timeout: testkit.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: testkit.MaxWait, Transport: &http.Transport{DisableKeepAlives: true}}
 	return func() string {
 		resp, err := client.Get("http://" + address)
 		if err != nil {

@@ -35,7 +35,7 @@ func TestAHostThatInsistsOnMultiAck(t *testing.T) {
 
 	// The URI only names the kind of host. The remote is the one above.
 	for _, uri := range []string{"https://org@dev.azure.com/org/p/_git/r", "git@ssh.dev.azure.com:v3/org/p/r"} {
-		s := Settings{URI: uri, Timeout: testkit.Patience}
+		s := Settings{URI: uri, Timeout: testkit.MaxWait}
 		remote, err := newHTTPRemote(ep, s)
 		must(t, err)
 		c := newClone(remote, s)

@@ -36,7 +36,7 @@ type follower struct {
 
 func follow(t *testing.T, s Settings) *follower {
 	t.Helper()
-	s.Timeout = cmp.Or(s.Timeout, testkit.Patience)
+	s.Timeout = cmp.Or(s.Timeout, testkit.MaxWait)
 	if strings.HasPrefix(s.URI, "http") && !strings.Contains(s.URI, "@") {
 		s.Username, s.Password = gittest.Username, cmp.Or(s.Password, gittest.Password)
 	}

@@ -57,8 +57,8 @@ func TestSSHVerifiesTheHost(t *testing.T) {
 	t.Parallel()
 	repo := gittest.NewAt(t, filepath.Join(t.TempDir(), "it's; here"), nil)
 	good := serveSSH(t, repo.Dir)
-	stranger, _ := newKey(t)
-	otherKey := string(ssh.MarshalAuthorizedKey(stranger.PublicKey()))
+	unknown, _ := newKey(t)
+	otherKey := string(ssh.MarshalAuthorizedKey(unknown.PublicKey()))
 	addr, _, _ := strings.Cut(strings.TrimPrefix(good.URI, "ssh://git@127.0.0.1:"), "/")
 	knownHosts := func(line string) Settings {
 		s, dir := good, t.TempDir()

@@ -1,7 +1,7 @@
 // Asks the server for the current view, one request at a time, so that a slow
 // page or network falls behind without queueing anything.
 
-const PATIENCE = 8000;
+const REQUEST_TIMEOUT = 8000;
 
 async function request(path, options) {
   // Not relative to the document, whose address may hold a user name and password.
@@ -32,7 +32,7 @@ export class Feed {
     clearTimeout(this.#timer);
     this.#asking?.abort();
     const asking = (this.#asking = new AbortController());
-    const signal = AbortSignal.any([asking.signal, AbortSignal.timeout(PATIENCE)]);
+    const signal = AbortSignal.any([asking.signal, AbortSignal.timeout(REQUEST_TIMEOUT)]);
     const route = this.query();
     let view, failure;
     try {

@@ -108,7 +108,7 @@ func connect(t *testing.T, fallback stock.StockFallback) *pair {
 	}))
 	t.Cleanup(srv.Close)
 	c, err := client.New(client.Settings{Services: map[string]client.Service{
-		"stock": {Servers: []string{srv.URL}, ReadTimeout: testkit.Patience},
+		"stock": {Servers: []string{srv.URL}, ReadTimeout: testkit.MaxWait},
 	}}, client.Options{})
 	if err != nil {
 		t.Fatal(err)
