@@ -7,14 +7,14 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 // goIn runs the go command in dir, with no network.
 func goIn(t *testing.T, dir string, args ...string) {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("builds a program")
-	}
+	testkit.Slow(t, "builds a program")
 	cmd := exec.CommandContext(t.Context(), "go", args...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOPROXY=off", "GOWORK=off")
 	if out, err := cmd.CombinedOutput(); err != nil {

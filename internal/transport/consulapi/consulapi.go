@@ -112,11 +112,10 @@ func Open(a Agent, idle int, log *slog.Logger) (*Client, error) {
 		return nil, fmt.Errorf("consul: %w", err)
 	}
 	transport := files.Transport(config.HttpClient.Transport.(*http.Transport)) // not ours for a Unix socket
-	config.HttpClient.Transport = transport
+	config.HttpClient.Transport = limitedTransport{transport}
 	// Consul redirects a path with dot segments to the clean one, which would let
 	// a name reach another endpoint, and a redirect elsewhere would get the token.
 	config.HttpClient.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	config.HttpClient.Transport = limitedTransport{config.HttpClient.Transport}
 	return &Client{
 		Client:    client,
 		WaitTime:  cmp.Or(a.WaitTime, 30*time.Second),
