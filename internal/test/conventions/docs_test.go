@@ -20,9 +20,13 @@ func anchors(page string) map[string]bool {
 
 func TestLinksInTheManualLeadSomewhere(t *testing.T) {
 	const readme = "../../../README.md"
-	pages, err := filepath.Glob("../../../docs/*.md")
-	if err != nil || len(pages) == 0 {
-		t.Fatalf("no pages: %v", err)
+	var pages []string
+	for _, pattern := range []string{"../../../docs/*.md", "../../../docs/guides/*.md"} {
+		found, err := filepath.Glob(pattern)
+		if err != nil || len(found) == 0 {
+			t.Fatalf("no pages match %s: %v", pattern, err)
+		}
+		pages = append(pages, found...)
 	}
 	code, link := regexp.MustCompile("(?s)```.*?```|`[^`\n]*`"), regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
 	inReadme := map[string]bool{}

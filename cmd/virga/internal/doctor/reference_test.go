@@ -3,7 +3,6 @@ package doctor
 import (
 	"fmt"
 	"maps"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -21,7 +20,7 @@ const docs = "../../../../docs/"
 
 var (
 	codeSpan = regexp.MustCompile("`([^`]+)`")
-	pageLink = regexp.MustCompile(`\]\(([\w-]+\.md)(?:#([\w-]+))?\)`)
+	pageLink = regexp.MustCompile(`\]\(([\w-]+\.md)(?:#[\w-]+)?\)`)
 	nameHole = regexp.MustCompile(`<[^>]+>|\{\w+\}|\b[A-Z]+\b|\*`)
 	// keyHeader is the first cell of the header of a table of keys.
 	keyHeader = regexp.MustCompile("^(Key( under `.*)?|`[a-z.]+\\.`)$")
@@ -268,22 +267,6 @@ func flatten(fields map[string]string, path string, v reflect.Value) {
 	default:
 		if !v.IsZero() || v.Kind() == reflect.Bool {
 			fields[path] = fmt.Sprint(v)
-		}
-	}
-}
-
-func TestTheReferencePagesLinkToWhatExists(t *testing.T) {
-	notInAnchor := regexp.MustCompile(`[^\w -]`)
-	for _, page := range []string{"keys.md", "doctor.md", "migration.md"} {
-		for _, link := range pageLink.FindAllStringSubmatch(readFile(t, docs+page), -1) {
-			found := link[2] == ""
-			for line := range strings.SplitSeq(readFile(t, filepath.Join(docs, link[1])), "\n") {
-				title := strings.ToLower(strings.TrimLeft(line, "# "))
-				found = found || strings.HasPrefix(line, "#") && strings.ReplaceAll(notInAnchor.ReplaceAllString(title, ""), " ", "-") == link[2]
-			}
-			if !found {
-				t.Errorf("docs/%s links to %s#%s, which has no such heading", page, link[1], link[2])
-			}
 		}
 	}
 }

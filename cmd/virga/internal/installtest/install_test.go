@@ -62,7 +62,7 @@ func (s *shell) tryInstall() {
 		s.t.Errorf("virga version: %s", got)
 	}
 	s.runDemo()
-	s.followTutorial()
+	s.follow("tutorial")
 }
 
 func (s *shell) runDemo() {
@@ -123,7 +123,7 @@ func (s *shell) installFromArchive() {
 	}
 	s.check(unpack(dist.dir, name, archive))
 	folder := dist.in(fmt.Sprintf("virga_%s_%s_%s", version, runtime.GOOS, runtime.GOARCH))
-	if folder.read("docs/tutorial.md") != s.checkout().read("docs/tutorial.md") {
+	if folder.read("docs/guides/tutorial.md") != s.checkout().read("docs/guides/tutorial.md") {
 		s.t.Error("the archive's manual is not the repository's")
 	}
 	s.bin = folder.dir

@@ -104,6 +104,7 @@ func (s *shell) read(name string) string {
 
 func (s *shell) write(name, text string) {
 	s.t.Helper()
+	s.check(os.MkdirAll(filepath.Dir(s.path(name)), 0o777))
 	s.check(os.WriteFile(s.path(name), []byte(text), 0o644))
 }
 

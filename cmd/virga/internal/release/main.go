@@ -131,8 +131,10 @@ func build(ctx context.Context, tag, goos, goarch string) (file, error) {
 func readManual() ([]file, error) {
 	root := os.DirFS(".")
 	pages, err := fs.Glob(root, "docs/*.*")
+	guides, guidesErr := fs.Glob(root, "docs/guides/*.md")
+	err = errors.Join(err, guidesErr)
 	var files []file
-	for _, name := range append([]string{"LICENSE", "README.md"}, pages...) {
+	for _, name := range slices.Concat([]string{"LICENSE", "README.md"}, pages, guides) {
 		content, readErr := fs.ReadFile(root, name)
 		files, err = append(files, file{name, 0o644, content}), errors.Join(err, readErr)
 	}
