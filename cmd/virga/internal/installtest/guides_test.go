@@ -13,7 +13,7 @@ import (
 	"github.com/virga/virga/internal/test/testkit"
 )
 
-// The install tests follow the tutorial.
+// The install tests follow the tutorial, and the guide to testing that continues it.
 func TestTheGuidesWork(t *testing.T) {
 	needGit(t)
 	if _, err := exec.LookPath("curl"); err != nil {
@@ -21,7 +21,7 @@ func TestTheGuidesWork(t *testing.T) {
 	}
 	s := newShell(t)
 	s.installFromCheckout()
-	for _, name := range []string{"call-a-service", "config-server", "gateway", "one-package", "test-a-fleet"} {
+	for _, name := range []string{"call-a-service", "config-server", "gateway", "one-package"} {
 		t.Run(name, func(t *testing.T) {
 			s := s.in(t.TempDir())
 			s.t = t

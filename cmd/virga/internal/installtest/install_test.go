@@ -63,6 +63,7 @@ func (s *shell) tryInstall() {
 	}
 	s.runDemo()
 	s.follow("tutorial")
+	s.follow("test-a-fleet")
 }
 
 func (s *shell) runDemo() {
