@@ -71,7 +71,7 @@ func TestTopicsAndDestinationsKeepEventsApart(t *testing.T) {
 
 	must(t, bus.NewTopic[string](b, "Other").Publish(t.Context(), "", "another type"))
 	must(t, bus.NewTopic[string](b, ">").Publish(t.Context(), "stock", "another service"))
-	must(t, bus.NewTopic[int](b, ">").Publish(t.Context(), "", 7))
+	must(t, bus.NewTopic[[]int](b, ">").Publish(t.Context(), "", []int{7}))
 	must(t, bus.NewTopic[string](b, ">").Publish(t.Context(), "cart", "mine"))
 	if got := next(); got != "mine" {
 		t.Errorf("received %q", got)

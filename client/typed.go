@@ -89,7 +89,7 @@ func WithDecode404() Option {
 
 // A Method is one typed call. It is safe for concurrent use.
 //
-// A Result of string or []byte is the response's body as it is, struct{} ignores
+// A Result of []byte is the response's body, a string is its text, struct{} ignores
 // the body, and any other is decoded from JSON. An empty body, which is how
 // Spring sends null, gives the zero Result.
 type Method[Args, Result any] struct {
@@ -235,9 +235,8 @@ func (m *Method[Args, Result]) exchange(ctx context.Context, c *call, r *Request
 	case resp.StatusCode == http.StatusNotFound && hasResult && (m.api.decode404 || *settings.Decode404):
 		return result, nil
 	}
-	err = httpapi.ReadError(&http.Response{
-		StatusCode: resp.StatusCode, Header: resp.Header, Body: io.NopCloser(bytes.NewReader(a.content)),
-	})
+	body, _ := a.decompressed() // the status is worth having without it
+	err = httpapi.ReadError(&http.Response{StatusCode: resp.StatusCode, Header: resp.Header, Body: io.NopCloser(bytes.NewReader(body))})
 	if overloaded(resp) {
 		err = resilience.Busy(err)
 	}

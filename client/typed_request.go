@@ -11,10 +11,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/virga/virga/internal/javatime"
 	"github.com/virga/virga/internal/quickjson"
+	"github.com/virga/virga/internal/transport/content"
 )
 
 // ErrArgument is in the error of a typed call that was not sent, because an
@@ -97,9 +100,14 @@ func (r *Request) Path(name, value string) {
 // Query adds a query parameter.
 func (r *Request) Query(name, value string) { r.query = appendPair(r.query, name, value) }
 
-// QueryValues adds query parameters, sorted by name.
+// QueryValues adds query parameters, sorted by name. It leaves out those that the
+// query has already, since a server would join their values.
 func (r *Request) QueryValues(values url.Values) {
+	named, _ := url.ParseQuery(string(r.query)) // Query has escaped it
 	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if named.Has(name) {
+			continue
+		}
 		for _, value := range values[name] {
 			r.Query(name, value)
 		}
@@ -138,8 +146,10 @@ func (r *Request) JSON(v any) {
 // Text makes text the body.
 func (r *Request) Text(text string) { r.setBody("text/plain; charset=utf-8", []byte(text)) }
 
+const bytesType = "application/octet-stream"
+
 // Bytes makes a copy of data the body.
-func (r *Request) Bytes(data []byte) { r.setBody("application/octet-stream", bytes.Clone(data)) }
+func (r *Request) Bytes(data []byte) { r.setBody(bytesType, bytes.Clone(data)) }
 
 func (r *Request) setBody(contentType string, data []byte) {
 	if r.bodyType != "" {
@@ -157,18 +167,36 @@ func (r *Request) Format(v encoding.TextMarshaler) string {
 	return string(text)
 }
 
+// FormatDuration returns d in ISO 8601, for one of the other methods.
+func (r *Request) FormatDuration(d time.Duration) string {
+	return string(javatime.AppendDuration(nil, d))
+}
+
+// Item returns text, which is one of n items of a list of strings, for one of the
+// other methods. A server splits a single value at commas and trims it, so an only
+// item that this would change is refused.
+func (r *Request) Item(name, text string, n int) string {
+	if n == 1 && (text == "" || text != strings.TrimSpace(text) || strings.Contains(text, ",")) {
+		r.fail("the only item of %q cannot be empty, hold a comma, or start or end with white space", name)
+	}
+	return text
+}
+
 // build fills in r.request, with only a path and query in its URL.
 func (r *Request) build(method string) error {
 	req := &r.request
 	req.Method, req.URL, req.Header, r.url.RawQuery = method, &r.url, r.header, string(r.query)
 	r.writePath(req.URL)
+	if r.body != nil && r.bodyType != bytesType {
+		r.body = r.inCharset(r.body)
+	}
 	switch {
 	case len(r.files) > 0:
 		r.writeMultipart(req)
 	case len(r.fields) > 0:
 		var encoded []byte
 		for _, field := range r.fields {
-			encoded = appendPair(encoded, field.name, field.value)
+			encoded = appendPair(encoded, string(r.inCharset([]byte(field.name))), string(r.inCharset([]byte(field.value))))
 		}
 		r.setBody("application/x-www-form-urlencoded", encoded)
 	}
@@ -183,6 +211,18 @@ func (r *Request) build(method string) error {
 		setBody(req, r.body)
 	}
 	return nil
+}
+
+// inCharset returns text in the charset of a Content-Type header, if there is one.
+func (r *Request) inCharset(text []byte) []byte {
+	charset, err := content.CharsetOf(r.header.Get("Content-Type"))
+	if err == nil {
+		text, err = charset.Encode(text)
+	}
+	if err != nil {
+		r.fail("writing the body in the charset of its Content-Type: %w", err)
+	}
+	return text
 }
 
 func (r *Request) writePath(u *url.URL) {

@@ -146,7 +146,7 @@ func TestTypedAnswers(t *testing.T) {
 		err   string
 	}{
 		"mark": {1, "<nil>"}, "empty": {0, "<nil>"}, "accept": {len("application/json"), "<nil>"},
-		"html": {0, `decoding the 200 answer, of type "text/html`}, "partial": {0, "cannot unmarshal"},
+		"html": {0, `decoding the 200 answer, of type "text/html`}, "partial": {0, `field "price": want a whole number`},
 		"large": {0, client.ErrResponseTooLarge.Error()},
 	} {
 		if quote, err := get.Call(t.Context(), id); quote.Price != want.price || !strings.Contains(fmt.Sprint(err), want.err) {

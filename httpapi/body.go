@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,22 +10,22 @@ import (
 	"strings"
 
 	"github.com/virga/virga/internal/quickjson"
+	"github.com/virga/virga/internal/transport/content"
 )
 
-// BindBody reads the request's body into dst: a string or []byte as it is, and
-// any other type as JSON. A JSON body is required, and null is not accepted for a
-// struct or a pointer. Unknown fields are ignored.
+// BindBody reads the request's body into dst: a []byte as it is, a string as text,
+// and any other type as JSON. Text and JSON are in the charset that the request
+// declares. A JSON body is required, and null is not accepted for a struct or a
+// pointer. Unknown fields are ignored.
 func BindBody[T any](dst *T, p *Params) {
 	buf := takeBuffer()
 	defer buf.release()
 	switch dst := any(dst).(type) {
 	case *string:
-		p.readBody(buf)
-		*dst = buf.String()
+		*dst = string(p.readText(buf))
 		return
 	case *[]byte:
-		p.readBody(buf)
-		*dst = bytes.Clone(buf.Bytes())
+		*dst = bytes.Clone(p.readBody(buf))
 		return
 	}
 
@@ -35,11 +34,11 @@ func BindBody[T any](dst *T, p *Params) {
 	if t := p.mediaType(); (t != "" || p.r.Header["Origin"] != nil) && t != "application/json" && !strings.HasSuffix(t, "+json") {
 		p.Fail(unsupported("Content-Type must be application/json"))
 	}
-	if !p.readBody(buf) {
+	data := p.readText(buf)
+	if p.err != nil {
 		return
 	}
-	data := bytes.TrimPrefix(buf.Bytes(), []byte("\uFEFF"))
-	if text := bytes.TrimSpace(data); len(text) == 0 || string(text) == "null" && needsValue[T]() {
+	if text := bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF"))); len(text) == 0 || string(text) == "null" && needsValue[T]() {
 		p.Fail(badRequest("missing_body", "a JSON body is required"))
 	} else if err := quickjson.Decode(data, dst, p.options.maxBody); err != nil {
 		p.Fail(jsonError(err))
@@ -51,19 +50,9 @@ func needsValue[T any]() bool {
 	return kind == reflect.Pointer || kind == reflect.Struct
 }
 
-// jsonError describes a body in the terms of its sender, without Go's types.
 func jsonError(err error) error {
 	if _, ok := errors.AsType[*quickjson.SizeError](err); ok {
 		return NewError(http.StatusRequestEntityTooLarge, "body_too_large", "the body is too large: "+err.Error())
-	}
-	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return badRequest("invalid_body", "the body is not JSON: %v at byte %d", e, e.Offset)
-	}
-	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		if e.Field == "" {
-			return badRequest("invalid_body", "the body cannot be a JSON %s", e.Value)
-		}
-		return badRequest("invalid_body", "field %q of the body cannot be a JSON %s", e.Field, e.Value)
 	}
 	return badRequest("invalid_body", "the body is not valid: %v", err)
 }
@@ -83,6 +72,9 @@ func (p *Params) openBody(limit int64) io.Reader {
 	if encoding := p.r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
 		p.Fail(unsupported("a compressed body is not accepted"))
 	}
+	if p.form != nil && p.form.parts != nil {
+		p.Fail(unsupported("Content-Type must not be " + multipartForm))
+	}
 	if p.r.ContentLength > limit {
 		p.Fail(tooLarge(limit))
 	}
@@ -95,17 +87,29 @@ func (p *Params) openBody(limit int64) io.Reader {
 	return http.MaxBytesReader(p.w, p.r.Body, limit)
 }
 
-func (p *Params) readBody(buf *buffer) bool {
+// readBody returns the body, which is valid as long as buf is.
+func (p *Params) readBody(buf *buffer) []byte {
 	body := p.openBody(p.options.maxBody)
 	if body == nil {
-		return false
+		return nil
 	}
 	// Allocate only a limited size in advance: a caller can state any length.
 	buf.Grow(int(min(max(p.r.ContentLength, 0), maxPooledBuffer)) + bytes.MinRead)
 	if _, err := buf.ReadFrom(body); err != nil {
 		p.Fail(readError(err))
 	}
-	return p.err == nil
+	return buf.Bytes()
+}
+
+// readText is like readBody, but returns UTF-8.
+func (p *Params) readText(buf *buffer) []byte { return p.charset().Decode(p.readBody(buf)) }
+
+func (p *Params) charset() content.Charset {
+	charset, err := content.CharsetOf(p.r.Header.Get("Content-Type"))
+	if err != nil {
+		p.Fail(unsupported(err.Error()))
+	}
+	return charset
 }
 
 func tooLarge(limit int64) *Error {

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+
+	"github.com/virga/virga/internal/transport/content"
 )
 
 // An Error is a failure that is meant for the caller to see. A handler returns
@@ -92,16 +94,18 @@ func ReadError(resp *http.Response) *Error {
 	e := &Error{Status: resp.StatusCode, Header: resp.Header, received: true}
 	// The status is worth having even if the body is truncated.
 	e.Body, _ = io.ReadAll(io.LimitReader(resp.Body, maxErrorBody))
+	charset, _ := content.CharsetOf(resp.Header.Get("Content-Type")) // or else UTF-8
+	data := charset.Decode(e.Body)
 
 	var body struct {
 		Code, Message, Detail, Title scalar
 		Details                      json.RawMessage
 	}
-	if json.Unmarshal(e.Body, &body) == nil {
+	if json.Unmarshal(data, &body) == nil {
 		e.Code, e.Details = string(body.Code), body.Details
 		e.Message = string(cmp.Or(body.Message, body.Detail, body.Title))
 	} else if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/plain") {
-		text := string(e.Body[:min(len(e.Body), maxErrorMessage)])
+		text := string(data[:min(len(data), maxErrorMessage)])
 		e.Message = strings.Join(strings.Fields(strings.ToValidUTF8(text, "")), " ")
 	}
 	return e

@@ -52,7 +52,10 @@ func TestParametersAreBound(t *testing.T) {
 	s := serve(t, "GET /{shop}", httpapi.Handle(http.StatusOK, decodeSearch, echo[search]))
 	for target, want := range map[string]string{
 		"/7?q=":                           `{"Shop":7,"Text":""}`,
-		"/-7?q=a+b%2B;c&q=second&x=%zz":   `{"Shop":-7,"Text":"a b+;c"}`,
+		"/-7?q=a+b%2B;c&q=second&x=%zz":   `{"Shop":-7,"Text":"a b+;c,second"}`,
+		"/7?q&page=+1&page=2&tag[]=":      `{"Shop":7,"Text":"","Page":1}`,
+		"/7?q&tag[]=a%2C+b,,c":            `{"Shop":7,"Text":"","Tags":["a","b","","c"]}`,
+		"/7?q&since=2031-01-02":           `{"Shop":7,"Text":"","Since":"2031-01-02T00:00:00Z"}`,
 		"/7?q&page=&max=&id=":             `{"Shop":7,"Text":""}`,
 		"/7?q&page=010&max=0":             `{"Shop":7,"Text":"","Page":10,"Max":0}`,
 		"/7?q&id=1,+2&id=3":               `{"Shop":7,"Text":"","IDs":[1,2,3]}`,
@@ -102,7 +105,7 @@ func FuzzQueryAgreesWithNetURL(f *testing.F) {
 		r := quietRequest(http.MethodGet, "/", nil)
 		r.URL.RawQuery = query
 		h.ServeHTTP(httptest.NewRecorder(), r)
-		if want, err := url.ParseQuery(query); err == nil && !slices.Equal(got, want["a"]) {
+		if want, err := url.ParseQuery(query); err == nil && len(want["a"]) != 1 && !slices.Equal(got, want["a"]) {
 			t.Fatalf("%q: got %q, want %q", query, got, want["a"])
 		}
 	})
@@ -124,9 +127,14 @@ func TestJSONBody(t *testing.T) {
 		{"application/merge-patch+json", "\uFEFF{\"age\":3}\r\n", 201, `{"name":"","age":3}`},
 		{"application/json", "", 400, "a JSON body is required"},
 		{"application/json", " null\n", 400, "a JSON body is required"},
-		{"application/json", `{"age":"3"}`, 400, `field \"age\" of the body cannot be a JSON string`},
-		{"application/json", `[]`, 400, "the body cannot be a JSON array"},
-		{"application/json", `{} {}`, 400, "at byte 4"},
+		{"application/json", `{"age":"3","name":7}`, 201, `{"name":"7","age":3}`},
+		{"application/json", `{"age":"x"}`, 400, `field \"age\": want a whole number`},
+		{"application/json;charset=ISO-8859-1", "{\"name\":\"\xc5sa\"}", 201, `{"name":"Åsa","age":0}`},
+		{`application/json; charset="gb2312"`, "{\"name\":\"\xd6\xd0\"}", 201, `{"name":"中","age":0}`},
+		{"application/json", "{\"name\":\"\xc5sa\"}", 400, "not UTF-8"},
+		{"application/json;charset=klingon", `{}`, 415, `the charset \"klingon\" is not supported`},
+		{"application/json", `[]`, 400, "cannot be a JSON array"},
+		{"application/json", `{} {}`, 400, "at byte 3"},
 		{"application/json", `"` + strings.Repeat("x", 63) + `"`, 413, "over the limit of 64 bytes"},
 		{"text/plain", `{}`, 415, "must be application/json"},
 	} {
@@ -156,7 +164,7 @@ func TestResultFormats(t *testing.T) {
 		{httpapi.Handle(http.StatusOK, body[string], echo[string]), "<b>" + long, "text/plain; charset=utf-8", "<b>" + long},
 		{httpapi.Handle(http.StatusOK, body[[]byte], echo[[]byte]), "\x00\xff", "application/octet-stream", "\x00\xff"},
 		{httpapi.Handle(http.StatusOK, body[any], echo[any]), `"text"`, "application/json", `"text"`},
-		{httpapi.Handle(http.StatusOK, body[[]int], echo[[]int]), `null`, "application/json", `null`},
+		{httpapi.Handle(http.StatusOK, body[[]int], echo[[]int]), `null`, "application/json", `[]`},
 		{httpapi.Handle(http.StatusOK, nil, echo[struct{}]), "", "", ""},
 	} {
 		resp, got := serve(t, "/", c.handler).do(http.MethodPost, "/", strings.NewReader(c.sent))

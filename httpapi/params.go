@@ -2,10 +2,10 @@ package httpapi
 
 import (
 	"fmt"
-	"io"
-	"mime/multipart"
 	"net/http"
 	"net/url"
+	"reflect"
+	"slices"
 	"strings"
 )
 
@@ -25,13 +25,6 @@ type Params struct {
 	options *options
 	err     error
 	form    *form // nil until a field or file is asked for
-}
-
-// form is the body of a request that carries one.
-type form struct {
-	encoded string          // if URL-encoded
-	parts   *multipart.Form // if multipart
-	opened  []io.Closer
 }
 
 // A Param names one parameter of a request, to be read by [Bind] or a similar
@@ -55,13 +48,14 @@ const (
 // Path names a wildcard of the pattern under which the handler is mounted.
 func (p *Params) Path(name string) Param { return Param{p, inPath, name} }
 
-// Query names a query parameter.
+// Query names a query parameter. As in Spring, it may also be a field of a form.
 func (p *Params) Query(name string) Param { return Param{p, inQuery, name} }
 
 // Header names a request header.
 func (p *Params) Header(name string) Param { return Param{p, inHeader, name} }
 
-// Form names a field of a URL-encoded or multipart body.
+// Form names a field of a URL-encoded or multipart body. As in Spring, it may also
+// be in the query.
 func (p *Params) Form(name string) Param { return Param{p, inForm, name} }
 
 // Request returns the request, for what the other methods do not cover.
@@ -75,11 +69,15 @@ func (p *Params) Fail(err error) {
 	}
 }
 
-// QueryValues returns every query parameter but those named.
+// QueryValues returns every query parameter and URL-encoded form field but those
+// named.
 func (p *Params) QueryValues(except ...string) url.Values {
 	values, err := url.ParseQuery(p.r.URL.RawQuery)
 	if err != nil {
 		p.Fail(badRequest("invalid_parameter", "the query is not valid: %v", err))
+	}
+	if p.formType() == encodedForm {
+		p.addFields(values)
 	}
 	for _, name := range except {
 		delete(values, name)
@@ -101,50 +99,19 @@ func (v Param) invalid(err error) {
 
 // values yields the parameter's values in the order sent.
 func (v Param) values(yield func(string) bool) {
-	var list []string
 	switch r := v.p.r; v.place {
 	case inPath:
 		yield(r.PathValue(v.name))
-	case inQuery:
-		v.scan(r.URL.RawQuery, yield)
 	case inHeader:
-		list = r.Header.Values(v.name)
+		slices.Values(r.Header.Values(v.name))(yield)
 	default:
-		if form := v.p.readForm(); form.parts != nil {
-			list = form.parts.Value[v.name]
-		} else {
-			v.scan(form.encoded, yield)
-		}
-	}
-	for _, text := range list {
-		if !yield(text) {
-			return
-		}
+		v.fields(yield)
 	}
 }
 
-// scan finds the parameter in URL-encoded text. Unlike url.ParseQuery it builds
-// no map, and it can say which parameter was malformed.
-func (v Param) scan(encoded string, yield func(string) bool) {
-	for pair := range strings.SplitSeq(encoded, "&") {
-		key, value, _ := strings.Cut(pair, "=")
-		key, _ = url.QueryUnescape(key)
-		if key != v.name {
-			continue
-		}
-		text, err := url.QueryUnescape(value)
-		if err != nil {
-			v.invalid(err)
-			return
-		}
-		if !yield(text) {
-			return
-		}
-	}
-}
-
-// Bind parses a required parameter into dst. If it is repeated, the first
-// value counts. The caller is shown an error from parse.
+// Bind parses a required parameter into dst. If it is repeated, a string gets all
+// the values joined by commas, as in Spring, and any other type gets the first.
+// The caller is shown an error from parse.
 func Bind[T any](dst *T, v Param, parse func(string) (T, error)) {
 	if !BindOptional(dst, v, parse) {
 		v.missing()
@@ -155,18 +122,43 @@ func Bind[T any](dst *T, v Param, parse func(string) (T, error)) {
 // absent. An empty value that parse rejects, as a browser sends for a blank
 // number, counts as absent. It reports whether it set dst.
 func BindOptional[T any](dst *T, v Param, parse func(string) (T, error)) bool {
-	for text := range v.values {
-		value, err := parse(text)
-		if err == nil {
-			*dst = value
-			return true
-		}
-		if text != "" {
-			v.invalid(err)
-			break
-		}
+	text, repeated, ok := v.first()
+	if !ok {
+		return false
 	}
-	return false
+	if repeated && isString[T]() {
+		text = v.joined()
+	}
+	value, err := parse(text)
+	switch {
+	case err == nil:
+		*dst = value
+	case text != "":
+		v.invalid(err)
+	}
+	return err == nil
+}
+
+func isString[T any]() bool { return reflect.TypeFor[T]().Kind() == reflect.String }
+
+// first returns the parameter's first value, if it has one, and whether it has more.
+func (v Param) first() (text string, repeated, ok bool) {
+	for value := range v.values {
+		if ok {
+			return text, true, true
+		}
+		text, ok = value, true
+	}
+	return text, false, ok
+}
+
+func (v Param) joined() string {
+	var text strings.Builder
+	for value := range v.values {
+		text.WriteString(",")
+		text.WriteString(value)
+	}
+	return text.String()[1:]
 }
 
 // BindPointer is like [BindOptional] for a destination that is nil when the
@@ -178,9 +170,10 @@ func BindPointer[T any](dst **T, v Param, parse func(string) (T, error)) {
 	}
 }
 
-// BindList appends each value of a repeated parameter to dst. A value that
-// parse rejects as a whole is split at commas, so ids=1,2 is a list of numbers
-// while a string keeps its commas.
+// BindList appends each value of a repeated parameter to dst. A value may also be
+// a list with commas. For strings that holds only if the parameter is sent once, as
+// in Spring: tag=a,b is two items and tag= is none. For other types, it holds for
+// each value that parse rejects as a whole.
 func BindList[S ~[]T, T any](dst *S, v Param, parse func(string) (T, error)) {
 	maxItems := max(v.p.options.maxBody, DefaultMaxBodyBytes) / bodyBytesPerItem
 	add := func(value T, err error) bool {
@@ -194,17 +187,24 @@ func BindList[S ~[]T, T any](dst *S, v Param, parse func(string) (T, error)) {
 		*dst = append(*dst, value)
 		return true
 	}
-	for text := range v.values {
-		if value, err := parse(text); err == nil {
-			if !add(value, nil) {
-				return
+	addItems := func(text string) bool {
+		for item := range strings.SplitSeq(text, ",") {
+			item = strings.TrimSpace(item)
+			blank := text == "" || item == "" && !isString[T]()
+			if !blank && !add(parse(item)) {
+				return false
 			}
-			continue
 		}
-		for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' }) {
-			if !add(parse(strings.TrimSpace(item))) {
-				return
-			}
+		return true
+	}
+	if text, repeated, _ := v.first(); !repeated && isString[T]() {
+		addItems(text)
+		return
+	}
+	for text := range v.values {
+		value, err := parse(text)
+		if err == nil && !add(value, nil) || err != nil && !addItems(text) {
+			return
 		}
 	}
 }

@@ -36,8 +36,13 @@ const (
 
 // StreamFile returns a required file whose Content reads straight from the
 // connection. The parts before it are skipped, so it is for requests in which
-// no other field or file matters.
+// no other field or file matters. If the form has been read already, to look for a
+// parameter, StreamFile is the same as [Params.File].
 func (p *Params) StreamFile(name string) File {
+	if p.form != nil {
+		return p.File(name)
+	}
+	p.form = new(form) // no field can be read after this
 	for parts := p.openParts(); p.err == nil; {
 		part, err := parts.NextPart()
 		switch {
@@ -85,6 +90,7 @@ func (p *Params) OptionalFile(name string) *File {
 // order, the whole upload is received first, into temporary files that are
 // removed when the handler returns.
 func (p *Params) Files(name string) []File {
+	p.requireForm()
 	form := p.readForm()
 	if form.parts == nil {
 		return nil
@@ -121,24 +127,6 @@ func (p *Params) openParts() *multipart.Reader {
 		return nil
 	}
 	return multipart.NewReader(body, params["boundary"])
-}
-
-// readForm reads the body the first time it is called. If that fails, the form
-// is empty.
-func (p *Params) readForm() *form {
-	if p.form != nil {
-		return p.form
-	}
-	p.form = new(form)
-	switch p.mediaType() {
-	case multipartForm:
-		p.readParts()
-	case encodedForm, "":
-		BindBody(&p.form.encoded, p)
-	default:
-		p.Fail(unsupported("Content-Type must be " + encodedForm + " or " + multipartForm))
-	}
-	return p.form
 }
 
 func (p *Params) readParts() {

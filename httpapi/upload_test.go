@@ -123,6 +123,39 @@ func TestFormFieldsInEitherEncoding(t *testing.T) {
 	if _, got := s.do(http.MethodPost, "/", parts("doc", "1", "x", "doc", "2", "y", "title", "", "last"), "Content-Type", formType); got != "last, 2 files" {
 		t.Errorf("got %s", got)
 	}
-	resp, _ := s.do(http.MethodPost, "/?title=query", nil)
+	if _, got := s.do(http.MethodPost, "/?title=query", nil); got != "query, 0 files" {
+		t.Errorf("got %s", got)
+	}
+	resp, _ := s.do(http.MethodPost, "/", nil)
 	wantError(t, resp, http.StatusBadRequest, `form field "title" is required`)
+}
+
+func TestAQueryParameterMayBeInTheForm(t *testing.T) {
+	const encoded = "application/x-www-form-urlencoded"
+	s := serve(t, "/", httpapi.Handle(http.StatusOK, func(p *httpapi.Params) string {
+		var title, text string
+		httpapi.BindOptional(&title, p.Query("title"), httpapi.ParseString)
+		if p.Request().Header.Get("Content-Type") == formType {
+			content, _ := io.ReadAll(p.StreamFile("doc").Content)
+			return title + " " + string(content)
+		}
+		others := p.QueryValues("title")
+		httpapi.BindBody(&text, p)
+		return fmt.Sprint(title, " ", others, " ", len(text))
+	}, echo[string]))
+	for _, c := range []struct {
+		target, contentType string
+		body                io.Reader
+		want                string
+	}{
+		{"/?a=1", encoded, strings.NewReader("title=x&a=2"), "x map[a:[1 2]] 11"},
+		{"/?title=%C3%A9", encoded + ";charset=ISO-8859-1", strings.NewReader("title=%E8&a=%E8"), "é,è map[a:[è]] 15"},
+		{"/", "text/plain", strings.NewReader("title=x"), "map[] 7"},
+		{"/", formType, parts("doc", "1", "content", "title", "", "last"), "last content"},
+		{"/?title=url", formType, parts("doc", "1", "content"), "url content"},
+	} {
+		if _, got := s.do(http.MethodPost, c.target, c.body, "Content-Type", c.contentType); got != c.want {
+			t.Errorf("%s as %s: got %s, want %s", c.target, c.contentType, got, c.want)
+		}
+	}
 }

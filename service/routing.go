@@ -18,7 +18,7 @@ func (s *Service) route(own http.Handler) http.Handler {
 	// The server recovers too, but here the log has the route and the trace.
 	inner := recoverPanics(own)
 	if !s.app.Edge {
-		inner = finishRequests(inner)
+		inner = finishRequests(recoverPanics(answerUnrouted(own)))
 	}
 	for _, wrap := range slices.Backward(s.extensions.middleware) {
 		inner = recoverPanics(wrap(inner))
@@ -37,26 +37,15 @@ func (s *Service) route(own http.Handler) http.Handler {
 		}
 	})
 	root := s.withManagement(work, own)
-	if s.server.ContextPath == "" {
-		return root
+	if s.server.ContextPath != "" {
+		// Management also answers outside the context path, where registries and
+		// probes look for it by default.
+		root = underContextPath(s.server.ContextPath, root, s.withManagement(http.NotFoundHandler(), nil))
 	}
-
-	// Management also answers outside the context path, where registries and
-	// probes look for it by default.
-	outside := s.withManagement(http.NotFoundHandler(), nil)
-	inside := http.StripPrefix(s.server.ContextPath, root)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch rest, ok := strings.CutPrefix(r.URL.Path, s.server.ContextPath); {
-		case ok && rest == "":
-			r = r.Clone(r.Context())
-			r.URL.Path, r.URL.RawPath = s.server.ContextPath+"/", ""
-			inside.ServeHTTP(w, r)
-		case ok && rest[0] == '/':
-			inside.ServeHTTP(w, r)
-		default:
-			outside.ServeHTTP(w, r)
-		}
-	})
+	if s.app.Edge {
+		return root // a gateway passes the path on as it is
+	}
+	return withoutSessionID(root)
 }
 
 // finishRequests records the route and removes uploaded files. next may set both

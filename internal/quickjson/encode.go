@@ -2,30 +2,32 @@ package quickjson
 
 import (
 	"bytes"
-	"encoding/json"
-	"reflect"
+	"time"
 
-	fast "github.com/goccy/go-json"
+	v1 "github.com/goccy/go-json"
+	"github.com/goccy/go-json/jsontext"
+	"github.com/goccy/go-json/v2"
+
+	"github.com/virga/virga/internal/javatime"
 )
 
-var encodesOtherwise = typeCache[bool]{compute: encodesUnusually}
+var forJava = json.JoinOptions(
+	v1.DefaultOptionsV1(),
+	json.FormatNilSliceAsNull(false),
+	json.FormatNilMapAsNull(false),
+	json.WithMarshalers(json.MarshalToFunc(func(e *jsontext.Encoder, d time.Duration) error {
+		return e.WriteValue(append(javatime.AppendDuration(append(e.AvailableBuffer(), '"'), d), '"'))
+	})),
+)
 
-func suitsEncoder(v any) bool { return v != nil && !encodesOtherwise.of(reflect.TypeOf(v)) }
+// Marshal is like encoding/json's Marshal. But it writes a nil slice or map as an
+// empty one, and a time.Duration in ISO 8601.
+func Marshal(v any) ([]byte, error) { return json.Marshal(v, forJava) }
 
-// Marshal is json.Marshal.
-func Marshal(v any) ([]byte, error) {
-	if suitsEncoder(v) {
-		if data, err := fast.Marshal(v); err == nil {
-			return data, nil
-		}
-	}
-	return json.Marshal(v)
-}
-
-// Encode adds v to w as a json.Encoder does.
+// Encode adds to w what [Marshal] returns, and a newline.
 func Encode(w *bytes.Buffer, v any) error {
-	if suitsEncoder(v) && fast.NewEncoder(w).Encode(v) == nil {
-		return nil
+	if err := json.MarshalWrite(w, v, forJava); err != nil {
+		return err
 	}
-	return json.NewEncoder(w).Encode(v)
+	return w.WriteByte('\n')
 }

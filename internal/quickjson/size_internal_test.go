@@ -1,6 +1,7 @@
 package quickjson
 
 import (
+	"errors"
 	"reflect"
 	"testing"
 )
@@ -15,9 +16,10 @@ func FuzzEstimate(f *testing.F) {
 		A []*node
 		B map[string]any
 	}
-	plan := decodePlans.of(reflect.TypeFor[node]())
+	plan := plans.of(reflect.TypeFor[node]())
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if len(data) <= maxNesting && plan.shape.exceeds(data, int64(len(data))*plan.perValue) {
+		_, err := walk(data, plan.shape, int64(len(data)+1)*plan.perValue, true)
+		if _, ok := errors.AsType[*SizeError](err); ok {
 			t.Errorf("%q takes more than %d bytes for each of its own", data, plan.perValue)
 		}
 	})

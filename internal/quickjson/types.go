@@ -2,59 +2,49 @@ package quickjson
 
 import (
 	"encoding"
-	"encoding/json"
+	stdjson "encoding/json"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/goccy/go-json/v2"
 )
 
 // RunsOwnCode reports whether decoding a t may run its author's code, which could
 // block or panic.
 func RunsOwnCode(t reflect.Type) bool {
 	return holds(t, map[reflect.Type]bool{}, func(t reflect.Type) bool {
-		return unmarshals(t) && t != reflect.TypeFor[time.Time]() && t != reflect.TypeFor[json.RawMessage]() ||
+		return unmarshals(t) && t != reflect.TypeFor[time.Time]() && t != reflect.TypeFor[stdjson.RawMessage]() ||
 			t.Kind() == reflect.Map && unmarshals(t.Key())
 	})
 }
 
-// differs finds what the fast decoder reads in its own way: a field with the
-// string option, for which it takes "+2"; an unusual key of a map; and a struct
-// that has an unmarshaler but no name.
-func differs(t reflect.Type) bool {
-	return holds(t, map[reflect.Type]bool{}, func(t reflect.Type) bool {
-		switch {
-		case t.Kind() == reflect.Map:
-			kind := t.Key().Kind()
-			plain := kind == reflect.String || reflect.Int <= kind && kind <= reflect.Uintptr || has[encoding.TextUnmarshaler](t.Key())
-			return !plain || has[json.Unmarshaler](t.Key())
-		case t.Kind() != reflect.Struct:
-			return false
-		case unmarshals(t):
-			return t.Name() == ""
-		}
-		return slices.ContainsFunc(jsonFields(t), quoted)
-	})
+// hasWrongTags reports whether t is a struct that the decoder would refuse, such
+// as one with a tag on an unexported field, or the string option on a slice.
+func hasWrongTags(t reflect.Type) bool {
+	if t.Kind() != reflect.Struct || unmarshals(t) {
+		return false
+	}
+	return json.Unmarshal([]byte("{}"), reflect.New(t).Interface(), exact) != nil ||
+		slices.ContainsFunc(jsonFields(t), func(f reflect.StructField) bool { return quoted(f) && !isScalar(pointee(f.Type)) })
 }
 
-// encodesUnusually finds all but the plain types, on which the tests hold the two
-// encoders to the same bytes.
-func encodesUnusually(t reflect.Type) bool {
-	return holds(t, map[reflect.Type]bool{}, func(t reflect.Type) bool {
-		switch {
-		case t == reflect.TypeFor[time.Time](), t == reflect.TypeFor[*time.Time]():
-			return false
-		case has[json.Marshaler](t), has[encoding.TextMarshaler](t), has[interface{ IsZero() bool }](t), unmarshals(t), t == reflect.TypeFor[json.Number]():
-			return true
-		case t.Kind() == reflect.Map:
-			return t.Key().Kind() != reflect.String || encodesUnusually(t.Key())
-		case t.Kind() == reflect.Struct:
-			return slices.ContainsFunc(jsonFields(t), func(f reflect.StructField) bool { return f.Anonymous || quoted(f) })
-		}
-		return t.Kind() > reflect.Float64 && t.Kind() != reflect.String && t.Kind() != reflect.Pointer && t.Kind() != reflect.Slice
-	})
+func isScalar(t reflect.Type) bool {
+	return reflect.Bool <= t.Kind() && t.Kind() <= reflect.Float64 || t.Kind() == reflect.String
+}
+
+func isTime(t reflect.Type) bool {
+	return t == reflect.TypeFor[time.Time]() || t == reflect.TypeFor[time.Duration]()
+}
+
+func pointee(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
 }
 
 func quoted(f reflect.StructField) bool {

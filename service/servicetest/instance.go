@@ -47,12 +47,13 @@ func newInstance(f *Fleet, app service.App, flags []string, opts []service.Optio
 		return inst
 	}
 	inst.app.Build = func(svc *service.Service) (http.Handler, error) {
+		svc.Use(inst.faults.Wrap)
 		handler, err := app.Build(svc)
 		if handler == nil {
 			handler = http.NotFoundHandler()
 		}
 		svc.OnClose(inst.awaitHandlers) // added last, so it runs before the app's own
-		return inst.faults.Wrap(handler), err
+		return handler, err
 	}
 	return inst
 }

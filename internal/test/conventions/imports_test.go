@@ -129,7 +129,7 @@ func TestPublicPackagesDependOnlyOnWhatTheyNeed(t *testing.T) {
 }
 
 // layers lists the folders of internal. Each may import only those before it.
-var layers = []string{"gcballast", "quickjson", "timing", "transport", "call", "telemetry", "spring", "platform", "test"}
+var layers = []string{"gcballast", "javatime", "quickjson", "timing", "transport", "call", "telemetry", "spring", "platform", "test"}
 
 func TestInternalImportsRunOneWay(t *testing.T) {
 	layerOf := func(path string) (index int, internal bool) {

@@ -28,6 +28,7 @@ type head struct {
 	host, contentType string
 	connection        string
 	length            int64 // -1 if not stated
+	encoded           bool  // it has a Content-Encoding
 }
 
 // peek finds the head that in has buffered, if that is whole.
@@ -91,6 +92,8 @@ func (h *head) note(name, value string) bool {
 		return first && err == nil
 	case "Content-Type":
 		h.contentType = cmp.Or(h.contentType, value)
+	case "Content-Encoding":
+		h.encoded = true
 	}
 	return true
 }
@@ -127,7 +130,8 @@ type Response struct {
 
 // Read consumes the head of an ordinary response to req, if in has it buffered,
 // and takes it in as [http.ReadResponse] would, but for the Body. Otherwise it
-// reports false. With brief set, a 2xx gets no Header.
+// reports false. With brief set, a 2xx gets no Header, and a compressed response is
+// not ordinary.
 func (r *Response) Read(in *bufio.Reader, req *http.Request, brief bool) bool {
 	var h head
 	if req.Method == http.MethodHead || !h.peek(in) {
@@ -139,7 +143,7 @@ func (r *Response) Read(in *bufio.Reader, req *http.Request, brief bool) bool {
 	if !ok || err != nil || len(digits) != 3 || !allowsBody(code) || !httpguts.ValidHeaderFieldValue(status) {
 		return false
 	}
-	if !h.parse(!brief || code >= http.StatusMultipleChoices) || h.length < 0 || h.connection == "close" || h.host != "" {
+	if !h.parse(!brief || code >= http.StatusMultipleChoices) || h.length < 0 || h.connection == "close" || h.host != "" || brief && h.encoded {
 		return false
 	}
 	r.ContentType = h.contentType

@@ -68,7 +68,7 @@ type Exchange struct {
 	// time that the instance gets to read a streamed body.
 	Stopped func(context.Context) bool
 	// Brief means that the response is not a stream, and that the only header of a
-	// 2xx that the caller needs is [Exchange.ContentType].
+	// 2xx that the caller needs is [Exchange.ContentType], unless it is compressed.
 	Brief bool
 
 	// Done is set by a transport that no longer uses the request once it returns.

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -34,6 +35,7 @@ type Writer struct {
 	status   atomic.Int32
 	written  int64 // bytes of the body, including the write in progress
 	route    string
+	prefix   string // the context path
 	hijacked net.Conn
 
 	deadlines     []*lazyctx.Liftable
@@ -91,6 +93,21 @@ func SetRoute(w http.ResponseWriter, pattern string) {
 	}
 }
 
+// SetContextPath gives the prefix that has been removed from the request's path.
+// It is put back into a Location header that is a path without it.
+func (w *Writer) SetContextPath(prefix string) { w.prefix = prefix }
+
+func (w *Writer) prefixLocation() {
+	location := w.Header().Get("Location")
+	rest, prefixed := strings.CutPrefix(location, w.prefix)
+	if prefixed && (rest == "" || strings.ContainsAny(rest[:1], "/?#;")) {
+		return
+	}
+	if strings.HasPrefix(location, "/") && !strings.HasPrefix(location, "//") {
+		w.Header().Set("Location", w.prefix+location)
+	}
+}
+
 // LiftOnBegin lifts the deadline of ctx when the response begins.
 func (w *Writer) LiftOnBegin(ctx *lazyctx.Liftable) { w.deadlines = append(w.deadlines, ctx) }
 
@@ -141,6 +158,9 @@ func (w *Writer) WriteHeader(status int) {
 	if w.discarding || w.Trying() && w.Status() == 0 && w.reject(status) {
 		w.discarding = true
 		return
+	}
+	if w.prefix != "" {
+		w.prefixLocation()
 	}
 	w.inner.WriteHeader(status)
 	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {

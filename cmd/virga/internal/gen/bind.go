@@ -38,8 +38,11 @@ func (g *generator) bindParams(m *method, local *types.Package) {
 			continue
 		}
 		claim := func(s slot, owner string) {
+			if s.place == inForm {
+				s.place = inQuery // a server reads either from both
+			}
 			if other, ok := owners[s]; ok {
-				g.mistake(p.pos, "%s and %s are both %q in the %s", other, owner, s.wire, s.place)
+				g.mistake(p.pos, "%s and %s are both %q in the %s", other, owner, s.wire, strings.Replace(string(s.place), "query", "query or form", 1))
 			}
 			owners[s] = owner
 		}

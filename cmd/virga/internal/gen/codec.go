@@ -24,7 +24,7 @@ func (im *imports) encode(m *method) string {
 			sh, _ := fileShape(p.Type)
 			lines = append(lines, each(sh, arg, func(v string) string { return fmt.Sprintf("r.File(%q, %s)", p.wire, v) }))
 		case isValues(p.Type):
-			// A server takes the first of two values, which must be the named one.
+			// QueryValues leaves out the names that have been added before it.
 			last = append(last, fmt.Sprintf("r.QueryValues(%s)", arg))
 		default:
 			var fields []string
@@ -68,7 +68,11 @@ func each(sh shape, expr string, statement func(element string) string) string {
 
 func (im *imports) encodeValue(pl place, v value, expr string) string {
 	statement := each(v.shape, expr, func(element string) string {
-		return fmt.Sprintf("r.%s(%q, %s)", pl.accessor(), v.wire, im.format(v.scalar, element))
+		text := im.format(v.scalar, element)
+		if v.shape == list && isBasic(v.typ.Underlying(), types.String) {
+			text = fmt.Sprintf("r.Item(%q, %s, len(%s))", v.wire, text, expr)
+		}
+		return fmt.Sprintf("r.%s(%q, %s)", pl.accessor(), v.wire, text)
 	})
 	if v.omitEmpty && v.shape == single {
 		if condition := im.nonZero(v.typ, expr); condition != "" {
@@ -106,7 +110,7 @@ func (im *imports) format(s scalar, expr string) string {
 		}
 		return fmt.Sprintf("%s.FormatFloat(%s, 'f', -1, %d)", im.pkg("strconv"), as(types.Float64), bits)
 	case durationKind:
-		return receiver + ".String()"
+		return "r.FormatDuration(" + expr + ")"
 	}
 	if !isPointer && !hasMethod(s.typ, "MarshalText") {
 		receiver = "&" + receiver
@@ -175,7 +179,7 @@ func (m *method) fileAccessor(p *param) string {
 }
 
 func (m *method) queryNames() (quoted []string) {
-	for _, p := range m.in(inQuery) {
+	for _, p := range m.in(inQuery, inForm) {
 		for _, v := range p.values {
 			quoted = append(quoted, strconv.Quote(v.wire))
 		}
@@ -193,9 +197,5 @@ func (im *imports) decodeValue(pl place, v value, expr string) string {
 	case v.selector != "":
 		bind = "BindOptional"
 	}
-	parser := httpapiPath
-	if v.kind == durationKind {
-		parser = "time"
-	}
-	return fmt.Sprintf("%s.%s(&%s, p.%s(%q), %s.Parse%s)", im.pkg(httpapiPath), bind, expr, pl.accessor(), v.wire, im.pkg(parser), v.kind)
+	return fmt.Sprintf("%s.%s(&%s, p.%s(%q), %s.Parse%s)", im.pkg(httpapiPath), bind, expr, pl.accessor(), v.wire, im.pkg(httpapiPath), v.kind)
 }

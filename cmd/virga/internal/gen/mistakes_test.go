@@ -48,6 +48,7 @@ var mistakes = []struct{ source, want string }{
 	{"\t//virga:route GET /\n>Get(ctx Ctx, q struct{ Owner User }) error", "its field Owner is User"},
 	{"\t//virga:route GET /\n>Get(ctx Ctx, q struct{ *User }) error", "embeds User by pointer"},
 	{"\t//virga:route GET /\n>Get(ctx Ctx, name string, u User) error", `name and u.Name are both "name" in the query`},
+	{"\t//virga:route POST /\n>\t//virga:form u\nPost(ctx Ctx, name string, u User) error", `name and u.Name are both "name" in the query or form`},
 	{"\t//virga:route GET /\n>Get(ctx Ctx, a, b url.Values) error", "two url.Values"},
 	{"\t//virga:route PUT /\n>Put(ctx Ctx, h http.Header) error", "is an http.Header"},
 	{"\t//virga:route GET /\n>//virga:header X-Id=id\nGet(ctx Ctx, id int) error", "X-Id is not a parameter of Get; want //virga:header PARAMETER[=NAME]"},

@@ -168,7 +168,7 @@ func TestStructOnAGetBecomesItsQuery(t *testing.T) {
 	filter := stock.Filter{Paging: crud.Paging{Page: 2}, SKUs: []stock.SKU{"a", "b"}, MaxPrice: new(float32(0.1)), Within: 90 * time.Second}
 	extra := url.Values{"sort": {"name,desc"}}
 	_, err := p.Search(t.Context(), filter, extra)
-	const want = "GET /api/items/?page=2&sku=a&sku=b&maxPrice=0.1&inStock=false&within=1m30s&sort=name%2Cdesc"
+	const want = "GET /api/items/?page=2&sku=a&sku=b&maxPrice=0.1&inStock=false&within=PT1M30S&sort=name%2Cdesc"
 	if line := p.expect(t, err, stock.StockSearchArgs{Filter: filter, Extra: extra}); line != want {
 		t.Errorf("got %s", line)
 	}
@@ -227,13 +227,18 @@ func isPrintable(text string) bool { return !strings.ContainsAny(text, "\r\n\x00
 
 func isHeader(text string) bool { return isPrintable(text) && strings.Trim(text, " \t") == text }
 
+// isList reports whether a server reads texts as they were sent.
+func isList(texts []string) bool {
+	return len(texts) != 1 || texts[0] != "" && texts[0] == strings.TrimSpace(texts[0]) && !strings.Contains(texts[0], ",")
+}
+
 func TestValuesArriveExactlyOrAreRefused(t *testing.T) {
 	p, ctx := connect(t, stock.StockFallback{}), t.Context()
 	s := source{rand.New(rand.NewPCG(4, 6))}
 	for range 300 {
 		bin := stock.StockBinArgs{Code: s.text(), Row: int64(s.Uint64()), Tenant: s.text(), Trace: maybe(s, s.text()), Tags: s.texts()}
 		_, err := p.Bin(ctx, bin.Code, bin.Row, bin.Tenant, bin.Trace, bin.Tags...)
-		p.expectIf(t, isSegment(bin.Code) && isHeader(bin.Tenant) && (bin.Trace == nil || isHeader(*bin.Trace)), err, bin)
+		p.expectIf(t, isSegment(bin.Code) && isHeader(bin.Tenant) && (bin.Trace == nil || isHeader(*bin.Trace)) && isList(bin.Tags), err, bin)
 
 		key := stock.SKU(s.text())
 		p.expectIf(t, isSegment(string(key)), p.Delete(ctx, key), stock.StockDeleteArgs{Key: key})
@@ -258,7 +263,7 @@ func TestValuesArriveExactlyOrAreRefused(t *testing.T) {
 		p.expect(t, err, search)
 
 		signUp := stock.StockSignUpArgs{Password: s.text(), Profile: &stock.Profile{Nick: s.text(), Langs: s.texts()}}
-		p.expect(t, p.SignUp(ctx, signUp.Password, signUp.Profile), signUp)
+		p.expectIf(t, isList(signUp.Profile.Langs), p.SignUp(ctx, signUp.Password, signUp.Profile), signUp)
 
 		text := s.text()
 		p.expect(t, p.Note(ctx, text), stock.StockNoteArgs{Text: text})

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"time"
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/httpapi"
@@ -327,7 +326,7 @@ func encodeStockBin(r *client.Request, args StockBinArgs) {
 		r.Header("X-Trace", *args.Trace)
 	}
 	for _, v := range args.Tags {
-		r.Query("tag", v)
+		r.Query("tag", r.Item("tag", v, len(args.Tags)))
 	}
 }
 
@@ -355,7 +354,7 @@ func encodeStockSearch(r *client.Request, args StockSearchArgs) {
 		r.Query("q", args.Filter.Text)
 	}
 	for _, v := range args.Filter.SKUs {
-		r.Query("sku", string(v))
+		r.Query("sku", r.Item("sku", string(v), len(args.Filter.SKUs)))
 	}
 	if args.Filter.MaxPrice != nil {
 		r.Query("maxPrice", strconv.FormatFloat(float64(*args.Filter.MaxPrice), 'f', -1, 32))
@@ -364,7 +363,7 @@ func encodeStockSearch(r *client.Request, args StockSearchArgs) {
 	if !args.Filter.Since.IsZero() {
 		r.Query("since", r.Format(args.Filter.Since))
 	}
-	r.Query("within", args.Filter.Within.String())
+	r.Query("within", r.FormatDuration(args.Filter.Within))
 	if args.Filter.Origin != nil {
 		r.Query("origin", r.Format(args.Filter.Origin))
 	}
@@ -379,7 +378,7 @@ func decodeStockSearch(p *httpapi.Params) (args StockSearchArgs) {
 	httpapi.BindPointer(&args.Filter.MaxPrice, p.Query("maxPrice"), httpapi.ParseFloat)
 	httpapi.BindOptional(&args.Filter.InStock, p.Query("inStock"), httpapi.ParseBool)
 	httpapi.BindOptional(&args.Filter.Since, p.Query("since"), httpapi.ParseText)
-	httpapi.BindOptional(&args.Filter.Within, p.Query("within"), time.ParseDuration)
+	httpapi.BindOptional(&args.Filter.Within, p.Query("within"), httpapi.ParseDuration)
 	httpapi.BindPointer(&args.Filter.Origin, p.Query("origin"), httpapi.ParseText)
 	args.Extra = p.QueryValues("page", "page_size", "q", "sku", "maxPrice", "inStock", "since", "within", "origin")
 	return args
@@ -458,7 +457,7 @@ func encodeStockSignUp(r *client.Request, args StockSignUpArgs) {
 	if args.Profile != nil {
 		r.Form("nickname", args.Profile.Nick)
 		for _, v := range args.Profile.Langs {
-			r.Form("langs", v)
+			r.Form("langs", r.Item("langs", v, len(args.Profile.Langs)))
 		}
 	}
 }

@@ -1,0 +1,42 @@
+package httpapi_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/virga/virga/httpapi"
+)
+
+type visit struct {
+	Day httpapi.LocalDate     `json:"day,omitzero"`
+	At  httpapi.LocalDateTime `json:"at,omitzero"`
+}
+
+func ExampleLocalDate() {
+	evening := time.Date(2030, time.January, 31, 23, 30, 0, 0, time.FixedZone("", -5*60*60))
+	data, _ := json.Marshal(visit{Day: httpapi.LocalDate(evening), At: httpapi.LocalDateTime(evening)})
+	fmt.Println(string(data))
+	// Output: {"day":"2030-01-31","at":"2030-01-31T23:30:00"}
+}
+
+func TestLocalTimesReadEveryForm(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"day":[2030,1,31],"at":[2030,1,31,10,15,30,5]}`:                `{"day":"2030-01-31","at":"2030-01-31T10:15:30.000000005"}`,
+		`{"day":"2030-01-31T23:00-05:00","at":"2030-01-31T23:00-05:00"}`: `{"day":"2030-01-31","at":"2030-02-01T04:00:00"}`,
+		`{"day":null,"at":null}`:                                         `{}`,
+		`{"day":"","at":""}`:                                             `{}`,
+	} {
+		var v visit
+		err := json.Unmarshal([]byte(text), &v)
+		if got, _ := json.Marshal(v); err != nil || string(got) != want {
+			t.Errorf("%s: got %s, %v", text, got, err)
+		}
+	}
+	for _, text := range []string{`{"day":"2030-02-31"}`, `{"day":20000}`} {
+		if err := json.Unmarshal([]byte(text), new(visit)); err == nil {
+			t.Errorf("%s was read", text)
+		}
+	}
+}
