@@ -99,7 +99,7 @@ func (c *call[T]) do(ctx context.Context, command Command[T], fallback Fallback[
 	c.caller, c.circuit, c.plan, c.work, c.start = ctx, circuit, circuit.plan.Load(), c, clock()
 	c.execute()
 
-	usable := c.returned && (c.outcome == Success || c.outcome == Invalid || isTolerated(c.err))
+	usable := c.returned && (c.outcome == Success || c.outcome == Invalid || errors.Is(c.err, errTolerated))
 	c.held = usable && c.hold
 	if c.held {
 		c.ctx.hold()

@@ -106,57 +106,38 @@ func isBadRequest(err error) bool {
 // Busy marks an error as a refusal by a dependency that is healthy but overloaded.
 // When work returns it, the fallback runs, but the breaker does not count the
 // call. Busy(nil) is nil.
-func Busy(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &busy{err}
-}
-
-type busy struct{ error }
-
-func (e *busy) Unwrap() error { return e.error }
-
-func isBusy(err error) bool {
-	_, ok := errors.AsType[*busy](err)
-	return ok
-}
+func Busy(err error) error { return mark(err, errOverloaded) }
 
 // Tolerate marks a failure that still has a usable result, such as an
 // upstream's 503 that a proxy passes on. When work returns it, the breaker
 // counts a failure, no fallback runs, and the caller gets the work's value and
 // a nil error. Tolerate(nil) is nil.
-func Tolerate(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &tolerated{err}
-}
-
-type tolerated struct{ error }
-
-func (e *tolerated) Unwrap() error { return e.error }
-
-func isTolerated(err error) bool {
-	_, ok := errors.AsType[*tolerated](err)
-	return ok
-}
+func Tolerate(err error) error { return mark(err, errTolerated) }
 
 // Excuse marks a failure that says nothing of the dependency's health, such as
 // having no address for it yet. When work returns it, the call fails as usual,
 // fallback included, but the breaker does not count it. Excuse(nil) is nil.
-func Excuse(err error) error {
+func Excuse(err error) error { return mark(err, errExcused) }
+
+// The kinds of markedError.
+var (
+	errOverloaded = errors.New("overloaded")
+	errTolerated  = errors.New("tolerated")
+	errExcused    = errors.New("excused")
+)
+
+// A markedError has the text of the error that it wraps, and also matches kind.
+type markedError struct {
+	error
+	kind error
+}
+
+func mark(err, kind error) error {
 	if err == nil {
 		return nil
 	}
-	return &excused{err}
+	return &markedError{err, kind}
 }
 
-type excused struct{ error }
-
-func (e *excused) Unwrap() error { return e.error }
-
-func isExcused(err error) bool {
-	_, ok := errors.AsType[*excused](err)
-	return ok
-}
+func (e *markedError) Unwrap() error        { return e.error }
+func (e *markedError) Is(target error) bool { return target == e.kind }

@@ -189,7 +189,7 @@ func (e *execution) serve(free func(exiting bool)) {
 }
 
 func (e *execution) discard(err error) {
-	if err == nil || isTolerated(err) || isBadRequest(err) {
+	if err == nil || errors.Is(err, errTolerated) || isBadRequest(err) {
 		e.circuit.protect(&err, func() error { e.work.dispose(); return nil })
 	}
 }
@@ -226,7 +226,7 @@ func (e *execution) reject(o Outcome) {
 
 func (e *execution) record() {
 	outcome := e.outcome
-	if outcome == Failure && isExcused(e.cause) {
+	if outcome == Failure && errors.Is(e.cause, errExcused) {
 		outcome = Invalid // this only releases a trial, and is not counted
 	}
 	e.recordRoute(outcome)
@@ -259,7 +259,7 @@ func (e *execution) conclude() {
 		e.outcome = Success
 	case isBadRequest(err):
 		e.outcome, e.cause = Invalid, err
-	case isBusy(err):
+	case errors.Is(err, errOverloaded):
 		e.outcome, e.cause = Refused, err
 	case e.caller.Err() != nil || e.callerDeadlineNear():
 		e.endByCaller(err)
