@@ -16,13 +16,13 @@ const (
 	// trialLease is how long a trial call blocks other trials. One long call must not
 	// keep the circuit open after the dependency has recovered.
 	trialLease = 5 * time.Second
-	// reportTries limits how often a call yields to a backend whose queue is full. If
+	// reportTries limits how often a call yields to hystrix-go when its queue is full. If
 	// yielding does not help, a slow collector is the cause, and no call waits for it
 	// during reportPause.
 	reportTries = 100
 	reportPause = time.Second
-	// catchUp limits the wait for a backend that counts in the background.
-	// catchUpPause is the time between such waits if the backend keeps disagreeing.
+	// catchUp limits the wait for hystrix-go, which counts in the background.
+	// catchUpPause is the time between such waits if hystrix-go keeps disagreeing.
 	catchUp      = 100 * time.Millisecond
 	catchUpPause = 5 * time.Second
 )
@@ -40,9 +40,12 @@ type Breaker struct {
 	mu       sync.Mutex
 	settings BreakerSettings
 	forced   bool // settings, not outcomes, decide what is admitted
-	backend  backend
-	shared   *hystrixBackend // kept once made, so that it can be closed with us
 	counter  counter
+	// shared is hystrix-go's circuit. It is kept after a change of kind, so that a
+	// successful trial closes it too.
+	shared *hystrixBackend
+	// delegated means that shared decides when the circuit opens, and not counter alone.
+	delegated bool
 
 	state State
 	// generation changes with state, which makes a late outcome of a call
@@ -50,7 +53,7 @@ type Breaker struct {
 	generation  uint64
 	openedAt    instant
 	trialEnds   instant // while a trial is running
-	claimed     bool    // the backend has granted a trial in this half-open period
+	claimed     bool    // hystrix-go has granted a trial in this half-open period
 	arrivals    int     // calls seen in this half-open period
 	nextCatchUp instant
 	nextRetry   instant
@@ -99,10 +102,9 @@ func (b *Breaker) configure(s Settings) {
 	b.settings = s.Breaker
 	b.forced = !*s.Breaker.Enabled || *s.Breaker.ForceOpen || *s.Breaker.ForceClosed
 	b.counter.configure(s.Breaker)
-	b.backend = nativeBackend{}
-	if s.Breaker.Kind == Hystrix && *s.Breaker.Enabled {
+	b.delegated = s.Breaker.Kind == Hystrix && *s.Breaker.Enabled
+	if b.delegated {
 		b.shared = configureHystrix(b.shared, &b.mu, b.circuitName, s)
-		b.backend = b.shared
 	}
 	b.publish()
 }
@@ -140,7 +142,7 @@ func (b *Breaker) admitTrial(now instant) bool {
 	if now < b.trialEnds {
 		return false
 	}
-	b.claimed = b.claimed || b.backend.claimTrial()
+	b.claimed = b.claimed || !b.delegated || b.shared.claimTrial()
 	if b.claimed {
 		b.trialEnds = now + trialLease
 	}
@@ -175,7 +177,7 @@ func (b *Breaker) record(t Ticket, o Outcome, now instant, took time.Duration) {
 			b.unlock()
 			return
 		}
-		if b.state != Closed || b.backend.report(o, now, took) || now < b.nextRetry {
+		if b.state != Closed || !b.delegated || b.shared.report(o, now, took) || now < b.nextRetry {
 			break
 		}
 		if try == reportTries {
@@ -192,9 +194,8 @@ func (b *Breaker) record(t Ticket, o Outcome, now instant, took time.Duration) {
 	b.unlock()
 }
 
-// trip asks the backend to open the circuit, once the Breaker's own counts call
-// for it. It waits up to catchUp for a backend that counts in the background, so
-// that the very next call is refused.
+// trip opens the circuit, once the Breaker's own counts call for it. It waits up
+// to catchUp for hystrix-go to agree, so that the very next call is refused.
 func (b *Breaker) trip(now instant) {
 	b.updateState(now, true)
 	if b.state != Closed || now < b.nextCatchUp {
@@ -228,7 +229,9 @@ func (b *Breaker) recordTrial(t Ticket, o Outcome, now instant, took time.Durati
 		b.counter.add(now, false) // as hystrix-go does
 	case o.failed():
 		b.counter.add(now, true)
-		b.backend.report(o, now, took)
+		if b.delegated {
+			b.shared.report(o, now, took)
+		}
 		if b.settings.HalfOpenOneIn == 0 {
 			b.enter(Open, now)
 		}
@@ -247,15 +250,20 @@ func (b *Breaker) State() State {
 	return b.shown
 }
 
-// updateState makes the state changes that the backend or the clock calls for.
+// updateState makes the state changes that hystrix-go or the clock calls for. due
+// means that the Breaker's own counts call for opening.
 func (b *Breaker) updateState(now instant, due bool) {
 	if b.forced {
 		return
 	}
-	switch v := b.backend.decide(now, due); {
-	case v == unhealthy && b.state == Closed:
+	unhealthy, recovered := due, false
+	if b.delegated {
+		unhealthy, recovered = b.shared.poll(now, due)
+	}
+	switch {
+	case unhealthy && b.state == Closed:
 		b.enter(Open, clock())
-	case v == recovered && b.state != Closed:
+	case recovered && b.state != Closed:
 		b.enter(Closed, now)
 	case b.state == Open && now-b.openedAt >= b.settings.SleepWindow:
 		b.enter(HalfOpen, now)

@@ -26,7 +26,7 @@ const (
 
 // hystrixBackend lets hystrix-go's circuit decide. It reports only the outcomes
 // that count, because hystrix-go counts a short-circuit as an error and lets a
-// cancellation dilute the error rate.
+// cancellation dilute the error rate. The Breaker calls it with its lock held.
 type hystrixBackend struct {
 	circuit  *hystrix.CircuitBreaker
 	open     bool
@@ -68,11 +68,12 @@ func configureHystrix(h *hystrixBackend, lock sync.Locker, name string, s Settin
 	return h
 }
 
+// report passes on a counted outcome. It returns false if hystrix-go's queue is full.
 func (h *hystrixBackend) report(o Outcome, now instant, took time.Duration) bool {
 	if o == Success {
-		busy := now-h.last < hystrixDelay
+		frequent := now-h.last < hystrixDelay
 		h.last = now
-		if busy && len(h.waiting) < hystrixBatch {
+		if frequent && len(h.waiting) < hystrixBatch {
 			h.postpone(took)
 			return true
 		}
@@ -122,20 +123,17 @@ func (h *hystrixBackend) flush(now instant) bool {
 	return len(h.waiting) == 0
 }
 
-func (h *hystrixBackend) decide(now instant, due bool) decision {
+// poll reports whether the circuit is open, and whether another of its users has
+// closed it since the last poll. With force, it does not reuse a recent answer.
+func (h *hystrixBackend) poll(now instant, force bool) (open, recovered bool) {
 	wasOpen := h.open
-	if due || now >= h.nextPoll {
+	if force || now >= h.nextPoll {
 		h.open, h.nextPoll = h.circuit.IsOpen(), now+hystrixPoll
 	}
-	switch {
-	case h.open:
-		return unhealthy
-	case wasOpen:
-		return recovered
-	}
-	return unchanged
+	return h.open, wasOpen && !h.open
 }
 
+// claimTrial asks for the trial call of a half-open circuit.
 func (h *hystrixBackend) claimTrial() bool { return h.circuit.AllowRequest() }
 
 // close reports a successful trial, which closes the circuit and clears its

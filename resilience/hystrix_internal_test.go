@@ -18,7 +18,7 @@ func TestASuccessDoesNotCloseTheCircuitThatItsFlushOpened(t *testing.T) {
 	}
 	j.waiting, j.last = []time.Duration{0}, -time.Hour
 	j.report(Success, clock(), 0)
-	if v := j.decide(clock(), true); v != unhealthy {
-		t.Errorf("verdict %v, want the circuit open", v)
+	if open, _ := j.poll(clock(), true); !open {
+		t.Error("the circuit is closed, want it open")
 	}
 }

@@ -171,6 +171,14 @@ func builtinSettings() Settings {
 	}
 }
 
+// kind returns the kind that supports s, which must be complete.
+func (s BreakerSettings) kind(preferred BreakerKind) BreakerKind {
+	if s.Window != hystrixWindow || s.FailureThreshold > 0 || s.HalfOpenOneIn > 0 {
+		return Native
+	}
+	return cmp.Or(s.Kind, preferred)
+}
+
 // orBool is cmp.Or with a copy, so that no merged layer shares a flag with
 // the caller who supplied it.
 func orBool(upper, lower *bool) *bool {

@@ -1,50 +1,8 @@
 package resilience
 
 import (
-	"cmp"
 	"time"
 )
-
-// A backend decides when the circuit opens, which is what differs between the
-// kinds of breaker. The Breaker calls it with its lock held.
-type backend interface {
-	// report passes on a counted outcome, or returns false to be asked again.
-	report(o Outcome, now instant, took time.Duration) bool
-	// decide returns the circuit's health. due says whether the Breaker's own counts
-	// call for opening.
-	decide(now instant, due bool) decision
-	// claimTrial asks for a half-open circuit's trial call.
-	claimTrial() bool
-}
-
-type decision uint8
-
-const (
-	unchanged decision = iota
-	unhealthy
-	recovered // someone who shares the circuit has closed it
-)
-
-// kind returns the kind that can honour complete settings.
-func (s BreakerSettings) kind(preferred BreakerKind) BreakerKind {
-	if s.Window != hystrixWindow || s.FailureThreshold > 0 || s.HalfOpenOneIn > 0 {
-		return Native
-	}
-	return cmp.Or(s.Kind, preferred)
-}
-
-// nativeBackend decides from the Breaker's own counts alone.
-type nativeBackend struct{}
-
-func (nativeBackend) report(Outcome, instant, time.Duration) bool { return true }
-func (nativeBackend) claimTrial() bool                            { return true }
-
-func (nativeBackend) decide(_ instant, due bool) decision {
-	if due {
-		return unhealthy
-	}
-	return unchanged
-}
 
 type health struct{ requests, errors int64 }
 
