@@ -48,7 +48,6 @@ type Client struct {
 	// changing is held to add, reconfigure or remove services. Calls to services
 	// that exist never wait for it.
 	changing sync.Mutex
-	swept    time.Time
 
 	mu       sync.RWMutex
 	services map[serviceKey]*service

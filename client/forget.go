@@ -7,12 +7,11 @@ import (
 	"github.com/virga/virga/registry"
 )
 
+// How long a service that is no longer needed is kept without a call.
 const (
-	// A service that has left the registry is forgotten once nothing has called it
-	// for this long.
+	// departedFor applies to a service that has left the registry.
 	departedFor = 2 * time.Second
-	// A route's URL, or a name with no source of instances, is forgotten when it has
-	// not been called for this long and another service is added.
+	// serviceIdle applies to a route's URL, and to a name with no instance up.
 	serviceIdle = 10 * time.Minute
 )
 
@@ -20,25 +19,36 @@ const (
 func (s *service) discovered(instances []registry.Instance) {
 	s.Balancer.SetInstances(instances)
 	s.departed.Store(len(instances) == 0)
-	if len(instances) == 0 {
-		s.callsBefore.Store(s.calls.Load())
-		s.departure.Reset(departedFor)
-	}
+	s.resetExpiry()
 }
 
-// forgetIfUnused drops a service that has left the registry, with its commands,
-// unless it is still being called or a typed client holds it.
+// resetExpiry starts a period at whose end forgetIfUnused runs.
+func (s *service) resetExpiry() {
+	period := serviceIdle
+	if s.departed.Load() {
+		period = departedFor
+	}
+	s.callsBefore.Store(s.calls.Load())
+	s.expiry.Reset(period)
+}
+
+// forgetIfUnused drops a service that has had no call since resetExpiry, unless a
+// typed client holds it, or the settings or the registry list instances for it.
 func (s *service) forgetIfUnused() {
 	c := s.client
+	gone := false
 	c.changing.Lock()
-	unused := c.services[s.key] == s && !c.closed.Load() && len(s.methods) == 0 &&
-		s.departed.Load() && s.config.Load().loop.Subscription != nil
-	if calls := s.calls.Load(); unused && (s.callsBefore.Swap(calls) != calls || s.inFlight.Load() > 0) {
-		s.departure.Reset(departedFor)
-		unused = false
-	}
-	if unused {
+	called := s.calls.Load() != s.callsBefore.Load() || s.inFlight.Load() > 0
+	switch {
+	case c.services[s.key] != s || c.closed.Load() || len(s.methods) > 0:
+	case called || s.key.url == "" && len(s.Balancer.Stats()) > 0:
+		s.resetExpiry()
+	default:
 		c.remove(s)
+		gone = s.departed.Load()
+	}
+	// The commands of any other service stay, since routes of one name share them.
+	if gone {
 		for _, m := range []*method{&s.raw, &s.forward} {
 			if b := m.binding.Load(); b != nil {
 				c.commands.Remove(b.circuit)
@@ -46,22 +56,8 @@ func (s *service) forgetIfUnused() {
 		}
 	}
 	c.changing.Unlock()
-	if unused && c.hooks.ServiceGone != nil {
+	if gone && c.hooks.ServiceGone != nil {
 		c.hooks.ServiceGone(s.name)
-	}
-}
-
-// forgetIdle drops what is left of routes that are gone. c.changing is held.
-func (c *Client) forgetIdle() {
-	now := time.Now()
-	if now.Sub(c.swept) < time.Minute {
-		return
-	}
-	c.swept = now
-	for key, s := range c.services {
-		if len(s.methods) == 0 && s.Idle(now) > serviceIdle && (key.url != "" || len(s.Balancer.Stats()) == 0) {
-			c.remove(s)
-		}
 	}
 }
 

@@ -21,9 +21,11 @@ func TestUnusedServicesAreForgotten(t *testing.T) {
 		add(serviceKey{name: "listed"})
 		add(serviceKey{name: "gone"})
 		add(serviceKey{name: "route", url: "http://127.0.0.1:1"})
+		add(serviceKey{name: "used", url: "http://127.0.0.1:1"})
+		c.find(serviceKey{name: "used", url: "http://127.0.0.1:1"}).calls.Add(1)
 		time.Sleep(serviceIdle + time.Second)
 		add(serviceKey{name: "new"})
-		if stats := c.Stats(); len(stats) != 2 || stats[0].Service != "listed" || stats[1].Service != "new" {
+		if stats := c.Stats(); len(stats) != 3 || stats[0].Service != "listed" || stats[1].Service != "new" || stats[2].Service != "used" {
 			t.Errorf("stats = %+v", stats)
 		}
 	})

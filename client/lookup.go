@@ -124,7 +124,6 @@ func (c *Client) add(key serviceKey, loose bool) (*service, error) {
 	if s := c.spelt[names.Fold(key.name)]; s != nil && loose {
 		return s, nil
 	}
-	c.forgetIdle()
 	if len(c.services) >= maxServices {
 		return nil, fmt.Errorf("a client holds at most %d services", maxServices)
 	}

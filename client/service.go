@@ -23,9 +23,9 @@ type service struct {
 	raw, forward method
 	methods      map[string]*method // typed; guarded by client.changing
 
-	departure   *time.Timer   // runs while the registry lists no instance
-	departed    atomic.Bool   // the registry lists none
-	callsBefore atomic.Uint64 // calls, when departure was last set
+	expiry      *time.Timer   // calls forgetIfUnused
+	departed    atomic.Bool   // the registry lists no instance
+	callsBefore atomic.Uint64 // calls, when expiry was last set
 
 	inFlight        atomic.Int64
 	calls, failures atomic.Uint64
@@ -44,8 +44,6 @@ type config struct {
 // newService is called with c.changing held.
 func newService(c *Client, key serviceKey) (s *service, err error) {
 	s = &service{client: c, name: key.name, key: key, methods: map[string]*method{}}
-	s.departure = time.AfterFunc(departedFor, s.forgetIfUnused)
-	s.departure.Stop()
 	s.raw.service, s.raw.name, s.raw.group = s, s.name, s.name
 	// Zuul's group, so that its pool settings apply.
 	s.forward.service, s.forward.name, s.forward.group = s, s.name, "RibbonCommand"
@@ -64,6 +62,7 @@ func newService(c *Client, key serviceKey) (s *service, err error) {
 		return nil, err
 	}
 	s.Target = core.NewTarget(balancer)
+	s.expiry = time.AfterFunc(serviceIdle, s.forgetIfUnused)
 	s.configure(c.plan.Load())
 	return s, nil
 }
@@ -133,6 +132,7 @@ func (s *service) follow(old, next *config) {
 	if next.loop.Subscription != nil {
 		next.loop.Subscription.Close()
 		next.loop.Subscription = nil
+		s.departed.Store(false)
 	}
 	instances := slices.Clone(next.instances)
 	for i := range instances {
@@ -146,7 +146,7 @@ func (s *service) close() {
 	if config.loop.Subscription != nil {
 		config.loop.Subscription.Close()
 	}
-	s.departure.Stop()
+	s.expiry.Stop()
 	config.closeIdle()
 }
 

@@ -60,13 +60,6 @@ func (b *budget) withdraw(now time.Time, s *Settings, r Route) bool {
 	return true
 }
 
-// idle returns about how long ago the budget was last used.
-func (b *budget) idle(now time.Time) time.Duration {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return now.Sub(b.epoch) - time.Duration(b.second)*time.Second
-}
-
 // advance forgets the seconds that have left the window, and returns the index
 // of the current one.
 func (b *budget) advance(now time.Time) int64 {

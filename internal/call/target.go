@@ -55,9 +55,6 @@ func NewTarget(b *lb.Balancer) *Target {
 	return &Target{Balancer: b, budget: budget{epoch: time.Now(), seed: maphash.MakeSeed()}}
 }
 
-// Idle returns about how long ago the last call was made.
-func (t *Target) Idle(now time.Time) time.Duration { return t.budget.idle(now) }
-
 // HedgeDelay returns how long a first attempt runs alone, or zero if calls are not
 // being hedged.
 func (t *Target) HedgeDelay(s *Settings) time.Duration {
