@@ -36,12 +36,7 @@ func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, c.turnAway(req, req.URL.Hostname(), err)
 	}
-	return s.raw.roundTrip(req)
-}
-
-// roundTrip is RoundTrip in the method's command.
-func (m *method) roundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := m.stream(req, rawFront, Route{})
+	resp, err := s.raw.stream(req, rawFront, Route{})
 	if err == nil {
 		resp.Request = req
 	}
