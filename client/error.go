@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
@@ -113,15 +111,4 @@ func (e *Error) StatusCode() int {
 		return http.StatusServiceUnavailable
 	}
 	return http.StatusBadGateway
-}
-
-// rootCause drops the addresses and system calls that wrap a network error.
-func rootCause(err error) error {
-	if call, ok := errors.AsType[*os.SyscallError](err); ok {
-		return call.Err
-	}
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Err != nil {
-		return op.Err
-	}
-	return err
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/resilience"
 )
@@ -96,7 +97,7 @@ func (a Attempt) String() string {
 	}
 	text += " after " + rounded(a.Duration)
 	if a.Err != nil {
-		text += " (" + rootCause(a.Err).Error() + ")"
+		text += " (" + outbound.RootCause(a.Err).Error() + ")"
 	}
 	return text
 }

@@ -7,15 +7,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"regexp"
 	"strings"
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/resilience"
 )
 
@@ -43,12 +42,7 @@ func Of(err error) string {
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		err = request.Err
 	}
-	if call, ok := errors.AsType[*os.SyscallError](err); ok {
-		err = call.Err
-	} else if op, ok := errors.AsType[*net.OpError](err); ok && op.Err != nil {
-		err = op.Err
-	}
-	return Text(err.Error())
+	return Text(outbound.RootCause(err).Error())
 }
 
 // Status describes an answer that is a failure.

@@ -6,7 +6,9 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"net"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/virga/virga/internal/transport/http1"
@@ -109,3 +111,14 @@ type timeoutError string
 func (e timeoutError) Error() string { return string(e) }
 func (e timeoutError) Timeout() bool { return true }
 func (e timeoutError) Unwrap() error { return resilience.ErrTimeout }
+
+// RootCause drops the addresses and system calls that wrap a network error.
+func RootCause(err error) error {
+	if call, ok := errors.AsType[*os.SyscallError](err); ok {
+		return call.Err
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Err != nil {
+		return op.Err
+	}
+	return err
+}
