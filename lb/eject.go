@@ -147,21 +147,13 @@ func eject(members []*member, e Ejection, now time.Duration) (events []event, ex
 }
 
 func (b *Balancer) announce(e event) {
-	log, hooks, inst := b.options.Logger, b.options.Hooks, e.instance
+	log := b.options.Logger.With("service", e.instance.Service, "instance", e.instance.Addr())
 	if e.duration == 0 {
-		if log != nil {
-			log.Info("instance restored", "service", inst.Service, "instance", inst.Addr())
-		}
-		if hooks.Restored != nil {
-			hooks.Restored(inst)
-		}
+		log.Info("instance restored")
 		return
 	}
-	if log != nil {
-		log.Warn("instance ejected after repeated failures", "service", inst.Service, "instance", inst.Addr(),
-			"for", e.duration.Round(time.Millisecond))
-	}
-	if hooks.Ejected != nil {
-		hooks.Ejected(inst, e.duration)
+	log.Warn("instance ejected after repeated failures", "for", e.duration.Round(time.Millisecond))
+	if hook := b.options.Hooks.Ejected; hook != nil {
+		hook(e.instance, e.duration)
 	}
 }
