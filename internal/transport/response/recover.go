@@ -1,11 +1,12 @@
 package response
 
 import (
-	"crypto/tls"
 	"fmt"
 	"net/http"
 	"runtime/debug"
 	"strconv"
+
+	"github.com/virga/virga/internal/transport/socket"
 )
 
 // Recover takes the value that a deferred function has just recovered from a
@@ -26,7 +27,9 @@ func (w *Writer) Recover(value any) error {
 		_ = w.hijacked.Close()
 	case w.Status() == 0:
 	case w.endsAtClose():
-		w.reset()
+		if conn, _, err := w.Hijack(); err == nil {
+			socket.Reset(conn)
+		}
 	case !aborted && w.expectsMore():
 		// A client that gets no status may send the request again.
 		w.Flush()
@@ -54,20 +57,4 @@ func (w *Writer) endsAtClose() bool {
 	coding := h["Transfer-Encoding"]
 	unchunked := w.http10 || len(coding) > 0 && coding[0] == "identity"
 	return unchunked && len(h["Content-Length"]) == 0 && w.expectsMore()
-}
-
-// reset closes the connection with a TCP reset. It goes beneath TLS, whose Close
-// would tell the client that all has been sent.
-func (w *Writer) reset() {
-	conn, _, err := w.Hijack()
-	if err != nil {
-		return // the writer has no connection to give
-	}
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
-	}
-	if tcp, ok := conn.(interface{ SetLinger(seconds int) error }); ok {
-		_ = tcp.SetLinger(0) // fails only if it is closed
-	}
-	_ = conn.Close()
 }

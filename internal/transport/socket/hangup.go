@@ -10,13 +10,7 @@ import (
 
 type connKey struct{}
 
-// A remembered is the part of a TCP connection that a request's context holds.
-type remembered interface {
-	SetLinger(seconds int) error
-	Control(f func(fd uintptr)) error
-}
-
-// A plainConn is a remembered that is not a [Conn].
+// A plainConn gives a TCP connection the Control method of a [Conn].
 type plainConn struct {
 	*net.TCPConn
 	raw syscall.RawConn
@@ -26,10 +20,7 @@ func (c plainConn) Control(f func(fd uintptr)) error { return c.raw.Control(f) }
 
 // Remember is an [http.Server.ConnContext] that makes [HungUp] and [ResetOnClose] work.
 func Remember(ctx context.Context, conn net.Conn) context.Context {
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
-	}
-	switch c := conn.(type) {
+	switch c := belowTLS(conn).(type) {
 	case *Conn:
 		return context.WithValue(ctx, connKey{}, c)
 	case *net.TCPConn:
@@ -41,14 +32,31 @@ func Remember(ctx context.Context, conn net.Conn) context.Context {
 
 // ResetOnClose sets whether closing the connection of ctx, a request's context,
 // sends a TCP reset and drops what is unsent.
-func ResetOnClose(ctx context.Context, reset bool) {
+func ResetOnClose(ctx context.Context, reset bool) { resetOnClose(ctx.Value(connKey{}), reset) }
+
+// Reset closes conn with a TCP reset. It bypasses TLS, whose Close would tell the
+// peer that everything has been sent.
+func Reset(conn net.Conn) {
+	conn = belowTLS(conn)
+	resetOnClose(conn, true)
+	_ = conn.Close()
+}
+
+func resetOnClose(conn any, reset bool) {
 	seconds := -1
 	if reset {
 		seconds = 0
 	}
-	if c, ok := ctx.Value(connKey{}).(remembered); ok {
-		_ = c.SetLinger(seconds) // fails only if it is closed
+	if tcp, ok := conn.(interface{ SetLinger(seconds int) error }); ok {
+		_ = tcp.SetLinger(seconds) // fails only if it is closed
 	}
+}
+
+func belowTLS(conn net.Conn) net.Conn {
+	if secure, ok := conn.(*tls.Conn); ok {
+		return secure.NetConn()
+	}
+	return conn
 }
 
 // HungUp asks the kernel whether the caller of r has closed its connection. The
@@ -56,7 +64,7 @@ func ResetOnClose(ctx context.Context, reset bool) {
 // goroutine has had its turn. ok is false where the kernel would not know, as in
 // HTTP/2, whose callers leave by resetting a stream.
 func HungUp(r *http.Request) (gone, ok bool) {
-	c, ok := r.Context().Value(connKey{}).(remembered)
+	c, ok := r.Context().Value(connKey{}).(interface{ Control(func(fd uintptr)) error })
 	ok = ok && Supported && r.ProtoMajor == 1
 	if ok && c.Control(func(fd uintptr) { gone = hungUp(fd) }) != nil {
 		gone = true
