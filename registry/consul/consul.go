@@ -17,6 +17,8 @@ import (
 	"time"
 	"unicode"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/virga/virga/internal/spring/names"
 	"github.com/virga/virga/internal/transport/consulapi"
 	"github.com/virga/virga/registry"
@@ -134,7 +136,7 @@ type Client struct {
 	queries  map[string]Query // by folded name
 	consul   *consulapi.Client
 	watches  chan struct{} // one slot for each blocking query of a single service
-	reads    chan struct{}
+	reads    *semaphore.Weighted
 	shared   *sharedWatch
 	lastUp   lastUp
 	listedOn sync.Map // by id, the node under which the catalog has a registered instance
@@ -153,7 +155,7 @@ func New(s Settings) (*Client, error) {
 	}
 	c := &Client{
 		settings: s, queries: map[string]Query{}, consul: consul,
-		watches: make(chan struct{}, s.MaxWatches), reads: make(chan struct{}, readers),
+		watches: make(chan struct{}, s.MaxWatches), reads: semaphore.NewWeighted(readers),
 	}
 	for service, q := range s.Queries {
 		c.queries[names.Fold(service)] = q

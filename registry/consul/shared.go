@@ -234,10 +234,8 @@ var digestSeed = maphash.MakeSeed()
 // checks digests the state of all health checks by service. Those of nodes go
 // under the empty name, and into the digest of each service they affect.
 func (w *sharedWatch) checks(ctx context.Context, datacenter string, since uint64) (digests map[string]uint64, index uint64, size int, err error) {
-	var checks api.HealthChecks
-	index, err = w.client.query(ctx, "watch health checks", datacenter, since, func(q *api.QueryOptions) (meta *api.QueryMeta, err error) {
-		checks, meta, err = w.client.consul.Health().State(api.HealthAny, q)
-		return meta, err
+	checks, index, err := get(ctx, w.client, "watch health checks", datacenter, since, func(q *api.QueryOptions) (api.HealthChecks, *api.QueryMeta, error) {
+		return w.client.consul.Health().State(api.HealthAny, q)
 	})
 	digest := func(c *api.HealthCheck) uint64 {
 		return maphash.Comparable(digestSeed, [...]string{c.Node, c.CheckID, c.Status, c.Notes})

@@ -69,15 +69,17 @@ func (c *Client) stranded(ctx context.Context, service string) ([]*api.ServiceEn
 		last.lost, last.until = true, time.Now().Add(strandedFor)
 	}
 	// One dead server can strand every service at once.
-	if err := c.startRead(ctx); err != nil {
+	if err := c.reads.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer c.endRead()
-	present, _, err := c.nodes(ctx, c.queryFor(service).Datacenter, 0)
+	defer c.reads.Release(1)
+	nodes, _, err := c.nodes(ctx, c.queryFor(service).Datacenter, 0)
 	if err != nil {
 		return nil, err
 	}
-	last.entries = slices.DeleteFunc(slices.Clone(last.entries), func(e *api.ServiceEntry) bool { return present[e.Node.Node] })
+	last.entries = slices.DeleteFunc(slices.Clone(last.entries), func(e *api.ServiceEntry) bool {
+		return slices.ContainsFunc(nodes, func(n *api.Node) bool { return n != nil && n.Node == e.Node.Node })
+	})
 	c.lastUp.set(service, last)
 	return last.entries, nil
 }

@@ -82,10 +82,10 @@ func (c *Client) read(ctx context.Context, spellings []string, query Query) (all
 	if len(spellings) == 0 {
 		return nil, 0, errors.New("consul: the service name is empty")
 	}
-	if err := c.startRead(ctx); err != nil {
+	if err := c.reads.Acquire(ctx, 1); err != nil {
 		return nil, 0, err
 	}
-	defer c.endRead()
+	defer c.reads.Release(1)
 	for _, service := range spellings {
 		entries, index, err := c.health(ctx, service, query, 0)
 		if err != nil {
@@ -96,27 +96,14 @@ func (c *Client) read(ctx context.Context, spellings []string, query Query) (all
 	return all, latest, nil
 }
 
-// startRead waits for a slot among the look-ups that do not block.
-func (c *Client) startRead(ctx context.Context) error {
-	select {
-	case c.reads <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (c *Client) endRead() { <-c.reads }
-
-func (c *Client) health(ctx context.Context, service string, query Query, since uint64) (entries []*api.ServiceEntry, index uint64, err error) {
-	index, err = c.query(ctx, "watch "+service, query.Datacenter, since, func(q *api.QueryOptions) (meta *api.QueryMeta, err error) {
-		entries, meta, err = c.consul.Health().ServiceMultipleTags(service, query.Tags, false, q)
+func (c *Client) health(ctx context.Context, service string, query Query, since uint64) ([]*api.ServiceEntry, uint64, error) {
+	return get(ctx, c, "watch "+service, query.Datacenter, since, func(q *api.QueryOptions) ([]*api.ServiceEntry, *api.QueryMeta, error) {
+		entries, meta, err := c.consul.Health().ServiceMultipleTags(service, query.Tags, false, q)
 		if err == nil && len(entries) == 0 && meta.ResultsFilteredByACLs {
 			err = errHidden
 		}
-		return meta, err
+		return entries, meta, err
 	})
-	return entries, index, err
 }
 
 // Services implements [registry.Lister]. It leaves out Consul's own service and
@@ -155,34 +142,23 @@ func (c *Client) Services(ctx context.Context, since registry.Version) ([]string
 	return slices.Compact(services), registry.Version(index), nil
 }
 
-func (c *Client) catalog(ctx context.Context, datacenter string, since uint64) (catalog map[string][]string, index uint64, err error) {
-	index, err = c.query(ctx, "list services", datacenter, since, func(q *api.QueryOptions) (meta *api.QueryMeta, err error) {
-		catalog, meta, err = c.consul.Catalog().Services(q)
-		return meta, err
-	})
-	return catalog, index, err
+func (c *Client) catalog(ctx context.Context, datacenter string, since uint64) (map[string][]string, uint64, error) {
+	return get(ctx, c, "list services", datacenter, since, c.consul.Catalog().Services)
 }
 
-// nodes returns the names of the nodes, as a set.
-func (c *Client) nodes(ctx context.Context, datacenter string, since uint64) (present map[string]bool, index uint64, err error) {
-	present = map[string]bool{}
-	index, err = c.query(ctx, "list nodes", datacenter, since, func(q *api.QueryOptions) (*api.QueryMeta, error) {
-		nodes, meta, err := c.consul.Catalog().Nodes(q)
-		for _, n := range nodes {
-			if n != nil {
-				present[n.Node] = true
-			}
-		}
-		return meta, err
-	})
-	return present, index, err
+func (c *Client) nodes(ctx context.Context, datacenter string, since uint64) ([]*api.Node, uint64, error) {
+	return get(ctx, c, "list nodes", datacenter, since, c.consul.Catalog().Nodes)
 }
 
-func (c *Client) query(ctx context.Context, what, datacenter string, since uint64, ask func(*api.QueryOptions) (*api.QueryMeta, error)) (uint64, error) {
-	return c.consul.Query(ctx, what, since, func(q *api.QueryOptions) (*api.QueryMeta, error) {
+// get makes one query, which blocks until the index passes since unless that is
+// zero. what names the query in an error.
+func get[T any](ctx context.Context, c *Client, what, datacenter string, since uint64, query func(*api.QueryOptions) (T, *api.QueryMeta, error)) (result T, index uint64, err error) {
+	index, err = c.consul.Query(ctx, what, since, func(q *api.QueryOptions) (meta *api.QueryMeta, err error) {
 		q.Datacenter = datacenter
 		q.AllowStale = cmp.Or(c.settings.Consistency, "stale") == "stale"
 		q.RequireConsistent = c.settings.Consistency == "consistent"
-		return ask(q)
+		result, meta, err = query(q)
+		return meta, err
 	})
+	return result, index, err
 }
