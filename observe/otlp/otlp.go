@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
@@ -95,6 +97,17 @@ func New(ctx context.Context, s Settings, opts Options) (*Provider, error) {
 		options = append(options, sdk.WithSampler(sdk.ParentBased(sdk.TraceIDRatioBased(*s.Probability))))
 	}
 	return &Provider{sdk.NewTracerProvider(options...), abort}, nil
+}
+
+func newExporter(ctx context.Context, s Settings) (sdk.SpanExporter, error) {
+	if s.Protocol == GRPC {
+		return otlptracegrpc.New(ctx, otlptracegrpc.WithEndpointURL(s.Endpoint))
+	}
+	encoding := otlptracehttp.EncodingProtobuf
+	if s.Protocol == HTTPJSON {
+		encoding = otlptracehttp.EncodingJSON
+	}
+	return otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(s.Endpoint), otlptracehttp.WithEncoding(encoding))
 }
 
 // A loggedExporter logs an outage once. The SDK would hand every failure to a
