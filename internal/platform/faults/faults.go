@@ -2,7 +2,6 @@
 package faults
 
 import (
-	"math/rand/v2"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -13,37 +12,33 @@ import (
 // Code is the code of the error with which a request is made to fail.
 const Code = "injected_fault"
 
-// A Fault says what befalls a request before its handler runs. The zero value
+// A Fault says what happens to a request before its handler runs. The zero value
 // is none.
 type Fault struct {
 	// Delay holds the request, unless its caller leaves or its deadline passes.
 	Delay time.Duration
 	// Status, if not zero, then answers in place of the handler.
 	Status int
-	// Drop then closes the connection with no answer, whatever Status is.
-	Drop bool
-	// Share is the part of the requests affected, up to 1. Zero means all.
-	Share float64
 }
 
 // An Injector applies a Fault that can change at any time. The zero value
 // applies none. It is safe for concurrent use.
 type Injector struct {
-	current          atomic.Pointer[spell]
+	current          atomic.Pointer[activeFault]
 	requests, active atomic.Int64
 }
 
-// A spell is the time during which one fault applies.
-type spell struct {
+// An activeFault is a Fault that has been set.
+type activeFault struct {
 	Fault
-	over chan struct{}
+	replaced chan struct{} // closed by the next Set
 }
 
-// Set replaces the fault. Requests that are being held meet the new one at
-// once, so the zero Fault lets them go on.
+// Set replaces the fault. The new one applies at once to the requests that are
+// being delayed, so the zero Fault releases them.
 func (i *Injector) Set(f Fault) {
-	if old := i.current.Swap(&spell{f, make(chan struct{})}); old != nil {
-		close(old.over)
+	if old := i.current.Swap(&activeFault{f, make(chan struct{})}); old != nil {
+		close(old.replaced)
 	}
 }
 
@@ -70,8 +65,6 @@ func (i *Injector) Wrap(next http.Handler) http.Handler {
 		switch f, err := i.hold(r); {
 		case err != nil:
 			httpapi.WriteError(w, r, err)
-		case f.Drop:
-			panic(http.ErrAbortHandler)
 		case f.Status != 0:
 			httpapi.WriteError(w, r, httpapi.NewError(f.Status, Code, "this instance was told to fail"))
 		default:
@@ -82,10 +75,10 @@ func (i *Injector) Wrap(next http.Handler) http.Handler {
 
 // hold delays the request, and returns the fault that then applies to it.
 func (i *Injector) hold(r *http.Request) (Fault, error) {
-	arrived, lot := time.Now(), rand.Float64()
+	arrived := time.Now()
 	for {
 		s := i.current.Load()
-		if s == nil || s.Share > 0 && lot >= s.Share {
+		if s == nil {
 			return Fault{}, nil
 		}
 		if s.Delay <= 0 {
@@ -96,7 +89,7 @@ func (i *Injector) hold(r *http.Request) (Fault, error) {
 			return s.Fault, nil
 		case <-r.Context().Done():
 			return Fault{}, r.Context().Err()
-		case <-s.over:
+		case <-s.replaced:
 		}
 	}
 }

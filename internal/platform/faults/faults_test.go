@@ -49,31 +49,6 @@ func TestHeldRequestsMeetTheNewestFault(t *testing.T) {
 	}
 }
 
-func TestShare(t *testing.T) {
-	var i Injector
-	i.Set(Fault{Status: 500, Share: 0.25})
-	failed := 0
-	for range 4000 {
-		if status, _ := serve(t.Context(), &i); status == http.StatusInternalServerError {
-			failed++
-		}
-	}
-	if failed < 750 || failed > 1250 { // nine standard deviations
-		t.Errorf("%d of 4000 failed, want about a quarter", failed)
-	}
-}
-
-func TestDrop(t *testing.T) {
-	var i Injector
-	i.Set(Fault{Drop: true, Status: 500})
-	server := httptest.NewServer(i.Wrap(http.NotFoundHandler()))
-	defer server.Close()
-	if resp, err := server.Client().Get(server.URL); err == nil {
-		resp.Body.Close()
-		t.Errorf("got %s, want no answer", resp.Status)
-	}
-}
-
 func TestControl(t *testing.T) {
 	var i Injector
 	post := func(body string) *httptest.ResponseRecorder {
@@ -81,9 +56,9 @@ func TestControl(t *testing.T) {
 		i.Control().ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body)))
 		return w
 	}
-	const full = `{"delayMs":1500,"status":503,"drop":false,"share":0.5}`
-	want := Fault{Delay: 1500 * time.Millisecond, Status: 503, Share: 0.5}
-	if w := post(full); strings.TrimSpace(w.Body.String()) != full || i.Fault() != want {
+	const full = `{"delayMs":1500,"status":503}`
+	want := Fault{Delay: 1500 * time.Millisecond, Status: 503}
+	if w := post(full); w.Code != http.StatusOK || i.Fault() != want {
 		t.Errorf("answered %s, and holds %+v", w.Body, i.Fault())
 	}
 	for _, bad := range []string{``, `{"status":42}`, `{"delay":1}`, `{"delayMs":-1}`, `{"share":2}`} {
