@@ -59,6 +59,25 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 }
 
+// commands returns the top-level commands.
+func commands() []*cobra.Command {
+	return []*cobra.Command{
+		newCommand(),
+		useCommand(),
+		genCommand(),
+		devCommand(),
+		registryCommand(),
+		gatewayCommand(),
+		dashboardCommand(),
+		configCommand(),
+		demoCommand(),
+		doctorCommand(),
+		childCommand(),
+		busCommand(),
+		versionCommand(),
+	}
+}
+
 // group makes cmd a parent that refuses unknown subcommands, which cobra does
 // only at the top level.
 func group(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {

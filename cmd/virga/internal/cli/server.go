@@ -12,9 +12,72 @@ import (
 
 	"github.com/virga/virga/cmd/virga/internal/doctor"
 	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/gcballast"
+	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/service"
 )
+
+func registryCommand() *cobra.Command {
+	return withKeys(&cobra.Command{
+		Use:   "registry [--key=value...]",
+		Short: "Run a Eureka-compatible service registry",
+		Long: `Run a service registry that speaks Eureka's protocol, on 127.0.0.1:8761.
+
+Its root page lists what is registered. Its peers, if it has any, are the URLs in
+eureka.client.service-url.defaultZone.`,
+		Example: `  virga registry
+  virga registry --server.address=0.0.0.0 --spring.config.location=peers.yml --spring.profiles.active=peer1`,
+	}, func(cmd *cobra.Command, _, keys []string) error {
+		return runServer(cmd, servers.Registry(), springkeys.PartRegistry, keys)
+	})
+}
+
+func configServeCommand() *cobra.Command {
+	return withKeys(&cobra.Command{
+		Use:   "serve [--key=value...]",
+		Short: "Run the config server",
+		Long: `Serve configuration from git or from a folder over Spring Cloud Config's
+protocol, on 127.0.0.1:8888 unless server.address and server.port say otherwise.
+With virga.bus.url set, a push hook on /monitor refreshes the services affected.`,
+		Example: `  virga config serve --spring.cloud.config.server.git.uri=$HOME/config-repo
+  virga config serve --spring.cloud.config.server.native.search-locations=./shared`,
+	}, func(cmd *cobra.Command, _, keys []string) error {
+		return runServer(cmd, servers.Config(), springkeys.PartConfig, keys)
+	})
+}
+
+func gatewayCommand() *cobra.Command {
+	return withKeys(&cobra.Command{
+		Use:   "gateway [--key=value...]",
+		Short: "Run a gateway that reads Zuul's keys",
+		Long: `Run a gateway on 127.0.0.1:8080, configured by zuul.* and virga.gateway.* keys.
+
+Each service in the registry is served at /NAME/ unless zuul.ignoredServices says
+otherwise. /actuator/routes lists the routes in the order they are tried.`,
+		Example: `  virga gateway --eureka.client.service-url.defaultZone=http://127.0.0.1:8761/eureka/
+  virga gateway --zuul.routes.shop.url=http://127.0.0.1:8001
+  virga gateway --spring.config.location=gateway.yml`,
+	}, func(cmd *cobra.Command, _, keys []string) error {
+		defer gcballast.Hold()()
+		return runServer(cmd, servers.Gateway(), springkeys.PartGateway, keys)
+	})
+}
+
+func dashboardCommand() *cobra.Command {
+	return withKeys(&cobra.Command{
+		Use:   "dashboard [--key=value...]",
+		Short: "Watch a fleet's instances, circuits and failed calls in a browser",
+		Long: `Serve the dashboard on 127.0.0.1:7979. It finds services through the registry
+that eureka.client.service-url.defaultZone or spring.cloud.consul.host names.
+
+Instances whose management has a password need virga.dashboard.instances.password.`,
+		Example: `  virga dashboard --eureka.client.service-url.defaultZone=http://localhost:8761/eureka/
+  virga dashboard --spring.cloud.consul.host=127.0.0.1`,
+	}, func(cmd *cobra.Command, _, keys []string) error {
+		return runServer(cmd, servers.Dashboard(), springkeys.PartDashboard, keys)
+	})
+}
 
 // A configDir is where one of virga's servers looks for its configuration files.
 type configDir struct {
