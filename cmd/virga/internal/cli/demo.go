@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,14 +40,21 @@ you can slow, fail, kill and heal its instances, and see the experiment drawn.`,
 		if *serve && *asJSON {
 			return usageError{errors.New("--serve draws the timelines on its page, so it takes no --json")}
 		}
+		opts, err := demoOptions(cmd, keys)
+		if err != nil {
+			return err
+		}
 		if *serve {
-			return serveShop(cmd, *scale, keys)
+			return demo.Serve(cmd.Context(), opts, *scale, func(dashboard, shop string) {
+				fmt.Fprintf(cmd.OutOrStdout(), "The shop is running. Open its dashboard, and break something:\n\n  %s\n\n"+
+					"To be a customer yourself: curl %s\nCtrl-C stops it all.\n", dashboard, shop)
+			})
 		}
 		screen := cmd.OutOrStdout()
 		if *asJSON {
 			screen = io.Discard
 		}
-		results, err := experiment(cmd, screen, *scale, keys)
+		results, err := experiment(cmd.Context(), screen, *scale, opts)
 		if err != nil || !*asJSON {
 			return err
 		}
@@ -56,47 +64,31 @@ you can slow, fail, kill and heal its instances, and see the experiment drawn.`,
 	})
 }
 
-func serveShop(cmd *cobra.Command, scale float64, keys []string) error {
+// demoOptions runs the demo's processes from this program, and prints each of their
+// warnings once.
+func demoOptions(cmd *cobra.Command, keys []string) (demo.Options, error) {
 	self, err := os.Executable()
-	if err != nil {
-		return err
+	var warned sync.Map
+	warn := func(text string) {
+		if _, again := warned.LoadOrStore(text, nil); !again {
+			cmd.PrintErrln(cmd.CommandPath()+":", text)
+		}
 	}
-	return demo.Serve(cmd.Context(), demo.ServeOptions{
-		Child: []string{self, childName}, Keys: keys, Scale: scale,
-		Ready: func(dashboard, shop string) {
-			fmt.Fprintf(cmd.OutOrStdout(), "The shop is running. Open its dashboard, and break something:\n\n  %s\n\n"+
-				"To be a customer yourself: curl %s\nCtrl-C stops it all.\n", dashboard, shop)
-		},
-		Warn: func(text string) { cmd.PrintErrln(cmd.CommandPath()+":", text) },
-	})
+	return demo.Options{Child: []string{self, childName}, Keys: keys, Warn: warn}, err
 }
 
 // experiment runs the scenarios, showing them on screen as they go.
-func experiment(cmd *cobra.Command, screen io.Writer, scale float64, keys []string) ([]demo.Result, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
+func experiment(ctx context.Context, screen io.Writer, scale float64, opts demo.Options) ([]demo.Result, error) {
 	var (
 		results []demo.Result
 		axis    int64
-		warned  sync.Map
 	)
 	for _, scenario := range demo.Scenarios(scale) {
 		// This waits for the first output, so that a failed start prints only one line.
 		heading := sync.OnceFunc(func() { demo.PrintHeading(screen, scenario) })
-		result, err := demo.Run(cmd.Context(), scenario, demo.Options{
-			Child: []string{self, childName},
-			Keys:  keys,
-			Event: func(e demo.Event) {
-				heading()
-				demo.PrintEvent(screen, e)
-			},
-			Warn: func(text string) {
-				if _, again := warned.LoadOrStore(text, nil); !again {
-					cmd.PrintErrln(cmd.CommandPath()+":", text)
-				}
-			},
+		result, err := demo.Run(ctx, scenario, opts, func(e demo.Event) {
+			heading()
+			demo.PrintEvent(screen, e)
 		})
 		if err != nil {
 			return nil, err

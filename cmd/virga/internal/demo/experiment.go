@@ -47,7 +47,7 @@ func (e *experiment) plan(scenarios []Scenario) {
 func (e *experiment) run(ctx context.Context, child []string) {
 	for i, s := range e.scenarios {
 		e.update(i, func(t *trial) { t.Running = true })
-		result, err := Run(ctx, s, Options{Child: child, Event: func(Event) {}, Warn: func(string) {}})
+		result, err := Run(ctx, s, Options{Child: child, Warn: func(string) {}}, func(Event) {})
 		if ctx.Err() != nil {
 			return
 		}

@@ -2,25 +2,17 @@ package demo
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/platform/proc"
 	"github.com/virga/virga/internal/spring/props"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/registry"
-)
-
-const (
-	startTimeout = 30 * time.Second
-	stopTimeout  = time.Second
 )
 
 // A fleet is the processes of one scenario.
@@ -61,7 +53,7 @@ func (f *fleet) start(ctx context.Context, s Scenario) (string, error) {
 	})
 	for i, keys := range s.Providers {
 		id := fmt.Sprintf("%sdemo-%d-%d", idKey, os.Getpid(), i+1) // registries list by id
-		if err := f.startProvider(ctx, s.instance(i), slices.Concat(common, keys, shared, []string{id})); err != nil {
+		if _, err := f.spawn(ctx, Provider, slices.Concat(common, keys, shared, []string{id}), f.events.listen(Provider, s.instance(i))); err != nil {
 			return "", err
 		}
 	}
@@ -72,50 +64,15 @@ func (f *fleet) start(ctx context.Context, s Scenario) (string, error) {
 	return caller.URL(), nil
 }
 
-// startProvider starts a provider and waits until it has registered.
-func (f *fleet) startProvider(ctx context.Context, instance int, keys []string) error {
-	registered, record := newRegistration(Provider), f.events.listen(Provider, instance)
-	_, err := f.spawn(ctx, Provider, keys, func(line proc.Line) {
-		registered.readLine(line)
-		record(line)
-	})
-	if err != nil {
-		return err
-	}
-	return registered.wait(ctx)
-}
-
 func (f *fleet) spawn(ctx context.Context, name string, keys []string, onLine func(proc.Line)) (*proc.Process, error) {
-	args := slices.Concat(f.opts.Child[1:], []string{name, "--server.port=0"}, keys, []string{proc.JSONLog, "--logging.level.root=debug"})
-	starting, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	p, err := proc.Start(starting, name, exec.Command(f.opts.Child[0], args...), func(line proc.Line) {
-		if warning := keyWarning(line, f.opts.Keys); warning != "" && name == Caller {
-			f.opts.Warn(warning)
-		}
-		if onLine != nil {
-			onLine(line)
-		}
-	})
+	flags := slices.Concat([]string{"--server.port=0"}, keys, []string{"--logging.level.root=debug"})
+	p, err := f.opts.spawn(ctx, child{name: name, flags: flags, awaitRegistration: name == Provider, onLine: onLine})
 	if err != nil {
 		return nil, err
 	}
 	f.members = append(f.members, p)
 	f.watches.Go(func() { f.fail(p.Failure()) })
 	return p, nil
-}
-
-// keyWarning returns the warning in line if it is about one of the user's keys,
-// and "" otherwise.
-func keyWarning(line proc.Line, given []string) string {
-	if line.Level != "WARN" {
-		return ""
-	}
-	key := attributesOf(line).Key
-	if !slices.ContainsFunc(given, func(arg string) bool { return strings.HasPrefix(arg, "--"+key+"=") }) {
-		return ""
-	}
-	return strings.TrimSuffix(key+": "+line.Message+"; "+attributesOf(line).Fix, "; ")
 }
 
 // stop stops every process. The registry is last, so that the others can
@@ -125,15 +82,4 @@ func (f *fleet) stop() {
 		stop(p)
 	}
 	f.watches.Wait()
-}
-
-func stop(p *proc.Process) {
-	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
-	defer cancel()
-	_ = p.Stop(ctx) // the results are complete, so the exit status does not matter
-}
-
-func attributesOf(line proc.Line) (attributes struct{ Key, Fix, Error string }) {
-	_ = json.Unmarshal([]byte(line.Raw), &attributes) // a line with a message is JSON
-	return attributes
 }

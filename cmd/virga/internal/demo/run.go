@@ -11,27 +11,14 @@ import (
 	"github.com/virga/virga/examples/shop-business/business"
 )
 
-// Options say how to run a scenario. All but Keys are required.
-type Options struct {
-	// Child is the command line that, followed by a name and keys, runs the
-	// registry or one of the shop's services.
-	Child []string
-	// Keys are the user's --key=value flags, which override a scenario's own.
-	Keys []string
-	// Event gets each event soon after it happens.
-	Event func(Event)
-	// Warn receives the calling service's warnings about Keys, possibly more than
-	// once.
-	Warn func(string)
-}
-
 // Run starts the scenario's processes, makes one request and watches until
-// every execution has ended. It leaves no process behind.
-func Run(ctx context.Context, s Scenario, opts Options) (Result, error) {
+// every execution has ended. onEvent gets each event soon after it happens. Run
+// leaves no process behind.
+func Run(ctx context.Context, s Scenario, opts Options, onEvent func(Event)) (Result, error) {
 	scenario, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	f := &fleet{opts: opts, fail: fail, events: &recorder{}}
-	result, err := f.run(scenario, s)
+	result, err := f.run(scenario, s, onEvent)
 	f.stop()
 	if ctx.Err() != nil { // Ctrl-C also reaches the children, so their exits are expected
 		return Result{}, ctx.Err()
@@ -39,7 +26,7 @@ func Run(ctx context.Context, s Scenario, opts Options) (Result, error) {
 	return result, err
 }
 
-func (f *fleet) run(ctx context.Context, s Scenario) (Result, error) {
+func (f *fleet) run(ctx context.Context, s Scenario, onEvent func(Event)) (Result, error) {
 	url, err := f.start(ctx, s)
 	if err != nil {
 		return Result{}, err
@@ -60,7 +47,7 @@ func (f *fleet) run(ctx context.Context, s Scenario) (Result, error) {
 	for began := time.Now(); ctx.Err() == nil; <-tick.C {
 		events, idle := f.events.release()
 		for _, e := range events {
-			f.opts.Event(e)
+			onEvent(e)
 		}
 		if idle && len(answered) > 0 && time.Since(began) > s.watch {
 			return Result{Name: s.Name, Events: f.events.all(), Answer: <-answered}, nil

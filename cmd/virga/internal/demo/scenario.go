@@ -14,7 +14,7 @@ const (
 	Provider = "shop-user-center"
 )
 
-// The range of Options.Scale.
+// The range of the scale that multiplies the experiment's times.
 const (
 	MinScale = 0.01
 	MaxScale = 10

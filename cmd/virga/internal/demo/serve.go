@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -22,25 +21,10 @@ import (
 	"github.com/virga/virga/service"
 )
 
-// ServeOptions say how to keep the shop running. All but Keys are required.
-type ServeOptions struct {
-	// Child is as in Options.
-	Child []string
-	// Keys are the user's --key=value flags. Those about listening and access go
-	// to the dashboard alone, and the rest to the shop too.
-	Keys []string
-	// Scale multiplies the times in the experiment.
-	Scale float64
-	// Ready gets the dashboard's URL, and one at which the shop answers.
-	Ready func(dashboard, shop string)
-	// Warn receives the calling service's warnings about Keys.
-	Warn func(string)
-}
-
 // A shop is the fleet that Serve keeps running. Its services are child
 // processes, so that they can really be killed. The servers run in this process.
 type shop struct {
-	ServeOptions
+	opts Options
 	ctx  context.Context
 	fail context.CancelCauseFunc
 
@@ -60,16 +44,20 @@ type shop struct {
 // Serve runs the shop under light load, with a dashboard that can break it, and
 // the experiment once beside it. It returns when ctx ends or a part of the shop
 // fails, and leaves no process behind.
-func Serve(ctx context.Context, opts ServeOptions) error {
-	s := &shop{ServeOptions: opts}
+//
+// The user's keys about listening and access go to the dashboard alone. scale
+// multiplies the times in the experiment. ready gets the dashboard's URL, and one
+// at which the shop answers.
+func Serve(ctx context.Context, opts Options, scale float64, ready func(dashboard, shop string)) error {
+	s := &shop{opts: opts}
 	s.ctx, s.fail = context.WithCancelCause(ctx)
-	s.experiment.plan(Scenarios(opts.Scale))
+	s.experiment.plan(Scenarios(scale))
 	if dashboard, err := s.start(); err != nil {
 		s.fail(err)
 	} else {
 		s.running.Go(func() { s.customers.run(s.ctx, s.gatewayURL) })
 		s.running.Go(func() { s.experiment.run(s.ctx, opts.Child) })
-		opts.Ready(dashboard, s.gatewayURL+accountPath)
+		ready(dashboard, s.gatewayURL+accountPath)
 	}
 	<-s.ctx.Done()
 	for _, stop := range slices.Backward(s.stops) {
@@ -86,7 +74,7 @@ func (s *shop) start() (dashboardURL string, err error) {
 	if err := s.startServers(); err != nil {
 		return "", err
 	}
-	s.shopKeys = slices.DeleteFunc(slices.Clone(s.Keys), func(flag string) bool {
+	s.shopKeys = slices.DeleteFunc(slices.Clone(s.opts.Keys), func(flag string) bool {
 		key, _, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
 		return serverkeys.ForDashboard(key)
 	})
@@ -102,7 +90,7 @@ func (s *shop) start() (dashboardURL string, err error) {
 		port = "0"
 	}
 	wiring := serverkeys.Wiring{Registry: s.wiring.Registry}
-	dashboard, err := s.host(app, append(flags(wiring, map[string]string{springkeys.KeyPort: port, serverkeys.KeyRegister: "false"}), s.Keys...))
+	dashboard, err := s.host(app, append(flags(wiring, map[string]string{springkeys.KeyPort: port, serverkeys.KeyRegister: "false"}), s.opts.Keys...))
 	if err != nil {
 		return "", err
 	}
@@ -193,22 +181,5 @@ func (s *shop) startServices() error {
 
 // spawn starts a child and waits until the registry has it.
 func (s *shop) spawn(name string, keys ...string) (*proc.Process, error) {
-	args := slices.Concat(s.Child[1:], []string{name}, flags(s.wiring, nil), keys, s.shopKeys, []string{proc.JSONLog})
-	starting, cancel := context.WithTimeout(s.ctx, startTimeout)
-	defer cancel()
-	registered := newRegistration(name)
-	p, err := proc.Start(starting, name, exec.Command(s.Child[0], args...), func(line proc.Line) {
-		registered.readLine(line)
-		if warning := keyWarning(line, s.Keys); warning != "" && name == Caller {
-			s.Warn(warning)
-		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	if err := registered.wait(s.ctx); err != nil {
-		p.Kill()
-		return nil, err
-	}
-	return p, nil
+	return s.opts.spawn(s.ctx, child{name: name, flags: slices.Concat(flags(s.wiring, nil), keys, s.shopKeys), awaitRegistration: true})
 }
