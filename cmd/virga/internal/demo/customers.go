@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -79,18 +80,32 @@ func (c *customers) latest() ([]string, *business.Offer) {
 }
 
 func fetch[T any](ctx context.Context, client *http.Client, url string) (answer T, err error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	_, err = request(ctx, client, http.MethodGet, url, "", &answer)
+	return answer, err
+}
+
+// request returns an error for any status but 200. It decodes the response into
+// result, unless that is nil.
+func request(ctx context.Context, client *http.Client, method, url, body string, result any) (status int, err error) {
+	req, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
 	if err != nil {
-		return answer, err
+		return 0, err
 	}
 	resp, err := client.Do(req)
 	if err != nil {
-		return answer, err
+		return 0, err
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return answer, fmt.Errorf("%s answered %s", url, resp.Status)
+		return resp.StatusCode, fmt.Errorf("%s answered %s", url, resp.Status)
 	}
-	err = json.NewDecoder(resp.Body).Decode(&answer)
-	return answer, err
+	if result != nil {
+		err = json.NewDecoder(resp.Body).Decode(result)
+	}
+	return resp.StatusCode, err
+}
+
+// unpooledClient returns a client that keeps no connection open.
+func unpooledClient() *http.Client {
+	return &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 }

@@ -2,7 +2,6 @@ package demo
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"sync"
@@ -58,26 +57,16 @@ func (f *fleet) run(ctx context.Context, s Scenario, onEvent func(Event)) (Resul
 
 // ask sends the customer's request and returns the kind of response.
 func ask(ctx context.Context, url string) (string, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url+accountPath, nil)
-	if err != nil {
-		return "", err
-	}
-	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
-	if err != nil {
-		return "", err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode == http.StatusNotFound {
-		return "", fmt.Errorf("%s has no such route", req.URL)
-	}
-	if resp.StatusCode != http.StatusOK {
-		return fmt.Sprint("error ", resp.StatusCode), nil
-	}
 	var account business.Account
-	if err := json.NewDecoder(resp.Body).Decode(&account); err != nil {
+	status, err := request(ctx, unpooledClient(), http.MethodGet, url+accountPath, "", &account)
+	switch {
+	case status == http.StatusNotFound:
+		return "", fmt.Errorf("%s has no such route", url+accountPath)
+	case status > http.StatusOK:
+		return fmt.Sprint("error ", status), nil
+	case err != nil:
 		return "", err
-	}
-	if account.Degraded {
+	case account.Degraded:
 		return "fallback", nil
 	}
 	return "real user", nil

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -76,7 +75,9 @@ func (u *userCentre) set(mode string) error {
 		}
 	}
 	p := u.now.Load().Process
-	if err := post(u.shop.ctx, p.URL()+"/actuator/"+faultEndpoint, faultOf[mode]); err != nil {
+	ctx, cancel := context.WithTimeout(u.shop.ctx, controlTimeout)
+	defer cancel()
+	if _, err := request(ctx, unpooledClient(), http.MethodPost, p.URL()+"/actuator/"+faultEndpoint, faultOf[mode], nil); err != nil {
 		return fmt.Errorf("user centre %d: %w", u.number, err)
 	}
 	u.now.Store(&runningProcess{p, mode})
@@ -106,22 +107,4 @@ func (u *userCentre) close() {
 	if now := u.now.Load(); now != nil {
 		stop(now.Process)
 	}
-}
-
-func post(ctx context.Context, url, body string) error {
-	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
-	if err != nil {
-		return err
-	}
-	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s answered %s", url, resp.Status)
-	}
-	return nil
 }
