@@ -14,8 +14,11 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/virga/virga/bus"
+	"github.com/virga/virga/internal/platform"
 	"github.com/virga/virga/internal/spring/props"
 	"github.com/virga/virga/internal/spring/springkeys/serverkeys"
+	"github.com/virga/virga/registry/eureka"
 )
 
 // DefaultConfigRepo is the shared configuration's folder, if it exists.
@@ -44,7 +47,13 @@ type fleet struct {
 
 	keys, environ []string // for services
 	builders      chan struct{}
-	*running
+
+	// The servers set these as they start.
+	wiring   serverkeys.Wiring
+	gateway  *platform.Member
+	registry *eureka.Client
+	bus      *bus.Bus
+	stops    []func()
 }
 
 // CheckKeys rejects unknown flags, and flags that would give every service the
@@ -80,10 +89,8 @@ func Run(ctx context.Context, opts Options) error {
 	if f.repo, err = findRepo(opts.ConfigRepo); err != nil {
 		return err
 	}
-	f.keys = slices.DeleteFunc(slices.Clone(opts.Keys), func(flag string) bool {
-		return serverkeys.ForDev(keyOf(flag)) || serverkeys.ForConfigServer(keyOf(flag))
-	})
-	f.environ = slices.DeleteFunc(os.Environ(), func(entry string) bool { return serverkeys.ForDev(keyOfVariable(entry)) })
+	f.keys, f.environ = selectKeys(opts.Keys, func(key string) bool { return !serverkeys.ForDev(key) })
+	f.keys = slices.DeleteFunc(f.keys, func(flag string) bool { return serverkeys.ForConfigServer(keyOf(flag)) })
 
 	labels := []string{}
 	for _, s := range Servers() {
@@ -104,7 +111,6 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	defer f.janitor.close()
 
-	f.running = &running{}
 	defer f.stopServers()
 	if err := f.startServers(ctx, opts.Keys); err != nil {
 		return err
@@ -124,9 +130,14 @@ func Run(ctx context.Context, opts Options) error {
 	return nil
 }
 
-func keyOfVariable(entry string) string {
-	name, _, _ := strings.Cut(entry, "=")
-	return strings.ReplaceAll(name, "_", ".")
+// selectKeys returns the flags, and the environment variables, whose keys are wanted.
+func selectKeys(flags []string, wanted func(key string) bool) (_, environ []string) {
+	flags = slices.DeleteFunc(slices.Clone(flags), func(flag string) bool { return !wanted(keyOf(flag)) })
+	environ = slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return !wanted(strings.ReplaceAll(name, "_", "."))
+	})
+	return flags, environ
 }
 
 func unusedLabel(wanted string, used []string) string {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -52,17 +51,8 @@ func serverOf(name string, app service.App) Server {
 	return Server{name, port, app}
 }
 
-// running is the platform once it has started.
-type running struct {
-	wiring   serverkeys.Wiring
-	gateway  *platform.Member
-	registry *eureka.Client
-	bus      *bus.Bus
-	stops    []func()
-}
-
-func (r *running) stopServers() {
-	for _, stop := range slices.Backward(r.stops) {
+func (f *fleet) stopServers() {
+	for _, stop := range slices.Backward(f.stops) {
 		stop()
 	}
 }
@@ -110,10 +100,8 @@ func (f *fleet) startServers(ctx context.Context, keys []string) error {
 
 // configureServers returns the servers on the ports that keys and variables give.
 func configureServers(ctx context.Context, keys []string) ([]Server, error) {
-	own := func(entries []string, keyOf func(string) string) []string {
-		return slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return !serverkeys.ForDev(keyOf(entry)) })
-	}
-	snapshot, err := configcenter.Read(ctx, configcenter.Options{Args: own(keys, keyOf), Environ: own(os.Environ(), keyOfVariable), Offline: true})
+	flags, environ := selectKeys(keys, serverkeys.ForDev)
+	snapshot, err := configcenter.Read(ctx, configcenter.Options{Args: flags, Environ: environ, Offline: true})
 	if err != nil {
 		return nil, err
 	}
@@ -147,12 +135,10 @@ func (f *fleet) startServer(ctx context.Context, s Server, userKeys []string) (s
 		return f.startBus(s)
 	case dashboardName:
 		keys[serverkeys.KeyRegister], keys[serverkeys.KeyLogLevel] = "false", "warn"
-		flags = slices.DeleteFunc(slices.Clone(userKeys), func(flag string) bool { return !serverkeys.OfDashboard(keyOf(flag)) })
-		environ = slices.DeleteFunc(os.Environ(), func(entry string) bool { return !serverkeys.OfDashboard(keyOfVariable(entry)) })
+		flags, environ = selectKeys(userKeys, serverkeys.OfDashboard)
 	case configName:
 		keys[serverkeys.KeyFolder] = cmp.Or(f.repo, f.temp)
-		flags = slices.DeleteFunc(slices.Clone(userKeys), func(flag string) bool { return !serverkeys.ForConfigServer(keyOf(flag)) })
-		environ = slices.DeleteFunc(os.Environ(), func(entry string) bool { return !serverkeys.ForConfigServer(keyOfVariable(entry)) })
+		flags, environ = selectKeys(userKeys, serverkeys.ForConfigServer)
 		keys[serverkeys.KeyLogLevel] = "error" // its clients log the same warnings
 	default: // the registry, which has no earlier instances to wait for
 		keys[serverkeys.KeyLogLevel], keys[serverkeys.KeyRefillTime] = "warn", "0"
