@@ -17,22 +17,22 @@ import (
 	"github.com/virga/virga/lb"
 )
 
-// An attempt is one try on one instance. It is also the body of its response,
-// and counts as load on the instance until that ends.
+// An attempt is one try on one instance. It is also the body of its response, and
+// counts as load on the instance until that body is read or closed.
 type attempt struct {
 	Attempt
-	run      *run
-	ctx      context.Context
-	unhold   func() // releases the command's context
-	try      core.Try
-	req      *http.Request
-	exchange outbound.Exchange
-	upload   *upload
-	told     time.Duration // in the deadline header
+	run            *run
+	ctx            context.Context
+	releaseCommand func() // releases the command's context
+	try            core.Try
+	req            *http.Request
+	exchange       outbound.Exchange
+	upload         *upload
+	sentTimeout    time.Duration // the value of the deadline header, or zero
 
 	response *http.Response
-	body     io.ReadCloser // the transport's
-	content  []byte        // the whole of it, for the typed front
+	body     io.ReadCloser // the response body as the transport returned it
+	content  []byte        // the whole response body, for a typed call
 	released atomic.Bool
 	sent     bool
 	err      error // what the call fails with if this attempt is its last
@@ -60,9 +60,9 @@ func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
 		// A transport may still be reading the header of an earlier attempt.
 		a.req.Header = maps.Clone(a.req.Header)
 	}
-	a.told = r.grant(ctx, a.Start)
-	if a.told > 0 {
-		httpapi.SetTimeout(a.req.Header, a.told)
+	a.sentTimeout = r.timeoutToSend(ctx, a.Start)
+	if a.sentTimeout > 0 {
+		httpapi.SetTimeout(a.req.Header, a.sentTimeout)
 	} else {
 		delete(a.req.Header, httpapi.TimeoutHeader)
 	}
@@ -89,17 +89,18 @@ func (a *attempt) prepareUpload(secure bool) {
 	repeatable := a.req.GetBody != nil
 	a.upload = &upload{
 		ctx: ctx, pick: &a.try.Pick, body: a.req.Body, length: a.req.ContentLength,
-		fromSender: !repeatable, given: repeatable,
-		// Only HTTP/2 turns down a request that has been written, and only TLS has it.
+		fromSender: !repeatable, committed: repeatable,
+		// Only HTTP/2 can refuse a request that has been written, and HTTP/2 needs TLS.
 		keeping: secure && !repeatable,
-		// A timeout that the user chose bounds a call that has its whole body in memory.
+		// If the user chose the timeout, it still limits a call whose whole body is in
+		// memory.
 		pauseUntilAnswer: !repeatable || r.circuit.Settings().Timeout == r.config.CallTimeout(),
 	}
 	a.req.Body, a.req.GetBody = a.upload, nil
 	x.Streamed = true
 	x.Stopped = func(ctx context.Context) bool { return r.service.Stopped(ctx, pick, r) }
 	if deadline, ok := ctx.Deadline(); ok {
-		// With the command's clock stopped, this is what ends a stalled upload.
+		// The command's timeout is paused during an upload, so this ends one that stalls.
 		x.ReadTimeout = min(x.ReadTimeout, deadline.Sub(a.Start)+deadlineMargin)
 	}
 }
@@ -164,23 +165,23 @@ func (a *attempt) Reclaim() bool {
 	return a.run.body != nil
 }
 
-// readAll reads a body of up to limit bytes. That of a failure is cut short
-// instead, since its status is what matters.
+// readAll reads a body of up to limit bytes. A longer one is an error, except that the
+// body of an error response is truncated, since its status is what matters.
 func readAll(resp *http.Response, limit int64) ([]byte, error) {
 	if resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
 		return nil, nil
 	}
 	failure := resp.StatusCode >= http.StatusBadRequest
 	size := resp.ContentLength
-	// The stated length is believed only so far, in case nothing follows it.
-	believed := min(limit, 16<<20)
-	if size > 0 && size <= believed {
+	// Content-Length is trusted only up to this size, in case no body follows.
+	maxPrealloc := min(limit, 16<<20)
+	if size > 0 && size <= maxPrealloc {
 		content := make([]byte, size)
 		n, err := io.ReadFull(resp.Body, content)
 		return content[:n], err
 	}
 	if size <= limit || failure {
-		content := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), believed)+bytes.MinRead))
+		content := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), maxPrealloc)+bytes.MinRead))
 		_, err := content.ReadFrom(io.LimitReader(resp.Body, min(limit, math.MaxInt64-1)+1))
 		size = int64(content.Len())
 		if size <= limit || failure {

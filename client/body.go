@@ -15,7 +15,8 @@ func (a *attempt) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Buffered returns how much came with the headers, as far as that is known.
+// Buffered returns how many bytes of the body arrived with the headers, or zero if that
+// is unknown.
 func (a *attempt) Buffered() int {
 	if body, ok := a.body.(interface{ Buffered() int }); ok {
 		return body.Buffered()
@@ -36,8 +37,8 @@ func (a *attempt) release() {
 		return
 	}
 	a.try.Release()
-	if a.unhold != nil {
-		a.unhold()
+	if a.releaseCommand != nil {
+		a.releaseCommand()
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 	"github.com/virga/virga/resilience"
 )
 
-// A call is the record of one call. The caller may read it while its work goes
-// on, since a command that times out does not wait.
+// A call is the record of one call. The caller may read it while the work is still
+// running, since a command that times out does not wait for its work.
 type call struct {
 	Call
 	client  *Client
@@ -22,8 +22,8 @@ type call struct {
 	config  *config
 	circuit *resilience.Circuit
 	caller  context.Context
-	cause   *Error // what the fallback was given
-	run     run    // belongs to the work
+	cause   *Error // the error that was passed to the fallback
+	run     run    // used only by the command's work
 
 	mu       sync.Mutex
 	deadline time.Time
@@ -41,7 +41,7 @@ func (c *call) begin(ctx context.Context, m *method, httpMethod, path string, li
 	c.run.call = c
 	s.calls.Add(1)
 	s.inFlight.Add(1)
-	ctx = c.announce(ctx, s.client, httpMethod, path)
+	ctx = c.startRecord(ctx, s.client, httpMethod, path)
 	if s.client.closed.Load() {
 		return ctx, ErrClosed
 	}
@@ -49,7 +49,7 @@ func (c *call) begin(ctx context.Context, m *method, httpMethod, path string, li
 	return ctx, err
 }
 
-func (c *call) announce(ctx context.Context, client *Client, httpMethod, path string) context.Context {
+func (c *call) startRecord(ctx context.Context, client *Client, httpMethod, path string) context.Context {
 	if httpMethod == "" {
 		httpMethod = http.MethodGet
 	}
@@ -101,8 +101,8 @@ func (c *call) loopEnded(a *attempt) {
 	}
 }
 
-// snapshot returns the attempts so far. One that the end of the call has
-// cancelled may not have noticed yet, and is shown as it will turn out.
+// snapshot returns the attempts so far. An attempt that was canceled by the end of the
+// call may still be running, and is given the outcome that it will have.
 func (c *call) snapshot() (attempts []Attempt, deadline time.Time, note string) {
 	c.mu.Lock()
 	attempts, deadline, note = slices.Clip(c.attempts), c.deadline, c.note
@@ -128,22 +128,23 @@ func (c *call) snapshot() (attempts []Attempt, deadline time.Time, note string) 
 	return attempts, deadline, note
 }
 
-// explain returns the error of a call that failed for the given cause.
-func (c *call) explain(cause error) *Error {
+// newError returns the error of a call that failed for the given cause.
+func (c *call) newError(cause error) *Error {
 	e := &Error{Service: c.Service, Command: c.Command, Method: c.Method, Elapsed: time.Since(c.Start), Err: cause}
 	var deadline time.Time
 	e.Attempts, deadline, e.note = c.snapshot()
 	if !deadline.IsZero() {
-		e.Left, e.bounded = max(time.Until(deadline), 0), true
+		e.Left, e.hasDeadline = max(time.Until(deadline), 0), true
 	}
 	e.Attempts = slices.Clone(e.Attempts) // an error that is kept must not keep the request
 	if c.circuit != nil {
-		e.Breaker, e.guarded = c.circuit.State(), true
+		e.Breaker, e.hasBreaker = c.circuit.State(), true
 	}
 	return e
 }
 
-// end closes the record, given the command's error, and returns the caller's.
+// end finishes the call, given the command's error, and returns the error for the
+// caller.
 func (c *call) end(ctx context.Context, err error) error {
 	failure := c.cause
 	if err != nil {
@@ -152,7 +153,7 @@ func (c *call) end(ctx context.Context, err error) error {
 			err, fallbackErr = failed.Cause, failed.Fallback
 		}
 		if failure == nil {
-			failure = c.explain(err)
+			failure = c.newError(err)
 		}
 		if fallbackErr != nil && fallbackErr != error(failure) { //nolint:errorlint // a fallback may hand its cause back
 			// The fallback may have kept its cause, so that is left as it was.
@@ -173,7 +174,7 @@ func (c *call) report(ctx context.Context, failure *Error) {
 	c.mu.Unlock()
 	logged := c.config != nil && *c.config.Log
 	failed := status >= http.StatusInternalServerError ||
-		failure != nil && !rejected(failure.Err) && !errors.Is(failure.Err, context.Canceled)
+		failure != nil && !isClientError(failure.Err) && !errors.Is(failure.Err, context.Canceled)
 	if failed && c.service != nil {
 		c.service.failures.Add(1)
 	}

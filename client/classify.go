@@ -15,8 +15,8 @@ import (
 	"github.com/virga/virga/lb"
 )
 
-// deadlineMargin is the most by which two clocks set to one deadline are taken
-// to differ.
+// deadlineMargin is the largest expected difference between two timers for the same
+// deadline.
 const deadlineMargin = 10 * time.Millisecond
 
 var errOvertaken = errors.New("another attempt answered first")
@@ -32,14 +32,14 @@ func (a *attempt) classify(now time.Time) lb.Outcome {
 	}
 	a.Err = a.err
 
-	// An instance that was told of a deadline fails when that comes, and word of
-	// it can beat our own timer. It is the same timeout all the same.
+	// An instance that was sent a deadline fails the request when it passes, and that
+	// response can arrive before our own timer fires. Both count as a timeout.
 	var margin time.Duration
 	failed := a.err != nil || a.Status >= http.StatusInternalServerError
 	if failed {
-		margin = min(a.told/50, deadlineMargin)
+		margin = min(a.sentTimeout/50, deadlineMargin)
 	}
-	deadline, bounded := a.ctx.Deadline()
+	deadline, hasDeadline := a.ctx.Deadline()
 	switch {
 	case a.err != nil && callersFault(a.err):
 		a.Outcome, a.final = Canceled, true
@@ -47,9 +47,9 @@ func (a *attempt) classify(now time.Time) lb.Outcome {
 	case errors.Is(a.err, ErrResponseTooLarge):
 		a.Outcome, a.final = Answered, true
 		return lb.Success
-	case bounded && deadline.Sub(now) <= margin, a.err != nil && a.ctx.Err() != nil:
+	case hasDeadline && deadline.Sub(now) <= margin, a.err != nil && a.ctx.Err() != nil:
 		return a.classifyEnd(deadline)
-	case failed && a.err == nil && a.told > 0 && a.Duration >= a.told-margin:
+	case failed && a.err == nil && a.sentTimeout > 0 && a.Duration >= a.sentTimeout-margin:
 		a.Err, a.err = outbound.ErrReadTimeout, outbound.ErrReadTimeout
 	case a.err == nil:
 		return a.classifyAnswer()
@@ -78,7 +78,7 @@ func (a *attempt) classifyAnswer() lb.Outcome {
 		return lb.Failure
 	}
 	switch {
-	case a.hurried():
+	case a.missedClientDeadline():
 		return lb.Canceled
 	case a.Status >= http.StatusInternalServerError:
 		return a.run.service.RouteErrors.Failed(a.run.loop.Route, a.Instance)
@@ -87,9 +87,9 @@ func (a *attempt) classifyAnswer() lb.Outcome {
 	return lb.Success
 }
 
-// overloaded reports whether resp is the refusal of an instance that sheds load.
-// Such an instance is well, and doing all it can: were its refusals to open a
-// circuit, the calls that it does answer would be lost too.
+// overloaded reports whether resp is the refusal of an instance that sheds load. Such
+// an instance is healthy. If its refusals opened a circuit, the calls that it does
+// answer would be lost too.
 func overloaded(resp *http.Response) bool {
 	if resp == nil {
 		return false
@@ -98,14 +98,14 @@ func overloaded(resp *http.Response) bool {
 	return reason == httpapi.Overloaded
 }
 
-// hurried reports whether an instance answered 504 to a deadline that a proxy's
+// missedClientDeadline reports whether an instance answered 504 to a deadline that a proxy's
 // client chose. That must not count against it, or anyone could open a circuit.
-func (a *attempt) hurried() bool {
-	if a.Status != http.StatusGatewayTimeout || a.run.front != forwardFront || a.told == 0 {
+func (a *attempt) missedClientDeadline() bool {
+	if a.Status != http.StatusGatewayTimeout || a.run.front != forwardFront || a.sentTimeout == 0 {
 		return false
 	}
 	deadline, ok := a.run.caller.Deadline()
-	return ok && deadline.Sub(a.Start) <= a.told
+	return ok && deadline.Sub(a.Start) <= a.sentTimeout
 }
 
 // classifyEnd classifies an attempt that ended because the whole call did.

@@ -28,7 +28,7 @@ type Options struct {
 	// Commands holds the breakers, bulkheads and overall timeouts. Nil means a
 	// private set with the default settings.
 	Commands *resilience.Set
-	// Logger hears of ejections, and of calls where [Service.Log] is set. Nil is
+	// Logger logs ejections, and calls to services that have [Service.Log] set. Nil is
 	// silent.
 	Logger *slog.Logger
 	Hooks  Hooks
@@ -39,7 +39,7 @@ type Options struct {
 type Client struct {
 	discovery *registry.Cache
 	commands  *resilience.Set
-	private   bool // commands is ours to close
+	private   bool // Close must close commands
 	logger    *slog.Logger
 	hooks     Hooks
 	plan      atomic.Pointer[plan]
@@ -49,10 +49,10 @@ type Client struct {
 	// that exist never wait for it.
 	changing sync.Mutex
 
-	mu       sync.RWMutex
-	services map[serviceKey]*service
-	spelt    map[string]*service  // by folded name, those that a host found in the settings
-	absent   map[string]time.Time // when the registry last said it had no such name
+	mu           sync.RWMutex
+	services     map[serviceKey]*service
+	byFoldedName map[string]*service  // the services that a URL's host matched in the settings
+	absent       map[string]time.Time // when the registry last lacked each name
 }
 
 // New returns a Client, or the error of s.Validate. It contacts nothing until a
@@ -63,14 +63,14 @@ func New(s Settings, o Options) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{
-		discovery: o.Discovery,
-		commands:  o.Commands,
-		private:   o.Commands == nil,
-		logger:    cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
-		hooks:     o.Hooks,
-		services:  map[serviceKey]*service{},
-		spelt:     map[string]*service{},
-		absent:    map[string]time.Time{},
+		discovery:    o.Discovery,
+		commands:     o.Commands,
+		private:      o.Commands == nil,
+		logger:       cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
+		hooks:        o.Hooks,
+		services:     map[serviceKey]*service{},
+		byFoldedName: map[string]*service{},
+		absent:       map[string]time.Time{},
 	}
 	if c.private {
 		if c.commands, err = resilience.NewSet(resilience.Config{}, resilience.Options{Logger: o.Logger}); err != nil {

@@ -6,31 +6,31 @@ import (
 	"github.com/virga/virga/lb"
 )
 
-// notes are what a context says about the calls made with it.
-type notes struct {
+// callOptions apply to the calls that are made with a context.
+type callOptions struct {
 	idempotent bool
 	choice     lb.Request
 }
 
-type notesKey struct{}
+type callOptionsKey struct{}
 
-func notesFrom(ctx context.Context) notes {
-	n, _ := ctx.Value(notesKey{}).(notes)
+func callOptionsFrom(ctx context.Context) callOptions {
+	n, _ := ctx.Value(callOptionsKey{}).(callOptions)
 	return n
 }
 
 // Idempotent returns a context whose calls are safe to apply twice, whatever
 // their method. They are retried and hedged like a GET.
 func Idempotent(ctx context.Context) context.Context {
-	n := notesFrom(ctx)
+	n := callOptionsFrom(ctx)
 	n.idempotent = true
-	return context.WithValue(ctx, notesKey{}, n)
+	return context.WithValue(ctx, callOptionsKey{}, n)
 }
 
 // Steer returns a context whose calls pass r to the balancer: a key to hash, or
 // metadata to require or prefer. r must not be modified afterwards.
 func Steer(ctx context.Context, r lb.Request) context.Context {
-	n := notesFrom(ctx)
+	n := callOptionsFrom(ctx)
 	n.choice = r
-	return context.WithValue(ctx, notesKey{}, n)
+	return context.WithValue(ctx, callOptionsKey{}, n)
 }

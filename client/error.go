@@ -51,8 +51,8 @@ type Error struct {
 	// Fallback is the fallback's error, if it failed too.
 	Fallback error
 
-	bounded, guarded bool // Left and Breaker mean something
-	note             string
+	hasDeadline, hasBreaker bool // whether Left and Breaker are set
+	note                    string
 }
 
 func (e *Error) Error() string {
@@ -70,10 +70,10 @@ func (e *Error) Error() string {
 	if e.note != "" {
 		facts = append(facts, e.note)
 	}
-	if e.bounded {
+	if e.hasDeadline {
 		facts = append(facts, rounded(e.Left)+" left")
 	}
-	if e.guarded {
+	if e.hasBreaker {
 		facts = append(facts, "breaker "+strings.ToLower(e.Breaker.String()))
 	}
 	if len(facts) > 0 {

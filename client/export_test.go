@@ -24,7 +24,7 @@ func (c *Client) FetchOr(service string, req *http.Request, fallback func(contex
 		return nil, err
 	}
 	resp, err := invoke(req.Context(), m, req.Method, req.URL.Path, !outbound.HasBody(req), func(ctx context.Context, call *call) (*http.Response, error) {
-		a, err := call.fetch(ctx, borrow(req))
+		a, err := call.fetch(ctx, cloneRequest(req))
 		if err != nil {
 			return nil, err
 		}

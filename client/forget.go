@@ -9,10 +9,10 @@ import (
 
 // How long a service that is no longer needed is kept without a call.
 const (
-	// departedFor applies to a service that has left the registry.
-	departedFor = 2 * time.Second
-	// serviceIdle applies to a route's URL, and to a name with no instance up.
-	serviceIdle = 10 * time.Minute
+	// departedTimeout applies to a service that has left the registry.
+	departedTimeout = 2 * time.Second
+	// unusedTimeout applies to a route's URL, and to a name with no instance up.
+	unusedTimeout = 10 * time.Minute
 )
 
 // discovered takes the registry's list of the service's instances.
@@ -24,9 +24,9 @@ func (s *service) discovered(instances []registry.Instance) {
 
 // resetExpiry starts a period at whose end forgetIfUnused runs.
 func (s *service) resetExpiry() {
-	period := serviceIdle
+	period := unusedTimeout
 	if s.departed.Load() {
-		period = departedFor
+		period = departedTimeout
 	}
 	s.callsBefore.Store(s.calls.Load())
 	s.expiry.Reset(period)
@@ -64,8 +64,8 @@ func (s *service) forgetIfUnused() {
 // remove is called with c.changing held.
 func (c *Client) remove(s *service) {
 	c.mu.Lock()
-	if folded := names.Fold(s.name); c.spelt[folded] == s {
-		delete(c.spelt, folded)
+	if folded := names.Fold(s.name); c.byFoldedName[folded] == s {
+		delete(c.byFoldedName, folded)
 	}
 	delete(c.services, s.key)
 	c.mu.Unlock()

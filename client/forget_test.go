@@ -14,7 +14,7 @@ func TestUnusedServicesAreForgotten(t *testing.T) {
 		}
 		defer c.Close()
 		add := func(key serviceKey) {
-			if _, err := c.obtain(key, false); err != nil {
+			if _, err := c.findOrAdd(key, false); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -23,7 +23,7 @@ func TestUnusedServicesAreForgotten(t *testing.T) {
 		add(serviceKey{name: "route", url: "http://127.0.0.1:1"})
 		add(serviceKey{name: "used", url: "http://127.0.0.1:1"})
 		c.find(serviceKey{name: "used", url: "http://127.0.0.1:1"}).calls.Add(1)
-		time.Sleep(serviceIdle + time.Second)
+		time.Sleep(unusedTimeout + time.Second)
 		add(serviceKey{name: "new"})
 		if stats := c.Stats(); len(stats) != 3 || stats[0].Service != "listed" || stats[1].Service != "new" || stats[2].Service != "used" {
 			t.Errorf("stats = %+v", stats)

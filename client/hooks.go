@@ -14,10 +14,10 @@ import (
 // Hooks observe calls. Each may be nil. They are called with no lock held, from
 // many goroutines at once, and must not block or modify what a Call points to.
 type Hooks struct {
-	// CallStart returns the context in which the call is made, and which CallEnd
-	// gets. It comes before the breaker and the bulkhead.
+	// CallStart is called before the breaker and the bulkhead. It returns the context in
+	// which the call is made, and which CallEnd gets.
 	CallStart func(ctx context.Context, call Call) context.Context
-	// CallEnd comes when the caller has a result: after any fallback, and for a
+	// CallEnd is called when the caller has a result: after any fallback, and for a
 	// streamed response once it has the headers.
 	CallEnd func(ctx context.Context, call Call)
 
@@ -25,10 +25,10 @@ type Hooks struct {
 	// AttemptEnd gets. It may set values in header, such as a trace's, but must
 	// neither append to them nor keep header.
 	AttemptStart func(ctx context.Context, attempt Attempt, header http.Header) context.Context
-	// AttemptEnd may come after CallEnd, if the command timed out.
+	// AttemptEnd may be called after CallEnd, if the command timed out.
 	AttemptEnd func(ctx context.Context, attempt Attempt)
 
-	// ServiceGone comes when the Client has forgotten a service that has left the
+	// ServiceGone is called when the Client has forgotten a service that has left the
 	// registry and is no longer called.
 	ServiceGone func(service string)
 
@@ -41,7 +41,7 @@ type Call struct {
 	// Service and Command come from code, settings or the registry, and so are
 	// few. Both are empty for a request to a host that names no service.
 	Service, Command string
-	// Group is the command's.
+	// Group is the command's group.
 	Group string
 	// Method and Path are the request's. Path has no query, and for a typed call
 	// is the route's pattern.
@@ -72,7 +72,7 @@ type Attempt struct {
 	Instance string
 	// Number counts the attempts of a call, from 1.
 	Number int
-	// Hedge means that it ran beside the first.
+	// Hedge means that the attempt ran at the same time as the first.
 	Hedge bool
 	Start time.Time
 
@@ -80,7 +80,7 @@ type Attempt struct {
 
 	Duration time.Duration
 	Outcome  Outcome
-	// Status is the response's, or zero.
+	// Status is the status code of the response, or zero.
 	Status int
 	Err    error
 }
@@ -110,7 +110,7 @@ const (
 	Running Outcome = iota
 	// Answered means that the instance gave a response, of any status.
 	Answered
-	// Refused means that it answered that it had not started on the request.
+	// Refused means that the instance refused the request before doing any work.
 	Refused
 	// NotSent means that the request cannot have reached the instance.
 	NotSent

@@ -15,8 +15,8 @@ import (
 const (
 	maxServices = 10_000
 
-	// For this long after the registry denied a name, it is not asked again.
-	absentFor = 250 * time.Millisecond
+	// absentTTL is how long the registry is not asked again for a name that it lacked.
+	absentTTL = 250 * time.Millisecond
 	maxAbsent = 1024
 	// maxName is the longest that a host name can be.
 	maxName = 253
@@ -34,7 +34,7 @@ type target struct {
 type serviceKey struct {
 	name          string // in lower case
 	url           string
-	connect, read time.Duration // a route's own
+	connect, read time.Duration // the timeouts of a route that has its own
 }
 
 func (c *Client) find(key serviceKey) *service {
@@ -57,18 +57,18 @@ func (c *Client) lookup(ctx context.Context, host string) (*service, error) {
 	profile, own := c.plan.Load().profile(key.name)
 	switch {
 	case profile.listed || own && c.discovery == nil:
-		// Settings match many spellings of a name, which must not each add one.
+		// Settings match many spellings of a name, and all of them must share one service.
 		c.mu.RLock()
-		s := c.spelt[names.Fold(key.name)]
+		s := c.byFoldedName[names.Fold(key.name)]
 		c.mu.RUnlock()
 		if s != nil {
 			return s, nil
 		}
-		return c.obtain(key, true)
+		return c.findOrAdd(key, true)
 	case c.discovery != nil:
 		return c.discover(ctx, key, profile.ConnectTimeout+profile.ReadTimeout)
 	case len(profile.instances) > 0:
-		return c.obtain(serviceKey{name: "default"}, false)
+		return c.findOrAdd(serviceKey{name: "default"}, false)
 	}
 	return nil, core.ErrNoSource
 }
@@ -78,18 +78,18 @@ func (c *Client) discover(ctx context.Context, key serviceKey, timeout time.Dura
 	c.mu.RLock()
 	denied, ok := c.absent[key.name]
 	c.mu.RUnlock()
-	if ok && time.Since(denied) < absentFor {
+	if ok && time.Since(denied) < absentTTL {
 		return nil, errUnknown
 	}
 
 	var exists atomic.Bool
 	probe := c.discovery.Subscribe(key.name, func(instances []registry.Instance) { exists.Store(len(instances) > 0) })
-	defer probe.Close() // only now, so that the service takes over its watch
+	defer probe.Close() // closed last, so that the service shares its watch
 	if err := core.AwaitRegistry(ctx, probe, timeout); err != nil {
 		return nil, err
 	}
 	if exists.Load() {
-		return c.obtain(key, false)
+		return c.findOrAdd(key, false)
 	}
 
 	c.mu.Lock()
@@ -101,27 +101,27 @@ func (c *Client) discover(ctx context.Context, key serviceKey, timeout time.Dura
 	return nil, errUnknown
 }
 
-// obtain returns the service under key, adding it if need be. With loose set,
-// another spelling of the name will do.
-func (c *Client) obtain(key serviceKey, loose bool) (*service, error) {
+// findOrAdd returns the service under key, adding it if it is missing. With anySpelling
+// set, a service with another spelling of the name matches too.
+func (c *Client) findOrAdd(key serviceKey, anySpelling bool) (*service, error) {
 	if s := c.find(key); s != nil {
 		return s, nil
 	}
 	c.changing.Lock()
 	defer c.changing.Unlock()
-	return c.add(key, loose)
+	return c.add(key, anySpelling)
 }
 
-// add is obtain with c.changing held.
-func (c *Client) add(key serviceKey, loose bool) (*service, error) {
+// add is findOrAdd with c.changing held.
+func (c *Client) add(key serviceKey, anySpelling bool) (*service, error) {
 	if c.closed.Load() {
 		return nil, ErrClosed
 	}
-	// Only holders of c.changing write these maps, so reading them needs no more.
+	// Only holders of c.changing write these maps, so reading them needs no other lock.
 	if s := c.services[key]; s != nil {
 		return s, nil
 	}
-	if s := c.spelt[names.Fold(key.name)]; s != nil && loose {
+	if s := c.byFoldedName[names.Fold(key.name)]; s != nil && anySpelling {
 		return s, nil
 	}
 	if len(c.services) >= maxServices {
@@ -134,8 +134,8 @@ func (c *Client) add(key serviceKey, loose bool) (*service, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if loose {
-		c.spelt[names.Fold(key.name)] = s
+	if anySpelling {
+		c.byFoldedName[names.Fold(key.name)] = s
 	}
 	c.services[key] = s
 	return s, nil

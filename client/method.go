@@ -60,8 +60,8 @@ func (c *Client) method(t target, name string) (*method, error) {
 	return m, nil
 }
 
-// bind returns the method's circuit, having told it of any change in the
-// service's settings or in a route's concurrency limit.
+// bind returns the method's circuit. It defines the circuit again if the service's
+// settings or a route's concurrency limit have changed.
 func (m *method) bind(config *config, limit int) (*resilience.Circuit, error) {
 	b := m.binding.Load()
 	if b != nil && (b.config == config && b.limit == limit || config != m.service.config.Load()) {
@@ -77,8 +77,8 @@ func (m *method) bind(config *config, limit int) (*resilience.Circuit, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Two definitions can pass each other. Forgetting both makes the next call
-	// define the command again.
+	// Two concurrent definitions may be applied in either order. Discarding both makes
+	// the next call define the command again.
 	if !m.binding.CompareAndSwap(b, &binding{config, limit, circuit}) {
 		m.binding.Store(&binding{circuit: circuit})
 	}
@@ -109,13 +109,13 @@ func invoke[T any](ctx context.Context, m *method, httpMethod, path string, prom
 	var guarded resilience.Fallback[T]
 	if fallback != nil {
 		guarded = func(ctx context.Context, cause error) (T, error) {
-			c.cause = c.explain(cause)
+			c.cause = c.newError(cause)
 			return fallback(ctx, c.cause)
 		}
 	}
 	value, err = commandFor[T](c, prompt).Do(ctx, func(ctx context.Context) (T, error) {
 		value, err := work(ctx, c)
-		if err != nil && (callersFault(err) || rejected(err)) {
+		if err != nil && (callersFault(err) || isClientError(err)) {
 			err = resilience.BadRequest(err)
 		}
 		return value, err
@@ -133,13 +133,13 @@ func commandFor[T any](c *call, prompt bool) resilience.Command[T] {
 	return command
 }
 
-// rejected reports whether err is a service's answer that the request is wrong.
-func rejected(err error) bool {
+// isClientError reports whether err is a service's answer that the request is wrong.
+func isClientError(err error) bool {
 	answer, ok := errors.AsType[*httpapi.Error](err)
 	return ok && answer.Status >= http.StatusBadRequest && answer.Status < http.StatusInternalServerError
 }
 
-// settings returns the service's, with every default filled in.
+// settings returns the service's settings, with every default filled in.
 func (c *call) settings() *Service { return &c.config.Service }
 
 // fetch sends req, which it takes over, and reads the whole response. Of the
@@ -151,16 +151,16 @@ func (c *call) fetch(ctx context.Context, req *http.Request) (*attempt, error) {
 	c.config.addHeaders(req.Header)
 	if outbound.OpenEnded(req) {
 		resume := resilience.Pause(ctx)
-		gatherBody(ctx, req)
+		bufferQuickBody(ctx, req)
 		resume()
 	}
-	c.run.adopt(req, typedFront)
+	c.run.setRequest(req, typedFront)
 	return c.run.execute(ctx)
 }
 
-// adopt makes req the template of the run's attempts. It takes over req, its
+// setRequest makes req the template of the run's attempts. It takes over req, its
 // Header and, unless it is forwarded, its URL.
-func (r *run) adopt(req *http.Request, f front) {
+func (r *run) setRequest(req *http.Request, f front) {
 	r.request, r.body, r.front = req, req.Body, f
 	r.requiresTLS = f == rawFront && req.URL.Scheme == "https"
 	if req.Method == "" {

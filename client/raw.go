@@ -27,14 +27,14 @@ import (
 // the read timeout.
 func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.URL == nil {
-		return nil, c.turnAway(req, "", errors.New("the request has no URL"))
+		return nil, c.failEarly(req, "", errors.New("the request has no URL"))
 	}
 	if req.URL.Scheme != "http" && req.URL.Scheme != "https" {
-		return nil, c.turnAway(req, req.URL.Hostname(), errors.New("the URL's scheme must be http or https"))
+		return nil, c.failEarly(req, req.URL.Hostname(), errors.New("the URL's scheme must be http or https"))
 	}
 	s, err := c.lookup(req.Context(), req.URL.Hostname())
 	if err != nil {
-		return nil, c.turnAway(req, req.URL.Hostname(), err)
+		return nil, c.failEarly(req, req.URL.Hostname(), err)
 	}
 	resp, err := s.raw.stream(req, rawFront, Route{})
 	if err == nil {
@@ -83,11 +83,11 @@ func (c *Client) Forward(req *http.Request, route Route) (*http.Response, error)
 		}
 	}
 	if key.name == "" || req.URL == nil {
-		return nil, c.turnAway(req, key.name, errors.New("forwarding needs a route with a service or a URL, and a request with a URL"))
+		return nil, c.failEarly(req, key.name, errors.New("forwarding needs a route with a service or a URL, and a request with a URL"))
 	}
-	s, err := c.obtain(key, false)
+	s, err := c.findOrAdd(key, false)
 	if err != nil {
-		return nil, c.turnAway(req, key.name, err)
+		return nil, c.failEarly(req, key.name, err)
 	}
 	if req.Header == nil {
 		req.Header = http.Header{}
@@ -98,10 +98,10 @@ func (c *Client) Forward(req *http.Request, route Route) (*http.Response, error)
 	return s.forward.stream(req, forwardFront, route)
 }
 
-// turnAway fails a request for which there is no service.
-func (c *Client) turnAway(req *http.Request, host string, cause error) error {
+// failEarly fails a request for which there is no service.
+func (c *Client) failEarly(req *http.Request, host string, cause error) error {
 	outbound.CloseBody(req)
-	if cause == context.DeadlineExceeded { //nolint:errorlint // the caller's own
+	if cause == context.DeadlineExceeded { //nolint:errorlint // the caller's own deadline
 		cause = ErrTimeout
 	}
 	var path string
@@ -109,8 +109,8 @@ func (c *Client) turnAway(req *http.Request, host string, cause error) error {
 		path = pathOf(req.URL)
 	}
 	call := &call{}
-	ctx := call.announce(req.Context(), c, req.Method, path)
-	failure := call.explain(cause)
+	ctx := call.startRecord(req.Context(), c, req.Method, path)
+	failure := call.newError(cause)
 	failure.Service = host
 	call.report(ctx, failure)
 	return failure
@@ -131,7 +131,8 @@ type streamedCall struct {
 	claimed atomic.Bool
 }
 
-// How the work tells the breaker of a status, without it becoming an error.
+// The work returns these errors to tell the breaker about a status that is not an error
+// for the caller.
 var (
 	errNeutralStatus = resilience.BadRequest(errors.New("the service rejected the request"))
 	errFailingStatus = resilience.Tolerate(errors.New("the service answered with a server error"))
@@ -142,13 +143,14 @@ func (m *method) stream(req *http.Request, f front, route Route) (*http.Response
 	sc := &streamedCall{}
 	c, r := &sc.call, &sc.call.run
 	var unreadable error
-	// Before the call begins: a slow sender must not use up its time or a slot.
+	// The body is read before the call begins, so that a slow sender uses up neither the
+	// timeout nor a concurrency slot.
 	if f == forwardFront {
-		unreadable = holdBody(req)
+		unreadable = bufferSmallBody(req)
 	} else {
-		req = borrow(req)
+		req = cloneRequest(req)
 	}
-	gatherBody(req.Context(), req)
+	bufferQuickBody(req.Context(), req)
 	ctx, err := c.begin(req.Context(), m, req.Method, pathOf(req.URL), route.MaxConcurrent)
 	if err = cmp.Or(unreadable, err); err != nil {
 		outbound.CloseBody(req)
@@ -158,7 +160,7 @@ func (m *method) stream(req *http.Request, f front, route Route) (*http.Response
 		c.config.addHeaders(req.Header)
 	}
 	r.unsentOnly = route.NoRetry
-	r.adopt(req, f)
+	r.setRequest(req, f)
 
 	command := commandFor[*attempt](c, !outbound.HasBody(req)).Route(c.Method, c.Path)
 	a, release, err := command.Hold(ctx, sc.work, nil, (*attempt).Discard)
@@ -169,15 +171,15 @@ func (m *method) stream(req *http.Request, f front, route Route) (*http.Response
 		release()
 		return nil, c.end(ctx, err)
 	}
-	a.unhold = release
+	a.releaseCommand = release
 	if a.released.Load() {
 		release()
 	}
 	return a.response, c.end(ctx, nil)
 }
 
-// borrow returns a copy of req whose fields, URL and Header may be modified.
-func borrow(req *http.Request) *http.Request {
+// cloneRequest returns a copy of req whose fields, URL and Header may be modified.
+func cloneRequest(req *http.Request) *http.Request {
 	own := shallowCopy(req)
 	own.Header = make(http.Header, len(req.Header)+1)
 	maps.Copy(own.Header, req.Header)
@@ -209,7 +211,7 @@ func (sc *streamedCall) work(ctx context.Context) (*attempt, error) {
 		return nil, resilience.BadRequest(ErrTimeout)
 	case err != nil:
 		return nil, err
-	case a.hurried(), overloaded(a.response):
+	case a.missedClientDeadline(), overloaded(a.response):
 		return a, errNeutralStatus
 	case a.Status >= http.StatusInternalServerError && !forwarded:
 		return a, errFailingStatus

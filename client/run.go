@@ -34,7 +34,7 @@ type run struct {
 	openEnded   bool
 }
 
-// A front is a way into the retry loop.
+// A front is one of the entry points to the retry loop.
 type front uint8
 
 const (
@@ -47,7 +47,7 @@ const (
 // its response, if any.
 func (r *run) execute(ctx context.Context) (*attempt, error) {
 	r.hasBody = outbound.HasBody(r.request)
-	// A body that is not in memory comes at its sender's pace.
+	// A body that is not in memory may take any time to read.
 	r.openEnded = outbound.OpenEnded(r.request) || r.oneShot()
 	defer func() {
 		if r.body != nil {
@@ -60,11 +60,11 @@ func (r *run) execute(ctx context.Context) (*attempt, error) {
 	if r.noteDeadline(ctx).IsZero() {
 		r.detached = r.method.outlivesCaller()
 	}
-	notes := notesFrom(ctx)
-	safe := r.request.Method == http.MethodGet || r.request.Method == http.MethodHead || notes.idempotent
+	opts := callOptionsFrom(ctx)
+	safe := r.request.Method == http.MethodGet || r.request.Method == http.MethodHead || opts.idempotent
 	r.loop = core.Call{
 		Target: r.service.Target, Settings: &r.config.loop, Protocol: r,
-		Route: core.Route{Method: r.Method, Path: r.Path}, Start: r.Start, Choice: notes.choice,
+		Route: core.Route{Method: r.Method, Path: r.Path}, Start: r.Start, Choice: opts.choice,
 		Repeatable: !r.unsentOnly && (safe || r.config.Retry.AllMethods),
 		Hedgeable:  !r.unsentOnly && safe && !r.openEnded && len(r.request.Header["Upgrade"]) == 0,
 	}
@@ -83,7 +83,7 @@ func (r *run) execute(ctx context.Context) (*attempt, error) {
 	}
 	a := last.(*attempt)
 	if a.upload != nil {
-		a.upload.give()
+		a.upload.commit()
 	}
 	r.loopEnded(a)
 	return a, a.err
@@ -107,15 +107,15 @@ func retryAfter(value string, now time.Time) time.Duration {
 	return 0
 }
 
-// grant returns the time that an instance may take over an attempt that starts
-// now, or zero if it is not to be told.
-func (r *run) grant(ctx context.Context, now time.Time) time.Duration {
+// timeoutToSend returns the value of the deadline header for an attempt that starts
+// now, or zero if the header is to be left out.
+func (r *run) timeoutToSend(ctx context.Context, now time.Time) time.Duration {
 	limit := r.config.ReadTimeout
 	switch {
 	case r.detached:
 		return 0
 	case r.openEnded:
-		// Our own clocks stop during an upload, and the instance's would not.
+		// Our own timeouts pause during an upload, but the instance's would not.
 		ctx, limit = r.caller, 0
 	}
 	if deadline, ok := ctx.Deadline(); ok && (limit == 0 || deadline.Sub(now) < limit) {

@@ -62,7 +62,7 @@ func newService(c *Client, key serviceKey) (s *service, err error) {
 		return nil, err
 	}
 	s.Target = core.NewTarget(balancer)
-	s.expiry = time.AfterFunc(serviceIdle, s.forgetIfUnused)
+	s.expiry = time.AfterFunc(unusedTimeout, s.forgetIfUnused)
 	s.configure(c.plan.Load())
 	return s, nil
 }
@@ -75,7 +75,7 @@ func (s *service) configure(p *plan) {
 		next.listed, next.base, next.instances = true, s.fixed.base, s.fixed.instances
 	}
 	if next.base != nil {
-		// A URL says all there is to say about where calls go.
+		// A URL alone decides where calls go.
 		next.Balancer, next.Secure = &lb.Settings{}, new(false)
 	}
 	next.ConnectTimeout = cmp.Or(s.key.connect, next.ConnectTimeout)

@@ -226,13 +226,13 @@ func (s Settings) compile(log *slog.Logger) (*plan, error) {
 		return nil, fmt.Errorf("client: default settings: %w", err)
 	}
 	p := &plan{fallback: fallback, services: make(map[string]*profile, len(s.Services)), fastPath: !s.DisableFastPath}
-	spelt := map[string]string{}
+	byFoldedName := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(s.Services)) {
 		folded := names.Fold(name)
-		if other, taken := spelt[folded]; taken {
+		if other, taken := byFoldedName[folded]; taken {
 			return nil, fmt.Errorf("client: %q and %q name the same service", other, name)
 		}
-		spelt[folded] = name
+		byFoldedName[folded] = name
 		if p.services[folded], err = s.Services[name].compile(s.Default, loaded, log); err != nil {
 			return nil, fmt.Errorf("client: service %q: %w", name, err)
 		}

@@ -13,7 +13,7 @@ type Stats struct {
 	Service string
 	// URL is the scheme and host of a fixed address, if the service has one.
 	URL string
-	// Calls includes those that a breaker or a bulkhead turned away.
+	// Calls includes those that a breaker or a bulkhead rejected.
 	Calls uint64
 	// Failures counts the calls that ended with a status from 500, or with an
 	// error other than a 4xx answer or the caller's cancellation.

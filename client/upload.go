@@ -16,9 +16,9 @@ import (
 
 var errReclaimed = errors.New("the request body went to another attempt")
 
-// The start of an upload is kept for keepTime, unless it passes keepBytes, so that
-// it can go elsewhere if the instance turns it down at once. HTTP/2's flow control
-// lets less than keepBytes leave before the instance has accepted the request.
+// The start of an upload is kept for keepTime, up to keepBytes, so that it can be sent
+// to another instance if this one refuses it at once. HTTP/2's flow control lets less
+// than keepBytes be sent before the instance has accepted the request.
 const (
 	keepBytes = 2 << 20
 	keepTime  = 2 * time.Second
@@ -31,26 +31,26 @@ type upload struct {
 	ctx    context.Context // the command's
 	pick   *lb.Pick
 	length int64 // if positive
-	// fromSender means that a read may wait for someone else, and so takes up none
-	// of the command's concurrency.
+	// fromSender means that a read may wait for another program, so the call gives up its
+	// concurrency slot meanwhile.
 	fromSender bool
-	// pauseUntilAnswer keeps the command's clock stopped after the last byte, since
-	// the instance may still be reading.
+	// pauseUntilAnswer keeps the command's timeout paused after the last byte, since the
+	// instance may still be reading.
 	pauseUntilAnswer bool
 
-	mu       sync.Mutex
-	body     io.ReadCloser // nil once closed or taken back
-	touched  bool
-	reading  bool
-	returned bool // the transport has closed it
-	given    bool // it will not be taken back
-	ended    bool // the attempt has ended
-	read     int64
-	keeping  bool // kept has all that has been read
-	kept     net.Buffers
-	expiry   *time.Timer // ends the keeping
-	resume   func()      // set while the command's clock is stopped
-	err      error
+	mu        sync.Mutex
+	body      io.ReadCloser // nil once closed or taken back
+	started   bool
+	reading   bool
+	returned  bool // the transport has closed it
+	committed bool // it will not be taken back
+	ended     bool // the attempt has ended
+	read      int64
+	keeping   bool // kept has all that has been read
+	kept      net.Buffers
+	expiry    *time.Timer // calls stopKeeping
+	resume    func()      // set while the command's timeout is paused
+	err       error
 }
 
 func (u *upload) Read(p []byte) (int, error) {
@@ -84,7 +84,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	if err != nil && !u.ended {
 		u.pick.Resume()
 		if !u.pauseUntilAnswer {
-			u.restartClock()
+			u.resumeTimeout()
 		}
 	}
 	return n, err
@@ -97,14 +97,14 @@ func (u *upload) beginRead() io.Reader {
 	if u.body == nil || u.returned {
 		return nil
 	}
-	if !u.touched && !u.ended {
+	if !u.started && !u.ended {
 		u.resume = resilience.Pause(u.ctx)
 		u.pick.Pause()
 	}
-	if !u.touched && u.keeping {
+	if !u.started && u.keeping {
 		u.expiry = time.AfterFunc(keepTime, func() { u.update(u.stopKeeping) })
 	}
-	u.touched, u.reading = true, true
+	u.started, u.reading = true, true
 	return u.body
 }
 
@@ -118,10 +118,10 @@ func (u *upload) Close() error {
 	return nil
 }
 
-// give lets the attempt keep the body.
-func (u *upload) give() {
+// commit leaves the body with this attempt, since there will be no other.
+func (u *upload) commit() {
 	u.update(func() {
-		u.given = true
+		u.committed = true
 		u.stopKeeping()
 	})
 }
@@ -132,7 +132,7 @@ func (u *upload) update(change func()) {
 	u.mu.Lock()
 	change()
 	var body io.ReadCloser
-	if u.returned && (u.given || u.touched && !u.keeping) {
+	if u.returned && (u.committed || u.started && !u.keeping) {
 		body, u.body = u.body, nil
 	}
 	u.mu.Unlock()
@@ -157,7 +157,7 @@ func (u *upload) reclaimable() bool {
 }
 
 // intact is reclaimable with u.mu held.
-func (u *upload) intact() bool { return u.body != nil && (!u.touched || u.keeping && !u.reading) }
+func (u *upload) intact() bool { return u.body != nil && (!u.started || u.keeping && !u.reading) }
 
 // reclaim takes the whole body back, or returns nil.
 func (u *upload) reclaim() (body io.ReadCloser) {
@@ -167,7 +167,7 @@ func (u *upload) reclaim() (body io.ReadCloser) {
 		return nil
 	}
 	body, u.body = u.body, nil
-	if kept := u.kept; u.touched {
+	if kept := u.kept; u.started {
 		body = struct {
 			io.Reader
 			io.Closer
@@ -183,12 +183,12 @@ func (u *upload) end() error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.ended = true
-	u.restartClock()
+	u.resumeTimeout()
 	return u.err
 }
 
-// restartClock is called with u.mu held.
-func (u *upload) restartClock() {
+// resumeTimeout is called with u.mu held.
+func (u *upload) resumeTimeout() {
 	if u.resume != nil {
 		u.resume()
 		u.resume = nil

@@ -11,13 +11,13 @@ import (
 	"github.com/virga/virga/internal/transport/outbound"
 )
 
-// gatherFor is how long a body that is not in memory has to turn out small and
-// quick. It is also by how much a true stream starts late.
-const gatherFor = 50 * time.Millisecond
+// bufferTimeout limits the wait for a body that is not in memory. It is also how long
+// the start of a real stream is delayed.
+const bufferTimeout = 50 * time.Millisecond
 
-// holdBody makes a small body of a stated length replayable, by reading it into
+// bufferSmallBody makes a small body of a stated length replayable, by reading it into
 // memory. A sender that waits for 100 Continue is left to wait for the instance's.
-func holdBody(req *http.Request) error {
+func bufferSmallBody(req *http.Request) error {
 	if !outbound.HasBody(req) || req.GetBody != nil || outbound.OpenEnded(req) || len(req.Header["Expect"]) > 0 {
 		return nil
 	}
@@ -42,16 +42,16 @@ func setBody(req *http.Request, content []byte) {
 	req.Body, _ = req.GetBody()
 }
 
-// gatherBody holds a body in memory if it is small and comes at once, as most do,
-// even of unknown length: many clients send everything in chunks. The request then
-// has a deadline and retries like any other. Otherwise it stays an upload, which
-// begins with what has been read.
-func gatherBody(ctx context.Context, req *http.Request) {
+// bufferQuickBody reads a body into memory if it is small and arrives at once. Most do,
+// even those of unknown length, since many clients send everything in chunks. The
+// request then has a deadline and retries like any other. Otherwise the body is
+// streamed, starting with what has been read.
+func bufferQuickBody(ctx context.Context, req *http.Request) {
 	stated := req.ContentLength
 	if !outbound.HasBody(req) || stated > outbound.SmallBody || stated > 0 && req.GetBody != nil || len(req.Trailer) > 0 || len(req.Header["Expect"]) > 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, gatherFor)
+	ctx, cancel := context.WithTimeout(ctx, bufferTimeout)
 	defer cancel()
 	ahead := &readAhead{ReadCloser: req.Body}
 	req.Body = ahead
@@ -75,7 +75,7 @@ func gatherBody(ctx context.Context, req *http.Request) {
 type readAhead struct {
 	io.ReadCloser
 	held    []byte
-	err     error      // what follows held
+	err     error      // the error to return after held
 	pending chan piece // set while a read is under way
 }
 
@@ -84,7 +84,7 @@ type piece struct {
 	err  error
 }
 
-// begin starts a read, which closing the body ends if need be.
+// begin starts a read in the background. Closing the body ends it.
 func (r *readAhead) begin() {
 	pending, space := make(chan piece, 1), make([]byte, max(len(r.held), 1<<10))
 	r.pending = pending
