@@ -18,8 +18,8 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// timePerByte sets the slowest pace at which a body may come: 250 bytes a
-// second. Without one, a byte now and then would hold a server for ever.
+// timePerByte sets the minimum rate of a body, 250 bytes a second. Without a minimum, a
+// client could hold a connection forever by sending a byte now and then.
 const timePerByte = 4 * time.Millisecond
 
 // ReadTimeLeft returns how much longer the sender of a body may keep its reader

@@ -1,6 +1,6 @@
-// Package lazyctx has the contexts of requests and commands. They are part of
-// their owner's allocation, and cost nothing more until someone waits for their
-// end, which among themselves they do without allocating.
+// Package lazyctx has the contexts of requests and commands. They are embedded in their
+// owner's struct, and allocate nothing until Done is called. One can follow the end of
+// another without allocating.
 package lazyctx
 
 import (
@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// A Context is that of context.WithCancel, but ends with any error. It must not
-// be copied.
+// A Context is like the result of context.WithCancel, but can end with any error. It
+// must not be copied.
 type Context struct {
 	// Parent must be set before the first use.
 	Parent context.Context
@@ -27,10 +27,10 @@ type Context struct {
 	up        Link // to Parent
 }
 
-// Deadline is that of [context.Context].
+// Deadline implements [context.Context].
 func (c *Context) Deadline() (time.Time, bool) { return c.Parent.Deadline() }
 
-// Value is that of [context.Context].
+// Value implements [context.Context].
 func (c *Context) Value(key any) any {
 	if w := c.waiter.Load(); w != nil {
 		return w.child.Value(key)
@@ -38,7 +38,7 @@ func (c *Context) Value(key any) any {
 	return c.Parent.Value(key)
 }
 
-// Err is that of [context.Context].
+// Err implements [context.Context].
 func (c *Context) Err() error {
 	if !c.ended.Load() {
 		err := c.Parent.Err()
@@ -47,11 +47,11 @@ func (c *Context) Err() error {
 		}
 		c.Cancel(err)
 	}
-	c.waiter.Load().wake() // in case whoever is cancelling has not got that far
+	c.waiter.Load().wake() // a concurrent Cancel may not have done so yet
 	return c.err
 }
 
-// Done is that of [context.Context].
+// Done implements [context.Context].
 func (c *Context) Done() <-chan struct{} {
 	c.arming.Do(func() {
 		w := newWaiter(c)
@@ -88,7 +88,7 @@ func (c *Context) Cancel(err error) {
 	}
 }
 
-// link has c follow its parent, and reports whether it is still running. c.mu is
+// link makes c end with its parent, and reports whether c is still running. c.mu is
 // held.
 func (c *Context) link() bool {
 	if c.err == nil && !c.linked {
@@ -106,19 +106,19 @@ type child Context
 
 func (c *child) Ended() { (*Context)(c).Cancel(c.Parent.Err()) }
 
-// A waiter is the parent of a standard context, whose Done channel the Context
-// gives out as its own. Package context finds that child through any wrapper, and
-// so derives others from it without a goroutine each.
+// A waiter is the parent of a standard context, whose Done channel the Context returns
+// as its own. Package context finds that child through any wrapper, and so needs no
+// goroutine for each context that it derives.
 type waiter struct {
-	of    *Context
-	child context.Context
-	done  chan struct{}
-	tell  func() // ends child
-	once  sync.Once
+	of          *Context
+	child       context.Context
+	done        chan struct{}
+	cancelChild func() // ends child
+	once        sync.Once
 }
 
 func newWaiter(c *Context) *waiter {
-	w := &waiter{of: c, done: make(chan struct{}), tell: func() {}}
+	w := &waiter{of: c, done: make(chan struct{}), cancelChild: func() {}}
 	child, cancel := context.WithCancel(w)
 	w.child, _ = child, cancel // it ends with w, and with w's error
 	return w
@@ -128,7 +128,7 @@ func (w *waiter) wake() {
 	if w != nil {
 		w.once.Do(func() {
 			close(w.done)
-			w.tell()
+			w.cancelChild()
 		})
 	}
 }
@@ -148,6 +148,6 @@ func (w *waiter) Err() error {
 
 // AfterFunc is called once, for the child.
 func (w *waiter) AfterFunc(f func()) (stop func() bool) {
-	w.tell = f
+	w.cancelChild = f
 	return func() bool { return false }
 }

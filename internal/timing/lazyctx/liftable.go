@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// A Liftable is the context of context.WithDeadline with two differences. The
-// deadline can be lifted; and no timer is set until something waits for the end,
-// which a handler that answers from memory never does.
+// A Liftable is like the result of context.WithDeadline, with two differences. The
+// deadline can be lifted, and no timer is set until something waits for the end, which
+// a handler that answers from memory never does.
 type Liftable struct {
 	Context
 	// Due must be set before the first use.
@@ -19,7 +19,7 @@ type Liftable struct {
 	timer  *time.Timer
 }
 
-// Deadline is that of [context.Context].
+// Deadline implements [context.Context].
 func (c *Liftable) Deadline() (time.Time, bool) {
 	c.clock.Lock()
 	lifted := c.lifted
@@ -30,7 +30,7 @@ func (c *Liftable) Deadline() (time.Time, bool) {
 	return c.Due, true
 }
 
-// Err is that of [context.Context].
+// Err implements [context.Context].
 func (c *Liftable) Err() error {
 	if err := c.Context.Err(); err != nil {
 		return err
@@ -38,7 +38,7 @@ func (c *Liftable) Err() error {
 	return c.check(false)
 }
 
-// Done is that of [context.Context].
+// Done implements [context.Context].
 func (c *Liftable) Done() <-chan struct{} {
 	done := c.Context.Done()
 	_ = c.check(true)
@@ -47,7 +47,8 @@ func (c *Liftable) Done() <-chan struct{} {
 
 func (c *Liftable) follow(l *Link) bool { return c.check(true) == nil && c.Context.follow(l) }
 
-// check ends the context if it is overdue, and with arm set sees to it that it will.
+// check ends the context if its deadline has passed. Otherwise, with arm set, it starts
+// the timer.
 func (c *Liftable) check(arm bool) error {
 	c.clock.Lock()
 	overdue := false

@@ -2,7 +2,7 @@ package lazyctx
 
 import "context"
 
-// A Follower is told of the end of a context, on any goroutine. It must not block.
+// A Follower is notified of the end of a context, on any goroutine. It must not block.
 type Follower interface{ Ended() }
 
 // A Link is context.AfterFunc without the allocations, where the context is one
@@ -16,7 +16,8 @@ type Link struct {
 
 type followable interface{ follow(l *Link) bool }
 
-// Start has f told when ctx ends. If it already has, Start only reports false.
+// Start arranges for f to be notified when ctx ends. If ctx has already ended, Start
+// only reports false.
 func (l *Link) Start(ctx context.Context, f Follower) bool {
 	*l = Link{follower: f}
 	return l.start(ctx)
@@ -35,8 +36,8 @@ func (l *Link) start(ctx context.Context) bool {
 	return true
 }
 
-// Stop follows a Start that reported true, once. It reports whether it came in
-// time for the follower not to be told.
+// Stop must be called once after a Start that reported true. It reports whether it
+// prevented the notification.
 func (l *Link) Stop() bool {
 	switch {
 	case l.of != nil:

@@ -8,9 +8,9 @@ import (
 	"time"
 )
 
-// mostDiscarded is how much of a body that nobody wants is still read, so that
-// its connection can be used again.
-const mostDiscarded = 256 << 10
+// maxDiscard is how much of an unread body is discarded so that its connection can be
+// reused.
+const maxDiscard = 256 << 10
 
 // ReadBody reads from a body of which *left bytes are to come from in. It returns
 // [io.EOF] together with the last of them.
@@ -28,7 +28,7 @@ func ReadBody(in *bufio.Reader, left *int64, p []byte) (n int, err error) {
 	return n, err
 }
 
-// A body is that of a request. Any goroutine may read it, at any time.
+// A body is the body of a request. Any goroutine may read it, at any time.
 type body struct {
 	response *response
 
@@ -72,8 +72,8 @@ func (b *body) Close() error {
 
 func (b *body) close() {
 	in := b.response.conn.in
-	// The last request's body is not worth waiting for.
-	if !b.closed && b.left > 0 && b.left < mostDiscarded && (!b.response.request.Close || b.left <= int64(in.Buffered())) {
+	// If the connection is about to close, the rest of the body is not waited for.
+	if !b.closed && b.left > 0 && b.left < maxDiscard && (!b.response.request.Close || b.left <= int64(in.Buffered())) {
 		n, err := in.Discard(int(b.left))
 		b.left -= int64(n)
 		b.afterRead(err)
@@ -81,19 +81,21 @@ func (b *body) close() {
 	b.closed = true
 }
 
-// discard closes the body, unless too much is left to read it now, and reports
-// whether it has come whole. A caller may not read before it has written all.
+// discard closes the body, unless too much of it is left, and reports whether all of it
+// has been read. Some clients do not read the response until they have written the
+// whole request.
 func (b *body) discard() (whole bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.left < mostDiscarded {
+	if b.left < maxDiscard {
 		b.close()
 	}
 	return b.left == 0
 }
 
-// seize locks the body, ending any read on another goroutine.
-func (b *body) seize() (interrupted bool) {
+// lockNow locks the body. It interrupts any read on another goroutine, and reports
+// whether there was one.
+func (b *body) lockNow() (interrupted bool) {
 	interrupted = !b.mu.TryLock()
 	if interrupted {
 		b.response.conn.interruptRead(b.mu.Lock)
@@ -101,11 +103,11 @@ func (b *body) seize() (interrupted bool) {
 	return interrupted
 }
 
-// finish closes the body after its response. It reports false if the caller may
-// still be sending.
+// finish closes the body after its response. It reports false if the client may still
+// be sending.
 func (b *body) finish() (whole bool) {
-	// Once interrupted, a read has no deadline left to bound another.
-	if b.seize() {
+	// An interrupt clears the read deadline, so another read could block forever.
+	if b.lockNow() {
 		b.closed = true
 	}
 	defer b.mu.Unlock()
@@ -115,7 +117,7 @@ func (b *body) finish() (whole bool) {
 
 // hijack leaves the connection to the handler.
 func (b *body) hijack() {
-	b.seize()
+	b.lockNow()
 	defer b.mu.Unlock()
 	b.hijacked = true
 }

@@ -16,11 +16,11 @@ import (
 )
 
 const (
-	// longestHead is the most that an ordinary request's head takes.
-	longestHead = 8 << 10
-	// lingerFor is how long a caller that is still sending has to read its answer.
-	// Closing at once would reset the connection, and could destroy that.
-	lingerFor = 500 * time.Millisecond
+	// maxHeadBytes is the largest head of an ordinary request.
+	maxHeadBytes = 8 << 10
+	// lingerTimeout is how long a client that is still sending has to read the response.
+	// Closing at once would reset the connection, which could discard the response.
+	lingerTimeout = 500 * time.Millisecond
 )
 
 // A conn is a connection that the Server has not handed over.
@@ -30,7 +30,7 @@ type conn struct {
 	in     *bufio.Reader
 	ctx    lazyctx.Context
 	remote string
-	// idle is true between requests. Whoever makes it false has the connection.
+	// idle is true between requests. Whoever sets it to false owns the connection.
 	idle     atomic.Bool
 	watch    watch
 	hijacked bool
@@ -42,7 +42,7 @@ func newConn(ctx context.Context, s *Server, sock *socket.Conn) *conn {
 	}
 	in, _ := s.readers.Get().(*bufio.Reader)
 	if in == nil {
-		in = bufio.NewReaderSize(nil, longestHead)
+		in = bufio.NewReaderSize(nil, maxHeadBytes)
 	}
 	in.Reset(sock)
 	return &conn{
@@ -51,7 +51,7 @@ func newConn(ctx context.Context, s *Server, sock *socket.Conn) *conn {
 	}
 }
 
-func (c *conn) tell(state http.ConnState) {
+func (c *conn) setState(state http.ConnState) {
 	if hook := c.server.std.ConnState; hook != nil {
 		hook(c.socket, state)
 	}
@@ -67,7 +67,7 @@ func (c *conn) serve() {
 		}
 		if !handedOver {
 			_ = c.socket.Close()
-			c.tell(http.StateClosed)
+			c.setState(http.StateClosed)
 		}
 		c.in.Reset(nil)
 		c.server.readers.Put(c.in)
@@ -80,18 +80,18 @@ func (c *conn) serve() {
 		if !readRequest(c.in, cmp.Or(std.MaxHeaderBytes, http.DefaultMaxHeaderBytes), &req) {
 			unread, _ := c.in.Peek(c.in.Buffered())
 			if last != "" && bytes.HasPrefix(unread, []byte("PRI ")) {
-				return // net/http would take the connection for a new one, which may turn to HTTP/2
+				return // net/http would treat the connection as new, and might switch to HTTP/2
 			}
 			c.socket.Unread(bytes.Clone(unread))
 			handedOver = c.server.handOver(c.socket)
 			return
 		}
-		c.tell(http.StateActive)
+		c.setState(http.StateActive)
 		last = req.Method
 		if !c.exchange(&req) {
 			return
 		}
-		c.tell(http.StateIdle)
+		c.setState(http.StateIdle)
 	}
 }
 
@@ -115,8 +115,8 @@ func (c *conn) await(timeout time.Duration, afterPost bool) bool {
 
 // exchange answers a request, and reports whether another may follow.
 func (c *conn) exchange(req *http.Request) (reusable bool) {
-	// Nothing that a handler sees is used again, since it may keep it.
-	w := &response{conn: c, length: -1, onlyHead: req.Method == http.MethodHead, closing: req.Close}
+	// Nothing that a handler sees is reused, since the handler may keep it.
+	w := &response{conn: c, length: -1, isHead: req.Method == http.MethodHead, closing: req.Close}
 	w.ctx.Parent = &c.ctx
 	w.request = *req.WithContext(&w.ctx)
 	w.request.RemoteAddr, w.request.Body = c.remote, http.NoBody
@@ -140,7 +140,7 @@ func (c *conn) exchange(req *http.Request) (reusable bool) {
 		if !w.body.finish() {
 			whole = false
 			_ = c.socket.CloseWrite()
-			timing.Sleep(&c.ctx, lingerFor)
+			timing.Sleep(&c.ctx, lingerTimeout)
 		}
 		c.endWatch()
 		if form := w.request.MultipartForm; form != nil {

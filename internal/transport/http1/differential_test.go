@@ -111,8 +111,8 @@ func (a *actor) converse(t *testing.T, addr string, seed uint64) string {
 		}
 		head := randomHead(r, line, fields...)
 		// What an odd head leaves to come is unknown, so nothing more comes.
-		odd := !readRequest(buffered(head), longestHead, new(http.Request)) || size == 0 && strings.Contains(strings.ToLower(head), "content-length")
-		if strings.Contains(head, "Expect:") || strings.Contains(head, "close") && size > longestHead {
+		odd := !readRequest(buffered(head), maxHeadBytes, new(http.Request)) || size == 0 && strings.Contains(strings.ToLower(head), "content-length")
+		if strings.Contains(head, "Expect:") || strings.Contains(head, "close") && size > maxHeadBytes {
 			continue // net/http may leave the body unread, and so reset the connection
 		}
 		sending.Wait()

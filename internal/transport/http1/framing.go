@@ -9,17 +9,17 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// framing is what a handler's header said about how to send its response. The
-// rest of the header is laid out when the status is set, so that it need not be
-// copied against later changes; these fields wait until the body begins.
+// framing holds the header fields that decide how a response is sent. The other fields
+// are formatted when the status is set, so that the header need not be copied to
+// protect it from later changes. These are written when the body begins.
 type framing struct {
 	connection []string
 	coding     string   // of Transfer-Encoding
 	trailers   []string // those announced
 	trailing   bool     // there may be trailers
-	sized      bool     // Content-Length was set, if only to nothing
-	typed      bool     // the body's type is not to be guessed
-	dated      bool
+	hasLength  bool     // Content-Length was set, even if to an empty value
+	hasType    bool     // Content-Type must not be detected from the body
+	hasDate    bool
 	upgrade    bool
 
 	committed, chunked bool
@@ -27,10 +27,10 @@ type framing struct {
 
 // verbatim reports whether the head needs nothing from the body, and a body of a
 // stated length goes out as it is.
-func (f *framing) verbatim() bool { return f.typed && f.coding == "" }
+func (f *framing) verbatim() bool { return f.hasType && f.coding == "" }
 
-// inform sends an informational response.
-func (w *response) inform(status int) {
+// writeInformational sends an informational response.
+func (w *response) writeInformational(status int) {
 	b := appendStatus(w.out.wire.AvailableBuffer(), status)
 	for _, f := range sortedFields(nil, w.header) {
 		if f.name != "Content-Length" && f.name != "Transfer-Encoding" {
@@ -41,28 +41,29 @@ func (w *response) inform(status int) {
 	_ = w.out.wire.Flush() // the error stays for the next write
 }
 
-// layOut fixes the status and the header.
-func (w *response) layOut(status int) {
+// formatHead formats the status line and the header, which cannot change afterwards.
+func (w *response) formatHead(status int) {
 	w.status = status
 	b := appendStatus(w.out.head[:0], status)
-	var space [fewFields]field
+	var space [typicalFields]field
 	for _, f := range sortedFields(space[:0], w.header) {
-		if w.note(f) {
+		if w.recordField(f) {
 			b = f.appendTo(b)
 		}
 	}
 	w.out.head = b
 }
 
-// note takes in a field, and reports whether to send it as it is.
-func (w *response) note(f field) bool {
+// recordField records what a field means for the framing, and reports whether to send
+// it unchanged.
+func (w *response) recordField(f field) bool {
 	var first string
 	if len(f.values) > 0 {
 		first = f.values[0]
 	}
-	switch said := &w.framing; f.name {
+	switch declared := &w.framing; f.name {
 	case "Content-Length":
-		said.sized = true
+		declared.hasLength = true
 		if length, err := strconv.ParseInt(first, 10, 64); err == nil && length >= 0 {
 			w.length = length
 		} else if first != "" {
@@ -70,24 +71,24 @@ func (w *response) note(f field) bool {
 		}
 		return false
 	case "Transfer-Encoding":
-		said.coding, said.typed = first, said.typed || first != ""
+		declared.coding, declared.hasType = first, declared.hasType || first != ""
 		return false
 	case "Connection":
-		said.connection, w.closing = f.values, w.closing || first == "close"
+		declared.connection, w.closing = f.values, w.closing || first == "close"
 		return false
 	case "Content-Type":
-		said.typed = true
+		declared.hasType = true
 		return w.status != http.StatusNotModified
 	case "Content-Encoding":
-		said.typed = said.typed || first != ""
+		declared.hasType = declared.hasType || first != ""
 	case "Date":
-		said.dated = true
+		declared.hasDate = true
 	case "Upgrade":
-		said.upgrade = first != ""
+		declared.upgrade = first != ""
 	case "Trailer":
-		said.announce(f.values)
+		declared.announce(f.values)
 	default:
-		said.trailing = said.trailing || strings.HasPrefix(f.name, http.TrailerPrefix)
+		declared.trailing = declared.trailing || strings.HasPrefix(f.name, http.TrailerPrefix)
 	}
 	return true
 }
@@ -104,54 +105,55 @@ func (f *framing) announce(lists []string) {
 	}
 }
 
-// commit completes the head, given the start of the body, and passes it on.
+// commit completes the head, given the start of the body, and writes it.
 func (w *response) commit(start []byte) {
-	said, b := &w.framing, w.out.head
-	said.committed = true
+	declared, b := &w.framing, w.out.head
+	declared.committed = true
 	w.closing = w.closing || w.conn.server.closing.Load()
 	if !w.closing && !w.fullDuplex {
 		w.closing = !w.body.discard()
 	}
-	if !said.dated {
+	if !declared.hasDate {
 		b = w.out.appendDate(b)
 	}
 	if allowsBody(w.status) {
-		if !said.typed && len(start) > 0 {
+		if !declared.hasType && len(start) > 0 {
 			b = appendField(b, "Content-Type", http.DetectContentType(start))
 		}
 		b = w.appendDelimiting(b, len(start))
 	}
 
-	switching := w.status == http.StatusSwitchingProtocols && said.upgrade && httpguts.HeaderValuesContainsToken(said.connection, "Upgrade")
+	switching := w.status == http.StatusSwitchingProtocols && declared.upgrade && httpguts.HeaderValuesContainsToken(declared.connection, "Upgrade")
 	if w.closing && !switching {
 		b = append(b, "Connection: close"+crlf...)
-	} else if said.connection != nil {
-		b = field{"Connection", said.connection}.appendTo(b)
+	} else if declared.connection != nil {
+		b = field{"Connection", declared.connection}.appendTo(b)
 	}
 	b = append(b, crlf...)
 	w.out.head = b
 	_, _ = w.out.wire.Write(b) // the error stays for the next write
 }
 
-// appendDelimiting says how the body ends. It starts with so many bytes.
+// appendDelimiting adds the field that says how the body ends. start is the number of
+// bytes of the body written so far.
 func (w *response) appendDelimiting(b []byte, start int) []byte {
-	said := &w.framing
+	declared := &w.framing
 	// A handler that writes nothing for HEAD has not said that the body is empty.
-	if w.returned && !said.sized && !said.trailing && said.coding == "" && (start > 0 || !w.onlyHead) {
+	if w.returned && !declared.hasLength && !declared.trailing && declared.coding == "" && (start > 0 || !w.isHead) {
 		w.length = int64(start)
 	}
-	switch identity := said.coding == "identity"; {
-	case w.length >= 0 && (said.coding == "" || identity):
+	switch identity := declared.coding == "identity"; {
+	case w.length >= 0 && (declared.coding == "" || identity):
 		return appendLength(b, w.length)
-	case w.onlyHead:
+	case w.isHead:
 		return b
 	case identity:
 		w.closing = true
 		return b
-	case said.coding != "" && said.coding != "chunked":
-		b = appendField(b, "Transfer-Encoding", said.coding)
+	case declared.coding != "" && declared.coding != "chunked":
+		b = appendField(b, "Transfer-Encoding", declared.coding)
 	}
-	said.chunked = true
+	declared.chunked = true
 	return append(b, "Transfer-Encoding: chunked"+crlf...)
 }
 

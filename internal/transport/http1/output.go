@@ -8,23 +8,22 @@ import (
 )
 
 const (
-	// heldBytes is how much of a body is held back, here as in net/http, in case it
-	// is all and its length can be stated.
+	// heldBytes is how much of a body is buffered, as in net/http, so that a short one
+	// can be sent with a Content-Length.
 	heldBytes = 2048
 	// wireBytes is the size up to which a body written at once goes out with its head.
 	wireBytes = 16 << 10
 )
 
-// An output is the buffers through which a response goes. An idle connection has
-// none.
+// An output holds the buffers of one response. An idle connection has none.
 type output struct {
 	response *response
 	head     []byte
 	held     *bufio.Writer // into chunks
 	wire     *bufio.Writer // into the socket
 
-	date   []byte // the field
-	second int64  // that it shows
+	date   []byte // the formatted Date field
+	second int64  // the Unix time of date
 }
 
 func (s *Server) takeOutput(w *response) *output {
@@ -47,7 +46,7 @@ func (w *response) returnOutput() {
 	}
 }
 
-// release passes on the head and what is held of the body.
+// release writes the head and the buffered part of the body to the wire buffer.
 func (w *response) release() {
 	_ = w.out.held.Flush() // the error is the wire's, and stays there
 	if !w.framing.committed {
@@ -71,7 +70,7 @@ func (o *chunks) Write(p []byte) (int, error) {
 		w.commit(p)
 	}
 	switch {
-	case w.onlyHead:
+	case w.isHead:
 		return len(p), nil
 	case !w.framing.chunked:
 		return o.wire.Write(p)

@@ -18,8 +18,8 @@ const (
 	crlf     = "\r\n"
 )
 
-// A head is the start line and the header of a message. All its strings are parts
-// of one.
+// A head is the start line and the header of a message. All its strings share one
+// allocation.
 type head struct {
 	size         int // with the empty line
 	line, fields string
@@ -30,7 +30,7 @@ type head struct {
 	length            int64 // -1 if not stated
 }
 
-// peek finds the head that in has buffered, if that is whole.
+// peek finds the head in the buffer of in, and reports whether it is complete.
 func (h *head) peek(in *bufio.Reader) bool {
 	buffered, _ := in.Peek(in.Buffered())
 	end := bytes.Index(buffered, []byte(crlf+crlf))
@@ -58,7 +58,7 @@ func (h *head) parse(keep bool) bool {
 		}
 		name, value := textproto.CanonicalMIMEHeaderKey(line[:colon]), textproto.TrimString(line[colon+1:])
 		switch {
-		case !h.note(name, value):
+		case !h.recordField(name, value):
 			return false
 		case !keep, name == "Host":
 		case h.header[name] != nil:
@@ -71,8 +71,8 @@ func (h *head) parse(keep bool) bool {
 	return true
 }
 
-// note takes in a field, and reports whether it is ordinary.
-func (h *head) note(name, value string) bool {
+// recordField records a field, and reports whether it is ordinary.
+func (h *head) recordField(name, value string) bool {
 	switch name {
 	case "Transfer-Encoding", "Trailer", "Expect", "Upgrade", "Pragma":
 		return false
@@ -95,8 +95,8 @@ func (h *head) note(name, value string) bool {
 	return true
 }
 
-// readRequest consumes the head of an ordinary request of up to limit bytes, if
-// in has it buffered, and fills in req but for its body and its context.
+// readRequest consumes the head of an ordinary request of up to limit bytes, if in has
+// it buffered. It fills in req, except for its body and its context.
 func readRequest(in *bufio.Reader, limit int, req *http.Request) bool {
 	var h head
 	if !h.peek(in) || h.size > limit || !h.parse(true) || h.host == "" {
@@ -125,9 +125,9 @@ type Response struct {
 	ContentType string
 }
 
-// Read consumes the head of an ordinary response to req, if in has it buffered,
-// and takes it in as [http.ReadResponse] would, but for the Body. Otherwise it
-// reports false. With brief set, a 2xx gets no Header.
+// Read consumes the head of an ordinary response to req, if in has it buffered, and
+// fills in r as [http.ReadResponse] would, except for the Body. Otherwise it reports
+// false. With brief set, a 2xx gets no Header.
 func (r *Response) Read(in *bufio.Reader, req *http.Request, brief bool) bool {
 	var h head
 	if req.Method == http.MethodHead || !h.peek(in) {

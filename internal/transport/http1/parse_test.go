@@ -15,7 +15,7 @@ import (
 )
 
 func buffered(text string) *bufio.Reader {
-	in := bufio.NewReaderSize(strings.NewReader(text), longestHead)
+	in := bufio.NewReaderSize(strings.NewReader(text), maxHeadBytes)
 	_, _ = in.Peek(1)
 	return in
 }
@@ -35,7 +35,7 @@ var (
 		"Transfer-Encoding: chunked", "transfer-encoding: identity", "Transfer-Encoding:", "Transfer-Encoding\t: chunked", " Transfer-Encoding: chunked",
 		"X-A: 1\nTransfer-Encoding: chunked", "X-A: 1\rContent-Length: 3", "X-A: 1\r\n folded", "X-A: \x00", "X-A: \x7f", "X A: 1", ": 1", "X-A", "\n", "\r",
 		"Host: b", "Host:", "host: a b", "Connection: Close", "Connection: close, TE", "Connection: keep-alive, Upgrade", "Upgrade: h2c",
-		"Expect: 100-continue", "Expect: more", "Pragma: no-cache", "Trailer: X-A", "X-Long: " + strings.Repeat("x", longestHead),
+		"Expect: 100-continue", "Expect: more", "Pragma: no-cache", "Trailer: X-A", "X-Long: " + strings.Repeat("x", maxHeadBytes),
 	}
 )
 
@@ -66,7 +66,7 @@ func sameRequest(t *testing.T, text string) bool {
 	t.Helper()
 	var got http.Request
 	ours, theirs := buffered(text), buffered(text)
-	if before := ours.Buffered(); !readRequest(ours, longestHead, &got) {
+	if before := ours.Buffered(); !readRequest(ours, maxHeadBytes, &got) {
 		if ours.Buffered() != before {
 			t.Fatalf("%q was left half read", text)
 		}

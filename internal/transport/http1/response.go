@@ -25,14 +25,14 @@ type response struct {
 	header  http.Header
 	out     *output // nil once finished or hijacked
 
-	status          int   // zero until the header has been laid out
+	status          int   // zero until the head has been formatted
 	length, written int64 // of the body; the first is -1 while unknown
 	framing         framing
 
-	onlyHead   bool // the body is not to be sent
+	isHead     bool // the body is not to be sent
 	closing    bool // no request is to follow
 	fullDuplex bool
-	returned   bool // the handler has, without a panic
+	returned   bool // the handler has returned without a panic
 	hijacked   bool
 }
 
@@ -56,13 +56,14 @@ func (w *response) WriteHeader(status int) {
 	case status < 100 || status > 999:
 		panic(fmt.Sprintf("invalid WriteHeader code %v", status))
 	case status < http.StatusOK && status != http.StatusSwitchingProtocols:
-		w.inform(status)
+		w.writeInformational(status)
 	default:
-		w.layOut(status)
+		w.formatHead(status)
 	}
 }
 
-// begin makes sure that there is a status, and returns why nothing can be sent.
+// begin sets the default status if there is none. It returns an error if nothing can be
+// sent.
 func (w *response) begin() error {
 	switch {
 	case w.hijacked:
@@ -70,13 +71,14 @@ func (w *response) begin() error {
 	case w.out == nil:
 		return errFinished
 	case w.status == 0:
-		w.layOut(http.StatusOK)
+		w.formatHead(http.StatusOK)
 	}
 	return nil
 }
 
-// admit counts n more bytes of the body, or returns why they may not follow.
-func (w *response) admit(n int) error {
+// countBody counts n more bytes of the body, or returns an error if they are not
+// allowed.
+func (w *response) countBody(n int) error {
 	if err := w.begin(); err != nil || n == 0 {
 		return err
 	}
@@ -91,22 +93,22 @@ func (w *response) admit(n int) error {
 }
 
 func (w *response) Write(p []byte) (int, error) {
-	if err := w.admit(len(p)); err != nil {
+	if err := w.countBody(len(p)); err != nil {
 		return 0, err
 	}
-	return w.pass(w.out.held.Write(p))
+	return w.flushIfLarge(w.out.held.Write(p))
 }
 
 func (w *response) WriteString(s string) (int, error) {
-	if err := w.admit(len(s)); err != nil {
+	if err := w.countBody(len(s)); err != nil {
 		return 0, err
 	}
-	return w.pass(w.out.held.WriteString(s))
+	return w.flushIfLarge(w.out.held.WriteString(s))
 }
 
-// pass follows a write. A handler that goes on working must not have more held
-// back than net/http would, or its caller might give up waiting for the head.
-func (w *response) pass(n int, err error) (int, error) {
+// flushIfLarge is called with the results of a write. No more may stay buffered than
+// with net/http, or the client of a slow handler might time out waiting for the head.
+func (w *response) flushIfLarge(n int, err error) (int, error) {
 	if err == nil && w.out.wire.Buffered() > 2*heldBytes {
 		err = w.out.wire.Flush()
 	}
@@ -116,7 +118,7 @@ func (w *response) pass(n int, err error) (int, error) {
 // ReadFrom lets the kernel send the large files of [http.ServeContent].
 func (w *response) ReadFrom(r io.Reader) (int64, error) {
 	part, ok := r.(*io.LimitedReader)
-	if !ok || part.N < wireBytes || part.N > w.length-w.written || !w.framing.verbatim() || w.onlyHead || !allowsBody(w.status) {
+	if !ok || part.N < wireBytes || part.N > w.length-w.written || !w.framing.verbatim() || w.isHead || !allowsBody(w.status) {
 		return io.Copy(struct{ io.Writer }{w}, r)
 	}
 	if err := w.FlushError(); err != nil {
@@ -159,12 +161,12 @@ func (w *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	w.hijacked, c.hijacked = true, true
 	w.returnOutput()
 	c.server.remove(c)
-	c.tell(http.StateHijacked)
+	c.setState(http.StateHijacked)
 	return c.socket, bufio.NewReadWriter(c.in, bufio.NewWriter(c.socket)), nil
 }
 
-// finish sends what is left, and reports whether the response was whole. After a
-// panic it must not look so, and gets no end.
+// finish sends what is left, and reports whether the response was complete. After a
+// panic it does not write the end, so that the client sees a truncated response.
 func (w *response) finish() (whole bool) {
 	defer w.returnOutput()
 	if w.returned {
@@ -173,5 +175,5 @@ func (w *response) finish() (whole bool) {
 		w.endChunks()
 	}
 	sent := w.out.wire.Flush() == nil
-	return sent && w.returned && (w.length < 0 || w.written == w.length || w.onlyHead || !allowsBody(w.status))
+	return sent && w.returned && (w.length < 0 || w.written == w.length || w.isHead || !allowsBody(w.status))
 }

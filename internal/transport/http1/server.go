@@ -12,11 +12,12 @@ import (
 	"github.com/virga/virga/internal/transport/socket"
 )
 
-// A Server serves ordinary requests itself, as its [http.Server] would. At the
-// first request that is not, it hands the connection to that for good.
+// A Server serves ordinary requests itself, as its [http.Server] would. At the first
+// other request, it hands the connection over to the http.Server permanently.
 //
-// A caller that hangs up is noticed only once its request is a few milliseconds
-// old, and what a handler changes in the http.Server binds only that.
+// A client's disconnect is noticed only once its request is a few milliseconds old.
+// Changes that a handler makes to the http.Server affect only the connections that were
+// handed over.
 type Server struct {
 	// Bypass leaves every connection to the http.Server. Set it before Serve.
 	Bypass bool
@@ -31,23 +32,23 @@ type Server struct {
 
 	mu      sync.Mutex
 	conns   map[*conn]struct{}
-	emptied chan struct{} // closed once the server is closing and has no conn
+	drained chan struct{} // closed once the server is closing and has no conn
 }
 
-// NewServer returns a server with the settings of std, which must have a Handler,
-// and neither a ReadTimeout nor a WriteTimeout nor keep-alives turned off. Its ConnState and ConnContext see
-// a connection that is handed over as new again.
+// NewServer returns a server with the settings of std. std must have a Handler, must
+// have neither a ReadTimeout nor a WriteTimeout, and must allow keep-alives. Its
+// ConnState and ConnContext see a connection that is handed over as new again.
 func NewServer(std *http.Server) *Server {
 	return &Server{
 		std: std, secure: std.TLSConfig != nil, log: cmp.Or(std.ErrorLog, log.Default()),
-		conns: map[*conn]struct{}{}, emptied: make(chan struct{}),
+		conns: map[*conn]struct{}{}, drained: make(chan struct{}),
 	}
 }
 
 // Serve is [http.Server.Serve], or ServeTLS if that has a TLSConfig.
 func (s *Server) Serve(ln net.Listener) error {
 	if !s.Bypass {
-		ln = socket.Listener(ln) // keeper takes only the connections that this wraps
+		ln = socket.Listener(ln) // fastListener takes only the connections that this wraps
 	}
 	if s.secure {
 		return s.std.ServeTLS(ln, "", "")
@@ -56,18 +57,18 @@ func (s *Server) Serve(ln net.Listener) error {
 	if s.std.BaseContext != nil {
 		base = s.std.BaseContext(ln)
 	}
-	return s.std.Serve(&keeper{ln, s, context.WithValue(base, http.ServerContextKey, s.std)})
+	return s.std.Serve(&fastListener{ln, s, context.WithValue(base, http.ServerContextKey, s.std)})
 }
 
-// A keeper is a listener that keeps the connections that the Server can take.
-// net/http is left to deal with its errors, and to close it.
-type keeper struct {
+// A fastListener serves the connections that the Server supports, and returns only the
+// others from Accept. net/http handles its errors and closes it.
+type fastListener struct {
 	net.Listener
 	server *Server
 	base   context.Context
 }
 
-func (k *keeper) Accept() (net.Conn, error) {
+func (k *fastListener) Accept() (net.Conn, error) {
 	for {
 		accepted, err := k.Listener.Accept()
 		sock, ok := accepted.(*socket.Conn)
@@ -75,7 +76,7 @@ func (k *keeper) Accept() (net.Conn, error) {
 			return accepted, err
 		}
 		if c := newConn(k.base, k.server, sock); k.server.add(c) {
-			c.tell(http.StateNew)
+			c.setState(http.StateNew)
 			go c.serve()
 		} else {
 			_ = sock.Close()
@@ -85,18 +86,18 @@ func (k *keeper) Accept() (net.Conn, error) {
 
 // handOver has net/http serve sock from now on, unless the server is closing.
 func (s *Server) handOver(sock *socket.Conn) bool {
-	ln := &single{sock: sock}
+	ln := &singleListener{sock: sock}
 	_ = s.std.Serve(ln) // ends at the second Accept
 	return ln.taken
 }
 
-// A single is a listener with one connection.
-type single struct {
+// A singleListener is a listener with one connection.
+type singleListener struct {
 	sock  *socket.Conn
 	taken bool
 }
 
-func (l *single) Accept() (net.Conn, error) {
+func (l *singleListener) Accept() (net.Conn, error) {
 	if l.taken {
 		return nil, net.ErrClosed
 	}
@@ -104,8 +105,8 @@ func (l *single) Accept() (net.Conn, error) {
 	return l.sock, nil
 }
 
-func (l *single) Addr() net.Addr { return l.sock.LocalAddr() }
-func (*single) Close() error     { return nil }
+func (l *singleListener) Addr() net.Addr { return l.sock.LocalAddr() }
+func (*singleListener) Close() error     { return nil }
 
 func (s *Server) add(c *conn) bool {
 	s.mu.Lock()
@@ -125,16 +126,16 @@ func (s *Server) remove(c *conn) {
 	}
 	delete(s.conns, c)
 	if len(s.conns) == 0 && s.closing.Load() {
-		close(s.emptied)
+		close(s.drained)
 	}
 }
 
 // Shutdown is [http.Server.Shutdown].
 func (s *Server) Shutdown(ctx context.Context) error {
-	s.cut(func(c *conn) bool { return c.idle.CompareAndSwap(true, false) })
+	s.closeConns(func(c *conn) bool { return c.idle.CompareAndSwap(true, false) })
 	err := s.std.Shutdown(ctx) // a listener that fails to close does not end the wait
 	select {
-	case <-s.emptied:
+	case <-s.drained:
 		return err
 	case <-ctx.Done():
 		return ctx.Err()
@@ -143,16 +144,16 @@ func (s *Server) Shutdown(ctx context.Context) error {
 
 // Close is [http.Server.Close].
 func (s *Server) Close() error {
-	s.cut(func(*conn) bool { return true })
+	s.closeConns(func(*conn) bool { return true })
 	return s.std.Close()
 }
 
-// cut takes no more connections, and closes the chosen ones.
-func (s *Server) cut(chosen func(*conn) bool) {
+// closeConns stops accepting connections, and closes the chosen ones.
+func (s *Server) closeConns(chosen func(*conn) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.closing.Swap(true) && len(s.conns) == 0 {
-		close(s.emptied)
+		close(s.drained)
 	}
 	for c := range s.conns {
 		if chosen(c) {

@@ -117,11 +117,11 @@ func TestTheWatchForAHangUpLosesNothing(t *testing.T) {
 func TestALargeUnreadBodyCostsTheConnectionButNotTheAnswer(t *testing.T) {
 	_, addr := start(t, serving(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "no") }))
 	c := dial(t, addr)
-	c.send(post(mostDiscarded-1) + strings.Repeat(get, mostDiscarded)[:mostDiscarded-1])
+	c.send(post(maxDiscard-1) + strings.Repeat(get, maxDiscard)[:maxDiscard-1])
 	if c.expect("no") {
 		t.Error("a small body closed the connection")
 	}
-	if c.send(post(mostDiscarded) + strings.Repeat(get, 1000)); !c.expect("no") {
+	if c.send(post(maxDiscard) + strings.Repeat(get, 1000)); !c.expect("no") {
 		t.Error("the answer does not say that it is the last")
 	}
 	c.expectEnd()

@@ -22,8 +22,8 @@ type watch struct {
 	ended   chan struct{} // set while a goroutine is reading
 }
 
-// beginWatch has the context of w's request ended if its caller hangs up. Nothing
-// else may read from the connection until endWatch.
+// beginWatch cancels the context of w's request if its client disconnects. Nothing else
+// may read from the connection until endWatch.
 func (c *conn) beginWatch(w *response) {
 	c.watch.mu.Lock()
 	listed := c.watch.listed
@@ -44,7 +44,8 @@ func (c *conn) endWatch() {
 	}
 }
 
-// interruptRead fails the read that is under way, for whose end wait waits.
+// interruptRead makes the read in progress fail. wait must block until that read has
+// returned.
 func (c *conn) interruptRead(wait func()) {
 	_ = c.socket.SetReadDeadline(time.Unix(1, 0))
 	wait()

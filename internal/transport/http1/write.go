@@ -11,9 +11,9 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// AppendRequest lays out the head of an ordinary request, byte for byte as
-// [http.Request.Write] would. It reports false for one that is invalid or unusual
-// in any way.
+// AppendRequest appends the head of an ordinary request, byte for byte as
+// [http.Request.Write] would write it. It reports false for a request that is invalid
+// or unusual in any way.
 func AppendRequest(b []byte, req *http.Request) ([]byte, bool) {
 	host, hasBody := cmp.Or(req.Host, req.URL.Host), req.Body != nil && req.Body != http.NoBody
 	switch {
@@ -22,7 +22,7 @@ func AppendRequest(b []byte, req *http.Request) ([]byte, bool) {
 		!httpguts.ValidHostHeader(host), strings.Contains(host, "%"):
 		return b, false
 	}
-	// The query is added apart, which spares joining the two.
+	// The query is appended separately, which saves a concatenation.
 	path := *req.URL
 	path.RawQuery, path.ForceQuery = "", false
 	target, query := path.RequestURI(), req.URL.RawQuery
@@ -43,7 +43,7 @@ func AppendRequest(b []byte, req *http.Request) ([]byte, bool) {
 		b = appendLength(b, req.ContentLength)
 	}
 
-	var space [fewFields]field
+	var space [typicalFields]field
 	for _, f := range sortedFields(space[:0], req.Header) {
 		if f.name == "Expect" || !httpguts.ValidHeaderFieldName(f.name) {
 			return b, false
@@ -62,7 +62,7 @@ func AppendRequest(b []byte, req *http.Request) ([]byte, bool) {
 	return append(b, crlf...), true
 }
 
-// HasControl reports whether s has a character that no request line may.
+// HasControl reports whether s has a control character, which a request line must not.
 func HasControl(s string) bool {
 	for i := range len(s) {
 		if s[i] < ' ' || s[i] == 0x7f {
@@ -77,8 +77,8 @@ type field struct {
 	values []string
 }
 
-// fewFields is as many as a header usually has.
-const fewFields = 16
+// typicalFields is enough fields for most headers.
+const typicalFields = 16
 
 func sortedFields(fields []field, h http.Header) []field {
 	for name, values := range h {

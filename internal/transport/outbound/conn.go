@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	errSpoiled     = errors.New("the instance closed the connection, or wrote to it unasked")
+	errStale       = errors.New("the instance closed the connection, or wrote to it unasked")
 	errLongHeaders = fmt.Errorf("the response's headers exceed %d bytes", maxResponseHeaderBytes)
 )
 
@@ -28,7 +28,7 @@ var (
 // a time, or to its pool. Only abort and Ended may be called by others.
 type conn struct {
 	socket *socket.Conn
-	reader *bufio.Reader // of the conn itself
+	reader *bufio.Reader // reads through conn.Read
 
 	pool       *idleConns
 	addr       string
@@ -42,10 +42,10 @@ type conn struct {
 	overflow chan error   // the end of a write that did not fit the socket's buffer
 	link     lazyctx.Link // to the exchange's context
 
-	inBody   bool
-	headRoom int           // bytes that headers may still take
-	stall    time.Duration // if set, bounds each read of the body
-	timedOut bool
+	inBody          bool
+	headerBytesLeft int           // what remains of maxResponseHeaderBytes
+	readTimeout     time.Duration // if set, limits each read of the body
+	timedOut        bool
 }
 
 func newConn(s *socket.Conn, pool *idleConns, addr string, generation uint64) *conn {
@@ -56,7 +56,7 @@ func newConn(s *socket.Conn, pool *idleConns, addr string, generation uint64) *c
 
 func (c *conn) abort() { _ = c.socket.Close() }
 
-// Ended cancels the exchange with its context.
+// Ended aborts the exchange when its context ends.
 func (c *conn) Ended() { c.abort() }
 
 // progress is how far an exchange got.
@@ -75,7 +75,7 @@ func (c *conn) roundTrip(ctx context.Context, x *Exchange, wire []byte, due time
 		c.pool.put(c)
 		return nil, nothingSent, context.Cause(ctx)
 	}
-	c.unsent, c.inBody, c.headRoom = wire, false, maxResponseHeaderBytes
+	c.unsent, c.inBody, c.headerBytesLeft = wire, false, maxResponseHeaderBytes
 	_ = c.socket.SetReadDeadline(due) // fails only if the reads will
 
 	var resp *http.Response
@@ -104,7 +104,7 @@ func (c *conn) roundTrip(ctx context.Context, x *Exchange, wire []byte, due time
 		return nil, got, err
 	}
 
-	c.inBody, c.stall = true, 0
+	c.inBody, c.readTimeout = true, 0
 	keep := !resp.Close && !x.Request.Close && resp.StatusCode >= http.StatusOK
 	switch {
 	case switchesProtocol(resp):
@@ -114,7 +114,7 @@ func (c *conn) roundTrip(ctx context.Context, x *Exchange, wire []byte, due time
 		c.finish(keep)
 	default:
 		if x.timesReads(resp) {
-			c.stall = x.ReadTimeout
+			c.readTimeout = x.ReadTimeout
 		}
 		x.body = connBody{ctx: ctx, conn: c, source: resp.Body, early: c.reader.Buffered(), left: resp.ContentLength, keep: keep}
 		resp.Body = &x.body
@@ -122,8 +122,8 @@ func (c *conn) roundTrip(ctx context.Context, x *Exchange, wire []byte, due time
 	return resp, got, nil
 }
 
-// send writes the request. As the step of a raw read, it is called again once
-// there is something to read, unless it is done.
+// send writes the request. It is the callback of a raw read, so it is called again once
+// there is something to read, unless it reports that it is done.
 //
 // Waiting for a socket must begin with a read that finds nothing. Making that
 // read before the request leaves, not after, also shows at no cost whether the
@@ -132,8 +132,8 @@ func (c *conn) send(fd uintptr) (done bool) {
 	if c.unsent == nil {
 		return true
 	}
-	if !quiet(fd) {
-		c.sendErr = errSpoiled
+	if !isIdle(fd) {
+		c.sendErr = errStale
 		return true
 	}
 	var n int
@@ -154,9 +154,9 @@ func (c *conn) send(fd uintptr) (done bool) {
 	return false
 }
 
-// quiet reports whether a socket is open and has nothing to read. If not, it is
-// of no further use.
-func quiet(fd uintptr) bool {
+// isIdle reports whether a socket is open and has nothing to read. Otherwise the socket
+// cannot be reused.
+func isIdle(fd uintptr) bool {
 	var b [1]byte
 	n, err := socket.ReadNow(fd, b[:])
 	return n == 0 && err == nil
@@ -174,7 +174,7 @@ func (c *conn) readResponse(x *Exchange) (*http.Response, error) {
 	for {
 		resp, err := http.ReadResponse(c.reader, x.Request)
 		switch {
-		case err != nil && c.headRoom <= 0:
+		case err != nil && c.headerBytesLeft <= 0:
 			return nil, errLongHeaders
 		case err != nil, resp.StatusCode/100 != 1, resp.StatusCode == http.StatusSwitchingProtocols:
 			return resp, err
@@ -186,16 +186,16 @@ func (c *conn) readResponse(x *Exchange) (*http.Response, error) {
 // is being read.
 func (c *conn) Read(p []byte) (int, error) {
 	if !c.inBody {
-		if c.headRoom <= 0 {
+		if c.headerBytesLeft <= 0 {
 			return 0, errLongHeaders
 		}
-		n, err := c.socket.Read(p[:min(len(p), c.headRoom)])
-		c.headRoom -= n
+		n, err := c.socket.Read(p[:min(len(p), c.headerBytesLeft)])
+		c.headerBytesLeft -= n
 		return n, err
 	}
 	var due time.Time
-	if c.stall > 0 {
-		due = time.Now().Add(c.stall)
+	if c.readTimeout > 0 {
+		due = time.Now().Add(c.readTimeout)
 	}
 	_ = c.socket.SetReadDeadline(due)
 	n, err := c.socket.Read(p)
@@ -223,10 +223,10 @@ func (c *conn) finish(keep bool) {
 	c.pool.put(c)
 }
 
-// spoiled reports whether an idle connection has been closed or written to.
-func (c *conn) spoiled() bool {
+// stale reports whether an idle connection has been closed or written to.
+func (c *conn) stale() bool {
 	ok := false
-	_ = c.socket.Control(func(fd uintptr) { ok = quiet(fd) })
+	_ = c.socket.Control(func(fd uintptr) { ok = isIdle(fd) })
 	return !ok
 }
 

@@ -69,7 +69,7 @@ func (p *idleConns) add(c *conn) bool {
 	return true
 }
 
-// sweep closes the connections that are past the timeout or spoiled.
+// sweep closes the connections that are past the timeout or stale.
 func (p *idleConns) sweep() {
 	var unwanted []*conn
 	now, next := time.Now(), min(p.timeout, sweepEvery)
@@ -77,7 +77,7 @@ func (p *idleConns) sweep() {
 	for addr, conns := range p.byAddr {
 		*conns = slices.DeleteFunc(*conns, func(c *conn) bool {
 			idle := now.Sub(c.idleSince)
-			if idle >= p.timeout || idle >= sweepEvery && c.spoiled() {
+			if idle >= p.timeout || idle >= sweepEvery && c.stale() {
 				unwanted = append(unwanted, c)
 				return true
 			}

@@ -37,7 +37,7 @@ func newStdTransport(p Settings) Transport {
 		TLSHandshakeTimeout: p.ConnectTimeout,
 		TLSClientConfig:     p.TLS.Clone(),
 		ForceAttemptHTTP2:   true,
-		// Without pings, one dead HTTP/2 connection would swallow every call.
+		// Without pings, every call on a dead HTTP/2 connection would time out.
 		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: 5 * time.Second},
 		DisableCompression:     true,
 		IdleConnTimeout:        p.IdleTimeout,
@@ -114,7 +114,7 @@ var errConnectionEnded = errors.New("the instance ended the connection")
 func (w *watch) refuseReplay() (io.ReadCloser, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.startOver()
+	w.noteRetry()
 	return nil, errConnectionEnded
 }
 
@@ -146,7 +146,7 @@ type watch struct {
 
 	mu      sync.Mutex
 	timer   *time.Timer
-	due     time.Time // zero while the clock is stopped
+	due     time.Time // zero while the timer is stopped
 	stage   stage
 	expired error
 	conn    *countingConn
@@ -172,13 +172,13 @@ func (w *watch) getConn(string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.stage = max(w.stage, connecting)
-	w.startOver()
+	w.noteRetry()
 }
 
-// startOver notes that net/http is about to try the request again, if it has tried
+// noteRetry notes that net/http is about to try the request again, if it has tried
 // before. In HTTP/2 it does so only for a stream that the server did not accept,
 // as after GOAWAY. w.mu is held.
-func (w *watch) startOver() { w.stream = false }
+func (w *watch) noteRetry() { w.stream = false }
 
 // gotConn is called again if net/http replaces a stale connection.
 func (w *watch) gotConn(info httptrace.GotConnInfo) {
@@ -204,7 +204,7 @@ func (w *watch) maybeSent() bool {
 	return w.sent || w.stream || w.conn != nil && w.conn.written.Load() != w.before
 }
 
-// setDue sets the clock, or with a zero time stops it. w.mu is held.
+// setDue sets the timer, or stops it if due is zero. w.mu is held.
 func (w *watch) setDue(due time.Time) {
 	w.due = due
 	if due.IsZero() {
@@ -247,7 +247,7 @@ func (w *watch) expire() {
 	}
 }
 
-// answered stops the clock, and classifies net/http's result.
+// answered stops the timer, and classifies net/http's result.
 func (w *watch) answered(err error) (sent bool, _ error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -10,9 +10,9 @@ import (
 	"github.com/virga/virga/internal/transport/socket"
 )
 
-// Limit calls serve with r, or a copy, and cuts off a client that sends the body
-// or reads the response too slowly, by the rules of package pace. Unlike the
-// timeouts of [http.Server], it does not count the handler's own time.
+// Limit calls serve with r, or a copy, and disconnects a client that sends the body or
+// reads the response too slowly, by the rules of package timing. Unlike the timeouts of
+// [http.Server], it does not count the handler's own time.
 //
 // A handler that sets a deadline through [http.ResponseController] takes over
 // that direction. A nested call of Limit takes both back, and replaces the timeout.
@@ -32,7 +32,7 @@ func (w *Writer) Limit(r *http.Request, timeout time.Duration, serve func(*http.
 			w.readBy(time.Now().Add(timeout))
 		}
 		if _, mutable := w.inner.(interface{ RequestIsMutable() }); !mutable {
-			r = new(*r) // net/http goes by the type of the original's body
+			r = new(*r) // net/http inspects the type of the original request's body
 		}
 		w.body.ReadCloser, w.body.w = r.Body, w
 		r.Body = &w.body
@@ -77,8 +77,8 @@ func (w *Writer) afterWrite(err error) {
 	}
 }
 
-// setResetOnClose makes an error of any close that the handler does not cause
-// itself: by a write timeout, by the server's Close, or by the end of the process.
+// setResetOnClose makes the client see an error after any close that the handler does
+// not cause itself: a write timeout, the server's Close, or the end of the process.
 func (w *Writer) setResetOnClose(reset bool) {
 	if reset != w.resetOnClose {
 		w.resetOnClose = reset

@@ -1,5 +1,5 @@
-// Package socket reads and writes TCP sockets at less cost than package net, for
-// the paths where that is a good part of a request's.
+// Package socket reads and writes TCP sockets with less overhead than package net, for
+// the paths where that overhead is a large part of a request's cost.
 package socket
 
 import (
@@ -21,7 +21,8 @@ type Conn struct {
 	unread           []byte // guarded by reading
 }
 
-// stream hides the writev of a TCPConn, which would meet its timer going off early.
+// stream hides the writev of a TCPConn, which would fail when the timer of a deadline
+// fires early.
 type stream interface {
 	net.Conn
 	io.ReaderFrom
@@ -72,7 +73,7 @@ func Wrap(tcp *net.TCPConn) *Conn {
 	return c
 }
 
-// Unread takes over p, which is what the next reads will give.
+// Unread makes the next reads return p, and takes ownership of it.
 func (c *Conn) Unread(p []byte) {
 	c.reading.Lock()
 	defer c.reading.Unlock()
@@ -118,13 +119,13 @@ func (c *Conn) run(t *transfer, p []byte) (int, error) {
 	return t.n, &net.OpError{Op: t.op, Net: "tcp", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: t.err}
 }
 
-// SetReadDeadline is that of [net.Conn].
+// SetReadDeadline implements [net.Conn].
 func (c *Conn) SetReadDeadline(t time.Time) error { return c.reading.deadline.set(t) }
 
-// SetWriteDeadline is that of [net.Conn].
+// SetWriteDeadline implements [net.Conn].
 func (c *Conn) SetWriteDeadline(t time.Time) error { return c.writing.deadline.set(t) }
 
-// SetDeadline is that of [net.Conn].
+// SetDeadline implements [net.Conn].
 func (c *Conn) SetDeadline(t time.Time) error {
 	if err := c.SetReadDeadline(t); err != nil {
 		return err
@@ -141,7 +142,7 @@ func (c *Conn) ReadFrom(r io.Reader) (int64, error) {
 // WriteTo goes through Read, which the TCPConn's would not.
 func (c *Conn) WriteTo(w io.Writer) (int64, error) { return io.Copy(w, struct{ io.Reader }{c}) }
 
-// SyscallConn is that of [syscall.Conn].
+// SyscallConn implements [syscall.Conn].
 func (c *Conn) SyscallConn() (syscall.RawConn, error) {
 	c.reading.deadline.makeExact()
 	c.writing.deadline.makeExact()

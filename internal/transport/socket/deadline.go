@@ -5,15 +5,15 @@ import (
 	"time"
 )
 
-// A deadline is that of one direction of a connection. Nearly every request moves
-// one later, and to move the runtime's timer each time would be dear. So that is
-// left to go off early, and is set again by whoever it then interrupts.
+// A deadline is the read or the write deadline of a connection. Nearly every request
+// moves it later, and resetting the runtime's timer each time would be expensive. So
+// the timer is left to fire early, and the call that it interrupts sets it again.
 type deadline struct {
 	arm func(time.Time) error
 
 	mu          sync.Mutex
 	want, armed time.Time // zero is never
-	exact       bool      // the timer may interrupt others, who would not know that
+	exact       bool      // the timer must not fire early, since code outside this package would see it
 }
 
 func (d *deadline) set(t time.Time) error {
@@ -27,7 +27,8 @@ func (d *deadline) set(t time.Time) error {
 	return d.arm(t)
 }
 
-// renew follows the timer's going off, and reports whether that was early.
+// renew is called when the timer has fired. If that was early, it sets the timer again
+// and reports true.
 func (d *deadline) renew() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -59,10 +59,10 @@ func belowTLS(conn net.Conn) net.Conn {
 	return conn
 }
 
-// HungUp asks the kernel whether the caller of r has closed its connection. The
-// request's context learns of that only once the body has been read, and a
-// goroutine has had its turn. ok is false where the kernel would not know, as in
-// HTTP/2, whose callers leave by resetting a stream.
+// HungUp asks the kernel whether the client of r has closed its connection. The
+// request's context ends only after the body has been read and another goroutine has
+// run. ok is false where the kernel cannot know, as in HTTP/2, whose clients cancel by
+// resetting a stream.
 func HungUp(r *http.Request) (gone, ok bool) {
 	c, ok := r.Context().Value(connKey{}).(interface{ Control(func(fd uintptr)) error })
 	ok = ok && Supported && r.ProtoMajor == 1

@@ -7,9 +7,9 @@ import (
 	"unsafe"
 )
 
-// These calls never block, so the scheduler need not hear of them. If it did, it
-// would hand the processor to another thread whenever the kernel ran the woken
-// peer first, and take it back a moment later. The sanitizers do need to.
+// These calls never block, so they bypass the scheduler. Otherwise it would hand the
+// processor to another thread whenever the kernel ran the woken peer first, and take it
+// back a moment later. The sanitizers need the ordinary calls.
 
 func sysRead(fd uintptr, p []byte) (int, error) { return rawCall(syscall.SYS_READ, fd, p) }
 

@@ -11,7 +11,8 @@ import (
 // Supported says whether a socket can be read and written without waiting.
 const Supported = true
 
-// ReadNow reads what a socket has. It returns 0 and no error if that is nothing.
+// ReadNow reads from a socket without blocking. It returns 0 and no error if there is
+// nothing to read.
 func ReadNow(fd uintptr, p []byte) (int, error) {
 	n, err := sysRead(fd, p)
 	if n == 0 && err == nil {
@@ -26,8 +27,8 @@ func WriteNow(fd uintptr, p []byte) (int, error) {
 	return max(n, 0), realError("write", err)
 }
 
-// realError has no EINTR to expect, since a call that never sleeps is never
-// interrupted.
+// realError returns nil for EAGAIN. It need not handle EINTR, since a call that never
+// sleeps is never interrupted.
 func realError(call string, err error) error {
 	if err == syscall.EAGAIN { //nolint:errorlint // a bare Errno
 		return nil
