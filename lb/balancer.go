@@ -124,8 +124,8 @@ func (b *Balancer) Pick(r Request) (Pick, error) {
 	tiers := rt.side(r.Key, v.settings.Canary.Percent)
 	p := tiers[0]
 	if len(r.Tried) > 0 {
-		scratch := b.turns.borrow()
-		defer b.turns.giveBack(scratch)
+		scratch := b.turns.getScratch()
+		defer b.turns.putScratch(scratch)
 		p = untried(tiers, r.Tried, scratch, now)
 	}
 

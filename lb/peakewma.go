@@ -28,11 +28,11 @@ func choosePeakEWMA(p *pool, s *Settings, _ string, now time.Duration) *member {
 	if first.dueForTrial(now) {
 		return first
 	}
-	second := p.randomBut(first, first)
+	second := p.randomExcept(first, first)
 	best := better(first, second, s.SlowStart, now)
 	if best.avoided.Load() && len(p.members) > 2 {
 		// Both may be bad. If two of three instances are, that is one draw in three.
-		best = better(best, p.randomBut(first, second), s.SlowStart, now)
+		best = better(best, p.randomExcept(first, second), s.SlowStart, now)
 	}
 	if best.avoided.Load() {
 		best.clearAvoided() // none is better, so it becomes the baseline for the others

@@ -23,14 +23,14 @@ type turns struct {
 	scratch sync.Pool
 }
 
-func (t *turns) borrow() *pool {
+func (t *turns) getScratch() *pool {
 	if p, ok := t.scratch.Get().(*pool); ok {
 		return p
 	}
 	return &pool{turn: &t.retry}
 }
 
-func (t *turns) giveBack(p *pool) { t.scratch.Put(p) }
+func (t *turns) putScratch(p *pool) { t.scratch.Put(p) }
 
 // A pool is the instances among which a rule chooses. It is never empty.
 type pool struct {
@@ -59,9 +59,9 @@ func (p *pool) next(offset uint64) *member {
 
 func (p *pool) random() *member { return p.slots[rand.IntN(len(p.slots))] }
 
-// randomBut draws a member other than a and b, which may be the same. There
+// randomExcept draws a member other than a and b, which may be the same. There
 // must be one.
-func (p *pool) randomBut(a, b *member) *member {
+func (p *pool) randomExcept(a, b *member) *member {
 	for {
 		if m := p.members[rand.IntN(len(p.members))]; m != a && m != b {
 			return m

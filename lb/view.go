@@ -76,7 +76,7 @@ func (v *view) newRoute(require, prefer map[string]string, t *turns) *route {
 		return m.has(s.Require) && m.has(require) && (!s.ZoneOnly || inZone(m))
 	})
 	if len(allowed) == 0 {
-		r.err = v.whyNone(require)
+		r.err = v.noInstanceError(require)
 		return r
 	}
 	side := func(turn *atomic.Uint64, belongs func(*member) bool) []*pool {
@@ -112,7 +112,7 @@ func (v *view) newRoute(require, prefer map[string]string, t *turns) *route {
 	return r
 }
 
-func (v *view) whyNone(require map[string]string) error {
+func (v *view) noInstanceError(require map[string]string) error {
 	if len(v.members) == 0 {
 		return ErrNoInstance
 	}

@@ -122,8 +122,8 @@ type requestKey struct {
 
 var methods = [...]string{"GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", "CONNECT", "TRACE", series.Other}
 
-// methodIndex folds the methods that HTTP does not define, which are whatever a
-// client cares to send.
+// methodIndex gives one index to all the methods that HTTP does not define, since a
+// client can send any number of them.
 func methodIndex(method string) uint32 {
 	for i, known := range &methods {
 		if method == known {
@@ -237,7 +237,8 @@ func classifyCall(call *client.Call) callOutcome {
 	return failed
 }
 
-// attemptOutcomes follow client.Outcome, and then tell the answers from 500 apart.
+// attemptOutcomes has a label for each client.Outcome, and one more for responses with
+// a status of 500 or above.
 var attemptOutcomes = [...]string{
 	client.Running: "running", client.Answered: "answered", client.Refused: "refused", client.NotSent: "not-sent",
 	client.Broken: "broken", client.TimedOut: "timeout", client.Canceled: "canceled", answeredError: "server-error",

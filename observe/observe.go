@@ -88,7 +88,8 @@ func New(s Settings, opts Options) (*Observer, error) {
 	if s.NoMetrics {
 		return o, nil
 	}
-	// go_info has a label "version" of its own, so the runtime goes without yours.
+	// go_info has a label "version" of its own, so the runtime's metrics do not get the
+	// user's.
 	runtime := o.registerer
 	if _, taken := s.Labels["version"]; taken {
 		labels := maps.Clone(s.Labels)

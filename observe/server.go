@@ -55,8 +55,8 @@ func (o *Observer) Handler(next http.Handler) http.Handler {
 	})
 }
 
-// Served returns how many requests [Observer.Handler] has seen to their end, and
-// how many of them had a status from 500. Without metrics both are zero.
+// Served returns how many requests [Observer.Handler] has finished, and how many of
+// them had a status of 500 or above. Without metrics both are zero.
 func (o *Observer) Served() (requests, failures uint64) {
 	if o.metrics == nil {
 		return 0, 0
@@ -65,9 +65,9 @@ func (o *Observer) Served() (requests, failures uint64) {
 	return o.metrics.served.Load(), failures
 }
 
-// SetRoute names the route of the request that w answers, for its metrics and
-// its span. pattern is such as "/users/{id}", and must not come from the request.
-// The first name given stands. Any wrapper of w needs an Unwrap method, as for
+// SetRoute names the route of the request that w answers, for its metrics and its span.
+// pattern is such as "/users/{id}", and must not come from the request. Only the first
+// call has an effect. Any wrapper of w needs an Unwrap method, as for
 // [http.ResponseController].
 func SetRoute(w http.ResponseWriter, pattern string) { response.SetRoute(w, pattern) }
 

@@ -58,7 +58,7 @@ type Breaker struct {
 	nextCatchUp instant
 	nextRetry   instant
 
-	shown      State // as State reports it and the hook has been told
+	reported   State // what State returns, and the hook was last given
 	changes    [][2]State
 	announcing bool
 }
@@ -95,7 +95,8 @@ func (b *Breaker) Update(settings BreakerSettings) error {
 	return nil
 }
 
-// configure takes complete settings. The caller announces afterwards.
+// configure applies s, which must be complete. The caller must call announce
+// afterwards.
 func (b *Breaker) configure(s Settings) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -126,9 +127,9 @@ func (b *Breaker) allow(now instant) (Ticket, bool) {
 	defer b.unlock()
 	b.updateState(now, false)
 	switch {
-	case b.shown == Closed:
+	case b.reported == Closed:
 		return Ticket{generation: b.generation}, true
-	case b.shown == HalfOpen && b.admitTrial(now):
+	case b.reported == HalfOpen && b.admitTrial(now):
 		return Ticket{generation: b.generation, trial: true}, true
 	}
 	return Ticket{}, false
@@ -247,7 +248,7 @@ func (b *Breaker) State() State {
 	b.mu.Lock()
 	defer b.unlock()
 	b.updateState(clock(), false)
-	return b.shown
+	return b.reported
 }
 
 // updateState makes the state changes that hystrix-go or the clock calls for. due
@@ -284,18 +285,18 @@ func (b *Breaker) enter(s State, now instant) {
 }
 
 func (b *Breaker) publish() {
-	shown := b.state
+	reported := b.state
 	if b.forced {
-		shown = Closed
+		reported = Closed
 		if *b.settings.Enabled && *b.settings.ForceOpen {
-			shown = Open
+			reported = Open
 		}
 	}
-	if shown != b.shown {
-		b.changes = append(b.changes, [2]State{b.shown, shown})
-		b.shown = shown
+	if reported != b.reported {
+		b.changes = append(b.changes, [2]State{b.reported, reported})
+		b.reported = reported
 	}
-	if shown == Closed && (b.forced || b.settings.Kind == Native) {
+	if reported == Closed && (b.forced || b.settings.Kind == Native) {
 		b.pass.Store(b.generation)
 	} else {
 		b.pass.Store(0)

@@ -9,10 +9,10 @@ import (
 	"time"
 )
 
-// wireSlack is how long before the caller's deadline an error is still attributed
+// deadlineSlack is how long before the caller's deadline an error is still attributed
 // to that deadline. A server that was sent the deadline, rounded down, gives up
 // slightly early.
-const wireSlack = 5 * time.Millisecond
+const deadlineSlack = 5 * time.Millisecond
 
 // execution is the part of one call that does not depend on its result type.
 //
@@ -212,7 +212,7 @@ func (e *execution) arm() {
 }
 
 func (e *execution) disarm() {
-	// An alarm whose timer has fired may still be about to look at this call.
+	// An alarm whose timer has fired may still read this call, so it is not reused.
 	if a, set := e.alarm, e.circuit.set; (e.plan.timeout == 0 || e.ctx.stopTimer()) && set.reuse {
 		a.execution = nil
 		set.alarms.Put(a)
@@ -277,7 +277,7 @@ func (e *execution) elapsed() time.Duration { return e.end - e.start - e.ctx.pau
 
 func (e *execution) callerDeadlineNear() bool {
 	deadline, ok := e.caller.Deadline()
-	return ok && time.Until(deadline) < wireSlack
+	return ok && time.Until(deadline) < deadlineSlack
 }
 
 // endByCaller sets the outcome of a call that the caller's context ended. A

@@ -32,10 +32,10 @@ type hystrixBackend struct {
 	open     bool
 	nextPoll instant
 
-	lock     sync.Locker     // the Breaker's
-	waiting  []time.Duration // the durations of the successes not yet reported
-	last     instant         // of the latest success
-	reminder *time.Timer
+	lock       sync.Locker     // the Breaker's
+	waiting    []time.Duration // the durations of the successes not yet reported
+	last       instant         // of the latest success
+	flushTimer *time.Timer
 
 	// hystrix-go keeps the slice it is given, and only reads it.
 	events [SemaphoreRejected + 1][]string
@@ -91,14 +91,14 @@ func (h *hystrixBackend) send(o Outcome, now instant, took time.Duration) bool {
 func (h *hystrixBackend) postpone(took time.Duration) {
 	h.waiting = append(h.waiting, took)
 	switch {
-	case h.reminder == nil:
-		h.reminder = time.AfterFunc(hystrixDelay, h.remind)
+	case h.flushTimer == nil:
+		h.flushTimer = time.AfterFunc(hystrixDelay, h.flushOnTimer)
 	case len(h.waiting) == 1:
-		h.reminder.Reset(hystrixDelay)
+		h.flushTimer.Reset(hystrixDelay)
 	}
 }
 
-func (h *hystrixBackend) remind() {
+func (h *hystrixBackend) flushOnTimer() {
 	h.lock.Lock()
 	defer h.lock.Unlock()
 	// If the queue is full, the rest goes with the next event that cannot wait.

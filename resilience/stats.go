@@ -24,7 +24,7 @@ type CommandStats struct {
 	// last closed.
 	Requests, Errors int64
 	ErrorPercent     int
-	// Outcomes and Fallbacks leave out what has not happened.
+	// Outcomes and Fallbacks omit the counts that are zero.
 	Outcomes  map[Outcome]int64
 	Fallbacks map[FallbackOutcome]int64
 	// Thrown counts calls that returned an error to their caller.
@@ -43,7 +43,7 @@ type CommandStats struct {
 
 // Totals count a command's calls since it was defined, so that they only grow.
 type Totals struct {
-	// Outcomes and Fallbacks leave out what has not happened.
+	// Outcomes and Fallbacks omit the counts that are zero.
 	Outcomes  map[Outcome]int64
 	Fallbacks map[FallbackOutcome]int64
 	// Waited is the sum of the calls' durations, fallbacks included.

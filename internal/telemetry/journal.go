@@ -16,9 +16,9 @@ const (
 	runGap = 10 * time.Second
 )
 
-// A journal keeps recent calls. When it is full, the oldest entry of the most
-// numerous kind makes room, so that a flood pushes out only its own kind: not
-// the calls that opened the circuit, nor the one failure of a quiet command.
+// A journal keeps recent calls. When it is full, it evicts the oldest entry of the most
+// numerous kind. A flood of one kind therefore evicts neither the calls that opened the
+// circuit nor the one failure of a rarely used command.
 type journal struct {
 	mu    sync.Mutex
 	kinds map[kind][]*entry // each with the oldest first
@@ -45,7 +45,7 @@ func kindOf(c *Call) kind {
 	return kind{circuit{c.Group, c.Command}, c.Outcome, c.Breaker, c.Fallback, c.Service == ""}
 }
 
-func turnedAway(c *Call) bool {
+func notAttempted(c *Call) bool {
 	return c.Outcome == ShortCircuited || c.Outcome == Rejected || c.Outcome == NoInstance
 }
 
@@ -56,11 +56,11 @@ func (j *journal) add(c Call, failure *client.Error) {
 	j.seq++
 	c.ID, c.Count = j.seq, 1
 
-	like := j.kinds[k]
-	if len(like) > 0 && turnedAway(&c) {
-		if last := like[len(like)-1]; last.Service == c.Service && c.Start.Sub(last.Start) < runGap {
+	entries := j.kinds[k]
+	if len(entries) > 0 && notAttempted(&c) {
+		if last := entries[len(entries)-1]; last.Service == c.Service && c.Start.Sub(last.Start) < runGap {
 			c.ID, c.Count, c.First = last.ID, last.Count+1, cmp.Or(last.First, last.Start)
-			c.Fallback = last.Fallback // a gateway's is told only later
+			c.Fallback = last.Fallback // a gateway reports its fallback later
 			*last = entry{c, j.seq, failure}
 			return
 		}
@@ -68,7 +68,7 @@ func (j *journal) add(c Call, failure *client.Error) {
 	if j.kinds == nil {
 		j.kinds = map[kind][]*entry{}
 	}
-	j.kinds[k] = append(like, &entry{c, j.seq, failure})
+	j.kinds[k] = append(entries, &entry{c, j.seq, failure})
 	j.size++
 	if j.size > maxCalls {
 		j.evict()
@@ -80,9 +80,9 @@ func (j *journal) evict() {
 		victim kind
 		most   []*entry
 	)
-	for k, like := range j.kinds {
-		if len(like) > len(most) || len(like) == len(most) && like[0].seq < most[0].seq {
-			victim, most = k, like
+	for k, entries := range j.kinds {
+		if len(entries) > len(most) || len(entries) == len(most) && entries[0].seq < most[0].seq {
+			victim, most = k, entries
 		}
 	}
 	j.size--
@@ -93,13 +93,14 @@ func (j *journal) evict() {
 	}
 }
 
-// dropOwn removes what was taken for the runs of a command of the program's own.
+// dropOwn removes the entries that were recorded for c while it seemed to be one of the
+// program's own commands.
 func (j *journal) dropOwn(c circuit) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for k, like := range j.kinds {
+	for k, entries := range j.kinds {
 		if k.own && k.circuit == c {
-			j.size -= len(like)
+			j.size -= len(entries)
 			delete(j.kinds, k)
 		}
 	}
@@ -109,11 +110,11 @@ func (j *journal) dropOwn(c circuit) {
 func (j *journal) fellBack(failure *client.Error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for k, like := range j.kinds {
+	for k, entries := range j.kinds {
 		if k.command != failure.Command {
 			continue
 		}
-		for _, e := range slices.Backward(like) {
+		for _, e := range slices.Backward(entries) {
 			if e.failure == failure {
 				j.seq++
 				e.Fallback, e.seq = FallbackAnswered, j.seq
@@ -123,16 +124,17 @@ func (j *journal) fellBack(failure *client.Error) {
 	}
 }
 
-// since returns the calls that have changed after seq, and the seq to ask with
-// next. A seq from before a restart, if it can be told, gets them all.
+// since returns the calls that have changed after seq, and the seq for the next
+// request. A seq higher than the current one is from before a restart, and gets all the
+// calls.
 func (j *journal) since(seq uint64) (calls []Call, next uint64) {
 	j.mu.Lock()
 	next = j.seq
 	if seq > next {
 		seq = 0
 	}
-	for _, like := range j.kinds {
-		for _, e := range like {
+	for _, entries := range j.kinds {
+		for _, e := range entries {
 			if e.seq > seq {
 				calls = append(calls, e.Call)
 			}

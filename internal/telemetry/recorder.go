@@ -18,8 +18,8 @@ import (
 // maxAttempts is how many attempts of one call are kept. The last ones are.
 const maxAttempts = 16
 
-// A Recorder gathers what only hooks can know of an instance. The zero value
-// is ready, and its methods are safe for concurrent use.
+// A Recorder collects what only hooks can report about an instance. The zero value is
+// ready to use, and its methods are safe for concurrent use.
 type Recorder struct {
 	// TraceID, if set before the first call, names the trace of a context.
 	TraceID func(context.Context) string
@@ -29,7 +29,8 @@ type Recorder struct {
 	routes  atomic.Pointer[func() []Route]
 }
 
-// A Holder gives what embeds it a Recorder, and no exported method.
+// A Holder adds a Recorder to the type that embeds it, without adding an exported
+// method.
 type Holder struct{ held Recorder }
 
 func (h *Holder) recorder() *Recorder { return &h.held }

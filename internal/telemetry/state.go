@@ -1,5 +1,5 @@
-// Package telemetry is what a running instance tells of itself at [Path]: the
-// document that a dashboard polls, and the journal of troubled calls behind it.
+// Package telemetry defines what a running instance reports about itself at [Path]: the
+// document that a dashboard polls, and the journal of failed and retried calls in it.
 //
 // The document holds no secret, query string or body. Its texts come from other
 // programs, and are not markup.
@@ -69,11 +69,11 @@ type Config struct {
 	LastGood bool `json:"lastGood,omitempty"`
 }
 
-// Served are totals of the requests to the instance, management's aside. They
-// stay zero if its metrics are off.
+// Served holds totals of the requests to the instance, except those to management
+// endpoints. They stay zero if its metrics are off.
 type Served struct {
 	Requests uint64 `json:"requests"`
-	// Errors counts the answers from 500.
+	// Errors counts the responses with a status of 500 or above.
 	Errors uint64 `json:"errors,omitempty"`
 }
 
@@ -162,7 +162,7 @@ type Peer struct {
 	Ejected  bool   `json:"ejected,omitempty"`
 }
 
-// A Route is a gateway's. Routes are listed in the order they are tried.
+// A Route is a route of a gateway. Routes are listed in the order they are tried.
 type Route struct {
 	ID   string `json:"id"`
 	Path string `json:"path"`
@@ -175,7 +175,7 @@ type Route struct {
 
 // How a [Call] ended, before any fallback.
 const (
-	Retried        = "retried" // the service gave trouble only at first
+	Retried        = "retried" // an attempt failed, but a later one did not
 	Failed         = "failed"
 	TimedOut       = "timed out"
 	ShortCircuited = "short-circuited"
@@ -195,9 +195,9 @@ type Call struct {
 	// ID is unique until a restart. An entry that changes comes again under the
 	// same ID.
 	ID uint64 `json:"id"`
-	// Count is 1, or the length of a run of calls that were all turned away
-	// alike. First is then the start of the first, and the other fields describe
-	// the last.
+	// Count is 1, or the number of consecutive calls that were rejected for the same
+	// reason. First is then the start of the first, and the other fields describe the
+	// last.
 	Count int64     `json:"count"`
 	First time.Time `json:"first,omitzero"`
 
@@ -212,8 +212,8 @@ type Call struct {
 
 	Start    time.Time `json:"start"`
 	Duration Millis    `json:"durationMs"`
-	// Deadline counts from Start. It is zero if there was none, or if the call
-	// was turned away.
+	// Deadline counts from Start. It is zero if there was none, or if the call was
+	// rejected.
 	Deadline Millis    `json:"deadlineMs,omitempty"`
 	Attempts []Attempt `json:"attempts,omitempty"`
 

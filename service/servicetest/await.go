@@ -18,15 +18,15 @@ const (
 	// waitTimeout bounds each wait for what must happen. It is long because the
 	// race detector on a busy machine is slow.
 	waitTimeout = time.Minute
-	// noticeTimeout bounds the wait for callers to notice a change, which one
-	// with a view of its own may never do.
+	// noticeTimeout limits the wait for callers to notice a change. A caller with its own
+	// list of instances may never do so.
 	noticeTimeout = 10 * time.Second
-	// denialMemory is how long a client goes on believing that a service which
-	// it failed to find does not exist.
+	// denialMemory is how long a client remembers that the registry lacked a service.
 	denialMemory = 250 * time.Millisecond
 )
 
-// context outlives the test's own, so that the fleet works in its cleanups.
+// context returns a context that outlives the test's, so that the fleet works during
+// cleanup.
 func (f *Fleet) context() context.Context { return context.WithoutCancel(f.t.Context()) }
 
 // registration returns what m announces, if it does.
@@ -35,14 +35,16 @@ func registration(m *platform.Member) (springkeys.EurekaConfig, bool) {
 	return c, c.Enabled && c.Register
 }
 
-// registryWorks reports false while the test has the registry stopped or sick.
+// registryWorks reports false while the test has stopped the registry or injected a
+// fault into it.
 func (f *Fleet) registryWorks() bool {
 	return slices.ContainsFunc(f.all(), func(i *Instance) bool {
 		return i.isRegistry && i.running.Load() && i.faults.Fault() == faults.Fault{}
 	})
 }
 
-// awaitArrival waits until the fleet knows the newcomer, and it the fleet.
+// awaitArrival waits until the newcomer and the rest of the fleet have discovered each
+// other.
 func (f *Fleet) awaitArrival(ctx context.Context, newcomer *Instance) error {
 	if !f.registryWorks() {
 		return nil
@@ -134,7 +136,7 @@ func (f *Fleet) mayHaveBeenMissed(newcomer *Instance) bool {
 		case inst == newcomer || other == nil || other.Discovery() == nil:
 		case strings.EqualFold(other.Name(), m.Name()):
 			return false
-		case inst.lent.Load() || inst.Requests() > 0 && !other.Edge: // routes are never denied
+		case inst.lent.Load() || inst.Requests() > 0 && !other.Edge: // a gateway does not remember missing services
 			called = called || !other.Calls(m.Name())
 		}
 	}

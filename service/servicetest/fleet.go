@@ -9,7 +9,7 @@
 //	users[0].Kill()
 //	account, err := shop.Get(t.Context(), "11") // answered by users[1]
 //
-// Each method returns once what it asked for is so, so a test needs no sleeps.
+// Each method returns once its change has taken effect, so a test needs no sleeps.
 // Fleets share no ports, breakers or configuration, and their tests may run in
 // parallel. Logs go to the test's log, and everything ends with the test.
 //
@@ -105,7 +105,7 @@ func (f *Fleet) Start(app service.App, keys ...string) *Instance {
 	app.Defaults = maps.Collect(maps.All(app.Defaults))
 	app.Defaults[serverkeys.KeyRenewInterval] = "1"
 	wired := wiring.Keys()
-	wired[serverkeys.KeyLinger] = "" // nor for a linger that was set for production
+	wired[serverkeys.KeyLinger] = "" // nor for a shutdown delay that was set for production
 	return f.add(app, append(platform.Flags(wired), flags...), f.opts.service)
 }
 
@@ -166,7 +166,7 @@ func (f *Fleet) ConfigServer() *Instance {
 	})
 }
 
-// serverFlags makes a server stand alone, and log only trouble.
+// serverFlags makes a server run standalone, and log only warnings and errors.
 func serverFlags(own map[string]string) []string {
 	keys := serverkeys.Wiring{}.Keys()
 	keys[serverkeys.KeyLogLevel] = "warn"
@@ -246,8 +246,8 @@ func (f *Fleet) close() {
 	f.log.close()
 }
 
-// A lazy is a value that is made when first needed. Unlike [sync.OnceValue] it
-// lets the making end the test.
+// A lazy is a value that is created when first needed. Unlike with [sync.OnceValue],
+// the function that creates it may end the test.
 type lazy[T comparable] struct {
 	mu    sync.Mutex
 	value T

@@ -40,14 +40,14 @@ func newApplication(name string, options configcenter.Options, files []string) *
 		app.origin = file
 		for _, doc := range parse(file) {
 			for _, p := range doc.Properties {
-				app.survey(p)
+				app.scan(p)
 			}
 		}
 	}
 	return app
 }
 
-// parse leaves it to the loading to say what is wrong with a file.
+// parse ignores errors, which loading the configuration reports later.
 func parse(path string) []props.Document {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > props.MaxFileSize {
 		return nil
@@ -57,7 +57,7 @@ func parse(path string) []props.Document {
 	return docs
 }
 
-func (a *application) survey(p props.Property) {
+func (a *application) scan(p props.Property) {
 	if strings.Contains(p.Value, "${") {
 		for _, m := range placeholderName.FindAllStringSubmatch(p.Value, -1) {
 			a.referenced[props.Canonical(m[1])] = true

@@ -8,8 +8,8 @@ import (
 
 // A Budget is the time that one kind of call has.
 type Budget struct {
-	// Applications names those that make it, each with its profile unless that
-	// changes nothing.
+	// Applications names the applications that make the call, each with its profile
+	// unless the profile changes nothing.
 	Applications []string `json:"applications"`
 	Times
 }
@@ -24,8 +24,8 @@ type Times struct {
 	// TotalFrom is where the command's timeout is set. If it is empty, the total
 	// is that of the attempts.
 	TotalFrom string `json:"totalFrom,omitempty"`
-	// Unknown means that a value is bad or left to the environment, and that
-	// its default stands in.
+	// Unknown means that a value is invalid or comes from the environment, so its default
+	// is used.
 	Unknown bool `json:"unknown,omitempty"`
 }
 

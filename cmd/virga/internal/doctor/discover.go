@@ -15,7 +15,7 @@ import (
 // maxFolders bounds the search, so that a whole disk is not walked by mistake.
 const maxFolders = 100_000
 
-// A folder is what the search needs to know of one.
+// A folder holds what the search needs to know about a directory.
 type folder struct {
 	path     string
 	files    []string // the names of those that may be configuration
@@ -60,8 +60,8 @@ func (f folder) paths(keep func(name string) bool) (paths []string) {
 	return paths
 }
 
-// bootstraps reports whether f has a file that only a service would.
-func (f folder) bootstraps() bool {
+// hasBootstrap reports whether f has a file that only a service would.
+func (f folder) hasBootstrap() bool {
 	return slices.ContainsFunc(f.files, func(name string) bool { return stemOf(name) == "bootstrap" })
 }
 
@@ -106,7 +106,7 @@ func (s *search) visit(path string, inProject bool) error {
 	inProject = inProject || f.project || resources
 
 	switch {
-	case f.project || resources || len(own) > 0 && (!others || f.bootstraps()) && !hasSearchPaths(f):
+	case f.project || resources || len(own) > 0 && (!others || f.hasBootstrap()) && !hasSearchPaths(f):
 		config, isOwn := configFolder(f)
 		own = append(own, config...)
 		if len(own) > 0 {
@@ -159,7 +159,7 @@ func holdsProjects(f folder) bool {
 func configFolder(f folder) (files []string, own bool) {
 	config, err := readFolder(filepath.Join(f.path, "config"))
 	files = config.own
-	if err != nil || len(files) < len(config.files) && !config.project && !config.bootstraps() {
+	if err != nil || len(files) < len(config.files) && !config.project && !config.hasBootstrap() {
 		return nil, false
 	}
 	for _, sub := range config.subfolders() {

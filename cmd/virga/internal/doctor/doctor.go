@@ -13,7 +13,7 @@ import (
 	"github.com/virga/virga/internal/spring/check"
 )
 
-// A Report is all that there is to say about a path.
+// A Report is the result of examining a path.
 type Report struct {
 	// Applications names those that were examined.
 	Applications []string  `json:"applications"`
@@ -21,7 +21,7 @@ type Report struct {
 	Findings     []Finding `json:"findings"`
 }
 
-// A Finding is said once, however many applications share its file.
+// A Finding is reported once, however many applications share its file.
 type Finding struct {
 	check.Finding
 	// Only names the applications and profiles for which it holds, unless that
@@ -91,7 +91,7 @@ func merge(exams []*exam) []Finding {
 	found := map[check.Finding][]*exam{}
 	for _, e := range exams {
 		for _, f := range e.findings {
-			// A shared key earns its place if any application acts on it.
+			// A shared key counts as used if any application acts on it.
 			if f.Idle && used[placeOf(f)] || len(found[f]) > 0 && found[f][len(found[f])-1] == e {
 				continue
 			}
@@ -114,8 +114,8 @@ func merge(exams []*exam) []Finding {
 	return findings
 }
 
-// describe names some exams out of all: an application by itself if all its
-// profiles are among them.
+// describe returns labels for some of the exams in all. An application's profiles are
+// left out of its label if all of them are in some.
 func describe(some, all []*exam) []string {
 	profiles, total := map[*application][]string{}, map[*application]int{}
 	for _, e := range some {

@@ -103,8 +103,8 @@ func (e *exam) load(ctx context.Context, flags []string) (configcenter.Options, 
 			e.refuse(err)
 			return opts, false
 		}
-		// A key that steers the loading awaits the environment. Go on as if it
-		// gave an empty value.
+		// A key that controls loading needs an environment variable. Continue as if that
+		// variable were empty.
 		variable := unresolved.FindStringSubmatch(bad.Err.Error())
 		if variable == nil || slices.Contains(opts.Environ, variable[1]+"=") {
 			e.add(findingOf(err, check.Note, "this file cannot be examined: ", "give the value as --NAME=value"))
@@ -182,8 +182,8 @@ var (
 	onlyRegistryName = regexp.MustCompile(`(?i)^(service-)?(registry|eureka|discovery)(-?server)?$`)
 )
 
-// refuse records an error that would stop the start, unless only what the
-// deployment supplies is lacking.
+// refuse records an error that would stop the start, unless it is only about a value
+// that the deployment supplies.
 func (e *exam) refuse(err error) {
 	bad, isKey := errors.AsType[*configcenter.KeyError](err)
 	switch {
@@ -243,12 +243,12 @@ func findingOf(err error, level check.Level, lead, fix string) check.Finding {
 	return f
 }
 
-// notAsked stands where the network would.
-type notAsked struct{}
+// offlineTransport fails every request, so that doctor never uses the network.
+type offlineTransport struct{}
 
-var errNotAsked = errors.New("the config server is not asked")
+var errOffline = errors.New("the config server is not asked")
 
-func (notAsked) RoundTrip(*http.Request) (*http.Response, error) { return nil, errNotAsked }
+func (offlineTransport) RoundTrip(*http.Request) (*http.Response, error) { return nil, errOffline }
 
 // checkConfigServer reports whether a config server is in use. Its keys are
 // checked by going as far as the request.
@@ -259,8 +259,8 @@ func (e *exam) checkConfigServer(ctx context.Context, opts configcenter.Options)
 			if key == "spring.config.import" && !strings.Contains(p.Value, "configserver:") {
 				continue
 			}
-			opts.Offline, opts.Transport = false, notAsked{}
-			opts.Discover = func(context.Context, *configcenter.Snapshot, string) ([]string, error) { return nil, errNotAsked }
+			opts.Offline, opts.Transport = false, offlineTransport{}
+			opts.Discover = func(context.Context, *configcenter.Snapshot, string) ([]string, error) { return nil, errOffline }
 			_, err := configcenter.Read(ctx, opts)
 			if err == nil {
 				return false
@@ -275,8 +275,8 @@ func (e *exam) checkConfigServer(ctx context.Context, opts configcenter.Options)
 	return false
 }
 
-// checkAddress foresees that a service refuses to register a loopback address
-// with a remote registry.
+// checkAddress warns if the service would refuse to register a loopback address with a
+// remote registry.
 func (e *exam) checkAddress(c springkeys.ServiceConfig) {
 	hosts, host, registers := c.Eureka.Hosts, c.Eureka.Instance.Host, c.Eureka.Enabled && c.Eureka.Register
 	at, _ := e.snapshot.List("eureka.client.service-url.defaultZone")
@@ -293,8 +293,8 @@ func (e *exam) checkAddress(c springkeys.ServiceConfig) {
 	}
 }
 
-// checkExposure foresees that one of virga's servers refuses to be open to the
-// network.
+// checkExposure warns if one of virga's servers would refuse to listen on the network
+// without credentials.
 func (e *exam) checkExposure(c springkeys.ServiceConfig) {
 	address, _ := e.snapshot.Lookup(springkeys.KeyAddress)
 	password, _ := e.snapshot.Lookup(springkeys.KeyPassword)

@@ -53,10 +53,10 @@ func (c chain) check() {
 		}
 	}
 	if most.Attempts > 1 && c.call.Attempts > 1 && most.Attempts*c.call.Attempts > usualAttempts {
-		c.multiplied(most)
+		c.reportMultipliedRetries(most)
 	}
 	if given := min(c.call.Read, c.call.Timeout); slowest(longest) > given {
-		c.outlasted(longest, given)
+		c.reportLongerBudget(longest, given)
 	}
 }
 
@@ -65,7 +65,7 @@ func slowest(c check.Call) time.Duration { return min(c.Timeout, c.Read*time.Dur
 
 func target(c check.Call) string { return cmp.Or(c.Service, "any service that it calls") }
 
-func (c chain) multiplied(next check.Call) {
+func (c chain) reportMultipliedRetries(next check.Call) {
 	blamed, at := c.inner, next.RetriesFrom()
 	if c.call.Attempts > next.Attempts {
 		blamed, at = c.outer, c.call.RetriesFrom()
@@ -76,7 +76,7 @@ func (c chain) multiplied(next check.Call) {
 		"retry in one layer: set retryable=false on the route, or the ribbon.MaxAutoRetries* keys to 0 in the other"))
 }
 
-func (c chain) outlasted(next check.Call, given time.Duration) {
+func (c chain) reportLongerBudget(next check.Call, given time.Duration) {
 	at, level := next.TimeoutFrom, check.Warning
 	if at.Key == "" || slowest(next) < next.Timeout && next.From.Read.Key != "" {
 		at = next.From.Read

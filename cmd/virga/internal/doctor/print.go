@@ -42,13 +42,13 @@ func (r *Report) Print(w io.Writer) error {
 
 // groups puts together the findings that differ only in their key.
 func (r *Report) groups() (groups [][]Finding) {
-	type gist struct {
+	type groupKey struct {
 		level              check.Level
 		message, fix, only string
 	}
-	index := map[gist]int{}
+	index := map[groupKey]int{}
 	for _, f := range r.Findings {
-		g := gist{f.Level, f.Message, f.Fix, strings.Join(f.Only, ",")}
+		g := groupKey{f.Level, f.Message, f.Fix, strings.Join(f.Only, ",")}
 		if i, ok := index[g]; ok {
 			groups[i] = append(groups[i], f)
 		} else {
@@ -90,7 +90,8 @@ func count(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun
 }
 
-// plain keeps what a file says from steering the terminal or forging a line.
+// plain replaces control characters, so that a file's text cannot control the terminal
+// or forge a line.
 func plain(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
