@@ -15,8 +15,8 @@ import (
 	"github.com/virga/virga/internal/telemetry"
 )
 
-// await polls until check passes, and returns how long that took. Past the
-// limit, it returns the last complaint.
+// await polls until check passes, and returns how long that took. After limit, it
+// returns the last error.
 func await(ctx context.Context, limit time.Duration, check func() error) (time.Duration, error) {
 	for start := time.Now(); ; {
 		err := check()
@@ -29,7 +29,7 @@ func await(ctx context.Context, limit time.Duration, check func() error) (time.D
 	}
 }
 
-// get asks a member directly, past every link.
+// get sends a request directly to a member, bypassing every link.
 func (f *fleet) get(ctx context.Context, m *member, path string, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, gatewayDeadline)
 	defer cancel()
@@ -112,7 +112,7 @@ func (f *fleet) comparePeer(ctx context.Context, m *member, of part) error {
 func (f *fleet) compare(m *member, of part, listed []string) error {
 	var wrong []string
 	for _, instance := range f.members[of] {
-		if i := slices.Index(listed, instance.entrance().addr); i >= 0 {
+		if i := slices.Index(listed, instance.inboundLink().addr); i >= 0 {
 			listed = slices.Delete(listed, i, i+1)
 		} else {
 			wrong = append(wrong, "lacks "+instance.name)

@@ -30,9 +30,9 @@ const (
 
 // The rates of slow transfers, in bytes a second.
 const (
-	crawlRate  = 16 << 10
-	clientRate = 128 << 10
-	readerRate = 400 << 10
+	slowestRate = 16 << 10
+	clientRate  = 128 << 10
+	readerRate  = 400 << 10
 )
 
 // A kind is one sort of call in the load.
@@ -208,8 +208,8 @@ func (l *load) followStream(length time.Duration) sender {
 func (l *load) slowly(c call, length time.Duration) func() bool {
 	ledger := &l.fleet.ledger
 	return func() bool {
-		stopping := func(h hit) bool { return h.harm == stopped && ledger.carries(h.member, c) }
-		return time.Since(c.start) < length && !l.paused.Load() && (length <= l.fleet.transfer || !ledger.struck(c, stopping))
+		stopping := func(h outage) bool { return h.impact == stopped && ledger.carries(h.member, c) }
+		return time.Since(c.start) < length && !l.paused.Load() && (length <= l.fleet.transfer || !ledger.overlaps(c, stopping))
 	}
 }
 

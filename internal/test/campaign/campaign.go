@@ -17,8 +17,8 @@ import (
 
 const (
 	warmUp = 3 * time.Second
-	// calm is how long the load goes on after a step has settled.
-	calm = time.Second
+	// loadAfterStep is how long the load goes on after a step has settled.
+	loadAfterStep = time.Second
 )
 
 // A record is what happened in one step. Its calls are those that ended in it.
@@ -30,7 +30,7 @@ type record struct {
 	settled time.Duration
 }
 
-// A campaign is one fleet on its way through the faults.
+// A campaign applies the faults to one fleet.
 type campaign struct {
 	*fleet
 	load   *load
@@ -57,7 +57,7 @@ func run(ctx context.Context, o options) (r *report, err error) {
 	r = &report{options: o, log: file.Name(), ledger: &f.ledger}
 	if err = f.start(running); err == nil {
 		c := campaign{f, newLoad(f), r}
-		err = c.conduct(running)
+		err = c.runSteps(running)
 		c.load.pause()
 	}
 	err = cmp.Or(context.Cause(running), err)
@@ -74,7 +74,7 @@ func run(ctx context.Context, o options) (r *report, err error) {
 	return r, nil
 }
 
-func (c campaign) conduct(ctx context.Context) (err error) {
+func (c campaign) runSteps(ctx context.Context) (err error) {
 	// The gateway looks a service up when it is first called.
 	if _, err := await(ctx, maxWait, func() error {
 		c.load.call(ctx, get, c.load.getAccount(0))
@@ -100,7 +100,7 @@ func (c campaign) conduct(ctx context.Context) (err error) {
 			if over() {
 				break
 			}
-			if err := c.take(ctx, s); err != nil {
+			if err := c.runStep(ctx, s); err != nil {
 				return fmt.Errorf("%s: %w", s.name, err)
 			}
 		}
@@ -108,7 +108,7 @@ func (c campaign) conduct(ctx context.Context) (err error) {
 		last := &c.report.records[len(c.report.records)-1]
 		last.calls = append(last.calls, c.load.collect()...)
 		c.report.length = time.Since(start)
-		if c.report.after, err = c.audit(ctx, c.report.before); err != nil {
+		if c.report.after, err = c.checkLeaks(ctx, c.report.before); err != nil {
 			c.report.violate(leak, *last, err.Error())
 		}
 		if c.duration == 0 || over() || ctx.Err() != nil {
@@ -117,13 +117,13 @@ func (c campaign) conduct(ctx context.Context) (err error) {
 	}
 }
 
-// take applies one fault, heals it, and times the fleet's return to agreement.
-func (c campaign) take(ctx context.Context, s step) error {
+// runStep applies one fault, heals it, and times the fleet's return to agreement.
+func (c campaign) runStep(ctx context.Context, s step) error {
 	r := record{number: len(c.report.records), fault: s.name, victim: s.member(c.fleet).name}
 	c.log.Printf("===== step %d: %s (%s)", r.number, r.fault, r.victim)
 	healed := func() {}
 	if s.victim == s.about && slices.Contains([]part{gateway, shop, users}, s.victim) {
-		healed = c.ledger.strike(s.member(c.fleet), s.harm)
+		healed = c.ledger.beginOutage(s.member(c.fleet), s.impact)
 	}
 	heal, err := s.apply(ctx, c.fleet, s)
 	if err != nil {
@@ -131,7 +131,7 @@ func (c campaign) take(ctx context.Context, s step) error {
 	}
 	fmt.Fprintf(c.progress, "%s %2d %s (%s): ", c.registry, r.number, r.fault, r.victim)
 	disturbed := make(chan error, 1)
-	go func() { disturbed <- c.disturb(ctx, s) }()
+	go func() { disturbed <- c.changeDuringFault(ctx, s) }()
 	if err := errors.Join(heal(), <-disturbed); err != nil {
 		return err
 	}
@@ -147,7 +147,7 @@ func (c campaign) take(ctx context.Context, s step) error {
 		}
 		c.settle(ctx, &r)
 	}
-	if err := sleep(ctx, calm); err != nil {
+	if err := sleep(ctx, loadAfterStep); err != nil {
 		return err
 	}
 	r.calls = c.load.collect()

@@ -111,7 +111,7 @@ func TestNoProcessOutlivesTheCampaign(t *testing.T) {
 func TestTheSeedDecidesTheRound(t *testing.T) {
 	describe := func(seed uint64) (steps []any) {
 		for _, s := range round(options{registry: eureka, hold: time.Second}, rand.New(rand.NewPCG(seed, 0))) {
-			steps = append(steps, [...]any{s.name, s.hold, s.index, s.bystander})
+			steps = append(steps, [...]any{s.name, s.hold, s.index, s.moved})
 		}
 		return steps
 	}

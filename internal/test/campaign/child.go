@@ -23,8 +23,9 @@ import (
 // childArg, with a part after it, makes this program one of the fleet.
 const childArg = "child"
 
-// What a child prints on a signal. Unlike a scrape of its metrics, asking so
-// opens no socket, starts no goroutine and works for the bus, which has no HTTP.
+// A child prints its usage or its stacks on these signals. Unlike a scrape of its
+// metrics, a signal opens no socket, starts no goroutine and works for the bus, which
+// has no HTTP server.
 const (
 	printUsage  = syscall.SIGUSR1
 	printStacks = syscall.SIGUSR2

@@ -13,17 +13,17 @@ import (
 	"time"
 )
 
-// A fault is one way to trouble one part.
+// A fault is one way to break one part.
 type fault struct {
 	name string
-	// victim is the part of which one member suffers, and about the one that the
-	// fault concerns: for a link its other end, and for a push none.
+	// victim is the part of which one member gets the fault. about is the part that the
+	// fault concerns: the other end for a link, and none for a push.
 	victim, about part
 	// fatal faults end a process, and with it whatever it has leaked.
-	fatal bool
-	harm  harm
-	// apply returns once the fault is in place. The function that it returns
-	// lets the fault last, and returns once it is healed.
+	fatal  bool
+	impact impact
+	// apply returns once the fault is in place. heal waits for the fault's duration, and
+	// returns once the fault is removed.
 	apply func(context.Context, *fleet, step) (heal func() error, err error)
 }
 
@@ -31,8 +31,8 @@ type fault struct {
 type step struct {
 	fault
 	hold time.Duration
-	// index is that of the victim, and bystander of the user centre that moves.
-	index, bystander int
+	// index selects the victim, and moved the user centre that changes its address.
+	index, moved int
 }
 
 func catalogue() (faults []fault) {
@@ -53,12 +53,12 @@ func catalogue() (faults []fault) {
 	} {
 		faults = append(faults,
 			fault{"cut " + l.name, l.from, l.to, false, broken, breakLinks(cut)},
-			fault{"black-hole " + l.name, l.from, l.to, false, broken, breakLinks(silent)})
+			fault{"black-hole " + l.name, l.from, l.to, false, broken, breakLinks(blackHole)})
 	}
 	return append(faults,
-		fault{name: "push a good configuration", victim: config, apply: pushMistake("")},
-		fault{name: "push a bad value", victim: config, apply: pushMistake("ribbon.ReadTimeout: soon\n")},
-		fault{name: "push broken YAML", victim: config, apply: pushMistake("shop: [\n")})
+		fault{name: "push a good configuration", victim: config, apply: pushConfig("")},
+		fault{name: "push a bad value", victim: config, apply: pushConfig("ribbon.ReadTimeout: soon\n")},
+		fault{name: "push broken YAML", victim: config, apply: pushConfig("shop: [\n")})
 }
 
 // peerLinks are Eureka's alone: Consul's servers tell each other their own
@@ -79,15 +79,15 @@ func chosen(patterns []string) []fault {
 // of each part lives through nearly all of it: fatal faults share one victim,
 // and come first for a part that has no other member.
 func round(o options, random *rand.Rand) (steps []step) {
-	doomed := map[part]int{}
+	fatalVictims := map[part]int{}
 	for _, p := range parts {
-		doomed[p] = random.IntN(sizes[p])
+		fatalVictims[p] = random.IntN(sizes[p])
 	}
 	for _, f := range chosen(o.only) {
 		s := step{fault: f, hold: o.hold + time.Duration(random.Float64()*float64(o.hold/3)), index: random.IntN(sizes[f.victim])}
-		s.bystander = doomed[users]
+		s.moved = fatalVictims[users]
 		if f.fatal {
-			s.index = doomed[f.victim]
+			s.index = fatalVictims[f.victim]
 		}
 		if o.registry == eureka || !strings.HasSuffix(f.name, peerLinks) {
 			steps = append(steps, s)
@@ -106,13 +106,14 @@ func round(o options, random *rand.Rand) (steps []step) {
 
 func (s step) member(f *fleet) *member { return f.members[s.victim][s.index] }
 
-// after returns a heal that lets the fault last, and then mends it.
-func (s step) after(ctx context.Context, mend func() error) func() error {
+// after returns a heal function that waits for the fault's duration and then calls
+// repair.
+func (s step) after(ctx context.Context, repair func() error) func() error {
 	return func() error {
 		if err := sleep(ctx, s.hold); err != nil {
 			return err
 		}
-		return mend()
+		return repair()
 	}
 }
 
@@ -162,33 +163,33 @@ func breakLinks(c condition) func(context.Context, *fleet, step) (func() error, 
 			}
 			return err
 		}
-		return s.after(ctx, func() error { return set(sound) }), set(c)
+		return s.after(ctx, func() error { return set(healthy) }), set(c)
 	}
 }
 
-// pushMistake leaves a bad commit in place. The check that follows demands that
-// it be refused, and a good one then puts it right.
-func pushMistake(mistake string) func(context.Context, *fleet, step) (func() error, error) {
+// pushConfig pushes a commit with the mistake, if there is one. The check that follows
+// requires that a bad commit is refused, and a good commit then replaces it.
+func pushConfig(mistake string) func(context.Context, *fleet, step) (func() error, error) {
 	return func(ctx context.Context, f *fleet, _ step) (func() error, error) {
 		return func() error { return nil }, f.push(ctx, mistake)
 	}
 }
 
-// disturb gives a fault of the platform something to lose: a user centre moves
-// to a new address while the registry is in trouble, and the configuration
-// changes while the config server or the bus is.
-func (f *fleet) disturb(ctx context.Context, s step) error {
+// changeDuringFault makes a change that a fault of the platform could lose. A user
+// centre moves to a new address during a fault of the registry, and the configuration
+// changes during a fault of the config server or the bus.
+func (f *fleet) changeDuringFault(ctx context.Context, s step) error {
 	switch {
 	case s.about == config || s.about == bus:
 		return f.push(ctx, "")
 	case s.about != registry:
 		return nil
 	}
-	m := f.members[users][s.bystander]
+	m := f.members[users][s.moved]
 	if m.agent == s.member(f) { // it could not deregister, and Consul would keep it for good
-		m = from(f.members[users], s.bystander)[1]
+		m = from(f.members[users], s.moved)[1]
 	}
-	defer f.ledger.strike(m, stopped)()
+	defer f.ledger.beginOutage(m, stopped)()
 	if err := m.stop(ctx); err != nil {
 		return err
 	}

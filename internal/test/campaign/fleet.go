@@ -103,12 +103,12 @@ func (f *fleet) start(ctx context.Context) (err error) {
 	return nil
 }
 
-// place gives m an address that nobody has had.
+// place gives m an address that has not been used before.
 func (f *fleet) place(m *member) {
 	m.addr, m.port = freeAddr()
 	if m.part == shop || m.part == users {
-		entrance := newLink(m.addr)
-		m.links[m.part], f.links = []*link{entrance}, append(f.links, entrance)
+		inboundLink := newLink(m.addr)
+		m.links[m.part], f.links = []*link{inboundLink}, append(f.links, inboundLink)
 	}
 }
 
@@ -122,7 +122,7 @@ func (f *fleet) wire() (err error) {
 			if target.part == bus {
 				l.hide = []byte("connect_urls") // or clients learn the nodes' own addresses, and go round the links
 			}
-			err = errors.Join(err, l.set(sound))
+			err = errors.Join(err, l.set(healthy))
 			m.links[target.part], f.links = append(m.links[target.part], l), append(f.links, l)
 			urls = append(urls, fmt.Sprintf(format, l.addr))
 		}
@@ -185,7 +185,7 @@ func from(members []*member, i int) []*member {
 // arguments are those of a member that is virga.
 func (m *member) arguments() []string {
 	args := []string{childArg, string(m.part), proc.JSONLog, "--server.address=" + host(), fmt.Sprint("--server.port=", m.port)}
-	if l := m.entrance(); l != nil {
+	if l := m.inboundLink(); l != nil {
 		key := "--eureka.instance.secure-port="
 		if m.fleet.registry == consul {
 			key = "--spring.cloud.consul.discovery.port="

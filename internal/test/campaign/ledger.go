@@ -8,22 +8,22 @@ import (
 	"time"
 )
 
-// A harm is what a fault does to a process that carries calls.
-type harm uint8
+// An impact is what a fault does to a process that carries calls.
+type impact uint8
 
 const (
 	// stopped is a graceful shutdown, which ends event streams and nothing else.
-	stopped harm = iota
+	stopped impact = iota
 	// slowed may make a caller try elsewhere too, but loses nothing.
 	slowed
 	// broken may lose whatever the process carries.
 	broken
 )
 
-// A hit is a time for which a member, or the link to it, was in trouble.
-type hit struct {
+// An outage is a period in which a member, or the link to it, had a fault.
+type outage struct {
 	member   *member
-	harm     harm
+	impact   impact
 	from, to time.Time // to is zero until it is healed
 }
 
@@ -39,7 +39,7 @@ type entry struct {
 type ledger struct {
 	mu      sync.Mutex
 	entries map[entry][]*member
-	hits    []hit
+	outages []outage
 }
 
 func (l *ledger) add(message string, number int64, by *member) {
@@ -59,25 +59,25 @@ func (l *ledger) logged(message string, c call) []*member {
 	return slices.Clone(l.entries[entry{message, c.number}])
 }
 
-// strike records a hit that lasts until the function returned is called.
-func (l *ledger) strike(m *member, h harm) (healed func()) {
+// beginOutage records an outage, which lasts until healed is called.
+func (l *ledger) beginOutage(m *member, h impact) (healed func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	i := len(l.hits)
-	l.hits = append(l.hits, hit{member: m, harm: h, from: time.Now()})
+	i := len(l.outages)
+	l.outages = append(l.outages, outage{member: m, impact: h, from: time.Now()})
 	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.hits[i].to = time.Now()
+		l.outages[i].to = time.Now()
 	}
 }
 
-// struck reports whether a hit that matches overlaps c, which may still be running.
-func (l *ledger) struck(c call, matches func(hit) bool) bool {
+// overlaps reports whether a matching outage overlaps c, which may still be running.
+func (l *ledger) overlaps(c call, matches func(outage) bool) bool {
 	l.mu.Lock()
-	hits := slices.Clone(l.hits)
+	outages := slices.Clone(l.outages)
 	l.mu.Unlock()
-	return slices.ContainsFunc(hits, func(h hit) bool {
+	return slices.ContainsFunc(outages, func(h outage) bool {
 		return (h.to.IsZero() || c.start.Before(h.to)) && (c.end.IsZero() || c.end.After(h.from)) && matches(h)
 	})
 }
@@ -94,7 +94,7 @@ func (l *ledger) runs(p part, c call) int {
 
 // withoutGateway reports whether c went wrong while there was no gateway to take it.
 func (l *ledger) withoutGateway(c call) bool {
-	return c.outcome != good && l.struck(c, func(h hit) bool { return h.member.part == gateway && h.harm != slowed })
+	return c.outcome != good && l.overlaps(c, func(h outage) bool { return h.member.part == gateway && h.impact != slowed })
 }
 
 // excused reports whether a fault explains why c went wrong.
@@ -103,16 +103,16 @@ func (l *ledger) excused(c call) bool {
 	case l.withoutGateway(c):
 		return true
 	case c.kind == failing:
-		return l.struck(c, func(hit) bool { return true })
+		return l.overlaps(c, func(outage) bool { return true })
 	case c.kind == get || c.outcome == refused:
 		return false
 	}
-	return l.struck(c, func(h hit) bool {
+	return l.overlaps(c, func(h outage) bool {
 		if l.carries(h.member, c) {
-			return h.harm == broken || h.harm == stopped && c.kind == stream
+			return h.impact == broken || h.impact == stopped && c.kind == stream
 		}
 		// A write is not sent again, and may have been on its way to the victim.
-		return h.harm == broken && c.kind.writes() && l.runs(h.member.part, c) == 0
+		return h.impact == broken && c.kind.writes() && l.runs(h.member.part, c) == 0
 	})
 }
 
@@ -120,5 +120,5 @@ func (l *ledger) excused(c call) bool {
 // to try again.
 func (l *ledger) repeated(c call) bool {
 	return max(l.runs(shop, c), l.runs(users, c)) > 1 &&
-		!l.struck(c, func(h hit) bool { return h.harm != stopped || h.member.part == gateway })
+		!l.overlaps(c, func(h outage) bool { return h.impact != stopped || h.member.part == gateway })
 }

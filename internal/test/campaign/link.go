@@ -40,21 +40,21 @@ func freeAddr() (addr string, port int) {
 type condition uint8
 
 const (
-	sound condition = iota
+	healthy condition = iota
 	// refusing takes no new connection, like the port of a process that is down.
 	refusing
 	// cut also resets those that are open.
 	cut
-	// silent is a black hole: nothing passes and nobody is told. What was sent
-	// arrives when the link is sound again, as TCP's retransmissions would.
-	silent
+	// blackHole passes nothing and reports no error. What was sent arrives when the link
+	// is healthy again, as TCP's retransmissions would.
+	blackHole
 )
 
 // A link is a TCP proxy that can be broken. It starts out refusing.
 type link struct {
 	addr, target string
 	port         int
-	// hide, if set, is a word that is spoilt wherever it passes.
+	// hide, if set, is a word that the link corrupts wherever it appears.
 	hide []byte
 
 	mu        sync.Mutex
@@ -77,7 +77,7 @@ func (l *link) set(c condition) error {
 	defer l.mu.Unlock()
 	l.condition = c
 	l.changed.Broadcast()
-	switch open := c == sound || c == silent; {
+	switch open := c == healthy || c == blackHole; {
 	case open && l.listener == nil:
 		ln, err := net.Listen("tcp", l.addr)
 		if err != nil {
@@ -126,7 +126,7 @@ func (l *link) accept(ln net.Listener) {
 
 func (l *link) relay(near *net.TCPConn) {
 	defer l.track(near)()
-	l.awaitSound()
+	l.awaitPassable()
 	conn, err := net.Dial("tcp", l.target)
 	if err != nil {
 		reset(near)
@@ -157,10 +157,10 @@ func (l *link) track(conn *net.TCPConn) func() {
 	}
 }
 
-func (l *link) awaitSound() {
+func (l *link) awaitPassable() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.condition == silent {
+	for l.condition == blackHole {
 		l.changed.Wait()
 	}
 }
@@ -170,7 +170,7 @@ func (l *link) copy(to, from *net.TCPConn) {
 	buffer := make([]byte, 16<<10)
 	for {
 		n, err := from.Read(buffer)
-		l.awaitSound()
+		l.awaitPassable()
 		if at := bytes.Index(buffer[:n], l.hide); l.hide != nil && at >= 0 {
 			buffer[at] = '_'
 		}

@@ -24,7 +24,7 @@ func TestLinkBreaksAndHeals(t *testing.T) {
 	ln := testkit.Listen(t)
 	l := newLink(ln.Addr().String())
 	defer l.close()
-	must(l.set(sound))
+	must(l.set(healthy))
 	near, err := net.Dial("tcp", l.addr)
 	must(err)
 	defer near.Close()
@@ -38,13 +38,13 @@ func TestLinkBreaksAndHeals(t *testing.T) {
 		return string(text), err
 	}
 
-	must(l.set(silent))
+	must(l.set(blackHole))
 	_, err = io.WriteString(near, "ping")
 	must(err)
 	if text, err := read(100 * time.Millisecond); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("through a black hole: %q, %v", text, err)
 	}
-	must(l.set(sound))
+	must(l.set(healthy))
 	if text, err := read(testkit.MaxWait); text != "ping" {
 		t.Errorf("after healing: %q, %v", text, err)
 	}

@@ -36,7 +36,7 @@ func (l *load) flows() []flow {
 		{upload, 2 * time.Second, 1, l.postSlowly(false)},
 		{download, 2 * time.Second, 1, l.getSlowly(bytesIn(t, readerRate), readerRate, t)},
 		// By default this fills the kernel's buffers, and outlasts the client timeout.
-		{download, 2 * t, 1, l.getSlowly(4*bytesIn(t, readerRate), crawlRate, 7*t)},
+		{download, 2 * t, 1, l.getSlowly(4*bytesIn(t, readerRate), slowestRate, 7*t)},
 	}
 }
 
@@ -51,7 +51,7 @@ type load struct {
 	running sync.WaitGroup
 
 	mu    sync.Mutex
-	brief *sync.WaitGroup // the GETs and POSTs that have started since collect
+	short *sync.WaitGroup // the GETs and POSTs that have started since collect
 	ended []call
 }
 
@@ -65,7 +65,7 @@ func newLoad(f *fleet) *load {
 		return conn, err
 	}
 	return &load{
-		fleet: f, url: f.members[gateway][0].url() + "/" + string(shop), stop: func() {}, brief: new(sync.WaitGroup),
+		fleet: f, url: f.members[gateway][0].url() + "/" + string(shop), stop: func() {}, short: new(sync.WaitGroup),
 		slow: &http.Transport{DialContext: dial, TLSClientConfig: f.trust.Clone(), DisableKeepAlives: true},
 	}
 }
@@ -89,7 +89,8 @@ func (l *load) start(ctx context.Context) {
 	}
 }
 
-// pause has slow clients hurry, and returns when the last call has ended.
+// pause makes slow clients finish at full speed, and returns when the last call has
+// ended.
 func (l *load) pause() {
 	l.paused.Store(true)
 	l.stop()
@@ -101,8 +102,8 @@ func (l *load) begin(ctx context.Context, f flow) {
 	defer l.mu.Unlock()
 	done := func() {}
 	if f.kind == get || f.kind == order {
-		l.brief.Add(1)
-		done = l.brief.Done
+		l.short.Add(1)
+		done = l.short.Done
 	}
 	l.running.Go(func() {
 		defer done()
@@ -124,10 +125,10 @@ func (l *load) call(ctx context.Context, k kind, send sender) call {
 // ended since it was last called. Longer ones go on through later steps.
 func (l *load) collect() []call {
 	l.mu.Lock()
-	brief := l.brief
-	l.brief = new(sync.WaitGroup)
+	short := l.short
+	l.short = new(sync.WaitGroup)
 	l.mu.Unlock()
-	brief.Wait()
+	short.Wait()
 
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -27,8 +27,8 @@ type member struct {
 	addr  string
 	port  int
 	keys  []string
-	// links holds the ways from this member to each part, and under its own part
-	// the way to it, if it is a service.
+	// links holds the links from this member to each part. For a service, the entry of
+	// its own part holds the link to it.
 	links map[part][]*link
 	// agent is the Consul server that a service talks to.
 	agent *member
@@ -42,16 +42,16 @@ type member struct {
 
 func (m *member) String() string { return m.name }
 
-// entrance returns the link whose address a service registers, or nil.
-func (m *member) entrance() *link {
+// inboundLink returns the link whose address a service registers, or nil.
+func (m *member) inboundLink() *link {
 	if m.part != shop && m.part != users {
 		return nil
 	}
 	return m.links[m.part][0]
 }
 
-func (m *member) setEntrance(c condition) error {
-	if l := m.entrance(); l != nil {
+func (m *member) setInbound(c condition) error {
+	if l := m.inboundLink(); l != nil {
 		return l.set(c)
 	}
 	return nil
@@ -77,7 +77,7 @@ func (m *member) start(ctx context.Context) (err error) {
 			m.fleet.abort(err)
 		}
 	})
-	return m.setEntrance(sound)
+	return m.setInbound(healthy)
 }
 
 func (m *member) command(program string, args []string) *exec.Cmd {
@@ -93,7 +93,7 @@ func (m *member) command(program string, args []string) *exec.Cmd {
 	return cmd
 }
 
-// read takes in a line of the process's output.
+// read handles a line of the process's output.
 func (m *member) read(line proc.Line) {
 	var fields struct {
 		Number int64
@@ -110,7 +110,7 @@ func (m *member) read(line proc.Line) {
 		default:
 		}
 	case "stopped": // the link must not accept for a port that no longer does
-		_ = m.setEntrance(refusing)
+		_ = m.setInbound(refusing)
 		fallthrough
 	default:
 		m.fleet.log.Printf("%-18s %s", m.name, strings.TrimSpace(line.Raw))
@@ -124,7 +124,7 @@ func (m *member) kill() {
 	if m.process != nil {
 		m.ending.Store(true)
 		m.process.Kill()
-		_ = m.setEntrance(refusing)
+		_ = m.setInbound(refusing)
 	}
 }
 
@@ -134,7 +134,7 @@ func (m *member) stop(ctx context.Context) error {
 	defer cancel()
 	m.ending.Store(true)
 	err := m.process.Stop(ctx)
-	_ = m.setEntrance(refusing)
+	_ = m.setInbound(refusing)
 	if m.isConsul {
 		return nil // a server that stops without leaving its cluster exits 1
 	}

@@ -22,41 +22,41 @@ func TestEachCheckCanFail(t *testing.T) {
 		outcome outcome
 		runBy   []*member
 		taken   int
-		hit     *member // while the call runs
-		harm    harm
+		victim  *member // while the call runs
+		impact  impact
 		want    string
 	}{
 		"good GET":                        {kind: get, runBy: path},
-		"failed GET":                      {kind: get, outcome: failed, runBy: path, hit: user1, harm: broken, want: failedGet},
+		"failed GET":                      {kind: get, outcome: failed, runBy: path, victim: user1, impact: broken, want: failedGet},
 		"refused GET":                     {kind: get, outcome: refused, want: failedGet},
 		"late GET":                        {kind: get, outcome: late, want: lateGet},
 		"degraded GET":                    {kind: get, outcome: degraded, want: degradedGet},
-		"GET without a gateway":           {kind: get, outcome: failed, hit: edge, harm: broken},
-		"GET at a slow gateway":           {kind: get, outcome: failed, hit: edge, harm: slowed, want: failedGet},
+		"GET without a gateway":           {kind: get, outcome: failed, victim: edge, impact: broken},
+		"GET at a slow gateway":           {kind: get, outcome: failed, victim: edge, impact: slowed, want: failedGet},
 		"GET run twice":                   {kind: get, runBy: retried, want: repeatedGet},
-		"poll run twice in a restart":     {kind: poll, runBy: retried, hit: user1, harm: stopped, want: repeatedGet},
-		"GET run twice in a freeze":       {kind: get, runBy: retried, hit: user1, harm: broken},
+		"poll run twice in a restart":     {kind: poll, runBy: retried, victim: user1, impact: stopped, want: repeatedGet},
+		"GET run twice in a freeze":       {kind: get, runBy: retried, victim: user1, impact: broken},
 		"POST taken once":                 {kind: order, taken: 1},
-		"POST taken, and its reply lost":  {kind: order, outcome: failed, runBy: path, taken: 1, hit: user1, harm: broken},
+		"POST taken, and its reply lost":  {kind: order, outcome: failed, runBy: path, taken: 1, victim: user1, impact: broken},
 		"POST never taken":                {kind: order, want: missing},
-		"POST lost in a restart":          {kind: order, outcome: failed, hit: shop1, harm: stopped, want: lostCall},
-		"POST twice without a gateway":    {kind: order, outcome: failed, taken: 2, hit: edge, harm: broken, want: twice},
+		"POST lost in a restart":          {kind: order, outcome: failed, victim: shop1, impact: stopped, want: lostCall},
+		"POST twice without a gateway":    {kind: order, outcome: failed, taken: 2, victim: edge, impact: broken, want: twice},
 		"upload applied twice":            {kind: upload, taken: 2, want: twice},
-		"upload on its way to the victim": {kind: upload, outcome: failed, runBy: path[:1], hit: user2, harm: broken},
-		"upload cut beside the victim":    {kind: upload, outcome: failed, runBy: path, hit: user2, harm: broken, want: lostCall},
-		"upload refused":                  {kind: upload, outcome: refused, hit: shop1, harm: broken, want: refusedCall},
-		"stream ended by a restart":       {kind: stream, outcome: failed, runBy: path, hit: shop1, harm: stopped},
-		"stream cut beside the victim":    {kind: stream, outcome: failed, runBy: path, hit: shop2, harm: broken, want: lostCall},
-		"download cut by a kill":          {kind: download, outcome: failed, runBy: path, hit: user1, harm: broken},
-		"download cut by a restart":       {kind: download, outcome: failed, runBy: path, hit: user1, harm: stopped, want: lostCall},
-		"download damaged in a kill":      {kind: download, outcome: damaged, runBy: path, hit: edge, harm: broken, want: damagedBody},
+		"upload on its way to the victim": {kind: upload, outcome: failed, runBy: path[:1], victim: user2, impact: broken},
+		"upload cut beside the victim":    {kind: upload, outcome: failed, runBy: path, victim: user2, impact: broken, want: lostCall},
+		"upload refused":                  {kind: upload, outcome: refused, victim: shop1, impact: broken, want: refusedCall},
+		"stream ended by a restart":       {kind: stream, outcome: failed, runBy: path, victim: shop1, impact: stopped},
+		"stream cut beside the victim":    {kind: stream, outcome: failed, runBy: path, victim: shop2, impact: broken, want: lostCall},
+		"download cut by a kill":          {kind: download, outcome: failed, runBy: path, victim: user1, impact: broken},
+		"download cut by a restart":       {kind: download, outcome: failed, runBy: path, victim: user1, impact: stopped, want: lostCall},
+		"download damaged in a kill":      {kind: download, outcome: damaged, runBy: path, victim: edge, impact: broken, want: damagedBody},
 		"failing route behind a breaker":  {kind: failing, outcome: refused, want: refusedCall},
 	} {
 		c := call{kind: tt.kind, outcome: tt.outcome, start: at(19), end: at(21)}
 		// A hit that is over excuses nothing.
-		logged := &ledger{hits: []hit{{edge, broken, at(1), at(18)}}}
-		if tt.hit != nil {
-			logged.hits = append(logged.hits, hit{tt.hit, tt.harm, at(20), at(30)})
+		logged := &ledger{outages: []outage{{edge, broken, at(1), at(18)}}}
+		if tt.victim != nil {
+			logged.outages = append(logged.outages, outage{tt.victim, tt.impact, at(20), at(30)})
 		}
 		for _, m := range tt.runBy {
 			logged.add(runMessage, c.number, m)

@@ -61,9 +61,9 @@ func growth(before, after map[part]usage) (grown []part, err error) {
 	return grown, err
 }
 
-// audit waits for an idle fleet to hold no more than before. If it does not, the
+// checkLeaks waits for an idle fleet to hold no more than before. If it does not, the
 // log gets the goroutines of those at fault.
-func (f *fleet) audit(ctx context.Context, before map[part]usage) (after map[part]usage, err error) {
+func (f *fleet) checkLeaks(ctx context.Context, before map[part]usage) (after map[part]usage, err error) {
 	var grown []part
 	_, err = await(ctx, idleFor, func() (err error) {
 		if after, err = f.usages(ctx); err == nil {
