@@ -11,7 +11,7 @@ import (
 const (
 	// departedTimeout applies to a service that has left the registry.
 	departedTimeout = 2 * time.Second
-	// unusedTimeout applies to a route's URL, and to a name with no instance up.
+	// unusedTimeout applies to a route's URL, and to a name with no source of instances.
 	unusedTimeout = 10 * time.Minute
 )
 
@@ -33,7 +33,7 @@ func (s *service) resetExpiry() {
 }
 
 // forgetIfUnused drops a service that has had no call since resetExpiry, unless a
-// typed client holds it, or the settings or the registry list instances for it.
+// typed client holds it, or it is listed.
 func (s *service) forgetIfUnused() {
 	c := s.client
 	gone := false
@@ -41,7 +41,7 @@ func (s *service) forgetIfUnused() {
 	called := s.calls.Load() != s.callsBefore.Load() || s.inFlight.Load() > 0
 	switch {
 	case c.services[s.key] != s || c.closed.Load() || len(s.methods) > 0:
-	case called || s.key.url == "" && len(s.Balancer.Stats()) > 0:
+	case called || s.isListed():
 		s.resetExpiry()
 	default:
 		c.remove(s)
@@ -59,6 +59,16 @@ func (s *service) forgetIfUnused() {
 	if gone && c.hooks.ServiceGone != nil {
 		c.hooks.ServiceGone(s.name)
 	}
+}
+
+// isListed reports whether the registry or the settings have the service, even if
+// no instance is up. A route's URL is in neither.
+func (s *service) isListed() bool {
+	loop := &s.config.Load().loop
+	if loop.Subscription != nil {
+		return !s.departed.Load()
+	}
+	return s.key.url == "" && loop.Listed > 0
 }
 
 // remove is called with c.changing held.
