@@ -7,38 +7,48 @@ import (
 	"github.com/virga/virga/registry"
 )
 
+// How long a service that is no longer needed is kept without a call.
 const (
-	// A service that has left the registry is forgotten once nothing has called it
-	// for this long.
-	departedFor = 2 * time.Second
-	// A route's URL, or a name with no source of instances, is forgotten when it has
-	// not been called for this long and another service is added.
-	serviceIdle = 10 * time.Minute
+	// departedTimeout applies to a service that has left the registry.
+	departedTimeout = 2 * time.Second
+	// unusedTimeout applies to a route's URL, and to a name with no source of instances.
+	unusedTimeout = 10 * time.Minute
 )
 
 // discovered takes the registry's list of the service's instances.
 func (s *service) discovered(instances []registry.Instance) {
 	s.Balancer.SetInstances(instances)
 	s.departed.Store(len(instances) == 0)
-	if len(instances) == 0 {
-		s.callsBefore.Store(s.calls.Load())
-		s.departure.Reset(departedFor)
-	}
+	s.resetExpiry()
 }
 
-// forgetIfUnused drops a service that has left the registry, with its commands,
-// unless it is still being called or a typed client holds it.
+// resetExpiry starts a period at whose end forgetIfUnused runs.
+func (s *service) resetExpiry() {
+	period := unusedTimeout
+	if s.departed.Load() {
+		period = departedTimeout
+	}
+	s.callsBefore.Store(s.calls.Load())
+	s.expiry.Reset(period)
+}
+
+// forgetIfUnused drops a service that has had no call since resetExpiry, unless a
+// typed client holds it, or it is listed.
 func (s *service) forgetIfUnused() {
 	c := s.client
+	gone := false
 	c.changing.Lock()
-	unused := c.services[s.key] == s && !c.closed.Load() && len(s.methods) == 0 &&
-		s.departed.Load() && s.config.Load().loop.Subscription != nil
-	if calls := s.calls.Load(); unused && (s.callsBefore.Swap(calls) != calls || s.inFlight.Load() > 0) {
-		s.departure.Reset(departedFor)
-		unused = false
-	}
-	if unused {
+	called := s.calls.Load() != s.callsBefore.Load() || s.inFlight.Load() > 0
+	switch {
+	case c.services[s.key] != s || c.closed.Load() || len(s.methods) > 0:
+	case called || s.isListed():
+		s.resetExpiry()
+	default:
 		c.remove(s)
+		gone = s.departed.Load()
+	}
+	// The commands of any other service stay, since routes of one name share them.
+	if gone {
 		for _, m := range []*method{&s.raw, &s.forward} {
 			if b := m.binding.Load(); b != nil {
 				c.commands.Remove(b.circuit)
@@ -46,30 +56,26 @@ func (s *service) forgetIfUnused() {
 		}
 	}
 	c.changing.Unlock()
-	if unused && c.hooks.ServiceGone != nil {
+	if gone && c.hooks.ServiceGone != nil {
 		c.hooks.ServiceGone(s.name)
 	}
 }
 
-// forgetIdle drops what is left of routes that are gone. c.changing is held.
-func (c *Client) forgetIdle() {
-	now := time.Now()
-	if now.Sub(c.swept) < time.Minute {
-		return
+// isListed reports whether the registry or the settings have the service, even if
+// no instance is up. A route's URL is in neither.
+func (s *service) isListed() bool {
+	loop := &s.config.Load().loop
+	if loop.Subscription != nil {
+		return !s.departed.Load()
 	}
-	c.swept = now
-	for key, s := range c.services {
-		if len(s.methods) == 0 && s.Idle(now) > serviceIdle && (key.url != "" || len(s.Balancer.Stats()) == 0) {
-			c.remove(s)
-		}
-	}
+	return s.key.url == "" && loop.Listed > 0
 }
 
 // remove is called with c.changing held.
 func (c *Client) remove(s *service) {
 	c.mu.Lock()
-	if folded := names.Fold(s.name); c.spelt[folded] == s {
-		delete(c.spelt, folded)
+	if folded := names.Fold(s.name); c.byFoldedName[folded] == s {
+		delete(c.byFoldedName, folded)
 	}
 	delete(c.services, s.key)
 	c.mu.Unlock()

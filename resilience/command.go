@@ -95,11 +95,11 @@ func (c *call[T]) dispose() {
 
 func (c *call[T]) do(ctx context.Context, command Command[T], fallback Fallback[T]) (value T, err error) {
 	circuit := command.circuit
-	ctx, c.prompt, c.route = circuit.begin(ctx), command.prompt, command.route
+	c.prompt, c.route = command.prompt, command.route
 	c.caller, c.circuit, c.plan, c.work, c.start = ctx, circuit, circuit.plan.Load(), c, clock()
 	c.execute()
 
-	usable := c.returned && (c.outcome == Success || c.outcome == Invalid || isTolerated(c.err))
+	usable := c.returned && (c.outcome == Success || c.outcome == Invalid || errors.Is(c.err, errTolerated))
 	c.held = usable && c.hold
 	if c.held {
 		c.ctx.hold()
@@ -144,7 +144,7 @@ func (c *call[T]) fallBack(fallback Fallback[T]) (T, FallbackOutcome, error) {
 		}
 	}
 	var zero T
-	return zero, outcome, &Error{Command: c.circuit.name, Outcome: c.outcome, State: c.circuit.State(), Cause: c.cause, Fallback: err}
+	return zero, outcome, &Error{Command: c.circuit.name, Outcome: c.outcome, Cause: c.cause, Fallback: err}
 }
 
 // errFallbackFull never leaves fallBack, so a fallback that returns another
