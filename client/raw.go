@@ -36,7 +36,12 @@ func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, c.failEarly(req, req.URL.Hostname(), err)
 	}
-	resp, err := s.raw.stream(req, rawFront, Route{})
+	return s.raw.roundTrip(req)
+}
+
+// roundTrip is RoundTrip in the method's command.
+func (m *method) roundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := m.stream(req, rawFront, Route{})
 	if err == nil {
 		resp.Request = req
 	}

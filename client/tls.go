@@ -19,6 +19,8 @@ type TLS struct {
 	ServerName string
 	// InsecureSkipVerify accepts any certificate.
 	InsecureSkipVerify bool
+	// Config, if set, is what the other fields are applied to.
+	Config *tls.Config `json:"-"`
 }
 
 // tlsMaterial is a TLS whose files have been read.
@@ -29,7 +31,16 @@ type tlsMaterial struct {
 }
 
 func (t TLS) load(log *slog.Logger) (m *tlsMaterial, err error) {
-	m = &tlsMaterial{source: t, config: &tls.Config{ServerName: t.ServerName, InsecureSkipVerify: t.InsecureSkipVerify}}
+	m = &tlsMaterial{source: t, config: &tls.Config{}}
+	if t.Config != nil {
+		m.config = t.Config.Clone()
+	}
+	if t.ServerName != "" {
+		m.config.ServerName = t.ServerName
+	}
+	if t.InsecureSkipVerify {
+		m.config.InsecureSkipVerify = true
+	}
 	m.files, err = tlsfiles.Load(tlsfiles.Sources{Certificate: t.CertFile, Key: t.KeyFile, Authorities: t.CAFile}, log)
 	return m, err
 }

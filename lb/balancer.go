@@ -7,10 +7,8 @@
 package lb
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -40,7 +38,6 @@ type Balancer struct {
 
 // New returns a Balancer with no instances, or the error of s.Validate.
 func New(s Settings, o Options) (*Balancer, error) {
-	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	b := &Balancer{options: o, epoch: time.Now()}
 	b.turns.offset = rand.Uint64N(1 << 32)
 	if err := b.Update(s); err != nil {

@@ -147,13 +147,21 @@ func eject(members []*member, e Ejection, now time.Duration) (events []event, ex
 }
 
 func (b *Balancer) announce(e event) {
-	log := b.options.Logger.With("service", e.instance.Service, "instance", e.instance.Addr())
+	log, hooks, inst := b.options.Logger, b.options.Hooks, e.instance
 	if e.duration == 0 {
-		log.Info("instance restored")
+		if log != nil {
+			log.Info("instance restored", "service", inst.Service, "instance", inst.Addr())
+		}
+		if hooks.Restored != nil {
+			hooks.Restored(inst)
+		}
 		return
 	}
-	log.Warn("instance ejected after repeated failures", "for", e.duration.Round(time.Millisecond))
-	if hook := b.options.Hooks.Ejected; hook != nil {
-		hook(e.instance, e.duration)
+	if log != nil {
+		log.Warn("instance ejected after repeated failures", "service", inst.Service, "instance", inst.Addr(),
+			"for", e.duration.Round(time.Millisecond))
+	}
+	if hooks.Ejected != nil {
+		hooks.Ejected(inst, e.duration)
 	}
 }

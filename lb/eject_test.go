@@ -2,9 +2,7 @@ package lb_test
 
 import (
 	"fmt"
-	"log/slog"
 	"slices"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -46,29 +44,16 @@ func TestEveryRuleEjects(t *testing.T) {
 	}
 }
 
-type logFunc func(record string)
-
-func (f logFunc) Write(p []byte) (int, error) {
-	f(string(p))
-	return len(p), nil
-}
-
 func TestEjectionsDoubleAndAreForgiven(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var events []string
 		var b *lb.Balancer
-		log := logFunc(func(record string) {
-			if strings.Contains(record, "instance restored") && strings.Contains(record, "instance="+fleet(3)[1].Addr()) {
-				events = append(events, "1 in")
-			} else if !strings.Contains(record, "instance ejected") {
-				t.Errorf("logged %s", record)
-			}
-		})
-		b, err := lb.New(lb.Settings{}, lb.Options{Logger: slog.New(slog.NewTextHandler(log, nil)), Hooks: lb.Hooks{
+		b, err := lb.New(lb.Settings{}, lb.Options{Hooks: lb.Hooks{
 			Ejected: func(inst registry.Instance, d time.Duration) {
 				events = append(events, fmt.Sprint(inst.Port, " out ", d))
 				b.SetInstances(fleet(3)) // no lock is held
 			},
+			Restored: func(inst registry.Instance) { events = append(events, fmt.Sprint(inst.Port, " in")) },
 		}})
 		if err != nil {
 			t.Fatal(err)

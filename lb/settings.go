@@ -76,6 +76,9 @@ type Options struct {
 type Hooks struct {
 	// Ejected reports that an instance is left out for up to d.
 	Ejected func(inst registry.Instance, d time.Duration)
+	// Restored reports that an ejected instance is picked again. It is not
+	// called for one that leaves the set while ejected.
+	Restored func(inst registry.Instance)
 }
 
 // Validate reports the first setting that is out of range.

@@ -64,7 +64,7 @@ func (c Command[T]) Cached(ctx context.Context, key string, work Work[T], fallba
 	value, hit, err := once(ctx, scope, cacheKey[string, T]{c.circuit, key}, do)
 	if hit {
 		now := clock()
-		c.circuit.finish(ctx, now, &result{outcome: FromCache, cause: err, total: now - start})
+		c.circuit.finish(c.circuit.begin(ctx), now, &result{outcome: FromCache, cause: err, total: now - start})
 	}
 	return value, err
 }

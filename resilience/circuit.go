@@ -82,6 +82,13 @@ type result struct {
 	concurrency int64 // 0 if the work never began
 }
 
+func (c *Circuit) begin(ctx context.Context) context.Context {
+	if start := c.set.options.Hooks.Start; start != nil {
+		return start(ctx, c.name, c.group)
+	}
+	return ctx
+}
+
 func (c *Circuit) finish(ctx context.Context, now instant, r *result) {
 	c.meter.add(now, r)
 	if done := c.set.options.Hooks.Done; done != nil {

@@ -95,7 +95,7 @@ func (c *call[T]) dispose() {
 
 func (c *call[T]) do(ctx context.Context, command Command[T], fallback Fallback[T]) (value T, err error) {
 	circuit := command.circuit
-	c.prompt, c.route = command.prompt, command.route
+	ctx, c.prompt, c.route = circuit.begin(ctx), command.prompt, command.route
 	c.caller, c.circuit, c.plan, c.work, c.start = ctx, circuit, circuit.plan.Load(), c, clock()
 	c.execute()
 
@@ -144,7 +144,7 @@ func (c *call[T]) fallBack(fallback Fallback[T]) (T, FallbackOutcome, error) {
 		}
 	}
 	var zero T
-	return zero, outcome, &Error{Command: c.circuit.name, Outcome: c.outcome, Cause: c.cause, Fallback: err}
+	return zero, outcome, &Error{Command: c.circuit.name, Outcome: c.outcome, State: c.circuit.State(), Cause: c.cause, Fallback: err}
 }
 
 // errFallbackFull never leaves fallBack, so a fallback that returns another

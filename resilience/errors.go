@@ -31,6 +31,8 @@ func (timeoutError) Is(target error) bool { return target == context.DeadlineExc
 type Error struct {
 	Command string
 	Outcome Outcome
+	// State is the breaker's state just after the call.
+	State State
 	// Cause is the work's error, or matches ErrOpen, ErrRejected or ErrTimeout.
 	Cause error
 	// Fallback is the fallback's error; nil if there was no fallback.

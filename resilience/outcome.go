@@ -86,6 +86,9 @@ type Event struct {
 // Hooks observe commands. Each is optional, is called concurrently with no
 // lock held, and must be quick.
 type Hooks struct {
+	// Start is called on the caller's goroutine before a call is admitted. The
+	// work, the fallback and Done get the context that it returns.
+	Start func(ctx context.Context, name, group string) context.Context
 	// Done is called once per call, on the caller's goroutine.
 	Done func(ctx context.Context, e Event)
 	// StateChange is called for each change of a breaker's state, in order.

@@ -229,19 +229,21 @@ func TestHooksAndLog(t *testing.T) {
 			event resilience.Event
 		)
 		set := newSet(t, resilience.Config{}, resilience.Options{Logger: slog.New(slog.NewTextHandler(&log, nil)), Hooks: resilience.Hooks{
+			Start: func(ctx context.Context, name, _ string) context.Context {
+				return context.WithValue(ctx, spanKey{}, name)
+			},
 			Done: func(ctx context.Context, e resilience.Event) {
 				want(t, "span in Done", ctx.Value(spanKey{}), any("get"))
 				event = e
 			},
 		}})
 		cmd := define(t, set, resilience.Spec{Name: "get", Group: "users"})
-		ctx := context.WithValue(t.Context(), spanKey{}, "get")
-		_, _ = cmd.Do(ctx, hang, spare)
+		_, _ = cmd.Do(t.Context(), hang, spare)
 		want(t, "event", event, resilience.Event{
 			Name: "get", Group: "users", Outcome: resilience.Timeout, Fallback: resilience.FallbackSuccess,
 			Cause: resilience.ErrTimeout, Duration: time.Second,
 		})
-		_, _ = cmd.Do(ctx, func(ctx context.Context) (string, error) { panic(ctx.Value(spanKey{})) }, spare)
+		_, _ = cmd.Do(t.Context(), func(ctx context.Context) (string, error) { panic(ctx.Value(spanKey{})) }, spare)
 		if !strings.Contains(log.String(), "panic: get") || !strings.Contains(log.String(), "set_test.go") {
 			t.Errorf("log = %q, want the panic and its stack", &log)
 		}
