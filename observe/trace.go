@@ -10,7 +10,6 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/propagation"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
@@ -20,11 +19,8 @@ import (
 	"github.com/virga/virga/resilience"
 )
 
-const (
-	traceparent, tracestate = "Traceparent", "Tracestate"
-	// maxPath bounds the path in a span, which waits in memory to be exported.
-	maxPath = 1024
-)
+// maxPath bounds the path in a span, which waits in memory to be exported.
+const maxPath = 1024
 
 // The attributes for which OpenTelemetry has no convention.
 const (
@@ -45,22 +41,6 @@ func TraceID(ctx context.Context) string {
 		return span.TraceID().String()
 	}
 	return ""
-}
-
-// joinTrace returns r with the trace that it names, if any, in its context.
-func joinTrace(r *http.Request) *http.Request {
-	if len(r.Header[traceparent]) == 0 {
-		return r
-	}
-	return r.WithContext(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header)))
-}
-
-// passTraceOn keeps a trace whole across a service that makes no spans.
-func passTraceOn(ctx context.Context, _ client.Attempt, header http.Header) context.Context {
-	if trace.SpanContextFromContext(ctx).IsValid() && len(header[traceparent]) == 0 {
-		propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(header))
-	}
-	return ctx
 }
 
 // spanMethod returns a method as a span's name and as its attribute.
@@ -154,8 +134,7 @@ func (o *Observer) startAttemptSpan(ctx context.Context, a client.Attempt, heade
 			span.SetAttributes(semconv.HTTPRequestResendCount(a.Number-1), hedgeKey.Bool(a.Hedge))
 		}
 	}
-	delete(header, tracestate) // a forwarded one belongs to the traceparent being replaced
-	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(header))
+	injectTrace(ctx, header)
 	return ctx
 }
 
