@@ -24,7 +24,7 @@ func say(t *testing.T, lines string) string {
 	}
 	s, err := configcenter.Parse("a.properties", lines)
 	if err != nil {
-		t.Skip(err)
+		return "unparsed: " + err.Error()
 	}
 	r := springkeys.NewReader(s)
 	springkeys.Service(r, false)
