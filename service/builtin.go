@@ -3,6 +3,7 @@ package service
 import (
 	"path"
 	"slices"
+	"time"
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/configcenter/consulkv"
@@ -50,6 +51,8 @@ func openConsul(env Env) (*Registry, error) {
 	reg := &Registry{
 		Watcher: agent, Instance: c.Instance, RenewInterval: c.RenewInterval, NoDeregister: !c.Unregister,
 		Hosts: []string{c.Host}, Close: agent.Close,
+		// Spring Cloud LoadBalancer keeps Consul's answer for 35 s, and Ribbon for 30 s.
+		Propagation: func() time.Duration { return 40 * time.Second },
 	}
 	if c.Register {
 		reg.Registrar = agent

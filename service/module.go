@@ -92,8 +92,9 @@ type Registry struct {
 	// Hosts are the registry's host names. The service refuses to register a
 	// loopback address if any of them is on another machine.
 	Hosts []string
-	// Propagation returns how long callers take to notice a deregistration. Nil or
-	// zero means one second.
+	// Propagation returns how long callers may keep an instance after it has
+	// deregistered, their own caches included. A stopping service waits that long
+	// if a caller other than virga's client has called it. Nil or zero means one second.
 	Propagation func() time.Duration
 
 	// Close releases the driver. It may be nil.

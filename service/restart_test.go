@@ -225,6 +225,27 @@ func TestHowLongAnIdleServiceLingers(t *testing.T) {
 	}
 }
 
+func TestAPollingCallerKeepsAServiceUpUntilItIsClosed(t *testing.T) {
+	t.Parallel()
+	eureka := launch(t, servers.Registry())
+	app := ledger(text("ok"))
+	app.Defaults = nil
+	svc := launch(t, app, "--eureka.client.service-url.defaultZone="+eureka.URL()+"/eureka/")
+	svc.awaitLog(t, "msg=registered")
+	eureka.expect(t, "GET /eureka/apps", 200, "LEDGER")
+	svc.expect(t, "GET /1", 200, "ok")
+
+	stopped := make(chan error)
+	go func() { stopped <- svc.stop() }()
+	svc.awaitLog(t, "serving until the caches")
+	eureka.expect(t, "GET /eureka/apps/ledger", 404, "")
+	svc.expect(t, "GET /2", 200, "ok")
+	svc.Close()
+	if err := <-stopped; !errors.Is(err, http.ErrServerClosed) {
+		t.Errorf("Run = %v", err)
+	}
+}
+
 // launchGateway returns a gateway with one automatic route for each service.
 func launchGateway(t *testing.T, keys ...string) instance {
 	return launch(t, servers.Gateway(), append(keys, "--virga.shutdown.linger=0")...)

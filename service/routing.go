@@ -29,7 +29,7 @@ func (s *Service) route(own http.Handler) http.Handler {
 	}
 	observed := s.observer.Handler(inner)
 	work := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s.traffic.arrive(w)
+		s.traffic.arrive(w, r)
 		if response.Wrap(w, r).Trying() { // most likely a probe, which is no 404
 			inner.ServeHTTP(w, r)
 		} else {

@@ -8,9 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -20,23 +18,6 @@ import (
 	"github.com/virga/virga/internal/timing"
 	"github.com/virga/virga/internal/transport/http1"
 	"github.com/virga/virga/internal/transport/socket"
-)
-
-// The default times of a graceful shutdown.
-const (
-	// A service lingers until no request has arrived for a quiet period, which is
-	// longer if callers find it through a registry.
-	registeredQuiet, directQuiet = time.Second, 250 * time.Millisecond
-	// minLinger is the least for a service that other machines call. It covers the
-	// time that Kubernetes takes to remove an endpoint from every node.
-	minLinger = 5 * time.Second
-	// maxLinger is the most, and directLinger the most if no caller has to be told.
-	maxLinger, directLinger = 15 * time.Second, time.Second
-	// stopTimeout bounds the whole shutdown, to fit in Kubernetes' 30 s. After
-	// maxLinger, it leaves the 14 s that a call may take by default.
-	stopTimeout = 29 * time.Second
-	// drainTimeout is Spring's, and follows a linger that the user has set.
-	drainTimeout = 30 * time.Second
 )
 
 // Run serves handler and keeps the service registered until ctx ends. It then
@@ -87,10 +68,12 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 	}
 	s.log.Info("stopping")
 	s.stopping.Store(true)
-	began := time.Now()
-	notice := deregister()
-	s.linger(began, notice, s.deployed() && !interrupted(ctx))
-	return errors.Join(err, s.drain(drained, began))
+	s.traffic.leaving.Store(true)
+	deadline := s.newShutdown(ctx, deregister).wait(s.life, &s.traffic, s.log)
+	if s.closed.Load() {
+		return http.ErrServerClosed
+	}
+	return errors.Join(err, s.drain(drained, deadline))
 }
 
 func (s *Service) newServer(handler http.Handler) *http1.Server {
@@ -119,52 +102,17 @@ func (s *Service) newServer(handler http.Handler) *http1.Server {
 	return server
 }
 
-// deployed reports whether other machines may be calling the service. In a pod
-// they can reach even a loopback listener, through a sidecar.
-func (s *Service) deployed() bool {
-	inPod := slices.ContainsFunc(s.opts.environ, func(entry string) bool { return strings.HasPrefix(entry, "KUBERNETES_SERVICE_HOST=") })
-	return inPod || !tcpAddr(s.listener).IP.IsLoopback()
-}
-
-// interrupted reports whether Ctrl-C ended ctx. The cause that
-// signal.NotifyContext gives names the signal only in its text.
-func interrupted(ctx context.Context) bool {
-	cause := context.Cause(ctx)
-	return cause != nil && strings.HasPrefix(cause.Error(), os.Interrupt.String()+" signal")
-}
-
-// linger serves until callers have gone elsewhere. notice is how long they take
-// to notice the deregistration, or zero if there was none. With remoteCallers,
-// being idle is no evidence that they have noticed.
-func (s *Service) linger(began time.Time, notice time.Duration, remoteCallers bool) {
-	if s.app.Role != "" {
-		notice = 0
-	}
-	quiet, spent := max(notice, registeredQuiet), time.Since(began)
-	switch set := s.settings.Get().management.Linger; {
-	case set != nil:
-		s.traffic.linger(*set, 0, *set)
-	case remoteCallers:
-		s.traffic.linger(max(notice, minLinger), quiet, maxLinger-spent)
-	case notice > 0:
-		s.traffic.linger(0, quiet, maxLinger-spent)
-	default:
-		s.traffic.linger(0, directQuiet, directLinger)
-	}
-}
-
-// drain takes no more requests and finishes those in flight.
-func (s *Service) drain(servers []boundServer, began time.Time) error {
+// drain takes no more requests and finishes those in flight, by deadline unless
+// a key sets a timeout.
+func (s *Service) drain(servers []boundServer, deadline time.Time) error {
 	_ = s.listener.Close()
 	s.traffic.settle()
 	s.stopServing()
 	s.onDrain.run()
 
-	timeout := drainTimeout
-	if c := s.settings.Get().management; c.DrainTimeout != nil {
-		timeout = *c.DrainTimeout
-	} else if c.Linger == nil {
-		timeout = (stopTimeout - time.Since(began)).Round(time.Millisecond)
+	timeout := time.Until(deadline).Round(time.Millisecond)
+	if set := s.settings.Get().management.DrainTimeout; set != nil {
+		timeout = *set
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()

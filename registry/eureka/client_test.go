@@ -204,10 +204,10 @@ func TestPropagation(t *testing.T) {
 		follow(t, c, "ledger")
 		time.Sleep(time.Minute)
 		is(c, 500*time.Millisecond)
-		is(poller, 90*time.Second)
+		is(poller, 100*time.Second)
 		follow(t, poller, "ledger")
 		time.Sleep(time.Minute)
-		is(c, time.Minute)
+		is(c, 70*time.Second)
 	})
 }
 

@@ -151,19 +151,24 @@ func (c *Client) Services(ctx context.Context, since registry.Version) ([]string
 // Propagation estimates how long callers take to notice a change, such as the
 // Deregister that has just returned, based on the server that answered last.
 //
-// With virga's server that is half a second, or two fetch intervals (the fetch
-// and a balancer's cache) while clients that poll are using it. A stock
-// Eureka's response cache adds a third. It is zero if no server has answered.
+// With virga's server that is half a second, unless clients that poll are using
+// it. For those it is the fetch interval, but at least Java's default of 30 s, and
+// 40 s for a balancer's cache. A stock Eureka's response cache adds 30 s. It is
+// zero if no server has answered.
 func (c *Client) Propagation() time.Duration {
+	// Spring Cloud LoadBalancer's cache lasts 35 s, and Ribbon's 30 s. The rest is
+	// for the time that fetches and replication take.
+	const javaFetch, balancerCache, responseCache = 30 * time.Second, 40 * time.Second, 30 * time.Second
+	polling := max(c.settings.FetchInterval, javaFetch) + balancerCache
 	switch callers := c.callers.Load(); {
 	case callers == nil:
 		return 0
 	case *callers == wire.Watching:
 		return 500 * time.Millisecond
 	case *callers == wire.Polling:
-		return 2 * c.settings.FetchInterval
+		return polling
 	}
-	return 3 * c.settings.FetchInterval
+	return polling + responseCache
 }
 
 // failover calls try for each server in turn, from the one that answered last,

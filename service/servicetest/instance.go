@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/virga/virga/httpapi"
 	"github.com/virga/virga/internal/platform"
 	"github.com/virga/virga/internal/platform/faults"
 	"github.com/virga/virga/internal/platform/servers"
@@ -94,6 +95,7 @@ func get(ctx context.Context, url string) (int, string, error) {
 	if err != nil {
 		return 0, "", err
 	}
+	httpapi.SetDeadline(ctx, req.Header) // or Stop would wait as it does for a Java caller
 	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
 	if err != nil {
 		return 0, "", err

@@ -236,8 +236,11 @@ func (p *peer) call(ctx context.Context, method, path string, body []byte) (wire
 	if err == nil && answer.Status != http.StatusOK {
 		err = answer.Err()
 	}
-	if answer.Header.Get(wire.CallersHeader) == wire.Polling {
+	switch callers := answer.Header.Get(wire.CallersHeader); {
+	case callers == wire.Polling:
 		p.server.polledAtPeer.Store(time.Now().UnixMilli())
+	case callers == "" && err == nil:
+		p.server.stockPeerAnswered.Store(time.Now().UnixMilli())
 	}
 	p.server.notePeer(answer.Header)
 	p.report(err)

@@ -154,6 +154,27 @@ func TestPollersAtOnePeerAreKnownAtTheOthers(t *testing.T) {
 	})
 }
 
+func TestAFullFetchAndAStockPeerCountAsPollers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		network, peers := startCluster(t)
+		is := func(want string) {
+			t.Helper()
+			peers[0].register("a")
+			time.Sleep(time.Second)
+			if got := peers[0].do("PUT apps/ledger/a", "").Header().Get(wire.CallersHeader); got != want {
+				t.Errorf("callers are %s, want %s", got, want)
+			}
+		}
+		is(wire.Watching) // although the peers have copied each other
+		peers[0].want(200, "GET apps", "")
+		is(wire.Polling)
+		network.Serve(host(2), http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprint(w, `{"responseList":[{"statusCode":200}]}`)
+		}))
+		is(wire.Mixed)
+	})
+}
+
 // Instances come, change and go through any peer, while links fail at random.
 func TestPeersConverge(t *testing.T) {
 	testkit.Slow(t, "simulates many requests")

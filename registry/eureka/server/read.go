@@ -26,6 +26,9 @@ func (s *Server) serveAll(w http.ResponseWriter, c call) {
 		s.serveWatch(w, c.Request, watch)
 		return
 	}
+	if c.origin() == fromClient { // a Java client asks for its first delta only 30 s later
+		s.polledHere.Store(time.Now().UnixMilli())
+	}
 	s.serveShared(w, c, &s.zipped.all, s.store.all)
 }
 

@@ -137,6 +137,9 @@ func match(pattern string, path []string) (args []string, ok bool) {
 // are told only of this server's clients, or they would echo it for ever.
 func (s *Server) callers(asker origin) string {
 	recent := func(at *atomic.Int64) bool { return time.Since(time.UnixMilli(at.Load())) < pollerMemory }
+	if recent(&s.stockPeerAnswered) {
+		return wire.Mixed
+	}
 	if recent(&s.polledHere) || asker == fromClient && recent(&s.polledAtPeer) {
 		return wire.Polling
 	}

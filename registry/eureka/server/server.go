@@ -85,9 +85,11 @@ type Server struct {
 	refill  refill
 
 	ready chan struct{} // closed once the server has caught up
-	// When a client last polled for a delta, here and at a peer, in Unix
+	// When a client last polled, here and at a peer, in Unix
 	// milliseconds.
 	polledHere, polledAtPeer atomic.Int64
+	// When a stock peer last answered. It does not say whether it has clients.
+	stockPeerAnswered atomic.Int64
 
 	closing   context.Context
 	stop      context.CancelFunc

@@ -17,8 +17,9 @@ const (
 	ReleaseHeader = "X-Virga-Release"
 	// NewsHeader, on the answer to a watch, holds an encoded News.
 	NewsHeader = "X-Virga-News"
-	// CallersHeader is on every answer of virga's server: Polling if some of
-	// the cluster's clients poll for changes, and otherwise Watching.
+	// CallersHeader is on every answer of virga's server: Mixed if it has a stock
+	// peer, Polling if some of the cluster's clients poll for changes, and
+	// otherwise Watching.
 	CallersHeader = "X-Virga-Callers"
 )
 
@@ -26,6 +27,7 @@ const (
 const (
 	Watching = "watching"
 	Polling  = "polling"
+	Mixed    = "mixed"
 )
 
 // A Cursor is a point in the history of one run of one server.
