@@ -114,6 +114,7 @@ func TestUnsafePathsAreRefused(t *testing.T) {
 	equal(t, "long and ambiguous", r.get("/shop"+strings.Repeat(ambiguous, 100)).where(), "400")
 	equal(t, "long and encoded", r.get("/shop/"+strings.Repeat("a%2Fb%20", 2000)).StatusCode, http.StatusOK)
 	equal(t, "CONNECT", r.send(http.MethodConnect, "/shop/a", "").where(), "405")
+	equal(t, "TRACE", r.send(http.MethodTrace, "/shop/a", "").where(), "405")
 }
 
 func TestManagementPathsAreNotForwarded(t *testing.T) {

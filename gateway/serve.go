@@ -19,7 +19,7 @@ var (
 	errForbidden       = httpapi.NewError(http.StatusForbidden, "forbidden", "the credentials do not allow this request")
 	errNoRoute         = httpapi.NewError(http.StatusNotFound, "no_route", "no route serves this path")
 	errManagement      = httpapi.NewError(http.StatusNotFound, "management_path", "a backend's management paths are forwarded only if listed as exposed paths")
-	errConnect         = httpapi.NewError(http.StatusMethodNotAllowed, "bad_method", "CONNECT is not supported")
+	errBadMethod       = httpapi.NewError(http.StatusMethodNotAllowed, "bad_method", "CONNECT and TRACE are not supported")
 	errSlowBody        = httpapi.NewError(http.StatusRequestTimeout, "slow_body", "the request's body came too slowly")
 	errLargeBody       = httpapi.NewError(http.StatusRequestEntityTooLarge, "large_body", "the request's body is too large")
 	errLongPath        = httpapi.NewError(http.StatusRequestURITooLong, "long_path", "the path is too long")
@@ -94,8 +94,9 @@ func (g *Gateway) serve(x *Exchange) {
 // admit chooses the route, and returns why the request may not take it.
 func (g *Gateway) admit(x *Exchange) error {
 	r := x.Request
-	if r.Method == http.MethodConnect {
-		return errConnect
+	// The answer to TRACE would show the client the headers that the gateway adds.
+	if r.Method == http.MethodConnect || r.Method == http.MethodTrace {
+		return errBadMethod
 	}
 	raw := rawPath(r.URL)
 	if len(raw) > maxPathBytes {
