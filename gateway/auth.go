@@ -118,7 +118,7 @@ func (g *Gateway) authenticate(x *Exchange, readings []string) error {
 		// The limit is checked first, so that a limited client cannot keep guessing.
 		failures := x.bucket(failureBucket)
 		if wait := g.limiter.peek(failures); wait > 0 {
-			return x.tooMany(wait)
+			return x.rateLimited(wait)
 		}
 		id, err := a.verifier.Verify(r.Context(), r.Header["Authorization"])
 		switch {

@@ -2,9 +2,16 @@ package gateway_test
 
 import (
 	"encoding/base64"
+	"net/http"
+	"net/http/httptest"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"github.com/virga/virga/client"
 	"github.com/virga/virga/gateway"
+	"github.com/virga/virga/registry"
+	"github.com/virga/virga/registry/static"
 )
 
 func TestAnAutomaticRouteIsNoWayAroundAScope(t *testing.T) {
@@ -37,4 +44,40 @@ func TestAnAutomaticRouteIsNoWayAroundAScope(t *testing.T) {
 			t.Errorf("%s %s as %s: got %s, want %s", c.method, c.path, c.user, got, c.want)
 		}
 	}
+}
+
+// refilling is a registry that has just restarted.
+type refilling struct{ *static.Registry }
+
+func (refilling) Refilling() bool { return true }
+
+func TestANewGatewayHoldsARequestUntilItsServiceIsListed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		services := static.New()
+		cache := registry.NewCache(refilling{services}, registry.CacheOptions{})
+		defer cache.Close()
+		calls := must(client.New(client.Settings{}, client.Options{}))
+		defer calls.Close()
+		answer := func(x *gateway.Exchange) error {
+			x.Respond(gateway.Reply{})
+			return nil
+		}
+		g := must(gateway.New(calls, gateway.Settings{}, gateway.Options{Services: cache, Filters: gateway.Filters{AfterRouting: []gateway.Filter{answer}}}))
+		defer g.Close()
+
+		const listed = 1234 * time.Millisecond
+		began := time.Now()
+		time.AfterFunc(listed, func() { services.Set("orders", []registry.Instance{{ID: "1", Service: "orders"}}) })
+		for _, c := range []struct {
+			path   string
+			status int
+			at     time.Duration
+		}{{"/orders/1", 200, listed}, {"/stock/1", 503, 3 * time.Second}, {"/stock/2", 503, 3 * time.Second}} {
+			w := httptest.NewRecorder()
+			g.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, c.path, nil))
+			if w.Code != c.status || time.Since(began) != c.at {
+				t.Errorf("%s: got %d at %v, want %d at %v", c.path, w.Code, time.Since(began), c.status, c.at)
+			}
+		}
+	})
 }

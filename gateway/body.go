@@ -28,10 +28,6 @@ type requestBody struct {
 	err     error // what ended the body; io.EOF if it was complete
 }
 
-func newRequestBody(x *Exchange) *requestBody {
-	return &requestBody{x: x, source: x.Request}
-}
-
 func (x *Exchange) maxBodyBytes() int64 {
 	if x.route == nil {
 		return x.table.MaxBodyBytes
@@ -133,7 +129,7 @@ func (x *Exchange) beginResponse() {
 		x.w.Header().Set("Connection", "close")
 	default:
 		b.closed = true
-		_ = x.w.SetReadDeadline(b.lingerUntil())
+		_ = x.w.SetReadDeadline(b.discardDeadline())
 	}
 }
 
@@ -149,12 +145,12 @@ func (b *requestBody) finish() {
 		b.reading.Wait()
 	}
 	if !complete {
-		_ = b.x.w.SetReadDeadline(b.lingerUntil())
+		_ = b.x.w.SetReadDeadline(b.discardDeadline())
 	}
 }
 
-// lingerUntil is when net/http must stop discarding an unwanted body, and close
+// discardDeadline is when net/http must stop discarding an unwanted body, and close
 // the connection instead. It leaves time to write the answer afterwards.
-func (b *requestBody) lingerUntil() time.Time {
+func (b *requestBody) discardDeadline() time.Time {
 	return time.Now().Add(min(time.Second, b.x.table.ClientTimeout/4))
 }

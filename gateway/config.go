@@ -13,13 +13,13 @@ import (
 	"github.com/virga/virga/internal/spring/names"
 )
 
-// A config is Settings checked and made ready for use. It is immutable.
+// A config is Settings, validated and compiled. It is immutable.
 type config struct {
 	Settings // with defaults applied
 
 	prefixSegments   int
 	declared         []*route
-	legacy           *route
+	catchAll         *route // the one whose path is /**
 	ignored, exposed *index
 	// commonHeaders apply to every route; headers add the default sensitive ones.
 	commonHeaders, headers headerRules
@@ -101,25 +101,25 @@ func (c *config) compilePaths() (err error) {
 
 func (c *config) compileRoutes() error {
 	ids := make(map[string]bool, len(c.Routes))
-	places := make(map[string]int, len(c.Routes))
+	positions := make(map[string]int, len(c.Routes))
 	for i, r := range c.Routes {
 		if r.ID == "" {
 			return settingError(fmt.Sprintf("Routes[%d]", i), errors.New("a route needs an ID"))
 		}
 		if ids[r.ID] {
-			return &SettingError{Route: r.ID, Field: "ID", Err: errors.New("another route has the same")}
+			return &SettingError{Route: r.ID, Field: "ID", Err: errors.New("another route has the same ID")}
 		}
 		ids[r.ID] = true
 		rt, err := c.compileRoute(r)
 		if err != nil {
 			return err
 		}
-		if place, taken := places[rt.FullPath]; taken {
-			c.declared[place] = rt
+		if position, taken := positions[rt.FullPath]; taken {
+			c.declared[position] = rt
 		} else if rt.FullPath == c.Prefix+"/**" {
-			c.legacy = rt
+			c.catchAll = rt
 		} else {
-			places[rt.FullPath] = len(c.declared)
+			positions[rt.FullPath] = len(c.declared)
 			c.declared = append(c.declared, rt)
 		}
 	}
@@ -132,10 +132,12 @@ type table struct {
 	routes []*route
 	paths  map[string]bool // of routes
 	index  index
+	// replaced is closed when the gateway has a newer table.
+	replaced chan struct{}
 }
 
 func newTable(c *config, services []string) *table {
-	t := &table{config: c, routes: slices.Clone(c.declared), paths: make(map[string]bool, len(c.declared)+len(services))}
+	t := &table{config: c, routes: slices.Clone(c.declared), paths: make(map[string]bool, len(c.declared)+len(services)), replaced: make(chan struct{})}
 	for _, rt := range c.declared {
 		t.paths[rt.FullPath] = true
 	}
@@ -149,15 +151,13 @@ func newTable(c *config, services []string) *table {
 			t.routes = append(t.routes, rt)
 		}
 	}
-	if c.legacy != nil {
-		t.routes = append(t.routes, c.legacy)
-	}
-	for _, rt := range t.routes {
-		t.paths[rt.FullPath] = true
-		t.index.add(rt.pattern)
+	if c.catchAll != nil {
+		t.routes = append(t.routes, c.catchAll)
 	}
 	declared := map[string][]int{}
 	for i, rt := range t.routes {
+		t.paths[rt.FullPath] = true
+		t.index.add(rt.pattern)
 		if !rt.Automatic && rt.service != "" {
 			declared[rt.key] = append(declared[rt.key], i)
 		}

@@ -55,15 +55,12 @@ func upperAll(words []string) []string {
 	return upper
 }
 
-// applyCORS adds the CORS headers, which every answer needs if a page is to
-// read it, and reports whether that has answered the request.
-func (x *Exchange) applyCORS() (answered bool) {
-	x.table.cors.HandlerFunc(x.w, x.Request)
-	if isPreflight(x.Request) {
-		x.result.Status = http.StatusNoContent
-		return true
+// addCORSHeaders adds the headers that a page needs to read the answer, if CORS is
+// on. For a preflight, it also writes the status.
+func (x *Exchange) addCORSHeaders() {
+	if x.table.cors != nil {
+		x.table.cors.HandlerFunc(x.w, x.Request)
 	}
-	return false
 }
 
 func isPreflight(r *http.Request) bool {

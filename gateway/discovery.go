@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/virga/virga/internal/spring/ant"
-	"github.com/virga/virga/internal/timing"
 	"github.com/virga/virga/registry"
 )
 
@@ -19,8 +18,6 @@ const (
 	// startupGrace is how long after New requests wait for the automatic routes
 	// instead of getting 404.
 	startupGrace = 3 * time.Second
-	// routePoll is how often such a request looks for its route.
-	routePoll = 10 * time.Millisecond
 )
 
 // discovery decides which services get an automatic route. That depends on
@@ -32,21 +29,22 @@ type discovery struct {
 	woken chan struct{}
 
 	// listed is set once the routes have covered a whole list from the registry.
-	listed   atomic.Bool
-	graceEnd time.Time
-	// starting ends when the first full set of routes is ready, or at graceEnd.
-	starting context.Context
-	started  context.CancelFunc
+	listed atomic.Bool
+	// grace ends after startupGrace, and starting as soon as listed is set.
+	grace, starting   context.Context
+	endGrace, started context.CancelFunc
 }
 
+// A candidate is a listed service, which is exposed unless it is one of virga's servers.
 type candidate struct {
 	subscription      *registry.Subscription
 	notified, exposed atomic.Bool
 }
 
 func newDiscovery(ctx context.Context, cache *registry.Cache, self string) *discovery {
-	d := &discovery{cache: cache, self: self, woken: make(chan struct{}, 1), graceEnd: time.Now().Add(startupGrace)}
-	d.starting, d.started = context.WithDeadline(ctx, d.graceEnd)
+	d := &discovery{cache: cache, self: self, woken: make(chan struct{}, 1)}
+	d.grace, d.endGrace = context.WithTimeout(ctx, startupGrace)
+	d.starting, d.started = context.WithCancel(d.grace)
 	return d
 }
 
@@ -59,7 +57,7 @@ func (d *discovery) wake() {
 
 // run keeps g's services current until g is closed.
 func (d *discovery) run(g *Gateway) {
-	defer d.started()
+	defer d.endGrace()
 	list := d.cache.SubscribeServices(func(names []string) {
 		d.names.Store(&names)
 		d.wake()
@@ -99,7 +97,7 @@ func (d *discovery) run(g *Gateway) {
 	}
 }
 
-// follow makes candidates hold exactly the wanted services, which are sorted.
+// follow subscribes to the wanted services, which are sorted, and unsubscribes from the rest.
 func (d *discovery) follow(candidates map[string]*candidate, wanted []string) {
 	for name, c := range candidates {
 		if _, found := slices.BinarySearch(wanted, name); !found {
@@ -144,11 +142,13 @@ func (g *Gateway) findAutomatic(x *Exchange, readings []string) (i int, ok bool)
 		if i != noMatch || listed && !refilling || !x.table.mayBeAutomatic(readings) {
 			return i, true
 		}
-		if !refilling || time.Now().After(d.graceEnd) {
+		if !refilling || d.grace.Err() != nil || ctx.Err() != nil {
 			return i, false
 		}
-		if !timing.Sleep(ctx, routePoll) {
-			return i, false
+		select {
+		case <-x.table.replaced:
+		case <-d.grace.Done():
+		case <-ctx.Done():
 		}
 	}
 }

@@ -22,7 +22,7 @@ func parseAddr(text string) netip.Addr {
 	return addr.Unmap().WithZone("")
 }
 
-// findClient sets who sent the request. X-Forwarded-For is read from the right
+// findClient sets the address of the client. X-Forwarded-For is read from the right
 // for as long as trusted proxies wrote it; the client may have forged the rest.
 func (x *Exchange) findClient() {
 	x.peer = parseAddr(x.Request.RemoteAddr)
@@ -78,7 +78,7 @@ func (x *Exchange) addForwarded(h http.Header) {
 		host = strings.TrimSuffix(host, ":"+port)
 	}
 	prefix := x.route.forwardedPrefix
-	if x.route.varies {
+	if x.route.prefixVaries {
 		prefix = "/" + strings.TrimLeft(withoutParams(x.mapping.public), "/")
 	}
 	prefix = x.mount + prefix
@@ -91,7 +91,7 @@ func (x *Exchange) addForwarded(h http.Header) {
 	}
 
 	if x.trusted {
-		after := func(name, separator, value string) string {
+		appended := func(name, separator, value string) string {
 			return strings.Join(append(h[name], value), separator)
 		}
 		if h["X-Forwarded-Port"] == nil && h["X-Forwarded-Proto"] != nil {
@@ -99,10 +99,10 @@ func (x *Exchange) addForwarded(h http.Header) {
 				h.Add("X-Forwarded-Port", defaultPort(strings.TrimSpace(proto)))
 			}
 		}
-		peer = after("X-Forwarded-For", ", ", peer)
-		host = after("X-Forwarded-Host", ",", host)
-		scheme = after("X-Forwarded-Proto", ",", scheme)
-		port = after("X-Forwarded-Port", ",", port)
+		peer = appended("X-Forwarded-For", ", ", peer)
+		host = appended("X-Forwarded-Host", ",", host)
+		scheme = appended("X-Forwarded-Proto", ",", scheme)
+		port = appended("X-Forwarded-Port", ",", port)
 		prefix = strings.TrimSuffix(h.Get("X-Forwarded-Prefix"), "/") + prefix
 	}
 	v := &x.forwarded
@@ -116,9 +116,9 @@ func (x *Exchange) addForwarded(h http.Header) {
 	}
 }
 
-// relocate returns where a client should go when the backend at the given host
-// and port redirects it to location: through the gateway if that is on the
-// backend and covered by the route, and otherwise to location itself.
+// relocate rewrites the Location of a redirect to go through the gateway, if it
+// points to the backend at the given host and port, and the route covers it.
+// Otherwise it returns location unchanged.
 func (x *Exchange) relocate(location, backend string) string {
 	u, err := url.Parse(location)
 	if err != nil || u.Opaque != "" {

@@ -141,7 +141,9 @@ func (g *Gateway) setServices(services []string) {
 
 // replaceTable is called with g.mu held.
 func (g *Gateway) replaceTable(next *table) {
-	for _, rt := range g.table.Swap(next).routes {
+	old := g.table.Swap(next)
+	close(old.replaced)
+	for _, rt := range old.routes {
 		if !next.paths[rt.FullPath] && g.hooks.RouteGone != nil {
 			g.hooks.RouteGone(rt.RouteInfo)
 		}

@@ -125,7 +125,7 @@ func (rules headerRules) passesRequest(name string, trusted bool) bool {
 	if when&dropRequest != 0 || strings.HasPrefix(folded, "X-Verified-") {
 		return false
 	}
-	// A proxy overwrites the usual spelling, but lets a client's others through.
+	// A proxy overwrites the canonical spelling, but passes on any other that a client sent.
 	return when&dropUntrusted == 0 || trusted && folded == name
 }
 

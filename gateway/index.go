@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/virga/virga/internal/spring/ant"
@@ -25,7 +26,7 @@ type node struct {
 
 const noMatch = math.MaxInt
 
-// compilePattern accepts a pattern that some request could match.
+// compilePattern compiles a pattern, and fails if no request could match it.
 func compilePattern(pattern string) (*ant.Pattern, error) {
 	if pattern == "" {
 		return nil, errors.New("the pattern is empty")
@@ -126,22 +127,9 @@ func (x *index) firstIgnoringSlash(path string, from int) int {
 }
 
 func (x *index) matchesAny(readings []string) bool {
-	if len(x.patterns) == 0 {
-		return false
-	}
-	for _, path := range readings {
-		if x.firstIgnoringSlash(path, 0) != noMatch {
-			return true
-		}
-	}
-	return false
+	return len(x.patterns) > 0 && slices.ContainsFunc(readings, func(path string) bool { return x.firstIgnoringSlash(path, 0) != noMatch })
 }
 
 func (x *index) matchesAll(readings []string) bool {
-	for _, path := range readings {
-		if x.firstIgnoringSlash(path, 0) == noMatch {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(readings, func(path string) bool { return x.firstIgnoringSlash(path, 0) == noMatch })
 }

@@ -11,25 +11,25 @@ import (
 // forwardScheme starts the URL of a route that Options.Local serves.
 const forwardScheme = "forward:"
 
-// ErrNoLocalHandler is in the error about a forward: route of a gateway that has no
-// [Options].Local.
+// ErrNoLocalHandler is wrapped by the error for a forward: route when
+// [Options].Local is nil.
 var ErrNoLocalHandler = errors.New("a forward: route needs a handler of your own; set gateway.Options.Local, in a program made with zuul.App")
 
+// compile is the package's compile, but also refuses a local route that g cannot serve.
 func (g *Gateway) compile(s Settings) (*config, error) {
 	c, err := compile(s)
 	if err != nil || g.local != nil {
 		return c, err
 	}
-	for _, r := range s.Routes {
-		if strings.HasPrefix(r.URL, forwardScheme) {
-			return nil, &SettingError{Route: r.ID, Field: "URL", Err: ErrNoLocalHandler}
+	for _, rt := range newTable(c, nil).routes {
+		if rt.Local {
+			return nil, &SettingError{Route: rt.ID, Field: "URL", Err: ErrNoLocalHandler}
 		}
 	}
 	return c, nil
 }
 
-// serveLocal gives the local handler what a backend would get, as a server's
-// request.
+// serveLocal turns Outbound into a server request, and passes it to the local handler.
 func (g *Gateway) serveLocal(x *Exchange) error {
 	in, out := x.Request, x.Outbound
 	target, err := url.ParseRequestURI(x.mapping.path)

@@ -13,7 +13,7 @@ func isManagement(path string) bool {
 	path = strings.ToLower(path)
 	first, rest := ant.Next(path, '/')
 	second, _ := ant.Next(rest, '/')
-	switch stem(first) {
+	switch trimExtension(first) {
 	case "actuator", "jolokia", "env":
 		return true
 	case "health", "refresh", "hystrix.stream", "heapdump", "configprops":
@@ -21,7 +21,7 @@ func isManagement(path string) bool {
 			return true
 		}
 	case "bus":
-		if name := stem(second); name == "refresh" || name == "env" {
+		if name := trimExtension(second); name == "refresh" || name == "env" {
 			return true
 		}
 	}
@@ -32,15 +32,15 @@ func isManagement(path string) bool {
 		if !found {
 			return false
 		}
-		if name, _ := ant.Next(rest, '/'); isEndpoint(stem(name)) {
+		if name, _ := ant.Next(rest, '/'); isEndpoint(trimExtension(name)) {
 			return true
 		}
 		path = path[len(path)-len(rest)-1:]
 	}
 }
 
-// stem drops the extension that Spring Boot 1 accepts on any endpoint.
-func stem(segment string) string { return strings.TrimSuffix(segment, ".json") }
+// trimExtension drops the extension that Spring Boot 1 accepts on any endpoint.
+func trimExtension(segment string) string { return strings.TrimSuffix(segment, ".json") }
 
 // isEndpoint reports whether name is an endpoint of virga, Spring Boot or Spring Cloud.
 func isEndpoint(name string) bool {

@@ -25,8 +25,8 @@ func (l RateLimit) validate() error {
 	return nil
 }
 
-// A limiter keeps every allowance, so that they outlive a change of settings.
-// Each is stored as the time at which it will be full again.
+// A limiter holds the token buckets of all routes, so that they outlive a change of
+// settings. Each is stored as the time at which it will be full again.
 type limiter struct {
 	seed  maphash.Seed
 	start time.Time
@@ -35,7 +35,7 @@ type limiter struct {
 	buckets *simplelru.LRU[uint64, time.Duration]
 }
 
-// A bucket names one allowance. Only its hash is kept, so that a long subject
+// A bucket identifies one token bucket. Only its hash is kept, so that a long subject
 // takes no more room than a short one.
 type bucket struct {
 	route   string

@@ -115,9 +115,7 @@ func (x *Exchange) recoverPanic() {
 		return
 	}
 	err := x.w.Recover(value)
-	if x.table.cors != nil {
-		x.applyCORS()
-	}
+	x.addCORSHeaders()
 	x.beginResponse()
 	httpapi.WriteError(x.w, x.Request, err)
 }

@@ -46,17 +46,17 @@ type route struct {
 	service string   // empty for a route with a URL
 	url     *url.URL // scheme and host
 	base    string   // the URL's raw path, with no final slash
-	key     string   // in the settings that are keyed by service
+	key     string   // the folded service or ID, for Fallbacks and MaxConcurrent
 
 	// declared holds, for an automatic route, the table's indexes of the declared
 	// routes to the same service.
 	declared []int
 
-	// own counts the segments of the route's own prefix, stripped or not.
-	own int
+	// ownSegments counts the segments of the route's own prefix, stripped or not.
+	ownSegments int
 	// forwardedPrefix is Prefix, encoded, unless it varies with the request.
 	forwardedPrefix string
-	varies          bool
+	prefixVaries    bool
 	rewrite         *regexp.Regexp
 	replacement     string
 
@@ -135,11 +135,11 @@ func (c *config) compileRoute(r Route) (*route, error) {
 // that has a *, if one has.
 func (rt *route) findPrefix(skip int) {
 	segments := rt.pattern.Segments()[skip:]
-	rt.own = max(0, slices.IndexFunc(segments, func(s ant.Segment) bool { return strings.Contains(s.Text, "*") }))
-	if rt.PrefixStripped && rt.own > 0 {
-		head, rest := cutSegments(rt.Path, rt.own)
+	rt.ownSegments = max(0, slices.IndexFunc(segments, func(s ant.Segment) bool { return strings.Contains(s.Text, "*") }))
+	if rt.PrefixStripped && rt.ownSegments > 0 {
+		head, rest := cutSegments(rt.Path, rt.ownSegments)
 		rt.Prefix, rt.Path = rt.Prefix+head, rest
-		rt.varies = slices.ContainsFunc(segments[:rt.own], func(s ant.Segment) bool { return s.Kind != ant.Literal })
+		rt.prefixVaries = slices.ContainsFunc(segments[:rt.ownSegments], func(s ant.Segment) bool { return s.Kind != ant.Literal })
 	}
 	rt.forwardedPrefix = (&url.URL{Path: rt.Prefix}).EscapedPath()
 }
@@ -202,7 +202,7 @@ type mapping struct {
 func (c *config) mapPath(rt *route, raw string) mapping {
 	prefix, rest := cutSegments(raw, c.prefixSegments)
 	if rt.PrefixStripped {
-		_, rest = cutSegments(rest, rt.own)
+		_, rest = cutSegments(rest, rt.ownSegments)
 	}
 	m := mapping{public: raw[:len(raw)-len(rest)], backend: rt.base}
 	if c.KeepPrefix {
@@ -229,7 +229,7 @@ func (m mapping) check(rt *route) (management, ok bool) {
 	}
 	root := strings.Count(m.backend, "/")
 	if !rt.PrefixStripped {
-		root += rt.own
+		root += rt.ownSegments
 	}
 	for _, path := range readings {
 		if _, below := cutSegments(path, root); isManagement(path) || root > 0 && isManagement(below) || rt.Local && isDebug(path) {

@@ -23,7 +23,7 @@ var (
 	errSlowBody        = httpapi.NewError(http.StatusRequestTimeout, "slow_body", "the request's body came too slowly")
 	errLargeBody       = httpapi.NewError(http.StatusRequestEntityTooLarge, "large_body", "the request's body is too large")
 	errLongPath        = httpapi.NewError(http.StatusRequestURITooLong, "long_path", "the path is too long")
-	errTooMany         = httpapi.NewError(http.StatusTooManyRequests, "rate_limited", "too many requests")
+	errRateLimited     = httpapi.NewError(http.StatusTooManyRequests, "rate_limited", "too many requests")
 	errClientGone      = httpapi.NewError(499, "client_left", "the client closed the request")
 	errBadGateway      = httpapi.NewError(http.StatusBadGateway, "bad_upstream", "the backend gave no valid response")
 	errUnavailable     = httpapi.NewError(http.StatusServiceUnavailable, "unavailable", "the service is unavailable")
@@ -45,13 +45,15 @@ func (g *Gateway) handle(x *Exchange, r *http.Request) {
 	x.Request = r
 	x.findClient()
 	if r.ContentLength != 0 && r.Body != nil {
-		x.body = newRequestBody(x)
+		x.body = &requestBody{x: x, source: r}
 		defer x.body.finish()
 		r = r.WithContext(r.Context()) // a copy, so that filters too read within the limits
 		r.Body, x.Request = x.body, r
 	}
 	defer x.recoverPanic()
-	if x.table.cors != nil && x.applyCORS() {
+	x.addCORSHeaders()
+	if x.table.cors != nil && isPreflight(r) {
+		x.result.Status = http.StatusNoContent
 		return
 	}
 	switch left, ok := httpapi.Timeout(r.Header); {
@@ -91,7 +93,7 @@ func (g *Gateway) serve(x *Exchange) {
 	}
 }
 
-// admit chooses the route, and returns why the request may not take it.
+// admit chooses the route, and returns an error if the request must be refused.
 func (g *Gateway) admit(x *Exchange) error {
 	r := x.Request
 	// The answer to TRACE would show the client the headers that the gateway adds.
@@ -134,7 +136,7 @@ func (g *Gateway) admit(x *Exchange) error {
 	}
 	if limit := x.route.limit; limit.PerClient > 0 || limit.Total > 0 {
 		if wait := g.limiter.take(x.bucket(clientBucket), x.bucket(totalBucket)); wait > 0 {
-			return x.tooMany(wait)
+			return x.rateLimited(wait)
 		}
 	}
 	if limit := x.route.maxBodyBytes; limit > 0 && r.ContentLength > limit {
@@ -143,9 +145,10 @@ func (g *Gateway) admit(x *Exchange) error {
 	return nil
 }
 
-func (x *Exchange) tooMany(wait time.Duration) error {
+// rateLimited sets Retry-After, and returns the error to answer with.
+func (x *Exchange) rateLimited(wait time.Duration) error {
 	x.w.Header().Set("Retry-After", strconv.FormatInt(int64((wait+time.Second-1)/time.Second), 10))
-	return errTooMany
+	return errRateLimited
 }
 
 // answer passes the exchange's Response through the last filters and sends it,

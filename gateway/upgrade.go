@@ -26,7 +26,7 @@ func requestedUpgrade(r *http.Request) string {
 	return ""
 }
 
-// checkUpgrade makes sure that a backend has switched to what was asked for.
+// checkUpgrade returns an error unless the backend has switched to the requested protocol.
 func checkUpgrade(r *http.Request, resp *http.Response) error {
 	if want := requestedUpgrade(r); want == "" || !strings.EqualFold(resp.Header.Get("Upgrade"), want) {
 		return errors.New("the backend switched to a protocol that was not asked for")

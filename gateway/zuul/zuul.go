@@ -40,20 +40,20 @@ func App(customize func(*service.Service, *gateway.Options) error) service.App {
 	}
 }
 
-// A reading is the settings in a snapshot, and the keys that gave them.
-type reading struct {
+// A config holds the settings in a snapshot, and the keys that they were read from.
+type config struct {
 	settings gateway.Settings
 	keys     []string
 }
 
 func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
-	live, err := configcenter.Derive(svc.Config(), func(snapshot *configcenter.Snapshot) (reading, error) {
+	live, err := configcenter.Derive(svc.Config(), func(snapshot *configcenter.Snapshot) (config, error) {
 		r := springkeys.NewReader(snapshot)
 		settings := gatewaykeys.Gateway(r)
 		if opts.Local == nil && r.Err() == nil {
 			refuseLocalRoutes(r, settings)
 		}
-		return reading{settings, r.Keys()}, r.Err()
+		return config{settings, r.Keys()}, r.Err()
 	})
 	if err != nil {
 		return nil, err
@@ -70,7 +70,7 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 	telemetry.RecorderOf(svc).SetRoutes(func() []telemetry.Route { return routesOf(g) })
 
 	svc.ClaimKeys(gatewaykeys.TokenKeys()...) // also those that only a later configuration has
-	live.Follow(func(newest reading) {
+	live.Follow(func(newest config) {
 		svc.ClaimKeys(newest.keys...)
 		if err := g.Update(newest.settings); err != nil {
 			svc.Logger().Error("cannot apply the new routes", "error", err)
@@ -85,8 +85,9 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 
 // refuseLocalRoutes names the key of each route that would need a local handler.
 func refuseLocalRoutes(r *springkeys.Reader, settings gateway.Settings) {
-	for _, route := range settings.Routes {
-		if strings.HasPrefix(route.URL, "forward:") {
+	routes, _ := settings.Table() // the reader has validated them
+	for _, route := range routes {
+		if route.Local {
 			r.Fail(gatewaykeys.RouteOrigins(r.Snapshot())[route.ID].Errorf("%w", gateway.ErrNoLocalHandler))
 		}
 	}

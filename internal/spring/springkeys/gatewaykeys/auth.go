@@ -33,17 +33,17 @@ func (r gatewayReader) auth() gateway.Auth {
 		field, key := fmt.Sprintf("Auth.Users[%d]", i), authKeys+"users."+index
 		auth.Users = append(auth.Users, gateway.User{
 			Name:     r.text("", field, key+".name"),
-			Password: keys.Or(r.Reader, "", keys.Text, r.at("", field, key+".password")...),
+			Password: keys.Or(r.Reader, "", keys.Text, r.track("", field, key+".password")...),
 			Scopes:   r.list("", field, key+".scopes"),
 		})
 	}
-	r.at("", "Auth.Rules", authKeys+"rules")
+	r.track("", "Auth.Rules", authKeys+"rules")
 	for i, index := range r.items(authKeys + "rules") {
 		field, key := fmt.Sprintf("Auth.Rules[%d]", i), authKeys+"rules."+index
 		auth.Rules = append(auth.Rules, gateway.Rule{
 			Path:    r.text("", field, key+".path"),
 			Methods: r.list("", field, key+".methods"),
-			Public:  keys.Or(r.Reader, false, keys.Bool, r.at("", field, key+".public")...),
+			Public:  keys.Or(r.Reader, false, keys.Bool, r.track("", field, key+".public")...),
 			Scopes:  r.list("", field, key+".scopes"),
 		})
 	}
@@ -66,23 +66,23 @@ func (r gatewayReader) items(key string) []string {
 
 func (r gatewayReader) jwt() gateway.JWT {
 	j := gateway.JWT{
-		Secret:       keys.Or(r.Reader, "", keys.Text, r.at("", "Auth.JWT.Secret", authKeys+"jwt.secret")...),
+		Secret:       keys.Or(r.Reader, "", keys.Text, r.track("", "Auth.JWT.Secret", authKeys+"jwt.secret")...),
 		PublicKey:    r.text("", "Auth.JWT.PublicKey", authKeys+"jwt.public-key"),
 		JWKSURL:      r.text("", "Auth.JWT.JWKSURL", jwtKeys+"jwk-set-uri", oldOAuthKeys+"jwk.key-set-uri"),
 		Issuer:       r.text("", "Auth.JWT.Issuer", jwtKeys+"issuer-uri"),
 		Audiences:    r.list("", "Auth.JWT.Audiences", jwtKeys+"audiences"),
 		Algorithms:   r.list("", "Auth.JWT.Algorithms", jwtKeys+"jws-algorithms", jwtKeys+"jws-algorithm"),
-		ClaimHeaders: r.Map(r.at("", "Auth.JWT.ClaimHeaders", authKeys+"jwt.claim-headers")[0]),
+		ClaimHeaders: r.Map(r.track("", "Auth.JWT.ClaimHeaders", authKeys+"jwt.claim-headers")[0]),
 	}
-	r.at("", "Auth.JWT", authKeys+"jwt", jwtKeys, oldOAuthKeys+"jwt", oldOAuthKeys+"jwk")
-	j.PublicKey = cmp.Or(j.PublicKey, keys.Or(r.Reader, "", keys.From(readKeyFile), r.at("", "Auth.JWT.PublicKey", jwtKeys+"public-key-location")...))
+	r.track("", "Auth.JWT", authKeys+"jwt", jwtKeys, oldOAuthKeys+"jwt", oldOAuthKeys+"jwk")
+	j.PublicKey = cmp.Or(j.PublicKey, keys.Or(r.Reader, "", keys.From(readKeyFile), r.track("", "Auth.JWT.PublicKey", jwtKeys+"public-key-location")...))
 
 	const either = oldOAuthKeys + "jwt.key-value"
 	if value := keys.Or(r.Reader, "", keys.Text, either); strings.Contains(value, "-----BEGIN") {
-		r.at("", "Auth.JWT.PublicKey", either)
+		r.track("", "Auth.JWT.PublicKey", either)
 		j.PublicKey = cmp.Or(j.PublicKey, value)
 	} else {
-		r.at("", "Auth.JWT.Secret", either)
+		r.track("", "Auth.JWT.Secret", either)
 		j.Secret = cmp.Or(j.Secret, value)
 	}
 

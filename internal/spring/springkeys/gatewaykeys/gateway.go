@@ -28,7 +28,7 @@ const (
 )
 
 // A gatewayReader remembers which keys each setting came from, so that the
-// gateway's own objections can name a file and line.
+// gateway's validation errors can name a file and line.
 type gatewayReader struct {
 	*keys.Reader
 	origins map[gatewayField][]string
@@ -37,20 +37,21 @@ type gatewayReader struct {
 // A gatewayField is named as in a gateway.SettingError.
 type gatewayField struct{ route, field string }
 
-// at notes that a field comes from the given keys, or keys below them.
-func (r gatewayReader) at(route, field string, from ...string) []string {
+// track records that a field comes from the given keys, or keys below them, and
+// returns the keys.
+func (r gatewayReader) track(route, field string, from ...string) []string {
 	f := gatewayField{route, field}
 	r.origins[f] = append(r.origins[f], from...)
 	return from
 }
 
 func (r gatewayReader) text(route, field string, from ...string) string {
-	return strings.TrimSpace(keys.Or(r.Reader, "", keys.Text, r.at(route, field, from...)...))
+	return strings.TrimSpace(keys.Or(r.Reader, "", keys.Text, r.track(route, field, from...)...))
 }
 
 // list returns nil only if none of the keys is present.
 func (r gatewayReader) list(route, field string, from ...string) []string {
-	items, found := keys.List(r.Reader, keys.Text, r.at(route, field, from...)...)
+	items, found := keys.List(r.Reader, keys.Text, r.track(route, field, from...)...)
 	if found && items == nil {
 		return []string{}
 	}
@@ -88,15 +89,15 @@ func Gateway(reader *keys.Reader) gateway.Settings {
 	for _, name := range r.entries("zuul.routes", routeFields...) {
 		s.Routes = append(s.Routes, r.route(name, s.RateLimit))
 	}
-	r.acceptWhatHoldsAnyway()
+	r.acceptFixedBehaviour()
 	if reader.Err() == nil {
-		r.blame(s.Validate())
+		r.failAtKey(s.Validate())
 	}
 	return s
 }
 
-// blame records the gateway's objection against the key behind it.
-func (r gatewayReader) blame(err error) {
+// failAtKey reports a validation error at the key that caused it.
+func (r gatewayReader) failAtKey(err error) {
 	if e, ok := errors.AsType[*gateway.SettingError](err); ok {
 		for _, key := range r.origins[gatewayField{e.Route, e.Field}] {
 			for p := range r.Snapshot().All(key) {
@@ -173,7 +174,7 @@ func (r gatewayReader) route(name string, limit gateway.RateLimit) gateway.Route
 	}
 	// As in Zuul, either key may hold either kind of target.
 	targets := []string{key + ".url", key + ".location", key + ".service-id"}
-	r.at(id, "Service", targets...)
+	r.track(id, "Service", targets...)
 	location = cmp.Or(r.text(id, "URL", targets...), strings.TrimSpace(location), name)
 	if strings.Contains(location, ":") {
 		route.URL = location
@@ -181,7 +182,7 @@ func (r gatewayReader) route(name string, limit gateway.RateLimit) gateway.Route
 		route.Service = location
 	}
 	for _, field := range []string{"ID", "Path", "Service", "URL"} {
-		r.at(id, field, key)
+		r.track(id, field, key)
 	}
 	return route
 }
@@ -226,7 +227,7 @@ func (r gatewayReader) fallbacks() map[string]gateway.Reply {
 		if names.Fold(service) == "default" {
 			service = "*"
 		}
-		r.at("", "Fallbacks["+service+"]", key)
+		r.track("", "Fallbacks["+service+"]", key)
 		// JSON without quotes around it is a YAML map, whose text is lost.
 		for p := range r.Snapshot().All(key + ".body") {
 			if _, isText := r.Snapshot().Lookup(key + ".body"); !isText {
@@ -248,7 +249,7 @@ func (r gatewayReader) fallbacks() map[string]gateway.Reply {
 }
 
 func (r gatewayReader) rateLimit(route, prefix string, limit gateway.RateLimit) gateway.RateLimit {
-	prefix = r.at(route, "RateLimit", prefix+"rate-limit")[0]
+	prefix = r.track(route, "RateLimit", prefix+"rate-limit")[0]
 	keys.Set(r.Reader, &limit.PerClient, keys.Int(0, math.MaxInt32), prefix+".per-client")
 	keys.Set(r.Reader, &limit.Total, keys.Int(0, math.MaxInt32), prefix+".total")
 	keys.Set(r.Reader, &limit.Period, keys.Duration(time.Second, time.Millisecond), prefix+".period")
@@ -267,9 +268,9 @@ func (r gatewayReader) cors() gateway.CORS {
 	}
 }
 
-// acceptWhatHoldsAnyway leaves these keys to be reported only where they ask
-// for something other than what the gateway does.
-func (r gatewayReader) acceptWhatHoldsAnyway() {
+// acceptFixedBehaviour marks these keys as read if their values match what the
+// gateway always does. With any other value they are reported.
+func (r gatewayReader) acceptFixedBehaviour() {
 	for key, value := range map[string]string{
 		"zuul.force-original-query-string-encoding": "true",
 		"zuul.ignore-local-service":                 "true",
