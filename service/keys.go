@@ -13,7 +13,7 @@ import (
 )
 
 // ClaimKeys says that the program itself acts on these keys. Any other key
-// under Spring Cloud's or virga's prefixes that the kit does not read is
+// under Spring's or virga's prefixes that the kit does not read is
 // reported in the log.
 //
 // A key that protects something in Spring, and that the kit does not enforce,

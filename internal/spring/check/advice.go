@@ -14,6 +14,8 @@ type advice struct {
 	why, fix string
 	// ifOn means that false asks for what virga does anyway.
 	ifOn bool
+	// matters makes a key outside Spring Cloud a warning, since callers would notice.
+	matters bool
 }
 
 const (
@@ -86,7 +88,11 @@ var advices = []advice{
 	{keys: "spring.cloud.nacos.** spring.cloud.zookeeper.** spring.cloud.kubernetes.** spring.cloud.vault.**",
 		why: "there is no driver for this system", fix: "use Eureka or Consul, the config server, or spring.config.import=configtree: for mounted files"},
 
-	// Outside the kit's prefixes, only what a team might go on relying on.
+	// Outside Spring Cloud's prefixes.
+	{keys: "spring.jackson.** spring.gson.** spring.mvc.format.** spring.webflux.format.**", matters: true,
+		why: "names and formats on the wire follow the Go types, so callers may see others", fix: "use struct tags, and types such as httpapi.LocalDate or your own"},
+	{keys: "server.shutdown", why: "shutdown is always graceful"},
+	{keys: "spring.cloud.sentinel.**", why: "there is no Sentinel", fix: "use resilience4j.*, or the gateway's RequestRateLimiter"},
 	{keys: "security.oauth2.client.** spring.security.oauth2.client.**",
 		why: "the client gets no OAuth2 token by itself", fix: "add one to each call with client.WithInterceptors"},
 	{keys: "turbine.app-config turbine.cluster-name-expression turbine.aggregator.**", why: "there is no Turbine", fix: "run virga dashboard, which finds every service in the registry"},
@@ -94,7 +100,7 @@ var advices = []advice{
 	{keys: "spring.codec.max-in-memory-size spring.http.codecs.max-in-memory-size",
 		why: "it sizes a buffer of Spring's", fix: "limit bodies with httpapi or http.MaxBytesReader, and answers with virga.client.max-response-size"},
 	{keys: "management.endpoints.web.base-path management.context-path", why: "management is always under /actuator"},
-	{keys: "server.compression.enabled", why: "responses are not compressed", fix: "compress in your own middleware, or in a proxy in front", ifOn: true},
+	{keys: "server.compression.**", why: "responses are not compressed", fix: "compress in your own middleware, or in a proxy in front", ifOn: true},
 	{keys: "spring.rabbitmq.host spring.rabbitmq.addresses spring.kafka.bootstrap-servers",
 		why: "its bus runs on NATS", fix: "if this broker carried Spring Cloud Bus, set virga.bus.url"},
 	{keys: "spring.zipkin.base-url management.zipkin.tracing.endpoint management.tracing.export.zipkin.endpoint", why: "spans are sent by OTLP, not by Zipkin's protocol", fix: "set management.otlp.tracing.endpoint to a collector that feeds Zipkin"},

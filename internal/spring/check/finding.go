@@ -37,6 +37,8 @@ type Finding struct {
 	Fix     string `json:"fix,omitempty"`
 	// Idle means that the only complaint is that the key has no effect here.
 	Idle bool `json:"-"`
+	// Misspelt means that the key has no effect anywhere.
+	Misspelt bool `json:"-"`
 }
 
 // At returns a finding about p.
@@ -49,6 +51,31 @@ func (f Finding) Origin() string {
 	return configcenter.Property{Source: f.Source, Line: f.Line}.Origin()
 }
 
+// MaxListed is the most keys of one family that are reported one by one.
+const MaxListed = 3
+
+// family is the same for keys that have no effect for the same reason.
+func (f Finding) family() Finding {
+	if f.Idle {
+		return Finding{Level: f.Level, Message: f.Message, Fix: f.Fix}
+	}
+	return f
+}
+
+// Group puts together the items that have the same key, in the order of the first
+// of each.
+func Group[T any, K comparable](items []T, keyOf func(T) K) (groups [][]T) {
+	index := map[K]int{}
+	for _, item := range items {
+		if i, ok := index[keyOf(item)]; ok {
+			groups[i] = append(groups[i], item)
+		} else {
+			index[keyOf(item)], groups = len(groups), append(groups, []T{item})
+		}
+	}
+	return groups
+}
+
 // Follow logs the findings of a configuration now, and after each change those
 // that are new. The function returned ends that.
 func Follow(config *configcenter.Config, log *slog.Logger, find func(*configcenter.Snapshot) []Finding) (stop func()) {
@@ -58,14 +85,24 @@ func Follow(config *configcenter.Config, log *slog.Logger, find func(*configcent
 		mu.Lock()
 		defer mu.Unlock()
 		current := map[Finding]bool{}
+		var news []Finding
 		for _, f := range find(config.Snapshot()) {
 			gist := Finding{Key: f.Key, Message: f.Message} // a line that moves is no news
 			if !said[gist] && !current[gist] {
-				f.Log(log)
+				news = append(news, f)
 			}
 			current[gist] = true
 		}
 		said = current
+		for _, family := range Group(news, Finding.family) {
+			if len(family) > MaxListed {
+				family[0].Log(log.With("more", len(family)-1))
+				continue
+			}
+			for _, f := range family {
+				f.Log(log)
+			}
+		}
 	}
 	stop = config.OnChange(report)
 	report(nil)

@@ -126,6 +126,17 @@ func (g *guesser) isSection(k key) bool {
 	return slices.ContainsFunc(g.sections[last], k.matches) || last == "default"
 }
 
+// unknownFamily returns the shortest section of k that holds no key that virga
+// reads, or "" if k is directly in a section that holds some.
+func (g *guesser) unknownFamily(k key) string {
+	for n := 1; n < len(k.levels); n++ {
+		if !g.isSection(key{levels: k.levels[:n]}) && !slices.ContainsFunc(g.sections["*"], key{levels: k.levels[:n]}.matches) {
+			return strings.Join(k.written[:n], ".")
+		}
+	}
+	return ""
+}
+
 // resemblesOurs tells the few of a program's own keys that are worth a look.
 func (g *guesser) resemblesOurs(k key) bool {
 	if len(k.levels) < 2 || k.matches([]string{"logging", "level", "**"}) {

@@ -39,7 +39,8 @@ func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 		return Finding{}, false
 	}
 	addressed, k := springkeys.Addressed(p.Key), parseKey(p.Key)
-	if len(k.levels) == 0 || !addressed && !g.resemblesOurs(k) && advisedKeys()[k.levels[0]] == nil {
+	spring := IsSpringKey(p)
+	if len(k.levels) == 0 || !spring && !g.resemblesOurs(k) {
 		return Finding{}, false
 	}
 	idle := func(why, fix string) (Finding, bool) {
@@ -64,18 +65,23 @@ func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 		if a.ifOn && isOff(p) {
 			return Finding{}, false
 		}
+		addressed = addressed || a.matters
 		return idle(a.why, a.fix)
 	}
-	if guess, ok := g.guess(k, addressed); ok {
+	if guess, ok := g.guess(k, addressed); ok && (addressed || g.resemblesOurs(k)) {
 		why := "it looks misspelt"
 		if guess.moved {
 			why = "it looks misindented, with a level too many or too few"
 		}
-		return At(p, Warning, notActedOn+": "+why, "write "+strings.Join(guess.keys, " or ")), true
+		f := At(p, Warning, notActedOn+": "+why, "write "+strings.Join(guess.keys, " or "))
+		f.Misspelt = true
+		return f, true
 	}
 	switch {
-	case !addressed:
+	case !spring:
 		return Finding{}, false
+	case k.matches([]string{"logging", "level", "**"}):
+		return idle("the log has one level", "set logging.level.root")
 	case isKnown:
 		return idle("it has no effect with the other keys as they are", "")
 	case p.Line == 0: // a flag or a variable has no indentation to get wrong
@@ -84,8 +90,26 @@ func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 	case g.isSection(k):
 		return idle("it is a section, and takes keys rather than a value", "check the indentation, and that a space follows each colon")
 	}
-	return idle("", "")
+	why := ""
+	if family := g.unknownFamily(k); family != "" {
+		why = "it reads nothing under " + family
+	}
+	return idle(why, "remove it, or read it in your code with configcenter.Bind and declare it with svc.ClaimKeys")
 }
+
+// IsSpringKey reports whether p is meant for Spring or virga, and is not one of
+// the application's own keys.
+func IsSpringKey(p configcenter.Property) bool {
+	if springkeys.Addressed(p.Key) {
+		return true
+	}
+	// Any program's variables may start with these words.
+	root, rest, _ := strings.Cut(props.Canonical(p.Key), ".")
+	return rest != "" && slices.Contains(springRoots, root) && !strings.HasPrefix(p.Source, "environment variable ")
+}
+
+// springRoots are the first levels of Spring's keys outside Spring Cloud.
+var springRoots = []string{"spring", "server", "management", "logging", "security", "endpoints", "springdoc", "turbine", "resilience4j"}
 
 // Flags reports the flags that other servers take, and virga's spell as keys.
 func Flags(s *configcenter.Snapshot) []Finding {

@@ -98,17 +98,34 @@ func TestNothingIsSuggestedForKeysThatAreMerelyUnknown(t *testing.T) {
 }
 
 func TestAProgramsOwnKeysAreLeftAlone(t *testing.T) {
-	for key := range strings.FieldsSeq(`port client.test shop.server.port grpc.server.port redis.read-timeout service.port service.name server.host
-		spring.data.mongodb.port spring.datasource.password spring.mail.username spring.rsocket.server.port spring.redis.ssl.enabled
-		spring.application.admin.enabled spring.security.user.roles spring.boot.admin.client.url spring.main.banner-mode spring.profiles.default
-		server.shutdown server.error.path server.servlet.session.timeout server.servlet.path server.ssl.key-store-password server.undertow.accesslog.enabled
-		management.endpoint.health.show-details management.endpoints.jmx.exposure.include management.health.consul.enabled management.server.base-path
-		logging.level.boot logging.level.com.acme logging.file.name logging.structured.format.file security.basic.enabled security.user.role
+	for key := range strings.FieldsSeq(`port client.test shop.server.port grpc.server.port redis.read-timeout service.port service.name
 		consul.host config.name config.server.url client.read-timeout client.retry.backoff gateway.cors.allowed-origins gateway.routes.a.path
 		auth.jwt.secret jwt.secret cors.allowed-origins application.name application.security.user.name tls.cert-file metrics.enabled
-		spring.security.oauth2.authorizationserver.issuer resilience4j.circuitbreaker.instances.a.sliding-window-size`) {
+		spring.profiles.default management.endpoint.health.show-details`) {
 		if got := say(t, key); got != "" {
 			t.Errorf("%s: got %q", key, got)
+		}
+	}
+}
+
+func TestSpringsOtherKeysAreNotedButNotCorrected(t *testing.T) {
+	for key := range strings.FieldsSeq(`server.host spring.data.mongodb.port spring.datasource.password spring.mail.username spring.rsocket.server.port
+		spring.redis.ssl.enabled spring.application.admin.enabled spring.boot.admin.client.url spring.main.banner-mode
+		server.shutdown server.error.path server.servlet.session.timeout server.servlet.path server.undertow.accesslog.enabled
+		management.endpoints.jmx.exposure.include management.health.consul.enabled management.server.base-path
+		logging.level.boot logging.level.com.acme logging.file.name logging.structured.format.file security.user.role
+		spring.security.oauth2.authorizationserver.issuer springdoc.api-docs.path`) {
+		if got := say(t, key); !strings.HasPrefix(got, "note: "+notActedOn) || strings.Contains(got, "; write") {
+			t.Errorf("%s: got %q", key, got)
+		}
+	}
+	for key, want := range map[string]string{
+		"spring.jackson.property-naming-strategy": "warning: " + notActedOn + ": names and formats on the wire",
+		"spring.datasource.hikari.pool-name":      "nothing under spring.datasource;",
+		"server.servlet.session.cookie.name":      "nothing under server.servlet.session;",
+	} {
+		if got := say(t, key); !strings.Contains(got, want) {
+			t.Errorf("%s: got %q, want %q", key, got, want)
 		}
 	}
 }
@@ -238,7 +255,7 @@ eureka.client.service-url.defaultZone: http://${eureka.host}:${EUREKA_PORT}/${EU
 	}
 	r := springkeys.NewReader(s)
 	springkeys.Service(r, false)
-	if got := Keys(r, springkeys.PartService); len(got) != 1 || got[0].Key != "eureka.instance" || got[0].Fix != "" {
+	if got := Keys(r, springkeys.PartService); len(got) != 1 || got[0].Key != "eureka.instance" || strings.Contains(got[0].Fix, "indent") {
 		t.Errorf("got %+v, want only the unused variable, and no word of indentation", got)
 	}
 }

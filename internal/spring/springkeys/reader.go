@@ -27,13 +27,14 @@ type Reader struct {
 	snapshot *configcenter.Snapshot
 	asked    map[string]bool   // every key looked for, as spelt in the code; nil if not kept
 	read     map[string]string // identity to key, for those that were there
+	refused  map[string]bool   // by identity, the keys that would protect something
 	errs     []error
 	failed   map[string]bool // the texts of errs
 }
 
 // NewReader returns a Reader that has read nothing yet.
 func NewReader(s *configcenter.Snapshot) *Reader {
-	return &Reader{snapshot: s, read: map[string]string{}, failed: map[string]bool{}}
+	return &Reader{snapshot: s, read: map[string]string{}, refused: map[string]bool{}, failed: map[string]bool{}}
 }
 
 // NewRecorder returns a Reader that also keeps the absent keys that it looked for,
@@ -214,10 +215,14 @@ func (r *Reader) Unread() []configcenter.Property {
 	return unread
 }
 
-// Used reports whether a property has been read, here or in loading the snapshot.
+// Refused reports whether [RefuseUnenforced] has refused a property.
+func (r *Reader) Refused(p configcenter.Property) bool { return r.refused[identity(p)] }
+
+// Used reports whether a property has been read or refused, here or in loading the
+// snapshot.
 func (r *Reader) Used(p configcenter.Property) bool {
 	_, read := r.read[identity(p)]
-	return read || configcenter.ActsOn(p.Key)
+	return read || r.Refused(p) || configcenter.ActsOn(p.Key)
 }
 
 func (r *Reader) mark(p configcenter.Property) { r.read[identity(p)] = p.Key }

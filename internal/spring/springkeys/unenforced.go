@@ -216,7 +216,7 @@ func RefuseUnenforced(r *Reader, part Part, claimed []string) {
 	}
 }
 
-// refuse records one error for all the keys in section, and marks them as read.
+// refuse records one error for all the keys in section, and marks each as read or refused.
 func (rule protection) refuse(r *Reader, c situation, section string, claimed []string) {
 	found := slices.Collect(c.All(section))
 	if len(found) == 0 || rule.unless != nil && rule.unless(c) {
@@ -228,10 +228,15 @@ func (rule protection) refuse(r *Reader, c situation, section string, claimed []
 			excused[identity(p)] = true
 		}
 	}
-	for _, p := range found {
-		r.mark(p)
-	}
-	found = slices.DeleteFunc(found, func(p configcenter.Property) bool { return excused[identity(p)] || !isSet(p) || rule.isOff(p) })
+	found = slices.DeleteFunc(found, func(p configcenter.Property) bool {
+		harmless := excused[identity(p)] || !isSet(p) || rule.isOff(p)
+		if harmless {
+			r.mark(p)
+		} else {
+			r.refused[identity(p)] = true
+		}
+		return harmless
+	})
 	if len(found) == 0 {
 		return
 	}

@@ -17,6 +17,7 @@ import (
 type Report struct {
 	// Applications names those that were examined.
 	Applications []string  `json:"applications"`
+	Keys         Keys      `json:"keys"`
 	Budgets      []Budget  `json:"budgets"`
 	Findings     []Finding `json:"findings"`
 }
@@ -48,7 +49,7 @@ func Examine(ctx context.Context, path string, flags []string) (*Report, error) 
 	running.SetLimit(runtime.GOMAXPROCS(0))
 	for _, app := range apps {
 		for _, profile := range app.profilesUnder(flags) {
-			e := &exam{app: app, name: app.name, profile: profile, places: map[place]bool{}}
+			e := &exam{app: app, name: app.name, profile: profile, places: map[place]use{}}
 			exams = append(exams, e)
 			running.Go(func() error {
 				if ctx.Err() == nil {
@@ -64,6 +65,7 @@ func Examine(ctx context.Context, path string, flags []string) (*Report, error) 
 	compareLayers(exams)
 
 	report := &Report{Budgets: budgets(exams), Findings: merge(exams)}
+	report.Keys = countKeys(exams, report.Findings)
 	for _, e := range exams {
 		report.Applications = append(report.Applications, e.name)
 	}
@@ -82,9 +84,9 @@ func placeOf(f check.Finding) place { return place{f.Source, f.Key, f.Line} }
 func merge(exams []*exam) []Finding {
 	holders, used := map[place][]*exam{}, map[place]bool{}
 	for _, e := range exams {
-		for at, isUsed := range e.places {
+		for at, u := range e.places {
 			holders[at] = append(holders[at], e)
-			used[at] = used[at] || isUsed
+			used[at] = used[at] || u.read
 		}
 	}
 	var order []check.Finding

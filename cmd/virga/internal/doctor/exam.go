@@ -29,7 +29,7 @@ type exam struct {
 
 	calls    []check.Call
 	findings []check.Finding
-	places   map[place]bool // true for the properties that have an effect
+	places   map[place]use
 }
 
 func (e *exam) run(ctx context.Context, flags []string) {
@@ -51,7 +51,9 @@ func (e *exam) run(ctx context.Context, flags []string) {
 		e.refuse(err)
 	}
 	for p := range s.All("") {
-		e.places[place{p.Source, p.Key, p.Line}] = r.Used(p) || app.referenced[props.Canonical(p.Key)]
+		e.places[place{p.Source, p.Key, p.Line}] = use{
+			read: r.Used(p) || app.referenced[props.Canonical(p.Key)], refused: r.Refused(p), spring: check.IsSpringKey(p),
+		}
 	}
 	e.add(check.Keys(r, part)...)
 	e.checkBuildTokens()

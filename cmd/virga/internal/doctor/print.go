@@ -16,18 +16,26 @@ import (
 // Print writes the report for a person.
 func (r *Report) Print(w io.Writer) error {
 	out := bufio.NewWriter(w)
+	fmt.Fprintf(out, "virga acts on %d of the %s for Spring in these files, and on %d of the %d for Spring Cloud.\n\n",
+		r.Keys.Spring.ActedOn, count(r.Keys.Spring.Total, "key"), r.Keys.Cloud.ActedOn, r.Keys.Cloud.Total)
 	if len(r.Budgets) > 0 {
 		r.printBudgets(out)
 	}
 	var counts [check.Error + 1]int
-	for _, group := range r.groups() {
-		f := group[0]
+	for _, group := range check.Group(r.Findings, causeOf) {
+		f, listed := group[0], group
 		counts[f.Level]++
-		for _, each := range group {
+		if f.Idle && len(group) > check.MaxListed {
+			listed = group[:1]
+		}
+		for _, each := range listed {
 			fmt.Fprintln(out, plain(strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", each.Origin(), each.Level, each.Key), ": ")))
 		}
+		if len(listed) < len(group) {
+			fmt.Fprintf(out, "    and %d more%s\n", len(group)-1, plain(commonSection(group)))
+		}
 		fmt.Fprintln(out, "   ", plain(f.Message))
-		if len(f.Only) > 0 {
+		if !slices.ContainsFunc(group, func(each Finding) bool { return !slices.Equal(each.Only, f.Only) }) && len(f.Only) > 0 {
 			fmt.Fprintln(out, "    for:", plain(abridge(f.Only)))
 		}
 		if f.Fix != "" {
@@ -40,22 +48,29 @@ func (r *Report) Print(w io.Writer) error {
 	return out.Flush()
 }
 
-// groups puts together the findings that differ only in their key.
-func (r *Report) groups() (groups [][]Finding) {
-	type groupKey struct {
-		level              check.Level
-		message, fix, only string
+// A cause is the same for findings that differ only in their key.
+type cause struct {
+	level              check.Level
+	message, fix, only string
+}
+
+func causeOf(f Finding) cause {
+	if f.Idle {
+		return cause{f.Level, f.Message, f.Fix, ""}
 	}
-	index := map[groupKey]int{}
-	for _, f := range r.Findings {
-		g := groupKey{f.Level, f.Message, f.Fix, strings.Join(f.Only, ",")}
-		if i, ok := index[g]; ok {
-			groups[i] = append(groups[i], f)
-		} else {
-			index[g], groups = len(groups), append(groups, []Finding{f})
+	return cause{f.Level, f.Message, f.Fix, strings.Join(f.Only, ",")}
+}
+
+// commonSection returns " under " and the section that holds all the keys, if any does.
+func commonSection(group []Finding) string {
+	levels := strings.Split(group[0].Key, ".")
+	for n := len(levels) - 1; n > 0; n-- {
+		section := strings.Join(levels[:n], ".")
+		if !slices.ContainsFunc(group, func(f Finding) bool { return !strings.HasPrefix(f.Key, section+".") }) {
+			return " under " + section
 		}
 	}
-	return groups
+	return ""
 }
 
 func (r *Report) printBudgets(w io.Writer) {

@@ -1,0 +1,35 @@
+package doctor
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestKeysAreCountedAndEachFamilyIsListedOnce(t *testing.T) {
+	inFolder(t, files{
+		"application.yml": `
+shop.own: ${spring.mail.host}
+spring.mail.host: used by a placeholder
+spring.datasource: {url: a, username: b, password: c, hikari.pool-name: d}
+spring.jackson.default-property-inclusion: non_null
+ribbon.ReadTimeout: 1000
+zuul.prefix: /api
+virga.shed.enabled: true
+`,
+		"gateway.yml": "ribbon.ConnectTimout: 1\nsecurity.oauth2.sso: {login-path: /a, filter-order: 1}\n",
+		"orders.yml":  "server.port: 8001\n",
+	})
+	report, out := run(t, ".")
+	if want := (Keys{Spring: Count{ActedOn: 4, Total: 12}, Cloud: Count{ActedOn: 2, Total: 3}}); report.Keys != want {
+		t.Errorf("got %+v, want %+v", report.Keys, want)
+	}
+	for _, want := range []string{
+		"virga acts on 4 of the 12 keys for Spring in these files, and on 2 of the 3 for Spring Cloud.\n",
+		"note: spring.datasource.url\n    and 3 more under spring.datasource\n",
+		"warning: spring.jackson.default-property-inclusion\n",
+	} {
+		if strings.Count(out, want) != 1 {
+			t.Errorf("want %q once in:\n%s", want, out)
+		}
+	}
+}
