@@ -215,6 +215,9 @@ func (c *config) mapPath(rt *route, raw string) mapping {
 		}
 	}
 	m.path = cmp.Or(m.backend+rest, "/")
+	if m.path == rt.base && strings.HasSuffix(rt.Location, "/") { // a request for the URL itself
+		m.path += "/"
+	}
 	return m
 }
 

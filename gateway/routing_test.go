@@ -58,7 +58,8 @@ func TestZuulRouting(t *testing.T) {
 		"legacy is last":      {settings{Routes: routes{legacy, buy}}, to{"/orders/7": "orders /7", "/buy/7": "orders /7", "/old/page": "billing /old/page"}},
 		"ignored pattern":     {settings{IgnoredPatterns: []string{"/**/admin/**"}}, to{"/orders/admin/x": "404", "/orders/x": "orders /x"}},
 		"ignored has prefix":  {settings{Prefix: "/api", IgnoredPatterns: []string{"/orders/**"}}, to{"/api/orders/7": "orders /7"}},
-		"url":                 {settings{Routes: routes{{ID: "ext", Service: "orders", URL: external.URL + "/base/"}}}, to{"/ext/a": "external /base/a", "/ext": "external /base"}},
+		"url":                 {settings{Routes: routes{{ID: "ext", Service: "orders", URL: external.URL + "/base/"}}}, to{"/ext/a": "external /base/a", "/ext": "external /base/"}},
+		"url with no slash":   {settings{Routes: routes{{ID: "ext", URL: external.URL + "/base"}}}, to{"/ext/": "external /base/", "/ext": "external /base"}},
 		"decoded to match":    {settings{Routes: routes{{ID: "stock", Path: "/größe/**"}}}, to{"/gr%C3%B6%C3%9Fe/%C3%B6": "stock /%C3%B6"}},
 		"rewrite": {
 			settings{Routes: routes{{ID: "orders", Rewrite: gateway.Rewrite{Pattern: `^/(?<id>\d+)-(.*)`, Replacement: "/v2/${id}/$2"}}}},

@@ -74,6 +74,11 @@ zuul.routes.legacy: {path: /**, url: URL}
 `: {
 		{"GET /api", `GET /api ""`, `GET / ""`},
 	}, `
+zuul.prefix: /api
+zuul.routes.u: {path: /api/ping, url: URL}
+`: {
+		{"GET /api/api/ping", "404", `GET /api/ping ""`},
+	}, `
 zuul:
   ignoredServices: STOCK, order?
   ignoredPatterns: /u/admin, u/secret/**

@@ -13,7 +13,7 @@ type generator struct {
 	*rand.Rand
 	prefix   string
 	patterns []string
-	ignores  bool // the table has ignored patterns
+	ignores  bool // the table has ignored patterns that requests may match
 }
 
 func (g *generator) pick(choices ...string) string { return choices[g.IntN(len(choices))] }
@@ -37,6 +37,9 @@ func (g *generator) pattern() string {
 	}
 	pattern += g.pick("/**", "/**", "/**", "/**", "/**", "/"+g.word()+"/*", "/"+g.word(), "/"+g.word()+"/",
 		"/*.json", "/**/*.json", "/**/"+g.word()+"/**", "/v?/{id}", "/*/v?/**", "/**/{id:[0-9]+}")
+	if g.prefix != "" && strings.HasPrefix(pattern, g.prefix+"/") { // Zuul may lose such a route
+		return g.pattern()
+	}
 	g.patterns = append(g.patterns, pattern)
 	return pattern
 }
@@ -62,12 +65,12 @@ func (g *generator) table() string {
 	keepable := g.prefix == "" || strings.HasPrefix(g.prefix, "/gw")
 	key(2, "  ", "stripPrefix|strip-prefix", fmt.Sprint(!keepable || g.IntN(4) == 0))
 	key(3, "  ", "ignoredServices|ignored-services", g.pick("'*'", "stock", "stock*", "'*-v2,orders'", "[orders, stock]"))
+	ignored := "/error" // or Zuul sends its own 404 to a route that matches that
 	g.ignores = g.IntN(2) == 0
 	if g.ignores {
-		// Unless /error is ignored too, Zuul sends its own 404 to a route that matches that.
-		key(1, "  ", "ignoredPatterns|ignored-patterns",
-			fmt.Sprintf("[/error, '%s', '%s']", g.prefix+"/"+g.word()+g.pattern(), g.pick("/**/v1/**", "/**/*.json", "/buy/*", "/**/buy")))
+		ignored += "," + g.prefix + "/" + g.word() + g.pattern() + "," + g.pick("/**/v1/**", "/**/*.json", "/buy/*", "/**/buy")
 	}
+	key(1, "  ", "ignoredPatterns|ignored-patterns", "'"+ignored+"'")
 	key(3, "  ", "sensitiveHeaders|sensitive-headers", g.headerList())
 	key(4, "  ", "ignoredHeaders|ignored-headers", g.headerList())
 	key(6, "  ", "addProxyHeaders|add-proxy-headers", "false")
