@@ -47,6 +47,9 @@ func readAnswer(body []byte) (Content, error) {
 			return Content{}, &props.Error{File: layer.Name, Err: err}
 		}
 		for key, value := range members.ForEach {
+			if isEmptyMap(value) || isEmptyMap(value.Get("value")) {
+				continue // as in a local file, it gives no key
+			}
 			p, ok := readMember(key.Str, value)
 			if !ok {
 				return Content{}, errNotEnvironment
@@ -61,6 +64,15 @@ func readAnswer(body []byte) (Content, error) {
 	return content, nil
 }
 
+// isEmptyMap reports whether value is {}, which the servers of Spring Boot 2.4 to
+// 3.3 send for an empty map.
+func isEmptyMap(value gjson.Result) bool {
+	for range value.ForEach {
+		return false
+	}
+	return value.IsObject()
+}
+
 // readMember reads a plain value, or one with its origin.
 func readMember(key string, value gjson.Result) (_ Property, ok bool) {
 	p := Property{Key: key}
@@ -69,7 +81,7 @@ func readMember(key string, value gjson.Result) (_ Property, ok bool) {
 	}
 	switch value.Type {
 	case gjson.JSON:
-		return p, false
+		return p, value.IsArray() && !value.Get("0").Exists() // an empty list is an empty value
 	case gjson.Number:
 		p.Value = value.Raw
 	default:

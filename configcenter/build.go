@@ -15,13 +15,13 @@ const maxSpellings = 1000
 // rising order of precedence.
 type inputs struct {
 	defaults  Layer
-	files     []Layer
-	remote    []Layer
+	layers    []Layer // files and remote sources
 	env       environment
 	flags     []Layer // -D flags, SPRING_APPLICATION_JSON, then the other flags
 	overrides Layer
 
 	profiles []string
+	imports  []Import
 	version  string
 	seed     seed
 	dir      string
@@ -46,7 +46,7 @@ func (l Layer) all(yield func(Property) bool) {
 
 // addTo counts the layer in budget.
 func (l Layer) addTo(budget *props.Budget) error {
-	if l.size() == 0 {
+	if l.size() == 0 || l.restored {
 		return nil
 	}
 	if err := budget.AddDocument(); err != nil {
@@ -80,10 +80,7 @@ type soleNode struct {
 }
 
 func (in inputs) build() *Snapshot {
-	layers := slices.Concat([]Layer{in.defaults}, in.files, in.remote)
-	if yieldsToLocal(in.remote) {
-		layers = slices.Concat([]Layer{in.defaults}, in.remote, in.files)
-	}
+	layers := slices.Concat([]Layer{in.defaults}, in.layers)
 	var (
 		budget props.Budget
 		fault  error
@@ -107,6 +104,7 @@ func (in inputs) build() *Snapshot {
 		nodes:    make(map[string]*node, size+size/4),
 		env:      in.env.clone(),
 		profiles: in.profiles,
+		imports:  in.imports,
 		version:  in.version,
 		fault:    fault,
 	}}
@@ -125,25 +123,6 @@ func (in inputs) build() *Snapshot {
 	}
 	b.resolve(in.generate)
 	return b.Snapshot
-}
-
-// yieldsToLocal reports whether the remote layers ask to rank below the files.
-func yieldsToLocal(remote []Layer) bool {
-	none, allowed := false, true
-	for _, layer := range remote {
-		for _, p := range layer.Properties {
-			if !strings.HasPrefix(p.Key, "spring.cloud.config.") {
-				continue
-			}
-			switch on, err := p.Bool(); props.Canonical(p.Key) {
-			case "spring.cloud.config.overridenone":
-				none = on
-			case "spring.cloud.config.allowoverride":
-				allowed = on || err != nil
-			}
-		}
-	}
-	return none && allowed
 }
 
 // node returns the node of a canonical key, which it adds if need be.

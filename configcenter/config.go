@@ -2,10 +2,11 @@
 // and Spring Cloud Config do, and keeps it current.
 //
 // [Load] reads the sources. From highest to lowest they are flags, environment
-// variables, the config server, other remote sources, application-{profile}
-// files, application files, bootstrap files and defaults. [Bind] and [Derive]
-// give typed values that follow changes. A change is applied to all of them at
-// once, or refused whole if any of them rejects it.
+// variables, application-{profile} files, application files, bootstrap files and
+// defaults. A remote source ranks where spring.config.import names it, by Spring
+// Boot's rules, and otherwise above the files. [Bind] and [Derive] give typed
+// values that follow changes. A change is applied to all of them at once, or
+// refused whole if any of them rejects it.
 package configcenter
 
 import (
@@ -47,6 +48,7 @@ type Options struct {
 	Offline bool
 	// Sources returns further remote sources, highest first. It is called once,
 	// with what the local sources hold. The caller closes them, after the Config.
+	// See [ImportedSource] for their rank.
 	Sources func(local *Snapshot) ([]Source, error)
 	// Discover returns the base URLs of the named config service, with any
 	// credentials in them. It is called for each fetch when
@@ -105,8 +107,8 @@ type Config struct {
 	work     sync.Mutex
 	plan     *plan
 	filesErr error
-	fetched  []fetched // the config server's, then each source's
-	inUse    inputs    // of the snapshot in use
+	fetched  answers
+	inUse    inputs // of the snapshot in use
 
 	// mu guards the rest, and is never held across I/O or a callback.
 	mu          sync.Mutex
@@ -159,17 +161,18 @@ func Load(ctx context.Context, opts Options) (*Config, error) {
 	}
 	c.state.Store(&state{snapshot: s})
 	c.status.Version, c.status.Changed = s.version, time.Now()
-	c.lastGood.save(c.plan, c.fetched, true)
+	c.lastGood.save(c.plan, c.fetched, len(c.sources), true)
 
+	watched := len(c.stamps) > 0
 	ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	c.closed = ctx.Done()
 	for i, source := range c.sources {
-		if watched, ok := source.(WatchedSource); ok {
-			c.running.Go(func() { c.watchSource(ctx, watched, i+1) })
+		if source, ok := source.(WatchedSource); ok {
+			c.running.Go(func() { c.watchSource(ctx, source, slot{index: i}) })
 		}
 	}
 	c.running.Go(func() { c.serveRefreshes(ctx, interval) })
-	if watch && len(c.stamps) > 0 {
+	if watch && watched {
 		c.running.Go(func() { c.watchFiles(ctx) })
 	}
 	return c, nil
@@ -184,7 +187,8 @@ func Read(ctx context.Context, opts Options) (*Snapshot, error) {
 		return nil, err
 	}
 	defer c.closeConnections()
-	if c.fetched, err = c.fetch(ctx, c.plan, c.fetched); err != nil {
+	c.fetched, err = c.fetch(ctx, c.plan, c.plan.disk, func(query) fetched { return fetched{} }, false)
+	if err := cmp.Or(c.fetched.err(), err); err != nil {
 		return nil, err
 	}
 	_, s := c.build()
@@ -213,11 +217,7 @@ func newConfig(opts Options) (*Config, error) {
 		c.transport = newTransport()
 		c.opts.Transport = c.transport
 	}
-	files, err := c.readLocal()
-	if err != nil {
-		return nil, err
-	}
-	if c.plan, err = c.newPlan(files); err != nil {
+	if c.plan, err = c.newPlan(newDisk()); err != nil {
 		return nil, err
 	}
 	if opts.Sources != nil && !opts.Offline {
@@ -228,7 +228,6 @@ func newConfig(opts Options) (*Config, error) {
 	if len(c.sources) > 0 && c.plan.nameErr != nil {
 		return nil, c.plan.nameErr
 	}
-	c.stamps, c.fetched = files.stamps, make([]fetched, 1+len(c.sources))
 	return c, nil
 }
 

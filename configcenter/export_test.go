@@ -6,5 +6,5 @@ func ServerSource(opts Options) (Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.source(c.plan, 0), nil
+	return c.source(c.plan, query{slot: slot{server: true}, settings: c.plan.servers[0]}), nil
 }

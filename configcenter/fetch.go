@@ -1,8 +1,10 @@
 package configcenter
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -11,18 +13,24 @@ import (
 	"github.com/virga/virga/internal/timing"
 )
 
-// A plan is the local sources, and what they say to ask of the remote ones. It
-// does not change.
-type plan struct {
-	files    local
-	snapshot *Snapshot // of the local sources alone
-	request  Request
-	nameErr  error           // matters only if a source is to be asked
-	server   *serverSettings // nil if there is none
+// A slot identifies an answer from one fetch to the next.
+type slot struct {
+	server bool // index counts the config servers, and otherwise Config.sources
+	index  int  // 0 is the highest
+	early  bool // asked before the profiles were known
 }
 
-// fetched is the newest content of one remote source.
+// A query is what to ask for a slot.
+type query struct {
+	slot
+	Request
+	settings *serverSettings // of a config server
+	optional bool
+}
+
+// fetched is the newest content of one slot.
 type fetched struct {
+	query
 	Content
 	held     bool   // the source has been read, now or by an earlier run
 	identity string // of the plan that it was read for
@@ -30,109 +38,117 @@ type fetched struct {
 	err      error // of the latest try
 }
 
-func (c *Config) newPlan(files local) (*plan, error) {
-	in := c.base
-	in.files, in.profiles = files.layers, files.profiles
-	p := &plan{files: files, snapshot: in.build()}
-	k := keyReader{s: p.snapshot}
-	p.request = Request{Name: k.text("spring.application.name", "application"), Profiles: orDefault(files.profiles)}
-	if c.opts.Offline {
-		return p, nil
+// answers is what the remote sources gave. It does not change once it is complete.
+type answers map[slot]fetched
+
+// sorted returns the servers' answers and then the other sources', highest first.
+func (a answers) sorted() []fetched {
+	order := func(first bool) int {
+		if first {
+			return 0
+		}
+		return 1
 	}
-	p.nameErr = k.err
-	var err error
-	if p.server, err = readServerSettings(p.snapshot, files.imports, p.request); err != nil {
-		return nil, err
-	}
-	if p.server == nil {
-		return p, nil
-	}
-	if c.opts.Discover == nil && len(p.server.urls) > 0 {
-		p.server.service = ""
-	}
-	if p.server.service != "" && c.opts.Discover == nil {
-		key, _ := p.snapshot.Lookup("spring.cloud.config.discovery.enabled")
-		return nil, key.Errorf("there is no registry in which to find the config server; set spring.cloud.config.uri")
-	}
-	if p.server.name == "" {
-		return nil, p.nameErr
-	}
-	return p, nil
+	return slices.SortedFunc(maps.Values(a), func(f, g fetched) int {
+		return cmp.Or(order(f.server)-order(g.server), f.index-g.index, order(!f.early)-order(!g.early))
+	})
 }
 
-// asksTheSame reports whether content fetched for p is right for q too.
-func (p *plan) asksTheSame(q *plan) bool {
-	return reflect.DeepEqual(p.request, q.request) && reflect.DeepEqual(p.server, q.server)
+// final returns one answer for each source: the one that was asked for last.
+func (a answers) final() []fetched {
+	return slices.CompactFunc(a.sorted(), func(f, g fetched) bool { return f.server == g.server && f.index == g.index })
 }
 
-// source returns remote source i, or nil for a config server not in use.
-func (c *Config) source(p *plan, i int) Source {
-	switch {
-	case i > 0:
-		return c.sources[i-1]
-	case p.server == nil:
-		return nil
-	}
-	return serverClient{p.server, c.opts.Transport, func(ctx context.Context, service string) ([]string, error) {
-		return c.opts.Discover(ctx, p.snapshot, service)
-	}}
+func (a answers) fromCopy() bool {
+	return slices.ContainsFunc(a.sorted(), func(f fetched) bool { return f.fromCopy })
 }
 
-// fetch tries every source once. One that fails keeps its earlier content.
-func (c *Config) fetch(ctx context.Context, p *plan, earlier []fetched) ([]fetched, error) {
-	all := slices.Clone(earlier)
-	for i := range all {
-		c.fetchOne(ctx, p, i, &all[i])
-	}
-	return all, fetchErrors(all)
+// spare reports whether f is of an optional server that has never answered, while
+// another has. Files often import one server for development and one for
+// production, and the absence of the first is no outage.
+func (a answers) spare(f fetched) bool {
+	other := slices.ContainsFunc(a.sorted(), func(g fetched) bool { return g.server && g.index != f.index && g.held })
+	return f.server && f.optional && !f.held && other
 }
 
-func (c *Config) fetchOne(ctx context.Context, p *plan, i int, f *fetched) {
-	source := c.source(p, i)
-	if source == nil {
-		*f = fetched{}
-		return
-	}
-	start := time.Now()
-	content, err := source.Fetch(ctx, p.request)
-	if c.opts.Hooks.Fetched != nil {
-		c.opts.Hooks.Fetched(ctx, time.Since(start), err)
-	}
-	f.err = err
-	if err == nil {
-		*f = fetched{Content: content, held: true, identity: p.identity()}
-	}
-}
-
-func fetchErrors(all []fetched) error {
+func (a answers) err() error {
 	var errs []error
-	for _, f := range all {
-		errs = append(errs, f.err)
+	for _, f := range a.final() {
+		if !a.spare(f) {
+			errs = append(errs, f.err)
+		}
 	}
 	return errors.Join(errs...)
 }
 
-func (c *Config) fetchAtStart(ctx context.Context) error {
-	c.fetched, _ = c.fetch(ctx, c.plan, c.fetched)
-	if server := c.plan.server; server != nil {
-		backoff := timing.Backoff{First: server.retry.pause, Max: server.retry.atMost, Multiplier: server.retry.multiplier}
-		for try := int64(1); c.fetched[0].err != nil && try < server.retry.attempts; try++ {
-			pause := backoff.Delay(int(try))
-			c.log.WarnContext(ctx, "config server is not ready; trying again", "error", c.fetched[0].err, "pause", pause)
-			if !timing.Sleep(ctx, pause) {
-				break
-			}
-			c.fetchOne(ctx, c.plan, 0, &c.fetched[0])
+func (c *Config) source(p *plan, q query) Source {
+	if !q.server {
+		return c.sources[q.index]
+	}
+	return serverClient{q.settings, c.opts.Transport, func(ctx context.Context, service string) ([]string, error) {
+		return c.opts.Discover(ctx, p.snapshot, service)
+	}}
+}
+
+// fetch asks every source that the plan leads to. One that fails keeps its earlier
+// content. At start, it is first tried again as often as its settings say. The
+// error is a fault in the configuration, which leaves the answers incomplete.
+func (c *Config) fetch(ctx context.Context, p *plan, d *disk, earlier func(query) fetched, start bool) (answers, error) {
+	all := answers{}
+	_, err := c.arrange(p, d, func(q query) Content {
+		if f, ok := all[q.slot]; ok && reflect.DeepEqual(f.query, q) {
+			return f.Content
+		}
+		f := fetched{held: true, identity: p.identity()}
+		f.err = all[slot{q.server, q.index, true}].err // a server that has just failed is not asked again
+		if f.err == nil {
+			f.Content, f.err = c.ask(ctx, p, q, start)
+		}
+		if err := f.err; err != nil {
+			f = earlier(q)
+			f.err = err
+		}
+		f.query = q
+		all[q.slot] = f
+		return f.Content
+	})
+	return all, err
+}
+
+func (c *Config) ask(ctx context.Context, p *plan, q query, start bool) (Content, error) {
+	var r retry
+	if start && q.server {
+		r = q.settings.retry
+	}
+	for try := 1; ; try++ {
+		began := time.Now()
+		content, err := c.source(p, q).Fetch(ctx, q.Request)
+		if c.opts.Hooks.Fetched != nil {
+			c.opts.Hooks.Fetched(ctx, time.Since(began), err)
+		}
+		if err == nil || int64(try) >= r.attempts {
+			return content, err
+		}
+		pause := timing.Backoff{First: r.pause, Max: r.atMost, Multiplier: r.multiplier}.Delay(try)
+		c.log.WarnContext(ctx, "config server is not ready; trying again", "error", err, "pause", pause)
+		if !timing.Sleep(ctx, pause) {
+			return content, err
 		}
 	}
-	if ctx.Err() != nil {
-		return errors.Join(ctx.Err(), fetchErrors(c.fetched))
+}
+
+func (c *Config) fetchAtStart(ctx context.Context) error {
+	var err error
+	c.fetched, err = c.fetch(ctx, c.plan, c.plan.disk, c.lastGood.restorer(c.plan, len(c.sources)), true)
+	if err := cmp.Or(ctx.Err(), err); err != nil {
+		return errors.Join(err, c.fetched.err())
 	}
-	c.lastGood.restore(c.plan, c.fetched)
-	for i, f := range c.fetched {
-		source, ok := c.source(c.plan, i).(interface{ Optional() bool })
-		if !f.held && f.err != nil && (!ok || !source.Optional()) {
+	for _, f := range c.fetched.final() {
+		if !f.held && !f.optional {
 			return f.err
+		}
+		if c.fetched.spare(f) {
+			c.log.WarnContext(ctx, "going on without an optional config server", "error", f.err)
 		}
 	}
 	c.noteFetch()
@@ -142,8 +158,7 @@ func (c *Config) fetchAtStart(ctx context.Context) error {
 // noteFetch brings the status up to date with c.fetched, and logs the start
 // and the end of an outage.
 func (c *Config) noteFetch() {
-	err := fetchErrors(c.fetched)
-	copied := slices.ContainsFunc(c.fetched, func(f fetched) bool { return f.fromCopy })
+	err, copied := c.fetched.err(), c.fetched.fromCopy()
 	c.mu.Lock()
 	before := c.status.Unreachable
 	c.status.Unreachable, c.status.LastGood = err, c.status.LastGood || copied
@@ -156,22 +171,37 @@ func (c *Config) noteFetch() {
 	}
 }
 
-// build returns the newest inputs and their snapshot.
+// arrangeFetched ranks the plan's files with what has been fetched. It also reports
+// whether that is all that the plan asks for. The caller holds c.work.
+func (c *Config) arrangeFetched(p *plan) (in inputs, current bool, _ error) {
+	asked := map[slot]query{}
+	in, err := c.arrange(p, p.disk, func(q query) Content {
+		asked[q.slot] = q
+		return c.fetched[q.slot].Content
+	})
+	return in, maps.EqualFunc(asked, c.fetched, func(q query, f fetched) bool { return reflect.DeepEqual(q, f.query) }), err
+}
+
+// build returns the newest inputs and their snapshot. The caller holds c.work.
 func (c *Config) build() (inputs, *Snapshot) {
-	in := c.base
-	in.files, in.profiles = c.plan.files.layers, c.plan.files.profiles
+	in, current, err := c.arrangeFetched(c.plan)
+	c.watch(c.plan.disk)
+	if err != nil {
+		return in, &Snapshot{fault: err}
+	}
+	if !current {
+		c.request(false) // the files changed during the fetch
+	}
 	in.overrides = c.inUse.overrides
+	if len(c.fetched)+len(in.overrides.Properties) == 0 {
+		return in, c.plan.snapshot
+	}
 	var versions []string
-	for _, f := range c.fetched {
-		in.remote = append(in.remote, f.Layers...)
+	for _, f := range c.fetched.final() {
 		if f.Version != "" {
 			versions = append(versions, f.Version)
 		}
 	}
-	if len(in.remote)+len(versions)+len(in.overrides.Properties) == 0 {
-		return in, c.plan.snapshot
-	}
-	slices.Reverse(in.remote)
 	in.version = strings.Join(versions, "+")
 	return in, in.build()
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,288 +17,124 @@ import (
 
 const (
 	// maxPaths bounds the files that are looked for, and then watched.
-	maxPaths = 100_000
-	// maxPreviewed bounds fileReader.previewed.
-	maxPreviewed = 10 * props.MaxKeys
+	maxPaths     = 100_000
+	maxTreeFiles = 10_000
 )
 
-// local is what one reading of the local files gave.
-type local struct {
-	layers   []Layer // lowest first
-	profiles []string
-	imports  []Property // the "configserver:" imports that are active
-	stamps   stamps
-}
-
-// A fileReader reads the local files once, opening each at most one time.
-type fileReader struct {
-	local
-	dir      string
-	files    []string
-	base     inputs // defaults, environment and flags
-	parsed   map[string][]props.Document
-	imported map[string]bool
-	settled  bool // the profiles are known, so selectors can be evaluated
-
-	opened  props.Budget // every file that was parsed
-	applied props.Budget // the layers of this pass
-	// previewed is the work of all previews, in keys. Each importing document and
-	// each included profile needs a preview of the layers before it.
-	previewed int
-}
-
-// A location is a file, or the files of some name in a folder.
+// A location is a file, or the files of some names, in each of some folders.
 type location struct {
-	stem       string   // the path without "-profile" and the extension
-	extensions []string // in order of precedence
-	format     string   // an extension, for a file whose own does not tell
+	dirs   []string // several for a wildcard
+	file   string
+	format string   // an extension, for a file whose own does not tell
+	names  []string // if there is no file
 }
 
-// readLocal returns stamps even after an error, so that a repair is noticed.
-func (c *Config) readLocal() (local, error) {
-	r := fileReader{dir: c.opts.Dir, files: c.opts.Files, base: c.base, parsed: map[string][]props.Document{}}
-	r.stamps = stamps{}
-	err := r.read()
-	return r.local, err
-}
-
-func (r *fileReader) read() error {
-	groups, err := r.locations(r.preview(nil))
-	if err != nil {
-		return err
-	}
-	if err := r.pass(groups); err != nil {
-		return err
-	}
-	chosen, err := chosenProfiles(r.preview(r.layers))
-	if err != nil {
-		return err
-	}
-	// A file that a profile activates may include further profiles.
-	for {
-		profiles, err := expandProfiles(r.preview(r.layers), chosen, r.profiles)
-		if err != nil {
-			return err
-		}
-		if r.settled && len(profiles) == len(r.profiles) {
-			return nil
-		}
-		r.profiles, r.settled = profiles, true
-		if err := r.pass(groups); err != nil {
-			return err
-		}
-	}
-}
-
-// preview returns a snapshot that is valid for the keys that control loading.
-// Unless those have placeholders, it avoids the cost of all other keys.
-func (r *fileReader) preview(layers []Layer) *Snapshot {
-	in := r.base
-	whole := slices.ContainsFunc(in.env.all, func(v *variable) bool { return strings.HasPrefix(v.name, "SPRING_") && strings.Contains(v.Value, "${") })
-	total, controlling := 0, 0
-	for i, layer := range slices.Concat(layers, in.flags) {
-		var kept Layer
-		for p := range layer.all {
-			size := 1 + (len(p.Key)+len(p.Value))/128
-			total += size
-			if controlsLoading(p.Key) {
-				controlling += size
-				kept.Properties = append(kept.Properties, p)
-				whole = whole || strings.Contains(p.Value, "${")
-			}
-		}
-		kept.Name = layer.Name
-		if i < len(layers) {
-			in.files = append(in.files, kept)
-		}
-	}
-	if whole {
-		in.files = layers
-		r.previewed += total
-	} else {
-		r.previewed += controlling + total/32 // skipping a key is that much cheaper
-	}
-	return in.build()
-}
-
-func controlsLoading(key string) bool {
-	if len(key) < len("spring.") || key[len("spring")] != '.' {
-		return false
-	}
-	for _, prefix := range [...]string{"spring.profiles", "spring.config"} {
-		if len(key) >= len(prefix) && strings.EqualFold(key[:len(prefix)], prefix) {
-			return true
-		}
-	}
-	return false
-}
-
-// locations returns the bootstrap files and the application files, lowest
-// first.
-func (r *fileReader) locations(s *Snapshot) (groups [2][]location, _ error) {
-	k := keyReader{s: s}
-	names := [2][]string{{"bootstrap"}, k.strings("spring.config.name", "application")}
-	folder := func(dir string) {
-		for i := range groups {
-			for _, name := range names[i] {
-				groups[i] = append(groups[i], location{stem: filepath.Join(dir, name), extensions: props.Extensions()})
-			}
-		}
-	}
-	add := func(l location, optional bool) error {
-		switch info := r.stamps.take(l.path()); {
-		case info == nil && !optional:
-			return fmt.Errorf("%s does not exist", l.path())
-		case info != nil && info.IsDir():
-			folder(l.path())
-		default:
-			groups[1] = append(groups[1], l)
-		}
-		return nil
-	}
-	given := k.list("spring.config.location")
+// locate returns the location of a file or a folder. The last folder in path may
+// be "*".
+func (t *tree) locate(path, format string, optional bool) (location, error) {
+	dir, file := filepath.Dir(path), filepath.Base(path)
+	l := location{dirs: []string{dir}, file: file, format: format}
+	var exists bool
 	switch {
-	case len(given) > 0:
-	case len(r.files) > 0:
-		for _, path := range r.files {
-			k.fail(add(pathLocation(inDir(r.dir, path)), false))
-		}
-	case r.dir != "":
-		config := filepath.Join(r.dir, "config")
-		for _, dir := range append([]string{r.dir, config}, r.subfolders(config)...) {
-			folder(dir)
-		}
-	}
-	for _, p := range append(given, k.list("spring.config.additional-location")...) {
-		text, optional := strings.CutPrefix(p.Value, "optional:")
-		if err := add(fileLocation(r.dir, text), optional); err != nil {
-			k.fail(p.Errorf("%w", err))
+	case file == "*":
+		l = location{dirs: t.subfolders(dir), names: t.names}
+		exists = len(l.dirs) > 0
+	case filepath.Base(dir) == "*":
+		l.dirs = t.subfolders(filepath.Dir(dir))
+		exists = slices.ContainsFunc(l.paths(""), func(path string) bool { return t.stamps.take(path) != nil })
+	default:
+		info := t.stamps.take(path)
+		exists = info != nil
+		if exists && info.IsDir() {
+			l = location{dirs: []string{path}, names: t.names}
 		}
 	}
-	return groups, k.err
+	if !exists && !optional && !t.ignoreMissing {
+		return l, fmt.Errorf("%s does not exist", path)
+	}
+	return l, t.checkPaths(path)
+}
+
+// paths returns the files to look for, lowest first. suffix is "-profile" or empty.
+func (l location) paths(suffix string) (paths []string) {
+	var files []string
+	if l.format != "" {
+		files = []string{l.file + suffix}
+	} else if extension := filepath.Ext(l.file); l.file != "" {
+		files = []string{strings.TrimSuffix(l.file, extension) + suffix + extension}
+	}
+	for _, name := range l.names {
+		for _, extension := range slices.Backward(props.Extensions()) {
+			files = append(files, name+suffix+extension)
+		}
+	}
+	for _, file := range files {
+		for _, dir := range l.dirs {
+			paths = append(paths, filepath.Join(dir, file))
+		}
+	}
+	return paths
+}
+
+// A disk is one reading of the local files. It opens each at most once, so that
+// every tree that grows from it sees the same content.
+type disk struct {
+	stamps    stamps
+	documents map[string][]contributor
+	folders   map[string][]string
+	opened    props.Budget
+}
+
+func newDisk() *disk {
+	return &disk{stamps: stamps{}, documents: map[string][]contributor{}, folders: map[string][]string{}}
+}
+
+func (d *disk) clone() *disk {
+	return &disk{maps.Clone(d.stamps), maps.Clone(d.documents), maps.Clone(d.folders), d.opened}
+}
+
+func (d *disk) checkPaths(path string) error {
+	if len(d.stamps) > maxPaths {
+		return fmt.Errorf("%s: imports and profiles name more than %w of %d files", path, props.ErrLimit, maxPaths)
+	}
+	return nil
 }
 
 // subfolders leaves out hidden ones, such as the ..data of a Kubernetes volume,
 // and those that cannot be entered, such as lost+found.
-func (r *fileReader) subfolders(dir string) []string {
+func (d *disk) subfolders(dir string) []string {
+	if dirs, ok := d.folders[dir]; ok {
+		return dirs
+	}
 	var dirs []string
-	r.stamps.take(dir)
+	d.stamps.take(dir)
 	entries, _ := os.ReadDir(dir) // most services have no such folder
 	for _, e := range entries {
 		if path := filepath.Join(dir, e.Name()); !strings.HasPrefix(e.Name(), ".") && stat(path+"/.") != nil {
 			dirs = append(dirs, path)
 		}
 	}
+	d.folders[dir] = dirs
 	return dirs
 }
 
-// fileLocation reads "[file:]path", where path may end in a hint like [.yml].
-// A Go program has no class path, so "classpath:" means dir.
-func fileLocation(dir, text string) location {
-	path := strings.TrimPrefix(strings.TrimPrefix(text, "file:"), "//")
-	if rest, ok := strings.CutPrefix(text, "classpath:"); ok {
-		path = strings.TrimLeft(rest, "/")
+// remember returns the documents at path, and calls read only the first time.
+func (d *disk) remember(path, format string, read func(path, format string) ([]contributor, error)) ([]contributor, error) {
+	if documents, ok := d.documents[path]; ok {
+		return documents, nil
 	}
-	format := ""
-	if i := strings.LastIndex(path, "[."); i >= 0 && strings.HasSuffix(path, "]") {
-		path, format = path[:i], path[i+1:len(path)-1]
+	documents, err := read(path, format)
+	if err := cmp.Or(err, d.checkPaths(path)); err != nil {
+		return nil, err
 	}
-	l := pathLocation(inDir(dir, path))
-	l.format = format
-	return l
+	d.documents[path] = documents
+	return documents, nil
 }
 
-func pathLocation(path string) location {
-	extension := filepath.Ext(path)
-	return location{stem: strings.TrimSuffix(path, extension), extensions: []string{extension}}
-}
-
-func (l location) path() string { return l.stem + l.extensions[0] }
-
-// pass gathers the layers under the profiles known so far.
-func (r *fileReader) pass(groups [2][]location) error {
-	r.layers, r.imports, r.imported, r.applied = nil, nil, map[string]bool{}, props.Budget{}
-	for _, group := range groups {
-		if err := r.addLocations(group); err != nil {
-			return err
-		}
-	}
-	return r.addImports(r.preview(nil), r.dir)
-}
-
-func (r *fileReader) addLocations(locations []location) error {
-	suffixes := []string{""}
-	if r.settled {
-		for _, profile := range orDefault(r.profiles) {
-			suffixes = append(suffixes, "-"+profile)
-		}
-	}
-	for _, suffix := range suffixes {
-		for _, l := range locations {
-			for _, extension := range slices.Backward(l.extensions) {
-				if err := r.addFile(l.stem+suffix+extension, l.format); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
-}
-
-func (r *fileReader) addFile(path, format string) error {
-	if r.imported[path] {
-		return nil
-	}
-	r.imported[path] = true
-	if len(r.stamps) > maxPaths {
-		return fmt.Errorf("%s: imports and profiles name more than %w of %d files", path, props.ErrLimit, maxPaths)
-	}
-	docs, err := r.parse(path, format)
-	if err != nil {
-		return err
-	}
-	for _, doc := range docs {
-		if doc.Conditional() && (!r.settled || !doc.Active(r.profiles)) || !r.onPlatform(doc.Platform) {
-			continue
-		}
-		if err := r.addLayer(layerOf(path, doc)); err != nil {
-			return err
-		}
-		if slices.ContainsFunc(doc.Properties, func(p props.Property) bool {
-			return controlsLoading(p.Key) && strings.HasPrefix(props.Canonical(p.Key), importKey)
-		}) {
-			if err := r.addImports(r.documentImports(), filepath.Dir(path)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (r *fileReader) addLayer(layer Layer) error {
-	if r.previewed > maxPreviewed {
-		return fmt.Errorf("%s: following imports and profiles reads more than %w of %d keys", layer.Name, props.ErrLimit, maxPreviewed)
-	}
-	if err := layer.addTo(&r.applied); err != nil {
-		return err
-	}
-	r.layers = append(r.layers, layer)
-	return nil
-}
-
-func (r *fileReader) onPlatform(platform string) bool {
-	kubernetes := r.base.env.named("KUBERNETES_SERVICE_HOST") != nil
-	return platform == "" || strings.EqualFold(platform, "kubernetes") && kubernetes || strings.EqualFold(platform, "none") && !kubernetes
-}
-
-// parse returns no documents for a file that does not exist.
-func (r *fileReader) parse(path, format string) ([]props.Document, error) {
-	if docs, ok := r.parsed[path]; ok {
-		return docs, nil
-	}
-	data, err := r.readFile(path)
+// readDocuments returns none for a file that does not exist.
+func (d *disk) readDocuments(path, format string) (documents []contributor, _ error) {
+	data, err := d.readFile(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		r.parsed[path] = nil
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -306,15 +143,55 @@ func (r *fileReader) parse(path, format string) ([]props.Document, error) {
 	if fault, ok := errors.AsType[*props.Error](err); ok {
 		fault.File = path
 	}
-	if err := cmp.Or(r.opened.AddFile(path, min(len(data), props.MaxFileSize), docs), err); err != nil {
-		return nil, err
+	for _, doc := range docs {
+		documents = append(documents, contributor{Layer: layerOf(path, doc), selector: doc, dir: filepath.Dir(path)})
 	}
-	r.parsed[path] = docs
-	return docs, nil
+	return documents, cmp.Or(d.opened.AddFile(path, min(len(data), props.MaxFileSize), docs), err)
 }
 
-func (r *fileReader) readFile(path string) ([]byte, error) {
-	info, err := r.stamps.look(path)
+// readTree reads a folder with one file for each key, as Docker and Kubernetes
+// mount secrets.
+func (d *disk) readTree(dir, _ string) ([]contributor, error) {
+	layer := Layer{Name: dir}
+	err := d.walkTree(&layer, len(d.stamps)+maxTreeFiles, dir, nil)
+	if err != nil {
+		return nil, &props.Error{File: dir, Err: err}
+	}
+	return []contributor{{Layer: layer, dir: dir}}, nil
+}
+
+func (d *disk) walkTree(layer *Layer, maxStamps int, path string, key []string) error {
+	info := d.stamps.take(path)
+	if info == nil {
+		return nil
+	}
+	if len(d.stamps) > maxStamps {
+		return fmt.Errorf("the folder has more than %d files, or links that form a loop", maxTreeFiles)
+	}
+	if !info.IsDir() {
+		data, err := d.readFile(path)
+		if err == nil && len(data) > props.MaxFileSize {
+			err = fmt.Errorf("%s is larger than the limit of %d MiB", path, props.MaxFileSize>>20)
+		}
+		value := string(data)
+		if strings.Count(value, "\n") == 1 {
+			value = strings.TrimSuffix(strings.TrimSuffix(value, "\n"), "\r")
+		}
+		p := Property{Key: strings.Join(key, "."), Value: value, Source: path, Secret: true}
+		layer.Properties = append(layer.Properties, p)
+		return cmp.Or(err, d.opened.Add(p.Key, p.Value))
+	}
+	entries, err := os.ReadDir(path)
+	for _, e := range entries {
+		if err == nil && !strings.HasPrefix(e.Name(), ".") {
+			err = d.walkTree(layer, maxStamps, filepath.Join(path, e.Name()), append(key, e.Name()))
+		}
+	}
+	return err
+}
+
+func (d *disk) readFile(path string) ([]byte, error) {
+	info, err := d.stamps.look(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}

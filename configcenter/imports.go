@@ -1,125 +1,200 @@
 package configcenter
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/virga/virga/internal/spring/props"
 )
 
 const (
 	importKey    = "spring.config.import"
-	maxTreeFiles = 10_000
+	serverScheme = "configserver"
+	treeScheme   = "configtree"
 )
 
-// documentImports returns a snapshot in which the import key is that of the
-// last layer. Imports add up, so one from a flag or a variable must not hide it.
-func (r *fileReader) documentImports() *Snapshot {
-	last := r.layers[len(r.layers)-1]
-	own := Layer{Name: last.Name}
-	for p := range last.all {
-		if strings.HasPrefix(props.Canonical(p.Key), importKey) {
-			own.Properties = append(own.Properties, p)
-		}
-	}
-	reader := fileReader{base: r.base}
-	reader.base.flags = append(slices.Clip(r.base.flags), own)
-	s := reader.preview(r.layers)
-	r.previewed += reader.previewed
-	return s
+// An Import is an entry of spring.config.import that names a remote source, such
+// as "optional:consul:localhost:8500".
+type Import struct {
+	// Scheme is "consul" in the example, and Location is "localhost:8500".
+	Scheme, Location string
+	Optional         bool
+	// Property is the entry as written.
+	Property Property
 }
 
-var importScheme = regexp.MustCompile(`^([a-z][a-z0-9-]+):`)
+// Imports returns the imports of remote sources, from every document that applies,
+// lowest first.
+func (s *Snapshot) Imports() []Import { return slices.Clone(s.imports) }
 
-// addImports adds what s imports above the layers so far. Relative paths start
-// at dir, or at the service's folder after "file:".
-func (r *fileReader) addImports(s *Snapshot, dir string) error {
-	items, _ := s.List(importKey)
-	for i, p := range items {
-		text, err := p.Text()
-		text, optional := strings.CutPrefix(strings.TrimSpace(text), "optional:")
-		switch scheme := importScheme.FindString(text); {
-		case text == "" || scheme == "consul:": // the Consul source has keys of its own
-		case scheme == "configserver:":
-			r.imports = append(r.imports, p)
-		case (scheme == "http:" || scheme == "https:") && i > 0 && len(r.imports) > 0:
-			r.imports[len(r.imports)-1].Value += "," + text
-		case scheme == "configtree:":
-			err = r.addTree(p, fileLocation(r.dir, strings.TrimPrefix(text, scheme)).path(), optional)
-		case scheme == "":
-			err = r.importFile(p, fileLocation(dir, text), optional)
-		case scheme == "file:" || scheme == "classpath:":
-			err = r.importFile(p, fileLocation(r.dir, text), optional)
-		case !optional:
-			err = p.Errorf("cannot import from %s (only file:, configtree:, configserver: and consul: are known)", scheme)
-		}
-		// Until the profiles are known, a placeholder may be lacking its value.
-		if err != nil && r.settled || errors.Is(err, props.ErrLimit) {
-			return err
-		}
-	}
-	return nil
+// A target is an import of any kind. One of files has no scheme.
+type target struct {
+	Import
+	// group holds the files, lowest first. A profile's files in a group rank above
+	// all of the group's plain ones.
+	group []location
 }
 
-func (r *fileReader) importFile(p Property, l location, optional bool) error {
-	switch info := r.stamps.take(l.path()); {
-	case info == nil && !optional:
-		return p.Errorf("%s does not exist", l.path())
-	case info != nil && info.IsDir():
-		l = location{stem: filepath.Join(l.path(), "application"), extensions: props.Extensions()}
+func (i Import) isRemote() bool { return i.Scheme != "" && i.Scheme != treeScheme }
+
+var importScheme = regexp.MustCompile(`^([a-z][a-z0-9-]+):(.*)`)
+
+func parseImports(entries []Property) (imports []Import) {
+	for _, p := range entries {
+		text, optional := strings.CutPrefix(strings.TrimSpace(p.Value), "optional:")
+		i := Import{Location: text, Optional: optional, Property: p}
+		if m := importScheme.FindStringSubmatch(text); m != nil && m[1] != "file" && m[1] != "classpath" {
+			i.Scheme, i.Location = m[1], m[2]
+		}
+		switch last := len(imports) - 1; {
+		case text == "":
+		case (i.Scheme == "http" || i.Scheme == "https") && last >= 0 && imports[last].Scheme == serverScheme:
+			imports[last].Location += "," + text // a comma parted one import's URLs
+		default:
+			imports = append(imports, i)
+		}
 	}
-	return r.addLocations([]location{l})
+	return imports
 }
 
-// addTree reads a folder with one file for each key, as Docker and Kubernetes
-// mount secrets.
-func (r *fileReader) addTree(p Property, dir string, optional bool) error {
-	if r.stamps.take(dir) == nil {
-		if optional {
-			return nil
+// targets reads the entries of a list. Relative paths start at dir.
+func (t *tree) targets(entries []Property, dir string) (targets []target, _ error) {
+	for _, i := range parseImports(entries) {
+		var group []location
+		for text := range strings.SplitSeq(i.Location, ";") {
+			text, optional := strings.CutPrefix(strings.TrimSpace(text), "optional:")
+			if i.isRemote() || text == "" {
+				continue
+			}
+			start := dir
+			if i.Scheme == treeScheme {
+				start = t.base.dir
+			}
+			path, format := t.localPath(text, start)
+			found, err := t.locate(path, format, i.Optional || optional)
+			if err != nil {
+				return nil, i.Property.Errorf("%w", err)
+			}
+			group = append(group, found)
 		}
-		return p.Errorf("%s does not exist", dir)
+		targets = append(targets, target{i, group})
 	}
-	layer := Layer{Name: dir}
-	budget := r.applied // a copy, to stop the walk early
-	if err := r.walkTree(&layer, &budget, dir, nil); err != nil {
-		return p.Errorf("%w", err)
-	}
-	return r.addLayer(layer)
+	return targets, nil
 }
 
-func (r *fileReader) walkTree(layer *Layer, budget *props.Budget, path string, key []string) error {
-	info := r.stamps.take(path)
-	if info == nil {
-		return nil
+// localPath reads "[file:]path", where path may end in a hint like [.yml]. A Go
+// program has no class path, so "classpath:" means the service's folder.
+func (t *tree) localPath(text, dir string) (path, format string) {
+	if rest, ok := strings.CutPrefix(text, "file:"); ok {
+		text, dir = strings.TrimPrefix(rest, "//"), t.base.dir
+	} else if rest, ok := strings.CutPrefix(text, "classpath:"); ok {
+		text, dir = strings.TrimLeft(rest, "/"), t.base.dir
 	}
-	if len(r.stamps) > maxTreeFiles {
-		return fmt.Errorf("the folder has more than %d files, or links that form a loop", maxTreeFiles)
+	if i := strings.LastIndex(text, "[."); i >= 0 && strings.HasSuffix(text, "]") {
+		text, format = text[:i], text[i+1:len(text)-1]
 	}
-	if !info.IsDir() {
-		data, err := r.readFile(path)
-		if err == nil && len(data) > props.MaxFileSize {
-			err = fmt.Errorf("%s is larger than the limit of %d MiB", path, props.MaxFileSize>>20)
+	return filepath.Clean(inDir(dir, text)), format
+}
+
+// startingPoints returns the contributors at the top of the tree, lowest first: the
+// bootstrap files, each location, and the imports of flags and variables.
+func (t *tree) startingPoints(files []string) ([]*contributor, error) {
+	k := keyReader{s: t.preview(nil, "spring.config.")}
+	t.names = k.strings("spring.config.name", "application")
+	t.ignoreMissing = strings.EqualFold(k.text("spring.config.on-not-found", ""), "ignore")
+	read := func(key string) []target {
+		targets, err := t.targets(k.list(key), t.base.dir)
+		k.fail(err)
+		return targets
+	}
+	locations := read("spring.config.location")
+	if len(locations) == 0 {
+		paths := files
+		if len(files) == 0 && t.base.dir != "" {
+			paths = []string{".", "config", "config/*"}
 		}
-		value := string(data)
-		if strings.Count(value, "\n") == 1 {
-			value = strings.TrimSuffix(strings.TrimSuffix(value, "\n"), "\r")
+		var usual target
+		for _, path := range paths {
+			found, err := t.locate(inDir(t.base.dir, path), "", len(files) == 0)
+			k.fail(err)
+			usual.group = append(usual.group, found)
 		}
-		p := Property{Key: strings.Join(key, "."), Value: value, Source: path, Secret: true}
-		layer.Properties = append(layer.Properties, p)
-		return cmp.Or(err, budget.Add(p.Key, p.Value))
+		locations = []target{usual}
 	}
-	entries, err := os.ReadDir(path)
-	for _, e := range entries {
-		if err == nil && !strings.HasPrefix(e.Name(), ".") {
-			err = r.walkTree(layer, budget, filepath.Join(path, e.Name()), append(key, e.Name()))
+	var bootstrap target
+	points := []*contributor{{bound: true}}
+	for _, l := range append(locations, read("spring.config.additional-location")...) {
+		points = append(points, &contributor{imports: []target{l}, bound: true})
+		for _, folder := range l.group {
+			if folder.file == "" && l.Scheme == "" {
+				bootstrap.group = append(bootstrap.group, location{dirs: folder.dirs, names: []string{"bootstrap"}})
+			}
 		}
 	}
-	return err
+	points[0].imports = []target{bootstrap}
+	points = append(points, &contributor{imports: read(importKey), bound: true})
+	return points, k.err
+}
+
+// follow returns what c's imports give in the current phase, lowest first.
+func (t *tree) follow(c *contributor) (children []*contributor, _ error) {
+	if !c.bound {
+		entries, err := t.ownList(c, importKey)
+		if err == nil {
+			c.imports, err = t.targets(entries, c.dir)
+		}
+		if err != nil {
+			return nil, err
+		}
+		c.bound = true
+	}
+	for _, i := range slices.Backward(c.imports) {
+		load := t.loadFiles
+		if i.isRemote() {
+			load = func(i target) ([]*contributor, error) { return t.remote(t, i.Import) }
+		}
+		loaded, err := load(i)
+		if err != nil {
+			return nil, err
+		}
+		for _, child := range loaded {
+			child.loadedIn = t.phase
+		}
+		children = append(children, loaded...)
+	}
+	slices.Reverse(children)
+	return children, nil
+}
+
+// loadFiles returns the documents of a target that are not in the tree yet, highest
+// first.
+func (t *tree) loadFiles(i target) (loaded []*contributor, _ error) {
+	suffixes := []string{""}
+	if t.phase == profilesKnown && i.Scheme != treeScheme {
+		for _, profile := range orDefault(t.profiles) {
+			suffixes = append(suffixes, "-"+profile)
+		}
+	}
+	for _, suffix := range slices.Backward(suffixes) {
+		for _, l := range slices.Backward(i.group) {
+			paths, read := l.paths(suffix), t.readDocuments
+			if i.Scheme == treeScheme && l.file == "" {
+				paths, read = l.dirs, t.readTree
+			}
+			for _, path := range slices.Backward(paths) {
+				if !t.once(path) {
+					continue
+				}
+				documents, err := t.remember(path, l.format, read)
+				if err != nil {
+					return nil, err
+				}
+				for _, c := range slices.Backward(documents) {
+					c.forProfile = suffix != ""
+					loaded = append(loaded, &c)
+				}
+			}
+		}
+	}
+	return loaded, nil
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"iter"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -14,15 +13,7 @@ import (
 	"sync"
 
 	"github.com/google/renameio/v2/maybe"
-	"github.com/tidwall/gjson"
-
-	"github.com/virga/virga/internal/spring/props"
 )
-
-// maxLastGood leaves room for the JSON around the largest configuration.
-const maxLastGood = 2 * props.MaxText
-
-var errDamaged = errors.New("it is damaged")
 
 // lastGood keeps what the remote sources gave in a file, for a start without
 // them. Values are as fetched, so {cipher} ones stay encrypted. A nil lastGood
@@ -39,9 +30,15 @@ type lastGood struct {
 	replaced    []byte
 }
 
+// A savedCopy is the file's format, version 1. Earlier releases had no limits, so
+// none applies to it.
 type savedCopy struct {
-	For     string
-	Sources []*savedSource // nil for one never read
+	For string
+	// Sources has the last answer of the highest config server, and then that of each
+	// other source. It has nil for one never read.
+	Sources []*savedSource
+	// Servers has the other answers of config servers, if there are any.
+	Servers map[string]*savedSource `json:",omitempty"`
 }
 
 type savedSource struct {
@@ -69,15 +66,6 @@ func inDir(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// identity keeps a copy from serving another service, profile or branch.
-func (p *plan) identity() string {
-	id := fmt.Sprint(p.request.Name, " ", p.request.Profiles)
-	if p.server != nil {
-		id += fmt.Sprint(" ", p.server.name, "/", p.server.profiles, p.server.labels)
-	}
-	return id
-}
-
 func saveContent(content Content) *savedSource {
 	source := &savedSource{Version: content.Version}
 	for _, layer := range content.Layers {
@@ -94,57 +82,46 @@ func saveContent(content Content) *savedSource {
 	return source
 }
 
-// restoreContent reads a savedSource. It does not decode into that type, which
-// would take the memory before the budget could refuse it.
-func restoreContent(source gjson.Result, budget *props.Budget) (Content, error) {
-	if !source.IsObject() {
-		return Content{}, errDamaged
-	}
-	content := Content{Version: source.Get("Version").Str}
-	for saved := range elements(source.Get("Layers")) {
-		if err := budget.AddDocument(); err != nil {
-			return Content{}, err
-		}
-		layer := Layer{Name: saved.Get("Name").Str}
-		for p := range elements(saved.Get("Properties")) {
-			key, value := p.Get("Key"), p.Get("Value")
-			if key.Type != gjson.String || value.Type != gjson.String {
-				return Content{}, errDamaged
+func (s *savedSource) content() Content {
+	content := Content{Version: s.Version}
+	for _, saved := range s.Layers {
+		layer := Layer{Name: saved.Name, Properties: make([]Property, len(saved.Properties)), restored: true}
+		for i, p := range saved.Properties {
+			layer.Properties[i] = Property{Key: p.Key, Value: p.Value, Source: p.Source, Line: p.Line, Secret: p.Secret}
+			if p.Err != "" {
+				layer.Properties[i].Err = errors.New(p.Err)
 			}
-			if err := budget.Add(key.Str, value.Str); err != nil {
-				return Content{}, err
-			}
-			property := Property{Key: key.Str, Value: value.Str, Source: p.Get("Source").Str, Line: int(p.Get("Line").Int()), Secret: p.Get("Secret").Bool()}
-			if text := p.Get("Err").Str; text != "" {
-				property.Err = errors.New(text)
-			}
-			layer.Properties = append(layer.Properties, property)
 		}
 		content.Layers = append(content.Layers, layer)
 	}
-	return content, nil
+	return content
 }
 
-// elements yields the items of a JSON array, and nothing for null.
-func elements(array gjson.Result) iter.Seq[gjson.Result] {
-	return func(yield func(gjson.Result) bool) {
-		if array.Type != gjson.Null {
-			array.ForEach(func(_, item gjson.Result) bool { return yield(item) })
-		}
+// key names the slot of a config server in savedCopy.Servers.
+func (s slot) key() string {
+	if s.early {
+		return fmt.Sprint(s.index, " early")
 	}
+	return fmt.Sprint(s.index)
 }
 
-func (l *lastGood) save(p *plan, all []fetched, provisional bool) {
-	if l == nil || !slices.ContainsFunc(all, func(f fetched) bool { return f.held && !f.fromCopy }) {
+// save writes the answers of the config servers, and of that many other sources.
+func (l *lastGood) save(p *plan, all answers, sources int, provisional bool) {
+	if l == nil || !slices.ContainsFunc(all.sorted(), func(f fetched) bool { return f.held && !f.fromCopy }) {
 		return
 	}
-	saved := savedCopy{For: p.identity(), Sources: make([]*savedSource, len(all))}
-	for i, f := range all {
-		if f.held && f.identity != saved.For {
+	saved := savedCopy{For: p.identity(), Sources: make([]*savedSource, 1+sources), Servers: map[string]*savedSource{}}
+	for _, f := range all.sorted() {
+		switch {
+		case !f.held:
+		case f.identity != saved.For:
 			return // the label or a profile has changed, and the source is down
-		}
-		if f.held {
-			saved.Sources[i] = saveContent(f.Content)
+		case !f.server:
+			saved.Sources[1+f.index] = saveContent(f.Content)
+		case f.slot == all.final()[0].slot:
+			saved.Sources[0] = saveContent(f.Content)
+		default:
+			saved.Servers[f.key()] = saveContent(f.Content)
 		}
 	}
 	data, _ := json.Marshal(saved) // strings and numbers always encode
@@ -200,51 +177,65 @@ func (l *lastGood) write(data []byte) {
 	l.written = data
 }
 
-// restore fills in the sources that could not be read.
-func (l *lastGood) restore(p *plan, all []fetched) {
-	if l == nil || fetchErrors(all) == nil {
-		return
+// restorer returns a function that gives the saved answer to a query, if there is
+// one. The file is read when it is first needed.
+func (l *lastGood) restorer(p *plan, sources int) func(query) fetched {
+	if l == nil {
+		return func(query) fetched { return fetched{} }
 	}
-	sources, err := l.load(p.identity(), len(all))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		l.log.Warn("cannot use the last-good copy of the configuration", "file", l.path, "error", err)
-	}
-	for i, content := range sources {
-		if all[i].err != nil && content != nil {
-			all[i] = fetched{Content: *content, held: true, identity: p.identity(), fromCopy: true, err: all[i].err}
+	load := sync.OnceValue(func() savedCopy {
+		saved, err := l.load(p.identity(), sources)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			l.log.Warn("cannot use the last-good copy of the configuration", "file", l.path, "error", err)
 		}
+		return saved
+	})
+	return func(q query) fetched {
+		content, ok := load().answer(q, p.local.profiles)
+		return fetched{Content: content, held: ok, fromCopy: ok, identity: p.identity()}
 	}
 }
 
-// load returns the content of each of n sources, or nil for one never read.
-func (l *lastGood) load(identity string, n int) ([]*Content, error) {
+// answer returns the saved answer to a query, given the locally active profiles.
+func (c savedCopy) answer(q query, profiles []string) (Content, bool) {
+	var source *savedSource
+	switch {
+	case c.Sources == nil:
+	case !q.server:
+		source = c.Sources[1+q.index]
+	case q.index > 0 || c.Servers[q.key()] != nil:
+		source = c.Servers[q.key()]
+	default:
+		source = c.Sources[0]
+	}
+	if source == nil {
+		return Content{}, false
+	}
+	content := source.content()
+	// A copy may have only the answer for the active profiles. The early answer is
+	// the part of it that needs no profile.
+	if q.early && source == c.Sources[0] && q.settings.profilesFor(nil) != q.settings.profilesFor(profiles) {
+		content.Layers = slices.DeleteFunc(content.Layers, func(layer Layer) bool {
+			selector, _ := layer.selectors() // a fault shows in the other answer
+			return namesProfile(layer.Name, profiles) || !selector.Active(nil)
+		})
+	}
+	return content, true
+}
+
+func (l *lastGood) load(identity string, sources int) (savedCopy, error) {
 	data, err := l.read()
 	if err != nil {
-		return nil, err
+		return savedCopy{}, err
 	}
-	if !json.Valid(data) {
-		return nil, errDamaged
+	var saved savedCopy
+	switch {
+	case json.Unmarshal(data, &saved) != nil:
+		return savedCopy{}, errors.New("it is damaged")
+	case saved.For != identity || len(saved.Sources) != 1+sources:
+		return savedCopy{}, errors.New("it was saved for another name, profile, label or set of sources")
 	}
-	saved := gjson.ParseBytes(data)
-	if saved.Get("For").Str != identity || !saved.Get("Sources").IsArray() || saved.Get("Sources.#").Int() != int64(n) {
-		return nil, errors.New("it was saved for another name, profile, label or set of sources")
-	}
-	var (
-		sources []*Content
-		budget  props.Budget
-	)
-	for source := range elements(saved.Get("Sources")) {
-		if source.Type == gjson.Null {
-			sources = append(sources, nil)
-			continue
-		}
-		content, err := restoreContent(source, &budget)
-		if err != nil {
-			return nil, err
-		}
-		sources = append(sources, &content)
-	}
-	return sources, nil
+	return saved, nil
 }
 
 func (l *lastGood) read() ([]byte, error) {
@@ -253,8 +244,6 @@ func (l *lastGood) read() ([]byte, error) {
 		return nil, err
 	case !info.Mode().IsRegular():
 		return nil, errors.New("it is not a regular file")
-	case info.Size() > maxLastGood:
-		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxLastGood>>20)
 	}
 	return os.ReadFile(l.path)
 }

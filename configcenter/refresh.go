@@ -3,6 +3,7 @@ package configcenter
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -100,20 +101,26 @@ func (c *Config) refresh(ctx context.Context, explicit bool) ([]string, error) {
 	if explicit {
 		c.readFiles(ctx, true)
 	}
-	p, earlier := c.plan, c.fetched
+	p, d, earlier := c.plan, c.plan.disk.clone(), c.fetched
 	c.work.Unlock()
 
-	all, fetchErr := c.fetch(ctx, p, earlier)
+	all, fault := c.fetch(ctx, p, d, func(q query) fetched { return earlier[q.slot] }, false)
 	if ctx.Err() != nil {
 		return nil, ErrClosed
 	}
 
 	c.work.Lock()
 	defer c.work.Unlock()
+	if fault != nil {
+		// The fault shows again in apply. Sources that it hid keep their content.
+		found := all
+		all = maps.Clone(earlier)
+		maps.Copy(all, found)
+	}
 	c.fetched = all
 	c.noteFetch()
 	changed, err := c.apply()
-	return changed, errors.Join(err, fetchErr)
+	return changed, errors.Join(err, all.err())
 }
 
 // Override sets keys above every source for the rest of the Config's life. It
@@ -154,12 +161,12 @@ func (c *Config) apply() ([]string, error) {
 	// Only now, so that whoever sees the new version finds it in effect.
 	c.mu.Lock()
 	c.status.Version, c.status.Refused = s.version, nil
-	c.status.LastGood = slices.ContainsFunc(c.fetched, func(f fetched) bool { return f.fromCopy })
+	c.status.LastGood = c.fetched.fromCopy()
 	if len(changed) > 0 {
 		c.status.Changed = time.Now()
 	}
 	c.mu.Unlock()
-	c.lastGood.save(c.plan, c.fetched, false)
+	c.lastGood.save(c.plan, c.fetched, len(c.sources), false)
 	if c.opts.Hooks.Applied != nil {
 		c.opts.Hooks.Applied(changed, nil)
 	}
@@ -226,12 +233,12 @@ func (c *Config) commit(s *Snapshot, differs bool) (*state, error) {
 	}
 }
 
-// watchSource refreshes whenever remote source i reports a change.
-func (c *Config) watchSource(ctx context.Context, source WatchedSource, i int) {
+// watchSource refreshes whenever the source of slot i reports a change.
+func (c *Config) watchSource(ctx context.Context, source WatchedSource, i slot) {
 	const floor = 50 * time.Millisecond // limits the rate of a source whose Wait never blocks
 	for failures := 0; ; {
 		c.work.Lock()
-		req, version := c.plan.request, c.fetched[i].Version
+		req, version := c.fetched[i].Request, c.fetched[i].Version
 		c.work.Unlock()
 		err := source.Wait(ctx, req, version)
 		if ctx.Err() != nil {

@@ -53,10 +53,8 @@ func newTransport() *http.Transport {
 	}
 }
 
-func (c serverClient) Optional() bool { return !c.required }
-
 // Fetch asks each server in turn, and takes the first answer.
-func (c serverClient) Fetch(ctx context.Context, _ Request) (Content, error) {
+func (c serverClient) Fetch(ctx context.Context, req Request) (Content, error) {
 	servers, err := c.servers(ctx)
 	if err != nil {
 		return Content{}, fmt.Errorf("find config server %q: %w", c.service, err)
@@ -65,7 +63,7 @@ func (c serverClient) Fetch(ctx context.Context, _ Request) (Content, error) {
 	for _, server := range servers {
 		for _, label := range c.labels {
 			var content Content
-			if content, err = c.get(ctx, server, label); err == nil {
+			if content, err = c.get(ctx, server, c.profilesFor(req.Profiles), label); err == nil {
 				return content, nil
 			}
 			// The next label is tried only if this one does not exist. One that is
@@ -103,11 +101,11 @@ func pathSegment(text string) string {
 	return "/" + strings.NewReplacer("%2C", ",", "%28", "(", "%29", ")").Replace(escaped)
 }
 
-func (c serverClient) get(ctx context.Context, server *url.URL, label string) (Content, error) {
+func (c serverClient) get(ctx context.Context, server *url.URL, profiles, label string) (Content, error) {
 	ctx, cancel := context.WithTimeoutCause(context.WithValue(ctx, connectTimeoutKey{}, c.connectTimeout),
 		c.readTimeout, fmt.Errorf("no answer within %v", c.readTimeout))
 	defer cancel()
-	target := server.Scheme + "://" + server.Host + strings.TrimRight(server.EscapedPath(), "/") + pathSegment(c.name) + pathSegment(c.profiles)
+	target := server.Scheme + "://" + server.Host + strings.TrimRight(server.EscapedPath(), "/") + pathSegment(c.name) + pathSegment(profiles)
 	if label != "" {
 		target += pathSegment(label)
 	}

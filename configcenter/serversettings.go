@@ -15,7 +15,10 @@ type serverSettings struct {
 	urls    []*url.URL
 	service string // to find by discovery, in place of urls
 
-	name, profiles     string
+	imported bool
+
+	name               string
+	profiles           string // empty for those of the request
 	labels             []string
 	username, password string
 	header             http.Header
@@ -26,6 +29,11 @@ type serverSettings struct {
 	retry    retry
 }
 
+// profilesFor returns the profiles to ask for, as they appear in the URL.
+func (s *serverSettings) profilesFor(active []string) string {
+	return cmp.Or(s.profiles, strings.Join(orDefault(active), ","))
+}
+
 // retry is how a required source is tried at start.
 type retry struct {
 	attempts      int64
@@ -33,22 +41,19 @@ type retry struct {
 	multiplier    float64
 }
 
-// readServerSettings returns nil if no config server is in use.
-func readServerSettings(s *Snapshot, imports []Property, req Request) (*serverSettings, error) {
+// readServerSettings returns those of an imported server, or for a zero Import those
+// of bootstrap mode. It returns nil if that server is not in use.
+func readServerSettings(s *Snapshot, i Import, application string) (*serverSettings, error) {
 	const prefix = "spring.cloud.config."
 	k := keyReader{s: s}
 	if !k.flag(prefix+"enabled", true) {
 		return nil, k.err
 	}
-	set := &serverSettings{header: http.Header{}}
+	set := &serverSettings{header: http.Header{}, imported: i.Scheme != "", urls: parseURLs(&k, i.Property, i.Location)}
+	set.required = set.imported && !i.Optional
 	tuning := &k
-	for _, p := range imports {
-		text, optional := strings.CutPrefix(strings.TrimSpace(p.Value), "optional:")
-		set.required = !optional
-		set.urls = parseURLs(&k, p, strings.TrimPrefix(text, "configserver:"))
-		if len(set.urls) > 0 && set.urls[0].RawQuery != "" {
-			tuning = &keyReader{s: importParameters(s, p, set.urls[0].Query())}
-		}
+	if len(set.urls) > 0 && set.urls[0].RawQuery != "" {
+		tuning = &keyReader{s: importParameters(s, i.Property, set.urls[0].Query())}
 	}
 	if len(set.urls) == 0 {
 		for _, p := range k.list(prefix + "uri") {
@@ -58,13 +63,20 @@ func readServerSettings(s *Snapshot, imports []Property, req Request) (*serverSe
 	switch {
 	case k.flag(prefix+"discovery.enabled", false):
 		set.service = k.text(prefix+"discovery.service-id", "configserver")
-	case len(set.urls) == 0 && len(imports) > 0:
+	case len(set.urls) == 0 && set.imported:
 		set.urls = []*url.URL{{Scheme: "http", Host: "localhost:8888"}}
 	case len(set.urls) == 0:
 		return nil, k.err
 	}
-	set.name = strings.Join(k.strings(prefix+"name", req.Name), ",")
-	set.profiles = strings.Join(k.strings(prefix+"profile", req.Profiles...), ",")
+	set.name = strings.Join(k.strings(prefix+"name", application), ",")
+	set.profiles = strings.Join(k.strings(prefix+"profile"), ",")
+	// After an import, Spring takes the default values for no value.
+	if set.imported && set.name == "application" {
+		set.name = application
+	}
+	if set.imported && set.profiles == defaultProfile {
+		set.profiles = ""
+	}
 	set.labels = k.strings(prefix+"label", "")
 	set.username, set.password = k.text(prefix+"username", ""), k.text(prefix+"password", "")
 	var headers map[string]string
@@ -107,7 +119,7 @@ func importParameters(s *Snapshot, p Property, query url.Values) *Snapshot {
 	for _, v := range s.env.all {
 		environ = append(environ, v.name+"="+v.Value)
 	}
-	return inputs{files: []Layer{keys}, env: readEnvironment(environ), flags: []Layer{parameters}}.build()
+	return inputs{layers: []Layer{keys}, env: readEnvironment(environ), flags: []Layer{parameters}}.build()
 }
 
 func parseURLs(k *keyReader, p Property, list string) []*url.URL {

@@ -22,6 +22,7 @@ type Snapshot struct {
 	env      environment
 	named    map[string]bool // by identity, what placeholders name
 	profiles []string
+	imports  []Import
 	version  string
 	// fault is why the snapshot must not be put to use.
 	fault error
@@ -60,13 +61,15 @@ func Parse(name, text string, environ ...string) (*Snapshot, error) {
 	in := inputs{env: readEnvironment(environ), seed: newSeed()}
 	for _, doc := range docs {
 		if doc.Active(nil) && doc.Platform == "" {
-			in.files = append(in.files, layerOf(name, doc))
+			in.layers = append(in.layers, layerOf(name, doc))
 		}
 	}
 	s := in.build()
 	if s.fault != nil {
 		return nil, s.fault
 	}
+	entries, _ := s.List(importKey)
+	s.imports = slices.DeleteFunc(parseImports(entries), func(i Import) bool { return !i.isRemote() })
 	return s, nil
 }
 

@@ -10,7 +10,8 @@ import (
 // Spring Cloud Config server is built in and needs none.
 //
 // If a source cannot be read at start, Load fails, unless there is a last-good
-// copy or the source has a method Optional() bool that returns true.
+// copy, all its imports are optional, or it has a method Optional() bool that
+// returns true.
 type Source interface {
 	// Fetch makes one try at reading everything for the request, and sets its
 	// own time limit. Its errors name the source and hold no secrets. Calls do
@@ -27,6 +28,19 @@ type WatchedSource interface {
 	Wait(ctx context.Context, req Request, version string) error
 }
 
+// An ImportedSource is a Source that spring.config.import can name. Its layers then
+// rank at the place of the import. A source that is not imported ranks just above
+// the highest local file.
+type ImportedSource interface {
+	Source
+	// Scheme returns what stands before the colon in an import, such as "consul".
+	Scheme() string
+	// Place tells where the named layer of a fetch belongs: with which of
+	// req.Imports, and whether it is a profile's own. Such a layer ranks as the
+	// config server's profile files do. Place does no I/O.
+	Place(req Request, layer string) (index int, forProfile bool)
+}
+
 // A Request says whose configuration is wanted.
 type Request struct {
 	// Name is spring.application.name, or "application".
@@ -34,6 +48,9 @@ type Request struct {
 	// Profiles are the active profiles, of which later ones win. There is at
 	// least one: "default" when none is active.
 	Profiles []string
+	// Imports holds what follows the scheme in each import of an [ImportedSource],
+	// lowest first.
+	Imports []string
 }
 
 // Content is all that a source holds for a request.
@@ -51,5 +68,6 @@ type Layer struct {
 	Name       string
 	Properties []Property
 
-	parsed []props.Property // replaces Properties for a file, to avoid a copy
+	parsed   []props.Property // replaces Properties for a file, to avoid a copy
+	restored bool             // from the last-good copy, to which the limits do not apply
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"time"
 
@@ -93,57 +94,71 @@ func (c *Config) filesStale() bool {
 	return s.stale()
 }
 
+// watch makes the paths of d the ones that are watched. The caller holds c.work.
+func (c *Config) watch(d *disk) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stamps = maps.Clone(d.stamps)
+}
+
 func (c *Config) reloadFiles(ctx context.Context) {
 	c.work.Lock()
 	defer c.work.Unlock()
-	before := c.plan
-	c.readFiles(ctx, false)
-	switch {
+	switch current := c.readFiles(ctx, false); {
 	case ctx.Err() != nil:
-	case c.plan.asksTheSame(before):
+	case current || c.filesErr != nil:
 		_, _ = c.apply() // logged, and kept in the status
 	default:
 		c.request(false)
 	}
 }
 
-// readFiles replaces c.plan, or sets c.filesErr. The caller holds c.work.
-func (c *Config) readFiles(ctx context.Context, explicit bool) {
+// readFiles replaces c.plan, or sets c.filesErr. It reports whether what has been
+// fetched is right for the new plan too. The caller holds c.work.
+func (c *Config) readFiles(ctx context.Context, explicit bool) (current bool) {
+	var (
+		files *disk
+		p     *plan
+		err   error
+	)
+	read := func() {
+		files = newDisk()
+		if p, err = c.newPlan(files); err == nil {
+			// This reads the files of profiles that a config server activates. A fault
+			// may go with the next fetch, so it is left to apply.
+			_, current, _ = c.arrangeFetched(p)
+		}
+	}
 	changing := c.filesStale()
-	files, err := c.readLocal()
+	read()
 	for range maxReadings {
 		if !changing && !files.stamps.stale() {
 			break
 		}
 		wait := settleTime
-		if absent, empty := c.plan.files.stamps.lost(files.stamps); absent+empty != "" {
+		if absent, empty := c.plan.disk.stamps.lost(files.stamps); absent+empty != "" {
 			wait = absenceTime
 		}
 		// Whatever is written meanwhile ends the wait, and is read next.
 		for ; wait > 0 && !files.stamps.stale(); wait -= settleTime {
 			if !timing.Sleep(ctx, settleTime) {
-				return
+				return false
 			}
 		}
 		changing = files.stamps.stale()
 		if changing {
-			files, err = c.readLocal()
+			read()
 		}
 	}
-	c.mu.Lock()
-	c.stamps = files.stamps
-	c.mu.Unlock()
+	c.watch(files)
 	// A full disk or a failed script leaves a file empty. Nobody asked for this
 	// reading, so that is not taken to mean "remove every key".
-	if _, empty := c.plan.files.stamps.lost(files.stamps); err == nil && empty != "" && !explicit {
+	if _, empty := c.plan.disk.stamps.lost(files.stamps); err == nil && empty != "" && !explicit {
 		err = fmt.Errorf("%s has become empty; if that is meant, put a comment in it or delete it", empty)
-	}
-	var p *plan
-	if err == nil {
-		p, err = c.newPlan(files)
 	}
 	c.filesErr = err
 	if err == nil {
 		c.plan = p
 	}
+	return current
 }

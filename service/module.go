@@ -34,8 +34,10 @@ type Module struct {
 	ReadKeys func(Env) (keys []string, err error)
 
 	// Source returns a source of configuration. It is called before ReadKeys, with
-	// only the local configuration. The source ranks below the config server, Consul
-	// and earlier modules. The service closes it if it is an [io.Closer].
+	// only the local configuration. A [configcenter.ImportedSource] ranks where
+	// spring.config.import names it; see [configcenter.Snapshot.Imports]. Any other
+	// ranks above the local files, and below earlier modules. The service closes the
+	// source if it is an [io.Closer].
 	Source func(Env) (configcenter.Source, error)
 
 	// Registry opens a registry driver. A registry that is down is not an error.

@@ -8,6 +8,9 @@
 //	config/shop/
 //	config/application,prod/
 //	config/application/
+//
+// Where an application file imports "consul:", the profile's contexts both rank
+// above the other two, as they do in Spring.
 package consulkv
 
 import (
@@ -99,7 +102,8 @@ func (s Settings) Validate() error {
 	return s.Agent.Validate()
 }
 
-// A Source is a [configcenter.WatchedSource] for one application.
+// A Source is a [configcenter.WatchedSource] and a [configcenter.ImportedSource] for
+// one application.
 type Source struct {
 	settings Settings
 	consul   *consulapi.Client
@@ -205,7 +209,7 @@ func (s *Source) read(ctx context.Context, places []string) (pairs []*api.KVPair
 		if s.settings.Format == Files { // one operation covers every extension
 			place = place[:strings.LastIndexByte(place, '.')+1]
 		}
-		if len(ops) == 0 || ops[len(ops)-1].KV.Key != place {
+		if !slices.ContainsFunc(ops, func(op *api.TxnOp) bool { return op.KV.Key == place }) {
 			ops = append(ops, &api.TxnOp{KV: &api.KVTxnOp{Verb: api.KVGetTree, Key: place}})
 		}
 	}

@@ -12,8 +12,7 @@ import (
 	"github.com/virga/virga/internal/spring/props"
 )
 
-// A place is where one layer is kept: a folder if it ends with a slash, which
-// keeps config/shop apart from config/shop2, and otherwise one key.
+// holds reports whether key is at the path of a place.
 func holds(place, key string) bool {
 	if strings.HasSuffix(place, "/") {
 		return strings.HasPrefix(key, place) && !strings.HasSuffix(key, "/")
@@ -21,63 +20,100 @@ func holds(place, key string) bool {
 	return key == place
 }
 
-// stems returns the contexts without their profiles, highest first. Every place
-// starts with one of them.
-func (s Settings) stems(req configcenter.Request) []string {
-	var stems []string
-	for _, context := range slices.Backward(s.Contexts) {
-		stems = append(stems, strings.Trim(context, "/"))
-	}
-	if len(stems) > 0 {
-		return stems
-	}
-	for _, prefix := range slices.Backward(s.Prefixes) {
-		for _, name := range slices.Compact([]string{cmp.Or(s.Name, req.Name, s.DefaultContext), s.DefaultContext}) {
-			stems = append(stems, strings.Trim(strings.Trim(prefix, "/")+"/"+name, "/"))
-		}
-	}
-	return stems
+// A place is where one layer is kept.
+type place struct {
+	// path is a folder if it ends with a slash, which keeps config/shop apart from
+	// config/shop2, and otherwise one key.
+	path string
+	// stem is the context without its profile, with which path starts.
+	stem       string
+	forProfile bool
+	imported   int // the index of the import that names it
 }
 
-// places returns where to look, highest precedence first.
-func (s Settings) places(req configcenter.Request) []string {
-	separators := []string{s.ProfileSeparator}
-	if s.Format == Files {
-		separators = slices.Compact(append(separators, "-"))
+// layout returns where to look, highest precedence first.
+func (s Settings) layout(req configcenter.Request) (all []place) {
+	imports := req.Imports
+	if len(imports) == 0 {
+		imports = []string{""}
 	}
-	var suffixes []string
-	if len(s.Contexts) == 0 {
-		for _, profile := range slices.Backward(req.Profiles) {
-			for _, separator := range separators {
-				suffixes = append(suffixes, separator+profile)
+	for n, location := range slices.Backward(imports) {
+		_, named, _ := strings.Cut(strings.TrimPrefix(location, "//"), "/")
+		contexts := strings.FieldsFunc(named, func(r rune) bool { return r == ';' })
+		if strings.Trim(named, "/;") == "" {
+			contexts = s.Contexts
+		}
+		stems, profiles := contexts, []string(nil)
+		if len(contexts) == 0 {
+			stems, profiles = s.usualContexts(req), req.Profiles
+		}
+		for _, stem := range slices.Backward(stems) {
+			for _, p := range s.placesOf(strings.Trim(stem, "/"), profiles) {
+				if !slices.ContainsFunc(all, func(higher place) bool { return higher.path == p.path }) {
+					p.imported = n
+					all = append(all, p)
+				}
 			}
 		}
 	}
-	suffixes = append(suffixes, "")
+	return all
+}
 
-	var places []string
-	for _, stem := range s.stems(req) {
-		for _, suffix := range suffixes {
-			places = append(places, s.placesOf(stem+suffix)...)
+// usualContexts returns the contexts without their profiles, lowest first.
+func (s Settings) usualContexts(req configcenter.Request) (contexts []string) {
+	for _, prefix := range s.Prefixes {
+		for _, name := range []string{s.DefaultContext, cmp.Or(s.Name, req.Name, s.DefaultContext)} {
+			contexts = append(contexts, strings.Trim(prefix, "/")+"/"+name)
 		}
+	}
+	return contexts
+}
+
+// placesOf returns the places of a context and its profiles, highest first.
+func (s Settings) placesOf(stem string, profiles []string) (places []place) {
+	separators, endings := []string{s.ProfileSeparator}, []string{"/"}
+	switch {
+	case s.Format == YAML || s.Format == Properties:
+		endings = []string{"/" + s.DataKey}
+	case s.Format == Files && profiles == nil && path.Ext(stem) != "":
+		endings = []string{""}
+	case s.Format == Files:
+		separators, endings = append(separators, "-"), []string{".properties", ".yaml", ".yml"}
+	}
+	for _, ending := range endings {
+		for _, profile := range slices.Backward(profiles) {
+			for _, separator := range separators {
+				places = append(places, place{path: stem + separator + profile + ending, stem: stem, forProfile: true})
+			}
+		}
+	}
+	for _, ending := range endings {
+		places = append(places, place{path: stem + ending, stem: stem})
 	}
 	return places
 }
 
-func (s Settings) placesOf(context string) []string {
-	switch {
-	case s.Format == KeyValue:
-		return []string{context + "/"}
-	case s.Format != Files:
-		return []string{context + "/" + s.DataKey}
-	case len(s.Contexts) > 0 && path.Ext(context) != "":
-		return []string{context}
+// places returns the paths of the layout.
+func (s Settings) places(req configcenter.Request) (paths []string) {
+	for _, p := range s.layout(req) {
+		paths = append(paths, p.path)
 	}
-	var files []string
-	for _, extension := range props.Extensions() {
-		files = append(files, context+"."+strings.TrimPrefix(extension, "."))
+	return paths
+}
+
+// Scheme implements [configcenter.ImportedSource]. An import such as
+// "consul:host:port/one;two" names contexts, as [Settings.Contexts] does. Its
+// address is not used: that is [Settings.Agent].
+func (s *Source) Scheme() string { return "consul" }
+
+// Place implements [configcenter.ImportedSource].
+func (s *Source) Place(req configcenter.Request, layer string) (index int, forProfile bool) {
+	for _, p := range s.settings.layout(req) {
+		if layer == "consul:"+p.path {
+			return p.imported, p.forProfile
+		}
 	}
-	return files
+	return len(req.Imports) - 1, false
 }
 
 // layers returns what a place holds, highest first.

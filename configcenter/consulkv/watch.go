@@ -25,8 +25,12 @@ func (s *Source) Wait(ctx context.Context, req configcenter.Request, version str
 	}
 	places := s.settings.places(req)
 	group, ctx := errgroup.WithContext(ctx)
-	for _, stem := range s.settings.stems(req) {
-		group.Go(func() error { return s.watch(ctx, stem, places, version) })
+	watched := map[string]bool{}
+	for _, p := range s.settings.layout(req) {
+		if !watched[p.stem] {
+			watched[p.stem] = true
+			group.Go(func() error { return s.watch(ctx, p.stem, places, version) })
+		}
 	}
 	if err := group.Wait(); !errors.Is(err, errChanged) {
 		return err

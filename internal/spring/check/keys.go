@@ -114,7 +114,7 @@ func isOff(p configcenter.Property) bool {
 
 // inactive says why a key that virga knows was not read.
 func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.KnownKey) (why, fix string) {
-	has := func(key string) bool { p, ok := s.Lookup(key); return ok && p.Value != "" }
+	chooser, consul := springkeys.ConsulChosenBy(s)
 	under := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(known.Key, prefix) })
 	}
@@ -123,10 +123,10 @@ func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.K
 		return "zuul.routes has no route of this name", "declare the route, even an automatic one"
 	case known.Part != springkeys.PartService && known.Part != part:
 		return "only " + cmp.Or(serverNames[known.Part], "the "+string(known.Part)) + " reads it", ""
-	case under("spring.cloud.consul.", "virga.consul.") && !has("spring.cloud.consul.host"):
+	case under("spring.cloud.consul.", "virga.consul.") && !consul:
 		return "Consul is not in use, since spring.cloud.consul.host has no default", "to use Consul, set spring.cloud.consul.host"
-	case under("eureka.") && has("spring.cloud.consul.host"):
-		return "the registry is Consul, since spring.cloud.consul.host is set", ""
+	case under("eureka.") && consul:
+		return "the registry is Consul, since " + chooser.Key + " is set", ""
 	case part == springkeys.PartGateway && under("feign.", "spring.cloud.openfeign."):
 		return "like Zuul, the gateway takes only Ribbon's keys", "use ribbon.* or SERVICE.ribbon.*"
 	}
@@ -177,7 +177,7 @@ func Registry(s *configcenter.Snapshot) []Finding {
 	}
 	register, _ := s.Lookup("eureka.client.register-with-eureka")
 	fetch, _ := s.Lookup("eureka.client.fetch-registry")
-	_, consul := s.Lookup("spring.cloud.consul.host")
+	_, consul := springkeys.ConsulChosenBy(s)
 	if consul || isOff(register) && isOff(fetch) || len(s.Names("eureka.client.service-url")) > 0 {
 		return nil
 	}

@@ -21,6 +21,17 @@ func (d Document) Active(profiles []string) bool {
 	return !d.Conditional() || slices.ContainsFunc(d.selectors, func(t profileTest) bool { return t(profiles) })
 }
 
+// NewDocument returns a document of properties that have been parsed elsewhere. Its
+// error is an [*Error] for the named file.
+func NewDocument(name string, properties []Property) (Document, error) {
+	d := Document{Properties: properties}
+	if err := d.readSelectors(); err != nil {
+		err.File = name
+		return d, err
+	}
+	return d, nil
+}
+
 // Conditional reports whether the document has a profile selector.
 func (d Document) Conditional() bool { return len(d.selectors) > 0 }
 

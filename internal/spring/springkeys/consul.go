@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/configcenter/consulkv"
 	"github.com/virga/virga/internal/spring/props"
 	"github.com/virga/virga/registry"
@@ -39,7 +40,8 @@ type ConsulConfig struct {
 // listens, which the keys may override.
 func Consul(r *Reader, base registry.Instance) ConsulConfig {
 	const d = consulDiscovery
-	if _, ok := r.Lookup(consulHost); !ok {
+	r.Accept(consulHost)
+	if _, ok := ConsulChosenBy(r.Snapshot()); !ok {
 		if p, ok := r.Snapshot().Lookup(consulEnabled); ok && p.Value == "false" {
 			r.Accept(consulEnabled) // it asks for what is so anyway
 		}
@@ -51,7 +53,7 @@ func Consul(r *Reader, base registry.Instance) ConsulConfig {
 		Unregister: allOn(r, d+"deregister"),
 	}
 	s := &c.Client
-	s.Agent, c.Host = consulAgent(r, d+"acl-token", "")
+	s.Agent, c.Host = consulAgent(r, d+"acl-token")
 	s.Check = consulCheck(r)
 	Set(r, &s.UseAgentAddress, Bool, d+"prefer-agent-address")
 	Set(r, &s.TagOverride, Bool, d+"enable-tag-override")
@@ -89,9 +91,32 @@ func allOn(r *Reader, keys ...string) bool {
 	return on
 }
 
-// consulAgent reads how to reach the agent. address, if any, replaces the host
-// and port keys.
-func consulAgent(r *Reader, tokenKey, address string) (a consul.Agent, host string) {
+// ConsulChosenBy returns the key that makes Consul the registry: its host, or else
+// an import of its configuration where Eureka has no URL.
+func ConsulChosenBy(s *configcenter.Snapshot) (configcenter.Property, bool) {
+	if host, ok := NewReader(s).Lookup(consulHost); ok {
+		return host, true
+	}
+	key, _, imported := consulImport(s)
+	return key, imported && len(EurekaURLs(NewReader(s))) == 0
+}
+
+// consulImport returns the highest import of Consul that has an address, or else the
+// highest.
+func consulImport(s *configcenter.Snapshot) (key configcenter.Property, address string, ok bool) {
+	for _, i := range s.Imports() {
+		named, _, _ := strings.Cut(strings.TrimPrefix(i.Location, "//"), "/")
+		if i.Scheme == "consul" && (named != "" || address == "") {
+			key, address, ok = i.Property, named, true
+		}
+	}
+	return key, address, ok
+}
+
+// consulAgent reads how to reach the agent. The address of an import replaces the
+// host and port keys.
+func consulAgent(r *Reader, tokenKey string) (a consul.Agent, host string) {
+	_, address, _ := consulImport(r.Snapshot())
 	const tls = "virga.consul.tls."
 	Set(r, &a.Token, Text, tokenKey, "spring.cloud.consul.token", "consul.token")
 	Set(r, &a.CAFile, Text, tls+"ca-file")
@@ -202,22 +227,12 @@ func consulInstance(r *Reader, inst registry.Instance, zoneKey string) registry.
 // one of those keys is set, unless it is turned off.
 func ConsulKV(r *Reader) (s consulkv.Settings, on bool) {
 	const c = consulConfig
-	var address string
-	imports, _ := r.Snapshot().List("spring.config.import")
-	for _, p := range imports {
-		entry, optional := strings.CutPrefix(strings.TrimSpace(p.Value), "optional:")
-		if location, ok := strings.CutPrefix(entry, "consul:"); ok {
-			var contexts string
-			address, contexts, _ = strings.Cut(location, "/")
-			s.Contexts = append(s.Contexts, strings.FieldsFunc(contexts, func(r rune) bool { return r == ';' })...)
-			on, s.Optional = true, optional
-		}
-	}
-	if !on && len(r.Names(strings.TrimSuffix(c, "."))) == 0 {
+	_, _, imported := consulImport(r.Snapshot())
+	if !imported && len(r.Names(strings.TrimSuffix(c, "."))) == 0 {
 		return s, false
 	}
-	s.Agent, _ = consulAgent(r, c+"acl-token", address)
-	s.Optional = !allOn(r, c+"fail-fast") || s.Optional
+	s.Agent, _ = consulAgent(r, c+"acl-token")
+	s.Optional = !allOn(r, c+"fail-fast")
 	s.NoWatch = !allOn(r, c+"watch.enabled")
 	Set(r, &s.Format, OneOf(map[string]consulkv.Format{
 		"KEY_VALUE": consulkv.KeyValue, "YAML": consulkv.YAML, "PROPERTIES": consulkv.Properties, "FILES": consulkv.Files,

@@ -282,7 +282,8 @@ func (e *exam) checkAddress(c springkeys.ServiceConfig) {
 	at, _ := e.snapshot.List("eureka.client.service-url.defaultZone")
 	if c.Consul.Enabled {
 		hosts, host, registers = []string{c.Consul.Host}, c.Consul.Instance.Host, c.Consul.Register
-		at, _ = e.snapshot.List("spring.cloud.consul.host")
+		key, _ := springkeys.ConsulChosenBy(e.snapshot)
+		at = []configcenter.Property{key}
 	}
 	address, _ := e.snapshot.Lookup(springkeys.KeyAddress)
 	remote := slices.ContainsFunc(hosts, func(host string) bool { return !access.IsLoopback(host) })

@@ -69,7 +69,7 @@ func (w Wiring) Keys() map[string]string {
 	if w.Config != "" {
 		set["spring.cloud.config.enabled"] = "true"
 		set["spring.cloud.config.discovery.enabled"] = "false"
-		set["spring.config.import"] = "configserver:" + w.Config
+		set["spring.config.import"] = "configserver:" + w.Config + "?replace=true"
 		blank("virga.config.", "last-good-file")
 		blank("spring.cloud.config.", "tls.enabled")
 	}
