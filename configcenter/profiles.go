@@ -23,6 +23,11 @@ func orDefault(profiles []string) []string {
 // the default ones. Each is followed by the members of its group.
 func (t *tree) chooseProfiles() ([]string, error) {
 	deciding := slices.DeleteFunc(t.ranked(), func(c *contributor) bool { return c.forProfile || c.selector.Conditional() })
+	for i, c := range deciding {
+		if c.groupsOnly {
+			deciding[i] = &contributor{Layer: c.under("spring.profiles.group.")}
+		}
+	}
 	included, err := t.includes(t.withBase(deciding))
 	k := keyReader{s: t.preview(deciding, "spring.profiles"), err: err}
 	var profiles []string

@@ -121,7 +121,7 @@ func (a *arranger) follow(t *tree, i Import) ([]*contributor, error) {
 }
 
 // followServer asks a config server twice, as Spring does: for the default profile,
-// whose plain files may activate profiles, and then for the active ones.
+// whose plain files may define profile groups, and then for the active ones.
 func (a *arranger) followServer(t *tree, i Import) (all []*contributor, _ error) {
 	index, err := a.config.findServer(a.plan, &a.servers, i)
 	if index < 0 {
@@ -138,6 +138,7 @@ func (a *arranger) followServer(t *tree, i Import) (all []*contributor, _ error)
 		}
 		for _, c := range a.contributors(a.serverQuery(index, profiles, early)) {
 			c.forProfile = c.Name == "overrides" || namesProfile(c.Name, own)
+			c.groupsOnly = server.profiles == "" // Spring refuses to start if such a layer chooses profiles
 			if c.selector, err = c.selectors(); err != nil {
 				return nil, err
 			}

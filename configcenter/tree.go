@@ -32,6 +32,8 @@ type contributor struct {
 	// forProfile marks a profile's own file or remote layer, and lifted one that has
 	// been moved up the tree.
 	forProfile, lifted bool
+	// groupsOnly marks a layer that may define profile groups, but not choose profiles.
+	groupsOnly bool
 
 	imports []target
 	bound   bool // imports has been read
