@@ -29,9 +29,11 @@ type location struct {
 	names  []string // if there is no file
 }
 
-// locate returns the location of a file or a folder. The last folder in path may
-// be "*".
+// locate returns the location of a file or a folder. A final slash makes it a folder
+// even if it is absent. The last folder in path may be "*".
 func (t *tree) locate(path, format string, optional bool) (location, error) {
+	folder := strings.HasSuffix(path, "/")
+	path = filepath.Clean(path)
 	dir, file := filepath.Dir(path), filepath.Base(path)
 	l := location{dirs: []string{dir}, file: file, format: format}
 	var exists bool
@@ -45,7 +47,7 @@ func (t *tree) locate(path, format string, optional bool) (location, error) {
 	default:
 		info := t.stamps.take(path)
 		exists = info != nil
-		if exists && info.IsDir() {
+		if folder || exists && info.IsDir() {
 			l = location{dirs: []string{path}, names: t.names}
 		}
 	}
@@ -132,21 +134,30 @@ func (d *disk) remember(path, format string, read func(path, format string) ([]c
 }
 
 // readDocuments returns none for a file that does not exist.
-func (d *disk) readDocuments(path, format string) (documents []contributor, _ error) {
+func (d *disk) readDocuments(path, format string) ([]contributor, error) {
 	data, err := d.readFile(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	docs, err := props.ParseUnbuilt(path+format, data)
+	return d.parse(path, format, filepath.Dir(path), data)
+}
+
+// readVariable returns the documents in the environment variable that source names.
+func (t *tree) readVariable(source, format string) ([]contributor, error) {
+	return t.parse(source, format, t.base.dir, []byte(t.base.env.value(strings.TrimPrefix(source, variableSource))))
+}
+
+func (d *disk) parse(name, format, dir string, data []byte) (documents []contributor, _ error) {
+	docs, err := props.ParseUnbuilt(name+format, data)
 	if fault, ok := errors.AsType[*props.Error](err); ok {
-		fault.File = path
+		fault.File = name
 	}
 	for _, doc := range docs {
-		documents = append(documents, contributor{Layer: layerOf(path, doc), selector: doc, dir: filepath.Dir(path)})
+		documents = append(documents, contributor{Layer: layerOf(name, doc), selector: doc, dir: dir})
 	}
-	return documents, cmp.Or(d.opened.AddFile(path, min(len(data), props.MaxFileSize), docs), err)
+	return documents, cmp.Or(d.opened.AddFile(name, min(len(data), props.MaxFileSize), docs), err)
 }
 
 // readTree reads a folder with one file for each key, as Docker and Kubernetes

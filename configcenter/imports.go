@@ -1,6 +1,8 @@
 package configcenter
 
 import (
+	"cmp"
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -8,9 +10,10 @@ import (
 )
 
 const (
-	importKey    = "spring.config.import"
-	serverScheme = "configserver"
-	treeScheme   = "configtree"
+	importKey      = "spring.config.import"
+	serverScheme   = "configserver"
+	treeScheme     = "configtree"
+	variableScheme = "env"
 )
 
 // An Import is an entry of spring.config.import that names a remote source, such
@@ -35,7 +38,9 @@ type target struct {
 	group []location
 }
 
-func (i Import) isRemote() bool { return i.Scheme != "" && i.Scheme != treeScheme }
+func (i Import) isRemote() bool {
+	return i.Scheme != "" && i.Scheme != treeScheme && i.Scheme != variableScheme
+}
 
 var importScheme = regexp.MustCompile(`^([a-z][a-z0-9-]+):(.*)`)
 
@@ -60,40 +65,70 @@ func parseImports(entries []Property) (imports []Import) {
 // targets reads the entries of a list. Relative paths start at dir.
 func (t *tree) targets(entries []Property, dir string) (targets []target, _ error) {
 	for _, i := range parseImports(entries) {
-		var group []location
-		for text := range strings.SplitSeq(i.Location, ";") {
-			text, optional := strings.CutPrefix(strings.TrimSpace(text), "optional:")
-			if i.isRemote() || text == "" {
-				continue
-			}
-			start := dir
-			if i.Scheme == treeScheme {
-				start = t.base.dir
-			}
-			path, format := t.localPath(text, start)
-			found, err := t.locate(path, format, i.Optional || optional)
-			if err != nil {
-				return nil, i.Property.Errorf("%w", err)
-			}
-			group = append(group, found)
+		group, err := t.group(i, dir)
+		if err != nil {
+			return nil, i.Property.Errorf("%w", err)
 		}
 		targets = append(targets, target{i, group})
 	}
 	return targets, nil
 }
 
-// localPath reads "[file:]path", where path may end in a hint like [.yml]. A Go
-// program has no class path, so "classpath:" means the service's folder.
-func (t *tree) localPath(text, dir string) (path, format string) {
+// group returns the locations of an import, which semicolons separate.
+func (t *tree) group(i Import, dir string) (group []location, _ error) {
+	switch {
+	case i.isRemote():
+		return nil, nil
+	case i.Scheme == variableScheme:
+		name, format := cutHints(i.Location)
+		if t.base.env.named(name) == nil && !i.Optional && !t.ignoreMissing {
+			return nil, fmt.Errorf("the variable %s is not set", name)
+		}
+		return []location{{file: name, format: cmp.Or(format, ".properties")}}, nil
+	case i.Scheme == treeScheme:
+		l, err := t.locate(t.localPath(i.Location+"/", t.base.dir), "", i.Optional)
+		return []location{l}, err
+	}
+	for text := range strings.SplitSeq(i.Location, ";") {
+		text, optional := strings.CutPrefix(strings.TrimSpace(text), "optional:")
+		if text == "" {
+			continue
+		}
+		text, format := cutHints(text)
+		l, err := t.locate(t.localPath(text, dir), format, i.Optional || optional)
+		if err != nil {
+			return nil, err
+		}
+		group = append(group, l)
+	}
+	return group, nil
+}
+
+var hint = regexp.MustCompile(`\[(?:(?:extension=)?(\.\w+)|encoding=[\w-]+)\]`)
+
+// cutHints removes hints such as [.yml], and returns the format that they give. An
+// encoding is ignored, since a file that is not Unicode is refused.
+func cutHints(text string) (rest, format string) {
+	for _, m := range hint.FindAllStringSubmatch(text, -1) {
+		format = cmp.Or(m[1], format)
+	}
+	return hint.ReplaceAllString(text, ""), format
+}
+
+// localPath reads "[file:]path", and keeps a final slash. A Go program has no class
+// path, so "classpath:" means the service's folder.
+func (t *tree) localPath(text, dir string) string {
+	path := text
 	if rest, ok := strings.CutPrefix(text, "file:"); ok {
-		text, dir = strings.TrimPrefix(rest, "//"), t.base.dir
+		path, dir = strings.TrimPrefix(rest, "//"), t.base.dir
 	} else if rest, ok := strings.CutPrefix(text, "classpath:"); ok {
-		text, dir = strings.TrimLeft(rest, "/"), t.base.dir
+		path, dir = strings.TrimLeft(rest, "/"), t.base.dir
 	}
-	if i := strings.LastIndex(text, "[."); i >= 0 && strings.HasSuffix(text, "]") {
-		text, format = text[:i], text[i+1:len(text)-1]
+	path = filepath.Clean(inDir(dir, path))
+	if strings.HasSuffix(text, "/") {
+		path += "/"
 	}
-	return filepath.Clean(inDir(dir, text)), format
+	return path
 }
 
 // startingPoints returns the contributors at the top of the tree, lowest first: the
@@ -109,13 +144,16 @@ func (t *tree) startingPoints(files []string) ([]*contributor, error) {
 	}
 	locations := read("spring.config.location")
 	if len(locations) == 0 {
-		paths := files
-		if len(files) == 0 && t.base.dir != "" {
-			paths = []string{".", "config", "config/*"}
+		var paths []string
+		for _, file := range files {
+			paths = append(paths, inDir(t.base.dir, file))
+		}
+		if dir := t.base.dir; len(files) == 0 && dir != "" {
+			paths = []string{dir + "/", dir + "/config/", dir + "/config/*/"}
 		}
 		var usual target
 		for _, path := range paths {
-			found, err := t.locate(inDir(t.base.dir, path), "", len(files) == 0)
+			found, err := t.locate(path, "", len(files) == 0)
 			k.fail(err)
 			usual.group = append(usual.group, found)
 		}
@@ -170,7 +208,7 @@ func (t *tree) follow(c *contributor) (children []*contributor, _ error) {
 // first.
 func (t *tree) loadFiles(i target) (loaded []*contributor, _ error) {
 	suffixes := []string{""}
-	if t.phase == profilesKnown && i.Scheme != treeScheme {
+	if t.phase == profilesKnown && i.Scheme == "" {
 		for _, profile := range orDefault(t.profiles) {
 			suffixes = append(suffixes, "-"+profile)
 		}
@@ -178,8 +216,11 @@ func (t *tree) loadFiles(i target) (loaded []*contributor, _ error) {
 	for _, suffix := range slices.Backward(suffixes) {
 		for _, l := range slices.Backward(i.group) {
 			paths, read := l.paths(suffix), t.readDocuments
-			if i.Scheme == treeScheme && l.file == "" {
+			switch i.Scheme {
+			case treeScheme:
 				paths, read = l.dirs, t.readTree
+			case variableScheme:
+				paths, read = []string{variableSource + l.file}, t.readVariable
 			}
 			for _, path := range slices.Backward(paths) {
 				if !t.once(path) {

@@ -118,7 +118,7 @@ func (l *lastGood) save(p *plan, all answers, sources int, provisional bool) {
 			return // the label or a profile has changed, and the source is down
 		case !f.server:
 			saved.Sources[1+f.index] = saveContent(f.Content)
-		case f.slot == all.final()[0].slot:
+		case f.index == 0 && f.slot == all.final()[0].slot:
 			saved.Sources[0] = saveContent(f.Content)
 		default:
 			saved.Servers[f.key()] = saveContent(f.Content)

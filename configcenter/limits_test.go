@@ -3,10 +3,7 @@ package configcenter_test
 import (
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -22,7 +19,7 @@ func TestLimitsCoverAllFilesTogether(t *testing.T) {
 		fmt.Fprintf(&absent, "optional:%d.yml,", i)
 	}
 	for want, content := range map[string]files{
-		"b.properties:1: the configuration has more than the limit of 500000 keys": {
+		"a.properties:1: the configuration has more than the limit of 500000 keys": {
 			"application.yml": "spring.config.import: a.properties, b.properties", "a.properties": half, "b.properties": half,
 		},
 		"application.yml: more than the limit of 1000 documents": yml(strings.Repeat("a: 1\n---\n", 1001)),
@@ -31,7 +28,8 @@ func TestLimitsCoverAllFilesTogether(t *testing.T) {
 		"following imports and profiles reads more than the limit": {
 			"application.properties": "a=" + strings.Repeat("x", 15<<20) + strings.Repeat("\n#---\nspring.config.import=optional:${b:b}.yml", 100),
 		},
-		"broken.yml:1: invalid YAML": {"application.yml": "spring.config.import: broken.yml", "broken.yml": "a: ["},
+		"more than 100 imports name remote sources": yml("spring.config.import: " + strings.Repeat("optional:a1:x,", 101)),
+		"broken.yml:1: invalid YAML":                {"application.yml": "spring.config.import: broken.yml", "broken.yml": "a: ["},
 	} {
 		_, err := configcenter.Read(t.Context(), options(write(t, t.TempDir(), content)))
 		wantError(t, err, want)
@@ -51,24 +49,18 @@ func TestAnAnswerIsHeldToTheLimits(t *testing.T) {
 	}
 }
 
-func TestALastGoodCopyIsHeldToTheLimits(t *testing.T) {
-	s, dir := startServer(t, files{"shop.yml": "a: 1"}), t.TempDir()
-	opts := s.options(dir, "--virga.config.last-good-file=copy.json")
-	load(t, opts).Close()
-	saved, err := os.ReadFile(filepath.Join(dir, "copy.json"))
-	must(t, err)
-	s.failures.Store(outage)
-	for want, properties := range map[string]string{
-		"it is damaged":        strings.Repeat("{},", 1<<20),
-		"limit of 500000 keys": strings.Repeat(`{"Key":"a.b.c.d.e","Value":""},{"Key":"f.g.h.i.j","Value":""},`, 60_000),
-	} {
-		write(t, dir, files{"copy.json": strings.Replace(string(saved), `"Properties":[`, `"Properties":[`+properties, 1)})
-		var log testkit.Log
-		opts.Logger = slog.New(slog.NewTextHandler(&log, nil))
-		c := load(t, opts)
-		if c.Status().LastGood || !strings.Contains(log.String(), want) {
-			t.Errorf("the copy was not refused with %q: %s", want, log.String())
-		}
-		c.Close()
+// Earlier releases had no limits, and what they saved must open.
+func TestALastGoodCopyOpensBeyondTheLimits(t *testing.T) {
+	testkit.Slow(t, "uses large inputs")
+	var saved strings.Builder
+	saved.WriteString(`{"For":"shop [default] shop/default[]","Sources":[{"Layers":[`)
+	saved.WriteString(strings.Repeat(`{"Properties":[{"Key":"a","Value":"1"}]},`, 1001) + `{"Name":"s","Properties":[`)
+	for i := range 500_001 {
+		fmt.Fprintf(&saved, `{"Key":"k%d","Value":"v"},`, i)
 	}
+	saved.WriteString(`{"Key":"last","Value":"v"}]}]}]}`)
+	s, dir := startServer(t, nil), write(t, t.TempDir(), files{"copy.json": saved.String(), "application.yml": "local: v"})
+	s.failures.Store(outage)
+	c := load(t, s.options(dir, "--virga.config.last-good-file=copy.json", "--spring.config.import=configserver:"))
+	wantValues(t, c.Snapshot(), map[string]string{"a": "1", "k0": "v", "k500000": "v", "last": "v", "local": "v"})
 }

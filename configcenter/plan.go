@@ -7,6 +7,8 @@ import (
 	"strings"
 )
 
+const maxRemoteImports = 100
+
 // A plan is the local sources, and what they say to ask of the remote ones. Only
 // its disk changes, under Config.work.
 type plan struct {
@@ -26,6 +28,9 @@ func (c *Config) newPlan(d *disk) (*plan, error) {
 		return nil, err
 	}
 	p := &plan{disk: d, local: t.inputs(t.ranked()), included: t.included}
+	if len(p.local.imports) > maxRemoteImports {
+		return nil, p.local.imports[maxRemoteImports].Property.Errorf("more than %d imports name remote sources", maxRemoteImports)
+	}
 	p.snapshot = p.local.build()
 	k := keyReader{s: p.snapshot}
 	p.name = k.text("spring.application.name", "application")

@@ -117,7 +117,7 @@ func (a *arranger) follow(t *tree, i Import) ([]*contributor, error) {
 	if i.Optional || i.Scheme == "consul" { // Consul has keys that turn it off
 		return nil, nil
 	}
-	return nil, i.Property.Errorf("cannot import from %s: (the known schemes are file:, configtree:, configserver:, consul: and those of the service's modules)", i.Scheme)
+	return nil, i.Property.Errorf("cannot import from %s: (the known schemes are file:, configtree:, env:, configserver:, consul: and those of the service's modules)", i.Scheme)
 }
 
 // followServer asks a config server twice, as Spring does: for the default profile,

@@ -150,6 +150,18 @@ func TestBadAnswers(t *testing.T) {
 	}
 }
 
+func TestEmptyListsAndMapsInAnAnswer(t *testing.T) {
+	url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"propertySources":[{"name":"s","source":{"x.a":[],"x.b":{"value":[ ],"origin":"s:1"},"x.c":{},"x.d":{"value":{},"origin":"s:2"}}}]}`)
+	})
+	type settings struct {
+		A, B []string
+		C, D map[string]int
+	}
+	s := read(t, yml("x: {a: [1], b: [2], c.k: 3, d.k: 4}"), "--spring.cloud.config.uri="+url)
+	wantDecoded(t, s, "x", settings{}, settings{[]string{}, []string{}, map[string]int{"k": 3}, map[string]int{"k": 4}})
+}
+
 func TestValueTheServerCouldNotDecryptDoesNotFallThrough(t *testing.T) {
 	url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, `{"propertySources":[{"name":"s","source":{"invalid.db.password":"<n/a>"}}]}`)

@@ -187,6 +187,7 @@ func (t *tree) preview(contributors []*contributor, prefix string) *Snapshot {
 // build returns the snapshot of in, with the layers of some contributors.
 func (t *tree) build(in inputs, contributors []*contributor) *Snapshot {
 	in.layers = nil
+	t.previewed += 32 // for the environment and the flags
 	for _, c := range contributors {
 		in.layers = append(in.layers, c.Layer)
 		for p := range c.all {

@@ -1,6 +1,8 @@
 package consulkv_test
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -76,4 +78,29 @@ func TestOnlyAnOptionalSourceMayBeDownAtStart(t *testing.T) {
 		_, ok := config.Snapshot().Lookup("late")
 		return ok
 	})
+}
+
+func TestRankFollowsTheImports(t *testing.T) {
+	t.Parallel()
+	agent := consultest.Start(t, consultest.Options{})
+	put(t, agent, "config/application,prod/a", "shared-prod", "config/shop/a", "shop", "config/shop/b", "shop", "config/shop/c", "shop", "extra/c", "extra")
+	for imports, want := range map[string]string{
+		"":                       "shop shop shop",
+		"consul:":                "shared-prod local-prod shop",
+		"consul:,consul:/extra":  "shared-prod local-prod extra",
+		"consul:/extra,consul:/": "shared-prod local-prod shop",
+	} {
+		dir := t.TempDir()
+		must(t, os.WriteFile(filepath.Join(dir, "application.properties"), []byte("spring.profiles.active=prod\nc=local\nspring.config.import="+imports), 0o600))
+		must(t, os.WriteFile(filepath.Join(dir, "application-prod.properties"), []byte("a=local-prod\nb=local-prod"), 0o600))
+		source := open(t, consulkv.Settings{Agent: agent.Connection})
+		s, err := configcenter.Read(t.Context(), configcenter.Options{
+			Name: "shop", Dir: dir, Args: []string{"--all=${a} ${b} ${c}"},
+			Sources: func(*configcenter.Snapshot) ([]configcenter.Source, error) { return []configcenter.Source{source}, nil },
+		})
+		must(t, err)
+		if got, _ := s.Lookup("all"); got.Value != want {
+			t.Errorf("importing %q gave %q, want %q", imports, got.Value, want)
+		}
+	}
 }

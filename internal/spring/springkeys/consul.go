@@ -92,13 +92,14 @@ func allOn(r *Reader, keys ...string) bool {
 }
 
 // ConsulChosenBy returns the key that makes Consul the registry: its host, or else
-// an import of its configuration where Eureka has no URL.
+// an import of its configuration where Eureka is not in use.
 func ConsulChosenBy(s *configcenter.Snapshot) (configcenter.Property, bool) {
 	if host, ok := NewReader(s).Lookup(consulHost); ok {
 		return host, true
 	}
 	key, _, imported := consulImport(s)
-	return key, imported && len(EurekaURLs(NewReader(s))) == 0
+	r := NewReader(s)
+	return key, imported && (len(EurekaURLs(r)) == 0 || !allOn(r, "eureka.client.enabled"))
 }
 
 // consulImport returns the highest import of Consul that has an address, or else the

@@ -105,7 +105,7 @@ func TestConsulKVKeys(t *testing.T) {
 	for text, want := range map[string]consulkv.Settings{
 		`spring.config.import: "consul:"`: {Agent: local},
 		`spring.config.import: "file:a.yml,optional:consul:c.example:8600/one;/two/deep"`: {
-			Agent: consulkv.Agent{Address: "http://c.example:8600"}, Optional: true, Contexts: []string{"one", "/two/deep"},
+			Agent: consulkv.Agent{Address: "http://c.example:8600"},
 		},
 		`spring.cloud.consul.config: {prefix: "", format: key_value}`: {Agent: local, Prefixes: []string{""}, Format: consulkv.KeyValue},
 		`spring.cloud.consul.config: {enabled: true, format: yaml, prefixes: [a, b], name: n, defaultContext: apps, profileSeparator: "::",
@@ -120,6 +120,23 @@ func TestConsulKVKeys(t *testing.T) {
 			t.Errorf("%s: on %t\ngot  %+v\nwant %+v", text, on, got, want)
 		}
 		wantOnlyUnread(t, r)
+	}
+}
+
+func TestAConsulImportChoosesTheRegistry(t *testing.T) {
+	const eureka = "\neureka.client.service-url.defaultZone: http://e.example/eureka/"
+	for text, want := range map[string]string{
+		"'consul:c.example:8600'": "http://c.example:8600",
+		"'consul:'":               "http://localhost:8500",
+		"'consul:c.example:8600'\nspring.cloud.consul.host: other.example": "http://c.example:8600",
+		"'consul:c.example'\nspring.cloud.consul.discovery.enabled: false": "",
+		"'consul:c.example'" + eureka:                                      "",
+		"'consul:c.example'" + eureka + "\neureka.client.enabled: false":   "http://c.example:8500",
+	} {
+		c := springkeys.Consul(readerOfYAML(t, "spring.config.import: "+text), consulBase)
+		if c.Enabled != (want != "") || c.Enabled && c.Client.Agent.Address != want {
+			t.Errorf("%s: enabled %t at %s, want %q", text, c.Enabled, c.Client.Agent.Address, want)
+		}
 	}
 }
 

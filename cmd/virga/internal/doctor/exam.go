@@ -55,6 +55,11 @@ func (e *exam) run(ctx context.Context, flags []string) {
 	}
 	e.add(check.Keys(r, part)...)
 	e.checkBuildTokens()
+	for _, i := range s.Imports() {
+		if !i.Optional && i.Scheme != "configserver" && i.Scheme != "consul" {
+			e.add(check.At(i.Property, check.Warning, "the start fails unless a module of the service can import from "+i.Scheme+":", "add such a module, or remove the import"))
+		}
+	}
 
 	switch part {
 	case springkeys.PartService:
