@@ -4,6 +4,7 @@ package config
 
 import (
 	"cmp"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,7 +31,7 @@ import (
 	"github.com/virga/virga/registry"
 )
 
-var layouts = flag.Uint64("layouts", 48, "how many random layouts to compare")
+var layouts = flag.Uint64("layouts", 64, "how many random layouts to compare")
 
 // A fixture is a Java program that starts Spring applications, and what they read.
 type fixture struct {
@@ -64,12 +66,19 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// refusals matches Spring's errors for the few layouts that only virga accepts: a
+// server that is imported for a profile chooses profiles, or Consul has none of the files.
+var refusals = regexp.MustCompile(`ConfigServerConfigDataResource.* is invalid in a profile specific resource|location 'consul:.*' cannot be found`)
+
 // ask has the Java program start an application.
 func (f fixture) ask(t *testing.T, action string, settings ...string) string {
 	t.Helper()
 	settings = append(settings, "--spring.main.banner-mode=off", "--logging.level.root=error", "--spring.cloud.inetutils.ignored-interfaces=.*",
 		"--spring.cloud.config.import-check.enabled=false", "--spring.cloud.consul.config.import-check.enabled=false")
 	status, body := testkit.Answer(http.Post(f.url+action, "text/plain", strings.NewReader(strings.Join(settings, "\n"))))
+	if status != http.StatusOK && refusals.MatchString(body) {
+		t.Skipf("Spring refuses the layout: %s", body)
+	}
 	if status != http.StatusOK {
 		t.Fatalf("Spring failed: %s", body)
 	}
@@ -159,6 +168,9 @@ func (f fixture) install(t *testing.T, l *layout) (flags, environ []string) {
 		case d.path == "overrides":
 		case d.store == consul:
 			f.putInConsul(t, l.consulFormat, d.path, values)
+		case d.store == imported:
+			text, _ := json.Marshal(values)
+			environ = append(environ, d.path+"="+string(text))
 		case dirs[d.store] != "":
 			file := filepath.Join(dirs[d.store], d.path)
 			files[file] = appendDocument(files[file], path.Ext(file), values)

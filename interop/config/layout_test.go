@@ -28,11 +28,12 @@ type layout struct {
 
 // The stores that hold documents.
 const (
-	local   = "local"
-	tree    = "tree" // a local folder with a file for each key
-	server0 = "server0"
-	server1 = "server1"
-	consul  = "consul"
+	local    = "local"
+	tree     = "tree"     // a local folder with a file for each key
+	imported = "imported" // a variable that holds a whole document
+	server0  = "server0"
+	server1  = "server1"
+	consul   = "consul"
 )
 
 // Where these stand in a flag or a value, the test puts the addresses.
@@ -115,7 +116,7 @@ func (l *layout) addImports(dir string, always bool, set func(key, value string)
 	up := cmp.Or(map[string]string{".": "./", "config": "../", "more": "../"}[dir], "file:") // Spring cannot go up from config/*/
 	choices := []string{
 		"optional:" + up + "one.yml", "optional:file:two.properties", "optional:file:./more/", "optional:file:one.yml;optional:file:two.properties",
-		"optional:file:${chosen:one}.yml", "optional:file:config/*/", "optional:configtree:tree/",
+		"optional:file:${chosen:one}.yml", "optional:file:config/*/", "optional:configtree:tree/", "env:DOCUMENT[.yaml]",
 		"configserver:" + server0URL, "configserver:" + server0URL, "optional:configserver:" + server1URL,
 	}
 	if always || !l.remoteProfiles {
@@ -153,6 +154,7 @@ func newLayout(seed uint64) *layout {
 	l.addFamily(local, "one", 35, ".yml")
 	l.addFamily(local, "two", 25, ".properties")
 	l.add(tree, "tree")
+	l.add(imported, "DOCUMENT")
 	l.addRemotes()
 
 	if l.chance(60) {
@@ -211,6 +213,9 @@ func (l *layout) addRemotes() {
 	} {
 		if l.consulFormat == "FILES" {
 			context += pick(l, ".yml", ".yaml", ".properties")
+			if l.bootstrap { // where Spring ignores the separator's key
+				context = strings.ReplaceAll(context, ",", "-")
+			}
 		}
 		// In bootstrap mode, only virga reads the default profile's contexts.
 		if l.chance(60) && (!l.bootstrap || !strings.Contains(context, "default")) {
