@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net/http"
 	"reflect"
 	"slices"
 	"strings"
@@ -26,6 +27,11 @@ type query struct {
 	Request
 	settings *serverSettings // of a config server
 	optional bool
+}
+
+// preliminary reports whether q is for the default profile, while others are active.
+func (q query) preliminary(active []string) bool {
+	return q.early && q.settings.profilesFor(nil) != q.settings.profilesFor(active)
 }
 
 // fetched is the newest content of one slot.
@@ -95,22 +101,29 @@ func (c *Config) source(p *plan, q query) Source {
 // error is a fault in the configuration, which leaves the answers incomplete.
 func (c *Config) fetch(ctx context.Context, p *plan, d *disk, earlier func(query) fetched, start bool) (answers, error) {
 	all := answers{}
+	fail := func(q query, err error) {
+		f := earlier(q)
+		f.query, f.err = q, err
+		all[q.slot] = f
+	}
 	_, err := c.arrange(p, d, func(q query) Content {
 		if f, ok := all[q.slot]; ok && reflect.DeepEqual(f.query, q) {
 			return f.Content
 		}
-		f := fetched{held: true, identity: p.identity()}
-		f.err = all[slot{q.server, q.index, true}].err // a server that has just failed is not asked again
+		// The two answers of a config server succeed or fail together.
+		other, paired := all[slot{q.server, q.index, !q.early}]
+		f := fetched{query: q, held: true, identity: p.identity(), err: other.err}
 		if f.err == nil {
 			f.Content, f.err = c.ask(ctx, p, q, start)
 		}
-		if err := f.err; err != nil {
-			f = earlier(q)
-			f.err = err
-		}
-		f.query = q
 		all[q.slot] = f
-		return f.Content
+		if f.err != nil {
+			fail(q, f.err)
+			if paired {
+				fail(other.query, f.err)
+			}
+		}
+		return all[q.slot].Content
 	})
 	return all, err
 }
@@ -123,6 +136,11 @@ func (c *Config) ask(ctx context.Context, p *plan, q query, start bool) (Content
 	for try := 1; ; try++ {
 		began := time.Now()
 		content, err := c.source(p, q).Fetch(ctx, q.Request)
+		// A server may serve this application only under its real profiles.
+		if status, ok := errors.AsType[*statusError](err); ok && q.preliminary(p.local.profiles) &&
+			(status.code == http.StatusNotFound || status.code == http.StatusForbidden) {
+			err = nil
+		}
 		if c.opts.Hooks.Fetched != nil {
 			c.opts.Hooks.Fetched(ctx, time.Since(began), err)
 		}
@@ -189,8 +207,8 @@ func (c *Config) build() (inputs, *Snapshot) {
 	if err != nil {
 		return in, &Snapshot{fault: err}
 	}
-	if !current {
-		c.request(false) // the files changed during the fetch
+	if !current && c.fetched.err() == nil {
+		c.request(false) // the files changed during the fetch; after an error, a retry follows anyway
 	}
 	in.overrides = c.inUse.overrides
 	if len(c.fetched)+len(in.overrides.Properties) == 0 {

@@ -214,7 +214,7 @@ func (c savedCopy) answer(q query, profiles []string) (Content, bool) {
 	content := source.content()
 	// A copy may have only the answer for the active profiles. The early answer is
 	// the part of it that needs no profile.
-	if q.early && source == c.Sources[0] && q.settings.profilesFor(nil) != q.settings.profilesFor(profiles) {
+	if source == c.Sources[0] && q.preliminary(profiles) {
 		content.Layers = slices.DeleteFunc(content.Layers, func(layer Layer) bool {
 			selector, _ := layer.selectors() // a fault shows in the other answer
 			return namesProfile(layer.Name, profiles) || !selector.Active(nil)

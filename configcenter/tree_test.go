@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/virga/virga/configcenter"
@@ -126,6 +128,33 @@ func TestACommitBetweenTheTwoAnswersAppliesWhole(t *testing.T) {
 		fmt.Fprintf(w, `{"propertySources":[%s]}`, answer)
 	})
 	wantValues(t, read(t, yml("spring.config.import: configserver:"+url), "--spring.profiles.active=p"), map[string]string{"a": "new", "b": "new"})
+}
+
+func TestTheTwoAnswersFailTogether(t *testing.T) {
+	var first, second atomic.Int64
+	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		status := &second
+		if strings.HasSuffix(r.URL.Path, "/default") {
+			status = &first
+		}
+		w.WriteHeader(int(status.Load()))
+		fmt.Fprintf(w, `{"propertySources":[{"name":%[1]q,"source":{"rank.%[1]s":1}}]}`, path.Base(r.URL.Path))
+	})
+	first.Store(200)
+	second.Store(200)
+	c := load(t, options(write(t, t.TempDir(), yml("spring.config.import: configserver:"+url)), "--spring.profiles.active=p"))
+	for _, tt := range []struct {
+		first, second int64
+		want          string
+		fails         bool
+	}{{503, 200, "p default", true}, {404, 404, "p default", true}, {404, 200, "p", false}, {200, 503, "p", true}} {
+		first.Store(tt.first)
+		second.Store(tt.second)
+		_, err := c.Refresh(t.Context())
+		if got := ranking(c.Snapshot()); got != tt.want || (err != nil) != tt.fails {
+			t.Errorf("%+v: got %q and %v", tt, got, err)
+		}
+	}
 }
 
 // A shelf is an ImportedSource with a layer for each import, and one for its profile.

@@ -4,7 +4,6 @@ package config
 
 import (
 	"cmp"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
@@ -45,6 +44,7 @@ func start(t *testing.T, g spring.Generation, agent *consultest.Agent, without s
 	classpath := slices.DeleteFunc(filepath.SplitList(g.Classpath(t, "app")), func(jar string) bool { return strings.Contains(jar, without) })
 	port := strconv.Itoa(testkit.FreePort(t))
 	cmd := spring.Java(t, "-cp", strings.Join(classpath, string(os.PathListSeparator)), "app.Main", port)
+	cmd.Env = append(os.Environ(), importedVariable())
 	spring.Run(t, cmd, "Listening")
 	return fixture{"http://127.0.0.1:" + port, cmd.Dir, agent}
 }
@@ -169,8 +169,7 @@ func (f fixture) install(t *testing.T, l *layout) (flags, environ []string) {
 		case d.store == consul:
 			f.putInConsul(t, l.consulFormat, d.path, values)
 		case d.store == imported:
-			text, _ := json.Marshal(values)
-			environ = append(environ, d.path+"="+string(text))
+			environ = append(environ, importedVariable())
 		case dirs[d.store] != "":
 			file := filepath.Join(dirs[d.store], d.path)
 			files[file] = appendDocument(files[file], path.Ext(file), values)

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -146,6 +147,7 @@ func newLayout(seed uint64) *layout {
 	if l.chance(20) {
 		l.askedProfiles = l.profiles()
 	}
+	l.add(imported, "DOCUMENT")
 	formats := []string{".yml", ".yml", ".yaml", ".properties"}
 	l.addFamily(local, "application", 50, formats...)
 	for _, stem := range []string{"config/application", "config/x/application", "config/y/application", "more/application", "custom"} {
@@ -154,7 +156,6 @@ func newLayout(seed uint64) *layout {
 	l.addFamily(local, "one", 35, ".yml")
 	l.addFamily(local, "two", 25, ".properties")
 	l.add(tree, "tree")
-	l.add(imported, "DOCUMENT")
 	l.addRemotes()
 
 	if l.chance(60) {
@@ -251,6 +252,17 @@ func (l *layout) setOutside(key, value string) {
 
 func variable(key string) string {
 	return strings.ToUpper(strings.NewReplacer(".", "_", "-", "").Replace(key))
+}
+
+// importedVariable returns the variable that holds the first document of every layout.
+// It is the same for all, since Spring reads it from the real environment.
+func importedVariable() string {
+	var l layout
+	for range 200 {
+		l.add(imported, "DOCUMENT")
+	}
+	text, _ := json.Marshal(l.values(l.documents[0]))
+	return "DOCUMENT=" + string(text)
 }
 
 // values returns all the keys of a document.

@@ -104,7 +104,8 @@ func readersKeys(t *testing.T) map[string]springkeys.Part {
 func loadersKeys(t *testing.T) []string {
 	t.Helper()
 	keys := []string{
-		"spring.config.import", "spring.config.on-not-found", "spring.config.activate.on-profile", "spring.config.activate.on-cloud-platform",
+		"spring.config.import", "spring.config.activate.on-profile", "spring.config.activate.on-cloud-platform",
+		"spring.config.location", "spring.config.additional-location", "spring.profiles.include",
 		"spring.profiles", "spring.cloud.config.headers.*", "spring.cloud.config.override-none",
 		"spring.cloud.config.allow-override", "encrypt.key", "encrypt.salt",
 	}
