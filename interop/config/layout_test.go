@@ -275,9 +275,10 @@ func (l *layout) values(d *document) map[string]string {
 }
 
 func (l *layout) String() string {
-	text := fmt.Sprintln(l.flags, l.environ)
+	var text strings.Builder
+	fmt.Fprintln(&text, l.flags, l.environ)
 	for _, d := range l.documents {
-		text += fmt.Sprintln(d.name, d.keys)
+		fmt.Fprintln(&text, d.name, d.keys)
 	}
-	return text
+	return text.String()
 }
