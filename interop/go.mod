@@ -5,6 +5,7 @@ go 1.26.7
 replace github.com/virga/virga => ../
 
 require (
+	github.com/hashicorp/consul/api v1.34.5
 	github.com/virga/virga v0.0.0-00010101000000-000000000000
 	golang.org/x/mod v0.44.0
 )
@@ -43,7 +44,6 @@ require (
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/gopherjs/gopherjs v1.21.1 // indirect
 	github.com/grpc-ecosystem/grpc-gateway/v2 v2.34.0 // indirect
-	github.com/hashicorp/consul/api v1.34.5 // indirect
 	github.com/hashicorp/errwrap v1.1.0 // indirect
 	github.com/hashicorp/go-cleanhttp v0.5.2 // indirect
 	github.com/hashicorp/go-hclog v1.6.3 // indirect

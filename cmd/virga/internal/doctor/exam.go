@@ -57,6 +57,11 @@ func (e *exam) run(ctx context.Context, flags []string) {
 	}
 	e.add(check.Keys(r, part)...)
 	e.checkBuildTokens()
+	for _, i := range s.Imports() {
+		if !i.Optional && i.Scheme != "configserver" && i.Scheme != "consul" {
+			e.add(check.At(i.Property, check.Warning, "the start fails unless a module of the service can import from "+i.Scheme+":", "add such a module, or remove the import"))
+		}
+	}
 
 	switch part {
 	case springkeys.PartService:
@@ -284,7 +289,8 @@ func (e *exam) checkAddress(c springkeys.ServiceConfig) {
 	at, _ := e.snapshot.List("eureka.client.service-url.defaultZone")
 	if c.Consul.Enabled {
 		hosts, host, registers = []string{c.Consul.Host}, c.Consul.Instance.Host, c.Consul.Register
-		at, _ = e.snapshot.List("spring.cloud.consul.host")
+		key, _ := springkeys.ConsulChosenBy(e.snapshot)
+		at = []configcenter.Property{key}
 	}
 	address, _ := e.snapshot.Lookup(springkeys.KeyAddress)
 	remote := slices.ContainsFunc(hosts, func(host string) bool { return !access.IsLoopback(host) })
