@@ -52,7 +52,7 @@ func (t *tree) locate(path, format string, optional bool) (location, error) {
 		}
 	}
 	if !exists && !optional && !t.ignoreMissing {
-		return l, fmt.Errorf("%s does not exist", path)
+		return l, fmt.Errorf("%s: %w", path, fs.ErrNotExist)
 	}
 	return l, t.checkPaths(path)
 }

@@ -111,7 +111,7 @@ func TestLoadErrors(t *testing.T) {
 		want string
 	}{
 		{"a: 1\na: 2", nil, "application.yml:2: duplicate key"},
-		{"", []string{"--spring.config.location=none.yml"}, "none.yml does not exist"},
+		{"", []string{"--spring.config.location=none.yml"}, "none.yml: file does not exist"},
 		{"spring.config.import: none.yml", nil, "application.yml:1: spring.config.import:"},
 		{"spring.config.import: vault://x", nil, "cannot import from vault:"},
 		{"spring.profiles.active: ../x", nil, "is not a profile's name"},

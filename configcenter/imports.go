@@ -2,11 +2,14 @@ package configcenter
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/virga/virga/internal/spring/props"
 )
 
 const (
@@ -64,14 +67,18 @@ func parseImports(entries []Property) (imports []Import) {
 
 // targets reads the entries of a list. Relative paths start at dir.
 func (t *tree) targets(entries []Property, dir string) (targets []target, _ error) {
+	var errs []error
 	for _, i := range parseImports(entries) {
 		group, err := t.group(i, dir)
-		if err != nil {
+		if errors.Is(err, props.ErrLimit) {
 			return nil, i.Property.Errorf("%w", err)
+		}
+		if err != nil && len(errs) < maxFaults {
+			errs = append(errs, i.Property.Errorf("%w", err))
 		}
 		targets = append(targets, target{i, group})
 	}
-	return targets, nil
+	return targets, errors.Join(errs...)
 }
 
 // group returns the locations of an import, which semicolons separate.

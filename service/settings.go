@@ -9,6 +9,7 @@ import (
 	"github.com/virga/virga/access"
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/spring/check"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/resilience"
@@ -55,6 +56,11 @@ func (s *Service) configSources(local *configcenter.Snapshot) ([]configcenter.So
 		}
 		if source != nil {
 			sources = append(sources, source)
+		}
+	}
+	for _, f := range check.Imports(local, sources) {
+		if f.Idle { // any other stops the start
+			f.Log(s.log)
 		}
 	}
 	return sources, nil

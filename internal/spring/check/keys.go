@@ -218,3 +218,26 @@ func Registry(s *configcenter.Snapshot) []Finding {
 	return []Finding{At(last, Warning, "no registry is in use: Eureka's keys are set but its URL is not, and unlike Spring, virga assumes none",
 		"set eureka.client.service-url.defaultZone, here or in the environment; Spring's default is http://localhost:8761/eureka/")}
 }
+
+// Imports reports the imports whose scheme is neither built in nor that of one of
+// the sources.
+func Imports(s *configcenter.Snapshot, sources []configcenter.Source) (findings []Finding) {
+	schemes := []string{"configserver", "consul"}
+	for _, source := range sources {
+		if imported, ok := source.(configcenter.ImportedSource); ok {
+			schemes = append(schemes, imported.Scheme())
+		}
+	}
+	for _, i := range s.Imports() {
+		if slices.Contains(schemes, i.Scheme) {
+			continue
+		}
+		f := At(i.Property, Error, "refused at start: virga cannot import from "+i.Scheme+":",
+			"add a module that can, or move those keys to a config server, Consul or a file")
+		if i.Optional {
+			f.Level, f.Message, f.Idle = Warning, "virga cannot import from "+i.Scheme+":, so those keys are missing", true
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}

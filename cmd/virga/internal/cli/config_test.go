@@ -47,7 +47,7 @@ func TestConfigPrint(t *testing.T) {
 	if want := `"z.password": {"value": "******", "origin": "environment variable Z_PASSWORD"}`; !strings.Contains(out, want) {
 		t.Errorf("no %s in\n%s", want, out)
 	}
-	if code, _, errs := configPrint(t, "none.yml"); code != exitFailure || !strings.Contains(errs, "none.yml does not exist") {
+	if code, _, errs := configPrint(t, "none.yml"); code != exitFailure || !strings.Contains(errs, "none.yml: file does not exist") {
 		t.Errorf("exit %d: %s", code, errs)
 	}
 }

@@ -57,10 +57,9 @@ func (e *exam) run(ctx context.Context, flags []string) {
 	}
 	e.add(check.Keys(r, part)...)
 	e.checkBuildTokens()
-	for _, i := range s.Imports() {
-		if !i.Optional && i.Scheme != "configserver" && i.Scheme != "consul" {
-			e.add(check.At(i.Property, check.Warning, "the start fails unless a module of the service can import from "+i.Scheme+":", "add such a module, or remove the import"))
-		}
+	for _, f := range check.Imports(s, nil) {
+		e.places[placeOf(f)] = use{spring: true, refused: true}
+		e.add(f)
 	}
 
 	switch part {
@@ -106,6 +105,13 @@ func (e *exam) load(ctx context.Context, flags []string) (configcenter.Options, 
 			opts.Args = append(opts.Args, "--"+bad.Key+"=")
 			continue
 		}
+		if ignore := "--spring.config.on-not-found=ignore"; errors.Is(err, fs.ErrNotExist) && !slices.Contains(opts.Args, ignore) {
+			for _, missing := range unjoin(err) {
+				e.add(findingOf(missing, check.Error, "refused at start: ", "add the file, or write optional: before it"))
+			}
+			opts.Args = append(opts.Args, ignore)
+			continue
+		}
 		if !isKey || !errors.Is(err, props.ErrUnresolved) {
 			e.refuse(err)
 			return opts, false
@@ -119,6 +125,13 @@ func (e *exam) load(ctx context.Context, flags []string) (configcenter.Options, 
 		}
 		opts.Environ = append(slices.Clip(opts.Environ), variable[1]+"=")
 	}
+}
+
+func unjoin(err error) []error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only the outermost matters
+		return joined.Unwrap()
+	}
+	return []error{err}
 }
 
 var unresolved = regexp.MustCompile(`\$\{([^}]+)\}`)
