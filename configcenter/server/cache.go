@@ -85,7 +85,7 @@ func (c *parseCache) parse(name string, data []byte, share props.Share) ([]props
 	if !ok || !bytes.Equal(f.data, data) {
 		f = &parsedFile{data: data}
 		f.documents = sync.OnceValues(func() ([]props.Document, error) {
-			documents, err := share.Parse(name, data)
+			documents, err := share.ParseTyped(name, data)
 			c.count(key, f, footprint(data, documents))
 			return documents, err
 		})

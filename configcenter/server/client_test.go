@@ -16,7 +16,7 @@ func TestFromFileThroughServerToClient(t *testing.T) {
 	s, repo := fromGit(t, server.Settings{Access: access.Policy{Password: "pw"}}, files{
 		"shop.properties": "shop.plain=早安 Zürich\nshop.escaped=\\u65e9\\u5b89 Z\\u00fcrich",
 		"shop.yml": `shop:
-  branch: 00417
+  branch: '00417'
   release: 2.10
   serial: 9007199254740993
   tenants: {NorthCo: 1, northco: 2, X-Team: 3}
@@ -39,7 +39,7 @@ func TestFromFileThroughServerToClient(t *testing.T) {
 	live, err := configcenter.Bind(c, "shop", shop{Banner: "none"})
 	must(t, err)
 	same(t, "values", fmt.Sprint(live.Get()),
-		"{早安 Zürich 早安 Zürich 00417 2.10 autumn 9007199254740993 map[NorthCo:1 X-Team:3 northco:2] map[gold:9 silver:3]}")
+		"{早安 Zürich 早安 Zürich 00417 2.1 autumn 9007199254740993 map[NorthCo:1 X-Team:3 northco:2] map[gold:9 silver:3]}")
 
 	good := repo.Commit(files{"shop.properties": "", "shop.yml": "shop.limits.gold: 9"})
 	_, err = c.Refresh(t.Context())

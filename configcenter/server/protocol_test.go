@@ -13,13 +13,14 @@ import (
 func TestEnvironment(t *testing.T) {
 	t.Parallel()
 	s, repo := fromGit(t, server.Settings{}, files{
-		"a.yml": "branch: 00417\nrelease: 2.10\nserial: 9007199254740993\nok: true\nnone:\nlist: [x]\nurl: ${host}",
+		"a.yml": "branch: '00417'\nrelease: 2.10\nserial: 9007199254740993\nok: yes\nsize: 10_000\nmax: .inf\noff: 010\nnone:\nlist: [x]\nurl: ${host}",
 	})
 	same(t, "environment", s.get("/a/dev,db"),
 		`{"name":"a","profiles":["dev,db"],"label":null,"version":"`+repo.Head()+`","state":"","propertySources":[{"name":"`+repo.Dir+`/a.yml",`+
-			`"source":{"branch":"00417","release":2.10,"serial":9007199254740993,"ok":true,"none":"","list[0]":"x","url":"${host}"}}]}`)
+			`"source":{"branch":"00417","release":2.1,"serial":9007199254740993,"ok":true,"size":10000,"max":"Infinity","[false]":8,`+
+			`"none":"","list[0]":"x","url":"${host}"}}]}`)
 	v2 := s.get("/a/dev", "Accept: application/vnd.spring-cloud.config-server.v2+json")
-	if !strings.Contains(v2, `,"release":{"value":2.10,"origin":"a.yml:2"},`) {
+	if !strings.Contains(v2, `,"release":{"value":2.1,"origin":"a.yml:2"},`) {
 		t.Errorf("no origin in %s", v2)
 	}
 	same(t, "unknown application", fromFolder(t, server.Settings{}, nil).get("/b/default/x/"),
@@ -81,7 +82,7 @@ func TestMergedViews(t *testing.T) {
 	s, _ := fromGit(t, server.Settings{}, files{
 		"application.yml": "hosts: [a, b, c]\nempty: [x]\nlog.level: INFO\nmy-port: 80",
 		"shop-a.yml": "hosts: [{name: z}]\nempty: []\nlog.level.web: DEBUG\ncodes: {404: gone}\n" +
-			"url: ${myPort}/${no:d}/${PATH}/\\${x}\ntext: \" a\\nb: c\"\ncountry: 'no'\nbranch: 00417\nrelease: 2.10",
+			"url: ${myPort}/${no:d}/${PATH}/\\${x}\ntext: \" a\\nb: c\"\ncountry: 'no'\nbranch: '00417'\nrelease: 2.10\nmin: -.inf",
 	})
 	same(t, "properties", s.get("/shop-a-dev.properties"), `log.level: INFO
 my-port: 80
@@ -93,9 +94,10 @@ url: 80/d/${PATH}/${x}
 text: \ a\nb: c
 country: no
 branch: 00417
-release: 2.10`)
+release: 2.1
+min: -Infinity`)
 	same(t, "json", s.get("/main/shop-a-dev.json"), `{"log":{"level":"INFO","level.web":"DEBUG"},"my-port":80,"hosts":[{"name":"z"}],"empty":"",`+
-		`"codes":{"404":"gone"},"url":"80/d/${PATH}/${x}","text":" a\nb: c","country":"no","branch":"00417","release":2.10}`)
+		`"codes":{"404":"gone"},"url":"80/d/${PATH}/${x}","text":" a\nb: c","country":"no","branch":"00417","release":2.1,"min":"-Infinity"}`)
 	same(t, "yaml", s.get("/shop-a-dev.yaml?resolvePlaceholders=false"), `log:
   level: INFO
   level.web: DEBUG
@@ -109,7 +111,8 @@ url: ${myPort}/${no:d}/${PATH}/\${x}
 text: " a\nb: c"
 country: "no"
 branch: "00417"
-release: 2.10
+release: 2.1
+min: -.inf
 `)
 }
 

@@ -27,9 +27,12 @@ func (o *output) yaml(root *branch) {
 // yamlNode writes b, whose first line has been indented already.
 func (o *output) yamlNode(b *branch, indent string) {
 	if p := b.value; p != nil {
-		if p.Kind == props.Bool || p.Kind == props.Number {
+		switch p.Kind {
+		case props.Bool, props.Number:
 			o.write(p.Value)
-		} else {
+		case props.NonFinite:
+			o.write(strings.NewReplacer("Infinity", ".inf", "NaN", ".nan").Replace(p.Value))
+		default:
 			o.yamlString(p.Value)
 		}
 		o.write("\n")
@@ -63,16 +66,20 @@ func (o *output) yamlNode(b *branch, indent string) {
 	})
 }
 
-// notTextInJava matches what Java's YAML 1.1 parser would not read as a string.
-var notTextInJava = regexp.MustCompile(`^(?i:yes|no|on|off|<<|=|[-+]?[0-9][0-9_.:]*)$`)
+// isString reports whether s, unquoted, is a string in both YAML 1.1 and 1.2.
+func isString(s string) bool {
+	_, kind := props.Scalar(s)
+	unquoted := yaml.Node{Kind: yaml.ScalarNode, Value: s}
+	return kind == props.String && unquoted.ShortTag() == "!!str" && s != "<<" && s != "="
+}
 
 // startsWithSyntax matches the indicators that an unquoted text cannot start with.
 var startsWithSyntax = regexp.MustCompile("^(?:[ #,\\[\\]{}&*!|>'\"%@`]|[-?:](?: |$)|---|\\.\\.\\.)")
 
 func (o *output) yamlString(s string) {
 	unprintable := func(r rune) bool { return !strconv.IsPrint(r) }
-	switch unquoted := (yaml.Node{Kind: yaml.ScalarNode, Value: s}); {
-	case strings.ContainsFunc(s, unprintable) || notTextInJava.MatchString(s) || unquoted.ShortTag() != "!!str":
+	switch {
+	case strings.ContainsFunc(s, unprintable) || !isString(s):
 		o.write(`"`)
 		o.writeEscaped(s, func(text string) string {
 			quoted := strconv.Quote(text) // YAML has all of Go's escapes

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/magiconair/properties"
+	"golang.org/x/text/encoding/charmap"
 )
 
 const blanks = " \t\f"
@@ -31,6 +32,9 @@ func readProperties(data []byte, c *collector) *Error {
 		}
 		if entry == "" {
 			continue
+		}
+		if c.typed && !utf8.ValidString(entry) {
+			entry, _ = charmap.ISO8859_1.NewDecoder().String(entry) // every byte is a character
 		}
 		p, err := readEntry(entry, line)
 		if err != nil {

@@ -21,20 +21,21 @@ import (
 // only in extension, the earlier one wins.
 func Extensions() []string { return []string{".properties", ".yml", ".yaml"} }
 
-// A Kind says what a value looked like in its file.
+// A Kind is the type of a value.
 type Kind uint8
 
-// A Bool or a Number is valid JSON exactly as written. Everything that JSON
-// would have to respell, such as 00417, 0x1F or yes, is a String.
+// Only [Share.ParseTyped] gives a Bool, a Number or a NonFinite. The first two
+// are valid JSON.
 const (
 	String Kind = iota
 	Bool
 	Number
-	Null     // null, ~, nothing at all, or []; the value is empty
-	Unfilled // see ParseUnbuilt
+	NonFinite // Infinity, -Infinity or NaN
+	Null      // null, ~, nothing at all, or []; the value is empty
+	Unfilled  // see ParseUnbuilt
 )
 
-// A Property is one key and its value, both as written.
+// A Property is one key and its value.
 type Property struct {
 	Key   string // such as "zuul.routes.shop.path" or "hosts[0].name"
 	Value string // unquoted and unescaped, with placeholders left in
@@ -95,13 +96,27 @@ func Parse(name string, data []byte) ([]Document, error) { return Whole.Parse(na
 
 // Parse is [Parse] within a share of the limits.
 func (s Share) Parse(name string, data []byte) ([]Document, error) {
+	return s.parse(name, data, readerFor(name))
+}
+
+// ParseTyped is Parse for a config server, whose Java clients must get the values
+// that Spring would read. YAML keys and values are converted as by [Scalar], and
+// an entry of a properties file that is not UTF-8 is ISO-8859-1.
+func (s Share) ParseTyped(name string, data []byte) ([]Document, error) {
+	return s.parse(name, data, func(text []byte, c *collector) *Error {
+		c.typed = true
+		return readerFor(name)(text, c)
+	})
+}
+
+func readerFor(name string) func([]byte, *collector) *Error {
 	switch strings.ToLower(filepath.Ext(name)) {
 	case ".yml", ".yaml":
-		return s.parse(name, data, readYAML)
+		return readYAML
 	case ".properties":
-		return s.parse(name, data, readProperties)
+		return readProperties
 	}
-	return nil, &Error{File: name, Err: errors.New("the name must end in .yml, .yaml or .properties")}
+	return func([]byte, *collector) *Error { return errorAt(0, "the name must end in .yml, .yaml or .properties") }
 }
 
 // ParseYAML is Parse for YAML under any name.
@@ -150,6 +165,7 @@ type collector struct {
 	current   []Property
 	unique    bool // no key in current is given twice
 	standIns  bool // the text has them in place of some @ signs
+	typed     bool // see ParseTyped
 }
 
 func (c *collector) add(p Property) *Error {

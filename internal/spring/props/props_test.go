@@ -71,12 +71,9 @@ func TestCommentInALegacyEncodingIsHarmless(t *testing.T) {
 }
 
 func TestScalarsKeepTheirDigits(t *testing.T) {
-	for text, want := range map[string]Kind{
-		"00417": String, "2.10": Number, "9007199254740993": Number, "-1e3": Number, "0x1F": String, "1_000": String,
-		".inf": String, "true": Bool, "True": String, "NO": String, "2027-01-02": String, "12:30": String,
-	} {
-		if p := mustParse(t, "a.yml", "k: "+text)[0].Properties[0]; p.Value != text || p.Kind != want {
-			t.Errorf("%s gave %+v, want kind %d", text, p, want)
+	for _, text := range []string{"00417", "2.10", "9007199254740993", "-1e3", "0x1F", "1_000", ".inf", "True", "NO", "2027-01-02", "12:30"} {
+		if p := mustParse(t, "a.yml", "k: "+text)[0].Properties[0]; p.Value != text {
+			t.Errorf("%s gave %+v", text, p)
 		}
 	}
 }
@@ -164,14 +161,18 @@ func TestNames(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add("a: &x {b: [1, 2.10]}\nc: {<<: *x}\n---\nspring.profiles: '!a & (b|c)'\n")
+	f.Add("off: [0x_1F, -0_7, 1_0.e+3, -.inf, 1:30.5, 190:20:30, !!float 1]\n")
 	f.Add("a\\ b=\\u00e9\\\n  c\n#---\nl[]=1,2\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, name := range []string{"a.yml", "a.properties"} {
 			docs, err := Parse(name, []byte(text))
-			if _, ok := errors.AsType[*Error](err); err != nil && !ok {
-				t.Fatalf("error of type %T", err)
+			typed, typedErr := Whole.ParseTyped(name, []byte(text))
+			for _, err := range []error{err, typedErr} {
+				if _, ok := errors.AsType[*Error](err); err != nil && !ok {
+					t.Fatalf("error of type %T", err)
+				}
 			}
-			for _, doc := range docs {
+			for _, doc := range append(docs, typed...) {
 				doc.Active([]string{"a"})
 				for _, p := range doc.Properties {
 					if p.Line < 1 || (p.Kind == Number || p.Kind == Bool) && !json.Valid([]byte(p.Value)) {

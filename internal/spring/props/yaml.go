@@ -2,7 +2,7 @@ package props
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"io"
 	"strconv"
@@ -106,24 +106,27 @@ func (f *flattener) walk(key []byte, n *yaml.Node, line, depth int) *Error {
 		return f.out.add(Property{Key: string(key), Line: line, Kind: Null})
 	case f.out.standIns && n.Style == 0 && strings.HasPrefix(n.Value, standIn):
 		return f.out.add(Property{Key: string(key), Value: n.Value, Line: line, Kind: Unfilled})
+	case f.out.typed:
+		value, kind := scalarOf(n)
+		return f.out.add(Property{Key: string(key), Value: value, Line: line, Kind: kind})
 	default:
-		return f.out.add(Property{Key: string(key), Value: n.Value, Line: line, Kind: kindOf(n)})
+		return f.out.add(Property{Key: string(key), Value: n.Value, Line: line})
 	}
 	return nil
 }
 
-func kindOf(n *yaml.Node) Kind {
-	switch n.Tag {
-	case "!!bool":
-		if n.Value == "true" || n.Value == "false" {
-			return Bool
-		}
-	case "!!int", "!!float":
-		if IsIndex(n.Value) && n.Value[0] != '0' || strings.Trim(n.Value, "+-.0123456789eE") == "" && json.Valid([]byte(n.Value)) {
-			return Number
-		}
+// name returns a mapping's key as a part of a property's key. One that is not a
+// string is put in brackets.
+func (f *flattener) name(n *yaml.Node) string {
+	text, isString := n.Value, n.Tag != "!!int" && n.Tag != "!!float" && n.Tag != "!!bool"
+	if f.out.typed {
+		value, kind := scalarOf(n)
+		text, isString = cmp.Or(value, "null"), kind == String
 	}
-	return String
+	if isString {
+		return n.Value
+	}
+	return "[" + text + "]"
 }
 
 func (f *flattener) mapping(key []byte, n *yaml.Node, depth int) *Error {
@@ -132,19 +135,15 @@ func (f *flattener) mapping(key []byte, n *yaml.Node, depth int) *Error {
 		return err
 	}
 	for i := 0; i < len(pairs); i += 2 {
-		name, child := target(pairs[i]), key
+		name, child := f.name(target(pairs[i])), key
 		// Only such a name can spell a key that nesting spells too.
-		if name.Value == "" || strings.IndexByte(name.Value, '.') >= 0 || strings.IndexByte(name.Value, '[') >= 0 {
+		if name == "" || strings.IndexByte(name, '.') >= 0 || strings.IndexByte(name, '[') >= 0 {
 			f.out.unique = false
 		}
-		switch {
-		case name.Tag == "!!int" || name.Tag == "!!float" || name.Tag == "!!bool":
-			child = append(append(append(child, '['), name.Value...), ']')
-		case len(key) == 0 || strings.HasPrefix(name.Value, "["):
-			child = append(child, name.Value...)
-		default:
-			child = append(append(child, '.'), name.Value...)
+		if len(key) > 0 && !strings.HasPrefix(name, "[") {
+			child = append(child, '.')
 		}
+		child = append(child, name...)
 		if err := f.walk(child, pairs[i+1], pairs[i].Line, depth+1); err != nil {
 			return err
 		}
