@@ -57,7 +57,9 @@ func newClone(r remote, s Settings) *clone {
 	c := &clone{remote: r, timeout: s.Timeout, maxPacks: maxPacks, temporary: s.BaseDir == ""}
 	if ep, err := ParseURI(s.URI); err == nil {
 		host := "." + strings.ToLower(ep.Host)
-		c.azure = strings.HasSuffix(host, ".dev.azure.com") || strings.HasSuffix(host, ".visualstudio.com")
+		// A self-hosted server may have any name, but its paths have this segment.
+		c.azure = strings.Contains(ep.Path, "/_git/") ||
+			strings.HasSuffix(host, ".dev.azure.com") || strings.HasSuffix(host, ".visualstudio.com")
 	}
 	if !c.temporary {
 		c.dir = filepath.Join(s.BaseDir, fmt.Sprintf("%.8x", sha256.Sum256([]byte(Redact(s.URI)))))
@@ -114,6 +116,9 @@ func (c *clone) update(ctx context.Context, old references) (refs references, fe
 	}
 	if len(refs) == 0 {
 		return nil, false, errors.New("it has no branch or tag")
+	}
+	if offer.Head != nil {
+		refs[plumbing.HEAD] = *offer.Head
 	}
 	// A cleaner of temporary files may have taken the oldest packs.
 	damaged := c.countFiles() < c.files

@@ -34,7 +34,10 @@ func TestAHostThatInsistsOnMultiAck(t *testing.T) {
 	ep.User, ep.Password = gittest.Username, gittest.Password
 
 	// The URI only names the kind of host. The remote is the one above.
-	for _, uri := range []string{"https://org@dev.azure.com/org/p/_git/r", "git@ssh.dev.azure.com:v3/org/p/r"} {
+	for _, uri := range []string{
+		"https://org@dev.azure.com/org/p/_git/r", "git@ssh.dev.azure.com:v3/org/p/r",
+		"https://tfs.example/tfs/Default%20Collection/p/_git/r", "ssh://tfs.example:22/c/_git/r",
+	} {
 		s := Settings{URI: uri, Timeout: testkit.MaxWait}
 		remote, err := newHTTPRemote(ep, s)
 		must(t, err)

@@ -21,7 +21,7 @@ const (
 	longestRetry = 15 * time.Second
 )
 
-// references maps the full names of branches and tags to hashes. It is
+// references maps HEAD and the full names of branches and tags to hashes. It is
 // replaced, never changed.
 type references map[plumbing.ReferenceName]plumbing.Hash
 

@@ -189,12 +189,14 @@ var abbreviation = regexp.MustCompile(`^[0-9a-f]{7,40}$`)
 
 // resolve returns the zero hash for an unknown label.
 func (r *Repo) resolve(lookup func(plumbing.ReferenceName) (plumbing.Hash, error), label string) (plumbing.Hash, error) {
-	prefixes := []string{"refs/heads/", "refs/tags/", "refs/remotes/origin/"}
-	if strings.HasPrefix(label, "refs/") {
-		prefixes = []string{""}
+	names := []string{"refs/heads/" + label, "refs/tags/" + label, "refs/remotes/origin/" + label}
+	if label == "HEAD" || strings.HasPrefix(label, "refs/") {
+		names = []string{label}
+	} else if branch, ok := strings.CutPrefix(label, "origin/"); ok {
+		names = append(names, "refs/remotes/"+label, "refs/heads/"+branch) // as in a clone
 	}
-	for _, prefix := range prefixes {
-		if name := plumbing.ReferenceName(prefix + label); name.Validate() == nil {
+	for _, name := range names {
+		if name := plumbing.ReferenceName(name); name.Validate() == nil {
 			if hash, err := lookup(name); err != nil || !hash.IsZero() {
 				return hash, err
 			}

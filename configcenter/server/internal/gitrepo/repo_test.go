@@ -98,6 +98,11 @@ func TestFollowsARepositoryOverEachTransport(t *testing.T) {
 			repo.Git("gc", "--quiet")
 			contains(t, f.wants("main", second), "a.yml", "v: 2")
 			contains(t, old, "notes.txt", "one")
+			f.wants("HEAD", second)
+			f.wants("origin/main", second)
+			repo.Git("symbolic-ref", "HEAD", "refs/heads/feature/x")
+			f.wants("HEAD", first)
+			repo.Git("symbolic-ref", "HEAD", "refs/heads/main")
 			for _, label := range []string{"v1", "feature/x", "refs/tags/v1", first, first[:7]} {
 				f.wants(label, first)
 			}
