@@ -52,8 +52,8 @@ func (s *Server) monitor(w http.ResponseWriter, r *http.Request, verify bool) er
 
 func (s *Server) readHook(w http.ResponseWriter, r *http.Request, verify bool) (*push, error) {
 	refused := failf(http.StatusUnauthorized, "the hook's signature or token is missing or wrong")
-	signature, token := proof(r.Header)
-	if verify && signature == "" && (token == "" || !validToken(token, s.settings.WebhookSecret, r.Header)) {
+	proof := proofOf(r.Header)
+	if verify && !proof.signed() && !validToken(proof.token, s.settings.WebhookSecret, r.Header) {
 		return nil, refused
 	}
 	// A signature can be checked only after reading, so anyone can get this far.
@@ -74,8 +74,11 @@ func (s *Server) readHook(w http.ResponseWriter, r *http.Request, verify bool) (
 		return nil, statusError{http.StatusBadRequest, err}
 	}
 	_ = control.SetReadDeadline(time.Time{})
-	if verify && signature != "" && !validSignature(signature, s.settings.WebhookSecret, body) {
-		return nil, refused
+	if verify {
+		var ok bool
+		if body, ok = proof.verify(s.settings.WebhookSecret, r.Header, body); !ok {
+			return nil, refused
+		}
 	}
 	p, err := parseHook(r.Header, r.URL.Query(), body)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/virga/virga/access"
 	"github.com/virga/virga/configcenter/server"
@@ -69,13 +70,14 @@ func TestUndeclaredForcePushRefreshesWhatItDropped(t *testing.T) {
 	same(t, "a link's target", s.ok("POST", "/monitor", shopPush, github), `["*"]`)
 }
 
+func mac(secret, text string) []byte {
+	h := hmac.New(sha256.New, []byte(secret))
+	h.Write([]byte(text))
+	return h.Sum(nil)
+}
+
 func TestHookSecret(t *testing.T) {
 	t.Parallel()
-	mac := func(secret, text string) []byte {
-		h := hmac.New(sha256.New, []byte(secret))
-		h.Write([]byte(text))
-		return h.Sum(nil)
-	}
 	proofs := func(secret string) []string {
 		return []string{
 			"X-Hub-Signature-256: sha256=" + hex.EncodeToString(mac(secret, shopPush)),
@@ -102,6 +104,47 @@ func TestHookSecret(t *testing.T) {
 		if status, _ := s.serve(request("GET", "/a/x", "", proofs("s3cret")[2], "X-Forwarded-For: 192.0.2.1")); status == 200 && !policy.Anonymous {
 			t.Error("the hook secret admits to configuration")
 		}
+	}
+}
+
+func TestSignedForms(t *testing.T) {
+	t.Parallel()
+	s := fromFolder(t, server.Settings{WebhookSecret: "s3cret"}, nil)
+	form := "payload=" + url.QueryEscape(shopPush)
+	for _, c := range []struct{ what, body, event, signed, want string }{
+		{"GitHub signs the form", form, github, form, "200 shop"},
+		{"Gitea signs the payload", form, "X-Gitea-Event: push", shopPush, "200 shop"},
+		{"another payload", form + "+", "X-Gitea-Event: push", shopPush, "401 "},
+		{"a field that is not signed", form + "&path=stock", "Accept: */*", shopPush, "200 "},
+		{"no payload", "path=stock", "Accept: */*", "", "401 "},
+	} {
+		status, _ := s.serve(request("POST", "/monitor", c.body, c.event, "X-Hub-Signature-256: sha256="+hex.EncodeToString(mac("s3cret", c.signed))))
+		same(t, c.what, fmt.Sprint(status, " ", s.announced()), c.want)
+	}
+}
+
+func TestGitLabSigningToken(t *testing.T) {
+	t.Parallel()
+	const key = "0123456789abcdef0123456789abcdef"
+	s := fromFolder(t, server.Settings{
+		WebhookSecret: "whsec_" + base64.StdEncoding.EncodeToString([]byte(key)), Access: access.Policy{Password: "pw"},
+	}, nil)
+	for _, c := range []struct {
+		what, key, body string
+		age             time.Duration
+		want            string
+	}{
+		{"valid", key, shopPush, time.Minute, "200 shop"},
+		{"another key", "other", shopPush, 0, "401 "},
+		{"altered body", key, shopPush + " ", 0, "401 "},
+		{"old", key, shopPush, time.Hour, "401 "},
+		{"from the future", key, shopPush, -time.Hour, "401 "},
+	} {
+		at := fmt.Sprint(time.Now().Add(-c.age).Unix())
+		status, _ := s.serve(request("POST", "/monitor", c.body, "X-Gitlab-Event: Push Hook", "X-Gitlab-Token: an earlier secret",
+			"Webhook-Id: 7", "Webhook-Timestamp: "+at,
+			"Webhook-Signature: v1,AAAA v1,"+base64.StdEncoding.EncodeToString(mac(c.key, "7."+at+"."+shopPush))))
+		same(t, c.what, fmt.Sprint(status, " ", s.announced()), c.want)
 	}
 }
 

@@ -139,9 +139,9 @@ func (s *Server) Close() { s.backend.close() }
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if signature, token := proof(r.Header); isMonitor(r) && s.settings.WebhookSecret != "" {
+	if isMonitor(r) && s.settings.WebhookSecret != "" {
 		// If a secret is set, only a password is accepted in its place.
-		if signature != "" || token != "" || s.settings.Access.Password == "" {
+		if proofOf(r.Header) != (proof{}) || s.settings.Access.Password == "" {
 			s.respond(w, r, s.monitor(w, r, true))
 			return
 		}

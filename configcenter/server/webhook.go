@@ -11,18 +11,50 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 )
 
-// proof returns the signature of the body, or else the token, that a webhook has.
-func proof(h http.Header) (signature, token string) {
-	signature = cmp.Or(h.Get("X-Hub-Signature-256"), h.Get("X-Gitea-Signature"), h.Get("X-Gogs-Signature"), h.Get("X-Hub-Signature"))
-	return strings.TrimPrefix(signature, "sha256="), cmp.Or(h.Get("X-Gitlab-Token"), h.Get("X-Gitee-Token"))
+// maxHookAge is how far the time in a Standard Webhooks signature may be from now.
+const maxHookAge = 5 * time.Minute
+
+// A proof is what the headers of a webhook offer to show that its sender knows
+// the secret. It is zero if they offer nothing.
+type proof struct {
+	signature string // of the payload, in hex
+	standard  string // signatures as Standard Webhooks defines them, which GitLab sends
+	token     string
 }
 
-func sign(secret string, message []byte) []byte {
+func proofOf(h http.Header) proof {
+	signature := cmp.Or(h.Get("X-Hub-Signature-256"), h.Get("X-Gitea-Signature"), h.Get("X-Gogs-Signature"), h.Get("X-Hub-Signature"))
+	return proof{
+		signature: strings.TrimPrefix(signature, "sha256="),
+		standard:  strings.Join(h.Values("Webhook-Signature"), " "),
+		token:     cmp.Or(h.Get("X-Gitlab-Token"), h.Get("X-Gitee-Token")),
+	}
+}
+
+// signed reports whether the proof depends on the body.
+func (p proof) signed() bool { return p.signature != "" || p.standard != "" }
+
+// verify returns the part of body that the proof vouches for.
+func (p proof) verify(secret string, h http.Header, body []byte) (_ []byte, ok bool) {
+	if validToken(p.token, secret, h) || validSignature(p.signature, secret, body) || validStandard(p.standard, secret, h, body) {
+		return body, true
+	}
+	// GitHub signs a form as it is sent, but Gitea and Gogs sign only this field.
+	form, _ := url.ParseQuery(string(body)) // no signature fits what is malformed
+	payload := []byte(form.Get("payload"))
+	return payload, len(payload) > 0 && validSignature(p.signature, secret, payload)
+}
+
+func sign(secret string, message ...[]byte) []byte {
 	mac := hmac.New(sha256.New, []byte(secret))
-	mac.Write(message)
+	for _, part := range message {
+		mac.Write(part)
+	}
 	return mac.Sum(nil)
 }
 
@@ -34,6 +66,19 @@ func equal(got, want string) bool {
 
 func validSignature(signature, secret string, body []byte) bool {
 	return equal(strings.ToLower(signature), hex.EncodeToString(sign(secret, body)))
+}
+
+// validStandard checks signatures of the hook's id, time and body. Their key is
+// written as "whsec_" and base64.
+func validStandard(signatures, secret string, h http.Header, body []byte) bool {
+	timestamp := h.Get("Webhook-Timestamp")
+	seconds, timeErr := strconv.ParseInt(timestamp, 10, 64)
+	key, keyErr := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))
+	if timeErr != nil || keyErr != nil || len(key) == 0 || time.Since(time.Unix(seconds, 0)).Abs() > maxHookAge {
+		return false
+	}
+	want := "v1," + base64.StdEncoding.EncodeToString(sign(string(key), []byte(h.Get("Webhook-Id")+"."+timestamp+"."), body))
+	return slices.ContainsFunc(strings.Fields(signatures), func(got string) bool { return equal(got, want) })
 }
 
 // validToken accepts the secret itself, or Gitee's signature of its timestamp.
