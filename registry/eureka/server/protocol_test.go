@@ -240,3 +240,28 @@ func TestPageKeepsTextAsText(t *testing.T) {
 		t.Errorf("the filter gave %s", page)
 	}
 }
+
+func TestAnAmazonDataCenterAlwaysHasMetadata(t *testing.T) {
+	const empty = `{"@class":"java.util.Collections$EmptyMap"}`
+	for _, c := range []struct{ given, registered, removed string }{
+		{
+			`,"metadata":{"ami-id":"a","availability-zone":"z","instance-id":"i"}`,
+			`{"ami-id":"a","availability-zone":"z","instance-id":"i"}`, `{"availability-zone":"z","instance-id":"i"}`,
+		},
+		{`,"metadata":{}`, empty, empty},
+		{"", empty, empty},
+	} {
+		n := start(t, server.Settings{}, nil)
+		has := func(metadata string) {
+			t.Helper()
+			delta := n.want(http.StatusOK, "GET apps/delta", "", "Accept", "application/json")
+			if !strings.Contains(delta, `"name":"Amazon","metadata":`+metadata) {
+				t.Errorf("want the metadata %s in %s", metadata, delta)
+			}
+		}
+		n.register("a", `"dataCenterInfo":{"name":"Amazon"`+c.given+"}")
+		has(c.registered)
+		n.want(http.StatusOK, "DELETE apps/LEDGER/a", "")
+		has(c.removed)
+	}
+}

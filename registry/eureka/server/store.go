@@ -286,9 +286,7 @@ func (s *store) put(old, r *record, action string, now time.Time) {
 	}
 	if action == wire.Deleted {
 		r.Lease.Evicted = wire.Number(r.Updated)
-		// It is kept for minutes, outside the limit on text.
-		r.Metadata, r.DataCenter.Metadata = nil, nil
-		r.HomePageURL, r.StatusPageURL, r.HealthCheckURL, r.SecureHealthCheckURL = "", "", "", ""
+		r.Strip() // it is kept for minutes, outside the limit on text
 	} else {
 		if r.Status == wire.Up && r.Lease.ServiceUp == 0 {
 			r.Lease.ServiceUp = wire.Number(r.Updated)

@@ -81,11 +81,12 @@ type Port struct {
 	Enabled Flag   `json:"@enabled" xml:"enabled,attr"`
 }
 
-// A DataCenter says where an instance runs. Only Amazon's has metadata.
+// A DataCenter says where an instance runs. Only Amazon's has metadata, and there
+// it must be written even if empty: a Java client fails a whole fetch without it.
 type DataCenter struct {
 	Class    string   `json:"@class" xml:"class,attr"`
 	Name     string   `json:"name" xml:"name"`
-	Metadata Metadata `json:"metadata,omitempty" xml:"metadata,omitempty"`
+	Metadata Metadata `json:"metadata,omitzero" xml:"metadata,omitempty"`
 }
 
 // A Lease has its periods in seconds and its times in Unix milliseconds.
@@ -139,10 +140,30 @@ func (in *Instance) Normalize() {
 	switch dc := &in.DataCenter; {
 	case strings.EqualFold(dc.Name, "Amazon"):
 		dc.Class, dc.Name = "com.netflix.appinfo.AmazonInfo", "Amazon"
+		if dc.Metadata == nil {
+			dc.Metadata = Metadata{}
+		}
 	case dc.Name != "":
 		*dc = DataCenter{Class: "com.netflix.appinfo.InstanceInfo$DefaultDataCenterInfo", Name: "MyOwn"}
 	}
 	in.ID = cmp.Or(in.ID, in.DataCenter.Metadata["instance-id"], in.HostName)
+}
+
+// Strip leaves an instance that has been removed only what a client needs to
+// remove it too. From the zone, a Java client knows which region's cache has it.
+func (in *Instance) Strip() {
+	in.Metadata = nil
+	in.HomePageURL, in.StatusPageURL, in.HealthCheckURL, in.SecureHealthCheckURL = "", "", "", ""
+	if in.DataCenter.Metadata == nil {
+		return
+	}
+	kept := Metadata{}
+	for _, key := range []string{"instance-id", "availability-zone"} {
+		if value := in.DataCenter.Metadata[key]; value != "" && len(value) <= MaxName {
+			kept[key] = value
+		}
+	}
+	in.DataCenter.Metadata = kept
 }
 
 // ParseStatus returns the status that s spells, or Unknown and false.
