@@ -42,7 +42,7 @@ func (s *Service) listen(ctx context.Context) error {
 		}
 	}
 
-	s.self = registry.Instance{Service: c.Name, Port: tcpAddr(s.listener).Port, Secure: s.tls != nil, Metadata: s.metadata()}
+	s.self = registry.Instance{Service: c.Name, Port: tcpAddr(s.listener).Port, Secure: s.tls != nil, Metadata: s.metadata(r)}
 	s.self.Host, s.hostReason = advertisedHost(tcpAddr(s.listener).IP, c.Advertise)
 	s.self.ID = s.self.Addr()
 	port := strconv.Itoa(s.self.Port)
@@ -71,10 +71,16 @@ func (s *Service) checkExposure(policy access.Policy) error {
 }
 
 // metadata returns what a registry is told beside the service's address.
-func (s *Service) metadata() map[string]string {
+func (s *Service) metadata(r *springkeys.Reader) map[string]string {
 	metadata := map[string]string{}
 	if s.app.Role != "" {
 		metadata[RoleKey] = s.app.Role
+	}
+	if s.part() == springkeys.PartConfig {
+		// Clients that find the server by discovery add this to its address.
+		if path := s.server.ContextPath + springkeys.ConfigServerPrefix(r); path != "" {
+			metadata["configPath"] = path
+		}
 	}
 	if s.managementListener != nil && s.server.ManagementAddress == s.server.Address {
 		metadata["management.port"] = strconv.Itoa(tcpAddr(s.managementListener).Port)

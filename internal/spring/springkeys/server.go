@@ -113,3 +113,9 @@ func bodyLimits(r *Reader) BodyLimits {
 		Multipart: limit("spring.servlet.multipart.max-request-size", "spring.http.multipart.max-request-size"),
 	}
 }
+
+// ConfigServerPrefix reads the path under which a config server serves: empty,
+// or like "/config".
+func ConfigServerPrefix(r *Reader) string {
+	return strings.TrimSuffix("/"+strings.Trim(Or(r, "", Text, "spring.cloud.config.server.prefix"), "/"), "/")
+}

@@ -10,7 +10,10 @@ import (
 	keys "github.com/virga/virga/internal/spring/springkeys"
 )
 
-const configServerKeys = "spring.cloud.config.server."
+const (
+	configServerKeys = "spring.cloud.config.server."
+	caFileKey        = "virga.config.server.git.ca-file"
+)
 
 // ConfigServerConfig is what the config server's keys say, access aside.
 type ConfigServerConfig struct {
@@ -30,24 +33,20 @@ func ConfigServer(r *keys.Reader) ConfigServerConfig {
 		LeaveEncrypted: !keys.Or(r, true, keys.Bool, p+"encrypt.enabled"),
 		WebhookSecret:  keys.Or(r, "", keys.Text, "virga.config.server.webhook-secret"),
 	}
-	s.Git = gitRepository(r, p+"git.", server.Git{
-		DefaultLabel: keys.Or(r, "", keys.Text, p+"default-label"),
-		CAFile:       keys.Or(r, "", keys.Text, "virga.config.server.git.ca-file"),
-	})
-	for _, name := range r.Names(p + "git.repos") {
-		s.Repos = append(s.Repos, namedRepository(r, name, s.Git))
+	// The other backend's keys may have placeholders that nothing fills.
+	unused := p + "native"
+	_, hasURI := r.Lookup(p + "git.uri")
+	usesGit := hasURI || len(r.Names(p+"git.repos")) > 0
+	if usesGit && !slices.Contains(r.Snapshot().Profiles(), "native") {
+		s.Git, s.Repos = gitBackend(r)
+	} else {
+		s.Folders, unused = nativeBackend(r), p+"git"
 	}
-	locations, _ := keys.List(r, keys.Text, p+"native.search-locations")
-	for _, location := range locations {
-		s.Folders = append(s.Folders, searchLocation(location))
+	r.Accept(p+"default-label", caFileKey)
+	for property := range r.Snapshot().All(unused) {
+		r.Accept(property.Key)
 	}
 
-	usesGit := s.Git.URI != "" || len(s.Repos) > 0
-	if !usesGit || slices.Contains(r.Snapshot().Profiles(), "native") {
-		s.Git, s.Repos = server.Git{}, nil
-	} else {
-		s.Folders = nil
-	}
 	switch {
 	case len(r.Names(p+"composite")) > 0:
 		r.Failf(p+"composite", "composite backends are not supported; use git.repos or native.search-locations")
@@ -64,8 +63,27 @@ func ConfigServer(r *keys.Reader) ConfigServerConfig {
 			r.Failf("encrypt.key", "%w", err)
 		}
 	}
-	prefix := strings.Trim(keys.Or(r, "", keys.Text, p+"prefix"), "/")
-	return ConfigServerConfig{Server: s, Prefix: strings.TrimSuffix("/"+prefix, "/")}
+	return ConfigServerConfig{Server: s, Prefix: keys.ConfigServerPrefix(r)}
+}
+
+func gitBackend(r *keys.Reader) (main server.Git, named []server.Repo) {
+	const p = configServerKeys
+	main = gitRepository(r, p+"git.", server.Git{
+		DefaultLabel: keys.Or(r, "", keys.Text, p+"default-label"),
+		CAFile:       keys.Or(r, "", keys.Text, caFileKey),
+	})
+	for _, name := range r.Names(p + "git.repos") {
+		named = append(named, namedRepository(r, name, main))
+	}
+	return main, named
+}
+
+func nativeBackend(r *keys.Reader) (folders []string) {
+	locations, _ := keys.List(r, keys.Text, configServerKeys+"native.search-locations")
+	for _, location := range locations {
+		folders = append(folders, searchLocation(location))
+	}
+	return folders
 }
 
 // gitRepository reads the keys under p into g.

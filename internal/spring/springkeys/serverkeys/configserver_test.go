@@ -76,11 +76,32 @@ func TestConfigServerFolders(t *testing.T) {
 	}
 }
 
+func TestConfigServerIgnoresTheBackendThatIsNotUsed(t *testing.T) {
+	const p = "spring.cloud.config.server."
+	got, err := readWhole(t, serverkeys.ConfigServer, p+"git.uri: https://git.example/a\n"+p+"native.searchLocations: file:///${GIT_REPO}")
+	if err != nil || got.Server.Git.URI == "" || got.Server.Folders != nil {
+		t.Errorf("git: got %+v, %v", got, err)
+	}
+	config, err := configcenter.Load(t.Context(), configcenter.Options{Args: []string{
+		"--spring.profiles.active=native", "--" + p + "native.searchLocations=here",
+		"--" + p + "git.uri=${GIT_REPO}", "--" + p + "git.password=${TOKEN}", "--" + p + "git.repos.a=${OTHER}",
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer config.Close()
+	got, err = springkeys.Read(config.Snapshot(), serverkeys.ConfigServer)
+	if err != nil || got.Server.Git.URI != "" || len(got.Server.Folders) != 1 {
+		t.Errorf("native: got %+v, %v", got, err)
+	}
+}
+
 func TestConfigServerErrorsNameTheKey(t *testing.T) {
 	const git = "spring.cloud.config.server.git."
 	for text, want := range map[string]string{
 		"":                              git + "uri: set it",
 		git + "uri: ftp://u:s3cret@a/b": "a.yml:1: " + git + "uri",
+		git + "uri: ${GIT_REPO}":        "GIT_REPO",
 		git + "repos.a.pattern: b":      git + "repos.a.uri",
 		git + "uri: a\nencrypt.key-store.location: x":    "a.yml:2: encrypt.key-store.location",
 		git + "uri: a\n" + git + "search-paths: ../b":    "a.yml:2: " + git + "search-paths",
