@@ -41,7 +41,7 @@ func (s *Service) serveHealth(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if part == "liveness" {
-		writeHealth(w, component{Status: registry.Up.String()})
+		writeHealth(w, r, component{Status: registry.Up.String()})
 		return
 	}
 	status, results := s.checkHealth()
@@ -54,7 +54,7 @@ func (s *Service) serveHealth(w http.ResponseWriter, r *http.Request) {
 	case part != "":
 		s.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if found, ok := s.shownComponents(results, shown)[part]; ok {
-				writeHealth(w, found)
+				writeHealth(w, r, found)
 			} else {
 				http.NotFound(w, r)
 			}
@@ -63,7 +63,7 @@ func (s *Service) serveHealth(w http.ResponseWriter, r *http.Request) {
 	case s.admits(r) && s.onManagementListener(r):
 		report.Components = s.shownComponents(results, shown)
 	}
-	writeHealth(w, report)
+	writeHealth(w, r, report)
 }
 
 // shownComponents is components, less what the configuration hides.
@@ -118,10 +118,17 @@ func (s *Service) components(checks map[string]error) map[string]component {
 	return parts
 }
 
-func writeHealth(w http.ResponseWriter, c component) {
+func writeHealth(w http.ResponseWriter, r *http.Request, c component) {
 	status := http.StatusOK
 	if c.Status == registry.Down.String() || c.Status == registry.OutOfService.String() {
 		status = http.StatusServiceUnavailable
 	}
-	writeJSON(w, status, c)
+	if mediaType(r) == actuatorV2 && c.Components != nil {
+		writeJSON(w, r, status, struct {
+			Status     string               `json:"status"`
+			Components map[string]component `json:"details"`
+		}{c.Status, c.Components})
+		return
+	}
+	writeJSON(w, r, status, c)
 }

@@ -19,26 +19,29 @@ import (
 // A key that protects something in Spring, and that the kit does not enforce,
 // makes [Service.Run] fail unless it is claimed before. A section such as
 // "spring.security.oauth2.resourceserver" claims all such keys below it.
-func (s *Service) ClaimKeys(keys ...string) {
-	s.claimed.mu.Lock()
-	defer s.claimed.mu.Unlock()
-	if s.claimed.keys == nil {
-		s.claimed.keys = map[string]bool{}
+func (s *Service) ClaimKeys(keys ...string) { s.claimed.add(keys...) }
+
+// A nameSet is safe for concurrent use. Its zero value is empty.
+type nameSet struct {
+	mu    sync.Mutex
+	names map[string]bool
+}
+
+func (s *nameSet) add(names ...string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.names == nil {
+		s.names = map[string]bool{}
 	}
-	for _, key := range keys {
-		s.claimed.keys[key] = true
+	for _, name := range names {
+		s.names[name] = true
 	}
 }
 
-type claims struct {
-	mu   sync.Mutex
-	keys map[string]bool
-}
-
-func (c *claims) all() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Collect(maps.Keys(c.keys))
+func (s *nameSet) all() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.names))
 }
 
 // checkKeys refuses this configuration, and any later one, if it asks for

@@ -17,8 +17,6 @@ import (
 	"github.com/virga/virga/registry"
 )
 
-const actuator = "/actuator/"
-
 var errNotLoopback = errors.New("management is closed: the service listens beyond loopback and has no credentials")
 
 // Manage serves handler at /actuator/name and below, to those who may manage
@@ -49,6 +47,7 @@ func (s *Service) manage(name string, handler http.Handler, patterns ...string) 
 	for _, pattern := range patterns {
 		s.management.Handle(pattern, guarded)
 	}
+	s.endpoints.add(name)
 }
 
 // mountManagement adds the built-in endpoints, under their present paths and
@@ -57,6 +56,8 @@ func (s *Service) mountManagement(context.Context) error {
 	for _, pattern := range []string{"GET /actuator/health", "GET /actuator/health/{part}", "GET /health"} {
 		s.management.HandleFunc(pattern, s.serveHealth)
 	}
+	s.endpoints.add("health")
+	s.management.Handle("GET "+actuatorIndex, s.guard(http.HandlerFunc(s.serveIndex)))
 	s.manage("info", http.HandlerFunc(s.serveInfo), "GET /actuator/info")
 	s.manage("virga", http.HandlerFunc(s.serveState), "GET "+telemetry.Path)
 	s.manage("refresh", http.HandlerFunc(s.serveRefresh), "POST /actuator/refresh", "POST /refresh")
@@ -120,14 +121,14 @@ func (s *Service) guard(next http.Handler) http.Handler {
 func (s *Service) serveRefresh(w http.ResponseWriter, r *http.Request) {
 	changed, err := s.config.Refresh(r.Context())
 	if err == nil {
-		writeJSON(w, http.StatusOK, append([]string{}, changed...))
+		writeJSON(w, r, http.StatusOK, append([]string{}, changed...))
 		return
 	}
 	status := http.StatusServiceUnavailable
 	if s.config.Status().Refused != nil {
 		status = http.StatusUnprocessableEntity
 	}
-	writeJSON(w, status, struct {
+	writeJSON(w, r, status, struct {
 		Message string   `json:"message"`
 		Changed []string `json:"changed,omitempty"`
 	}{err.Error(), changed})
@@ -142,7 +143,7 @@ func (s *Service) serveStatus(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodPost {
 		status, _ := s.checkHealth()
 		body.Status = status.String()
-		writeJSON(w, http.StatusOK, body)
+		writeJSON(w, r, http.StatusOK, body)
 		return
 	}
 	if json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<10)).Decode(&body) == nil {
@@ -159,7 +160,7 @@ func (s *Service) serveStatus(w http.ResponseWriter, r *http.Request) {
 }
 
 // serveInfo answers with the info.* keys, nested, and what Go knows of the build.
-func (s *Service) serveInfo(w http.ResponseWriter, _ *http.Request) {
+func (s *Service) serveInfo(w http.ResponseWriter, r *http.Request) {
 	type object = map[string]any
 	build := object{"name": s.Name(), "go": runtime.Version()}
 	if info, ok := debug.ReadBuildInfo(); ok {
@@ -181,12 +182,5 @@ func (s *Service) serveInfo(w http.ResponseWriter, _ *http.Request) {
 		}
 		node[path[len(path)-1]] = p.Masked()
 	}
-	writeJSON(w, http.StatusOK, root)
-}
-
-func writeJSON[T any](w http.ResponseWriter, status int, body T) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // fails only if the caller has left
+	writeJSON(w, r, http.StatusOK, root)
 }

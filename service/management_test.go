@@ -34,7 +34,7 @@ func TestManagementWithoutCredentialsIsForLocalCallers(t *testing.T) {
 		svc.expect(t, "GET /actuator/health/readiness", 200, bareUp, untrusted)
 		for _, request := range []string{
 			"POST /actuator/refresh", "POST /refresh", "POST /bus/refresh", "POST /actuator/busrefresh/x", "GET /actuator/info",
-			"GET /hystrix.stream", "GET /actuator/health/config", "POST /actuator/serviceregistry",
+			"GET /actuator", "GET /hystrix.stream", "GET /actuator/health/config", "POST /actuator/serviceregistry",
 		} {
 			svc.expect(t, request, 403, "", untrusted)
 		}
@@ -47,6 +47,7 @@ func TestManagementWithCredentialsNeedsThem(t *testing.T) {
 	login := func(r *http.Request) { r.SetBasicAuth("ops", "hunter2") }
 	svc.expect(t, "GET /health", 200, bareUp)
 	svc.expect(t, "GET /health", 200, "components", login)
+	svc.expect(t, "GET /actuator", 401, "")
 	svc.expect(t, "POST /actuator/refresh", 401, "")
 	svc.expect(t, "POST /actuator/refresh", 200, "[]", login, header("X-Forwarded-For", "192.0.2.1"))
 	svc.expect(t, "GET /actuator/info", 200, `"owner":"payments"`, login)
@@ -90,11 +91,67 @@ func TestContextPathManagementPortAndExposure(t *testing.T) {
 
 	svc = launch(t, ledger(http.NewServeMux()), "--management.server.port=0")
 	svc.expect(t, "POST /actuator/refresh", 404, "")
+	svc.expect(t, "GET /actuator", 404, "")
 	svc.expect(t, "GET /actuator/health", 200, bareUp)
 	svc.awaitLog(t, "management listening")
 	addr := regexp.MustCompile(`management listening" address=(\S+)`).FindStringSubmatch(svc.log.String())[1]
 	if status, body := send(t, http.MethodPost, "http://"+addr+"/actuator/refresh", ""); status != 200 {
 		t.Errorf("refresh on the management port = %d %s", status, body)
+	}
+}
+
+func TestIndexLinksToWhatIsServed(t *testing.T) {
+	svc := launch(t, ledger(http.NewServeMux()), "--server.servlet.context-path=/accounts",
+		"--management.endpoints.web.exposure.include=health,info,own,busrefresh,refresh", "--management.endpoint.refresh.access=none")
+	svc.Manage("own", text("mine"))
+	const want = `{"_links":{"health":{"href":"@/health","templated":false},"health-path":{"href":"@/health/{*path}","templated":true},` +
+		`"info":{"href":"@/info","templated":false},"own":{"href":"@/own","templated":false},"self":{"href":"@","templated":false}}}`
+	for _, path := range []string{"/actuator", "/accounts/actuator"} {
+		svc.expect(t, "GET "+path+"?a=b", 200, strings.ReplaceAll(want, "@", "http://"+svc.Addr()+path))
+	}
+	launch(t, ledger(http.NewServeMux()), "--management.endpoints.web.discovery.enabled=false").expect(t, "GET /actuator", 404, "")
+}
+
+func TestActuatorMediaTypes(t *testing.T) {
+	svc := launch(t, ledger(http.NewServeMux()))
+	const plain, v2, v3 = "application/json", "application/vnd.spring-boot.actuator.v2+json", "application/vnd.spring-boot.actuator.v3+json"
+	for _, c := range []struct{ accept, want, field string }{
+		{"", plain, "components"}, {"*/*", plain, "components"}, {v3 + ", " + v2 + ", " + plain, v3, "components"}, {v2, v2, "details"},
+	} {
+		svc.expect(t, "GET /actuator/health", 200, `{"status":"UP","`+c.field+`":{"config":`, header("Accept", c.accept))
+		svc.expect(t, "GET /actuator/health", 200, bareUp, header("Accept", c.accept), header("X-Forwarded-For", "192.0.2.1"))
+		for _, path := range []string{"/actuator", "/actuator/health", "/actuator/info"} {
+			req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, svc.URL()+path, nil)
+			req.Header.Set("Accept", c.accept)
+			resp, err := http.DefaultClient.Do(req)
+			if status, body := testkit.Answer(resp, err); status != 200 || resp.Header.Get("Content-Type") != c.want {
+				t.Errorf("%s for %q: %d %s, want %s", path, c.accept, status, body, c.want)
+			}
+		}
+	}
+}
+
+func TestAConfigServerRegistersItsPath(t *testing.T) {
+	for flags, want := range map[string]string{
+		"--spring.cloud.config.server.prefix=":                                           "",
+		"--spring.cloud.config.server.prefix=config/":                                    "/config",
+		"--spring.cloud.config.server.prefix=/config --server.servlet.context-path=/ops": "/ops/config",
+	} {
+		var got string
+		app := service.App{Name: "configserver", Role: "config", Modules: []service.Module{{
+			Registry: func(env service.Env) (*service.Registry, error) {
+				got = env.Self.Metadata["configPath"]
+				return nil, nil
+			},
+		}}}
+		svc, err := app.New(t.Context(), isolated(t, t.Output(), strings.Fields(flags)...)...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		svc.Close()
+		if got != want {
+			t.Errorf("%s: configPath is %q, want %q", flags, got, want)
+		}
 	}
 }
 

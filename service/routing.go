@@ -92,7 +92,7 @@ func (s *Service) withManagement(work, own http.Handler) http.Handler {
 			s.guard(work).ServeHTTP(w, r)
 		case s.managementListener != nil && !strings.HasPrefix(path, actuator+"health"):
 			work.ServeHTTP(w, r)
-		case strings.HasPrefix(path, actuator):
+		case path == actuatorIndex || strings.HasPrefix(path, actuator):
 			s.management.ServeHTTP(w, r)
 		case isOldManagementPath(path):
 			if !s.serveIfRouted(w, r, work, own) {

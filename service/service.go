@@ -46,13 +46,14 @@ type Service struct {
 
 	config   *configcenter.Config
 	settings *configcenter.Live[settings]
-	claimed  claims
+	claimed  nameSet
 
 	server             springkeys.ServerConfig
 	tls                *tls.Config
 	listener           net.Listener
 	managementListener net.Listener // nil if management shares listener
 	management         *http.ServeMux
+	endpoints          nameSet // of management
 	traffic            traffic
 	shedder            *shed.Shedder
 	cors               corsHandler // nil unless the service's handler is one

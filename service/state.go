@@ -38,5 +38,5 @@ func (s *Service) serveState(w http.ResponseWriter, r *http.Request) {
 		inst.Health.Components[name] = c
 	}
 	telemetry.RecorderOf(&s.recorded).Describe(&inst, s.commands, s.client, since)
-	writeJSON(w, http.StatusOK, &inst)
+	writeJSON(w, r, http.StatusOK, &inst)
 }

@@ -21,6 +21,7 @@ const (
 // Endpoints say which management endpoints are served.
 type Endpoints struct {
 	Health HealthShown
+	Index  bool // the list of links at /actuator
 
 	include, exclude []string                  // folded; no include means all
 	own              map[string]EndpointAccess // by folded name
@@ -70,6 +71,7 @@ func endpoints(r *Reader) Endpoints {
 	folded := From(func(name string) (string, error) { return names.Fold(name), nil })
 	e.include, _ = List(r, folded, all+"web.exposure.include")
 	e.exclude, _ = List(r, folded, all+"web.exposure.exclude")
+	e.Index = Or(r, true, Bool, all+"web.discovery.enabled") && e.most != AccessNone
 
 	// Registries and probes need the bare status, so the exposure lists leave it.
 	e.Health.Status = e.permitted("health") != AccessNone
