@@ -26,7 +26,7 @@ func TestFilesOverALimitCostOnlyTheirOwnApplications(t *testing.T) {
 	})
 	var requests sync.WaitGroup
 	for target, want := range map[string]string{
-		"/sum/default":       "b.properties:1: the configuration has more than the limit of 500000 keys",
+		"/sum/default":       "a.properties:1: the configuration has more than the limit of 500000 keys",
 		"/deep-default.json": "the key has more than 100 levels",
 		"/documents/default": "documents.yml: more than the limit of 1000 documents",
 		"/escapes/default":   "escapes.yml: the answer is larger than the limit of 64 MiB",

@@ -23,6 +23,10 @@ func TestEnvironment(t *testing.T) {
 	if !strings.Contains(v2, `,"release":{"value":2.1,"origin":"a.yml:2"},`) {
 		t.Errorf("no origin in %s", v2)
 	}
+	first := repo.Head()
+	if both := first + "," + repo.Commit(nil); !strings.Contains(s.get("/a/dev/"+first+",main"), `"version":"`+both+`"`) {
+		t.Errorf("the version of two labels is not %s", both)
+	}
 	same(t, "unknown application", fromFolder(t, server.Settings{}, nil).get("/b/default/x/"),
 		`{"name":"b","profiles":["default"],"label":"x","version":null,"state":null,"propertySources":[]}`)
 	fromFolder(t, server.Settings{RefuseEmpty: true}, nil).refuses("/b/default", 404, "no file")
@@ -61,7 +65,7 @@ func TestDocumentsAndProfiles(t *testing.T) {
 	same(t, "expression", s.order("/a/dev,db"), "a.yml (document #0)")
 	same(t, "old selector", s.get("/a-old.properties"), "v: old")
 	same(t, "default", s.get("/b-default.properties"), "v: default\nspring.config.activate.on-profile: default")
-	same(t, "include and group", s.order("/c/prod"), "c-mq.YML c-db.yml c-prod.yml c-common.yml c.yml")
+	same(t, "include and group", s.order("/c/prod"), "c-common.yml c-mq.YML c-db.yml c-prod.yml c.yml")
 }
 
 func TestImports(t *testing.T) {
@@ -71,10 +75,15 @@ func TestImports(t *testing.T) {
 		"shared/db.yml": "spring.config.import: ../a.yml, mq.properties", "shared/db-dev.yml": "k: v", "shared/mq.properties": "k=v",
 		"more/application.yml": "k: v", "a-dev.yml": "k: v",
 		"missing.yml": "\nspring.config.import: absent.yml", "outside.yml": "spring.config.import: ../x.yml",
+		"deep.yml": "spring.config.import: middle.yml", "middle.yml": "spring.config.import: inner.yml",
+		"deep-dev.yml": "k: v", "inner.yml": "k: v", "inner-dev.yml": "k: v",
+		"broken.yml": "\nspring.config.import: twice.yml", "twice.yml": "a: 1\na: 2",
 	})
-	same(t, "order", s.order("/a/dev"), "a-dev.yml application.yml db-dev.yml mq.properties db.yml a.yml")
-	s.refuses("/missing/default", 500, "missing.yml:2: import absent.yml")
-	s.refuses("/outside/default", 500, "leads out")
+	same(t, "order", s.order("/a/dev"), "db-dev.yml a-dev.yml application.yml mq.properties db.yml a.yml")
+	same(t, "missing", s.order("/missing/default"), "missing.yml")
+	same(t, "outside", s.order("/outside/default"), "outside.yml")
+	same(t, "a profile's file moves up one level only", s.order("/deep/dev"), "deep-dev.yml inner-dev.yml inner.yml middle.yml deep.yml")
+	s.refuses("/broken/default", 500, "broken.yml:2: import twice.yml")
 }
 
 func TestMergedViews(t *testing.T) {

@@ -191,21 +191,25 @@ func (s *Server) get(w http.ResponseWriter, r *http.Request) error {
 	req.origins = strings.Contains(r.Header.Get("Accept"), originsType)
 	var (
 		layouts  []*layout
-		versions string
+		versions []string
 	)
 	for _, label := range q.labels {
 		l, err := s.backend.locate(r.Context(), q, label)
 		if err != nil {
 			return err
 		}
-		layouts, versions = append(layouts, l), versions+l.version
+		layouts = append(layouts, l)
+		if l.version != "" {
+			versions = append(versions, l.version)
+		}
 	}
-	render := func(share props.Share) ([]byte, error) { return s.render(req, q, layouts, share) }
+	key := answerKey{req, strings.Join(versions, ",")}
+	render := func(share props.Share) ([]byte, error) { return s.render(key, q, layouts, share) }
 	var body []byte
-	if versions == "" {
+	if key.versions == "" {
 		body, err = s.renders.run(r.Context(), render)
 	} else {
-		body, err = s.answers.get(answerKey{req, versions}, func() ([]byte, error) {
+		body, err = s.answers.get(key, func() ([]byte, error) {
 			return s.renders.run(context.WithoutCancel(r.Context()), render) // other requests may wait for it too
 		})
 	}
@@ -223,7 +227,8 @@ func (s *Server) get(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (s *Server) render(req request, q query, layouts []*layout, share props.Share) ([]byte, error) {
+func (s *Server) render(key answerKey, q query, layouts []*layout, share props.Share) ([]byte, error) {
+	req := key.request
 	search := &search{server: s, query: q, layouts: layouts, share: share, deadline: time.Now().Add(searchTimeout >> share)}
 	if req.file != "" {
 		return search.renderFile(req)
@@ -244,7 +249,7 @@ func (s *Server) render(req request, q query, layouts []*layout, share props.Sha
 	out := &output{limit: share.Of(maxAnswer)}
 	switch req.view {
 	case "":
-		out.environment(req, layouts[len(layouts)-1].version, sources)
+		out.environment(req, key.versions, sources)
 	case ".properties":
 		out.properties(merged)
 	case ".json":
