@@ -139,6 +139,7 @@ func (h *Host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case h.Down.Load():
 		w.WriteHeader(http.StatusBadGateway)
 	case user != Username || password != Password:
+		w.Header().Set("WWW-Authenticate", `Basic realm="git"`)
 		w.WriteHeader(http.StatusUnauthorized)
 	default:
 		h.backend.ServeHTTP(w, r)
