@@ -37,7 +37,7 @@ func (l Layer) all(yield func(Property) bool) {
 		if p.Kind == props.Unfilled {
 			err = props.ErrBuildToken
 		}
-		if !yield(Property{Key: p.Key, Value: p.Value, Line: p.Line, Err: err}) {
+		if !yield(Property{Key: p.Key, Value: p.Value, Line: p.Line, Err: err, yamlKind: p.Kind}) {
 			return
 		}
 	}

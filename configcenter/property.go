@@ -32,7 +32,11 @@ type Property struct {
 	// Err says why the value cannot be used, such as a placeholder that has no
 	// value. Text and the other conversions return it.
 	Err error
+
+	yamlKind // of a value from a local file, for [props.KindOf]
 }
+
+type yamlKind = props.Kind
 
 // Origin returns "source:line", or the source alone.
 func (p Property) Origin() string {

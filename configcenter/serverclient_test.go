@@ -51,7 +51,7 @@ func (s *configServer) options(dir string, settings ...string) configcenter.Opti
 
 func TestValuesSurviveTheServer(t *testing.T) {
 	s := startServer(t, files{
-		"shop.yml":        "branch: 00417\nrelease: 2.10\nserial: 9007199254740993\ntenants: {NorthCo: 1, northco: 2, X-Team: 3}\nmotto: [早安 Zürich]\nhidden: '" + encryptedValue + "'",
+		"shop.yml":        "branch: '00417'\nrelease: '2.10'\nserial: 9007199254740993\ntenants: {NorthCo: 1, northco: 2, X-Team: 3}\nmotto: [早安 Zürich]\nhidden: '" + encryptedValue + "'",
 		"shop.properties": "plain=早安 Zürich\nescaped=\\u65e9\\u5b89 Z\\u00fcrich",
 	})
 	type settings struct {

@@ -83,10 +83,11 @@ func TestConfigServerOnFolders(t *testing.T) {
 	spring.Each(t, func(t *testing.T, g spring.Generation) {
 		dir := t.TempDir()
 		configFiles().Write(t, dir)
+		gittest.Files{"server.yml": "spring.cloud.config.server.overrides:\n  k9: off\n  k10: '010'\n  k11: 1e3\n  url: $\\{host}\n"}.Write(t, dir)
 		keys := []string{
 			"spring.profiles.active=native", "spring.cloud.config.server.git.uri=${GIT_REPO}",
 			"spring.cloud.config.server.native.search-locations=file:" + dir + "/,file:" + dir + "/sub/",
-			"spring.cloud.config.server.overrides.k11=top",
+			"spring.config.additional-location=file:" + dir + "/server.yml",
 		}
 		p := startConfigPair(t, g, keys...)
 		t.Run("answers", p.compareAnswers)

@@ -21,11 +21,10 @@ import (
 // only in extension, the earlier one wins.
 func Extensions() []string { return []string{".properties", ".yml", ".yaml"} }
 
-// A Kind is the type of a value.
+// A Kind is the type that Spring gives a value.
 type Kind uint8
 
-// Only [Share.ParseTyped] gives a Bool, a Number or a NonFinite. The first two
-// are valid JSON.
+// From [Share.ParseTyped], a Bool or a Number is valid JSON.
 const (
 	String Kind = iota
 	Bool
@@ -34,6 +33,11 @@ const (
 	Null      // null, ~, nothing at all, or []; the value is empty
 	Unfilled  // see ParseUnbuilt
 )
+
+func (k Kind) kind() Kind { return k }
+
+// KindOf returns the Kind that v embeds, which may be hidden from v's users.
+func KindOf(v interface{ kind() Kind }) Kind { return v.kind() }
 
 // A Property is one key and its value.
 type Property struct {

@@ -172,10 +172,10 @@ func FuzzParse(f *testing.F) {
 					t.Fatalf("error of type %T", err)
 				}
 			}
-			for _, doc := range append(docs, typed...) {
+			for i, doc := range append(docs, typed...) {
 				doc.Active([]string{"a"})
 				for _, p := range doc.Properties {
-					if p.Line < 1 || (p.Kind == Number || p.Kind == Bool) && !json.Valid([]byte(p.Value)) {
+					if p.Line < 1 || i >= len(docs) && (p.Kind == Number || p.Kind == Bool) && !json.Valid([]byte(p.Value)) {
 						t.Fatalf("bad property %+v", p)
 					}
 				}

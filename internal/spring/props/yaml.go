@@ -106,11 +106,12 @@ func (f *flattener) walk(key []byte, n *yaml.Node, line, depth int) *Error {
 		return f.out.add(Property{Key: string(key), Line: line, Kind: Null})
 	case f.out.standIns && n.Style == 0 && strings.HasPrefix(n.Value, standIn):
 		return f.out.add(Property{Key: string(key), Value: n.Value, Line: line, Kind: Unfilled})
-	case f.out.typed:
-		value, kind := scalarOf(n)
-		return f.out.add(Property{Key: string(key), Value: value, Line: line, Kind: kind})
 	default:
-		return f.out.add(Property{Key: string(key), Value: n.Value, Line: line})
+		value, kind := scalarOf(n)
+		if !f.out.typed {
+			value = n.Value
+		}
+		return f.out.add(Property{Key: string(key), Value: value, Line: line, Kind: kind})
 	}
 	return nil
 }

@@ -138,13 +138,16 @@ func List[T any](r *Reader, parse Parser[T], keys ...string) (values []T, found 
 
 // Map returns the values under prefix by the rest of their keys, spelt as
 // written, or nil if there are none.
-func (r *Reader) Map(prefix string) map[string]string {
+func (r *Reader) Map(prefix string) map[string]string { return r.MapOf(prefix, Text) }
+
+// MapOf is Map with a parser for the values.
+func (r *Reader) MapOf(prefix string, parse Parser[string]) map[string]string {
 	r.ask(prefix + ".*")
 	var values map[string]string
 	for p := range r.snapshot.All(prefix) {
 		r.mark(p)
 		name := nameUnder(prefix, p.Key)
-		text, err := p.Text()
+		text, err := parse(p)
 		r.Fail(err)
 		if err != nil || name == "" {
 			continue

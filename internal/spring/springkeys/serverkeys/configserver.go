@@ -6,7 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/configcenter/server"
+	"github.com/virga/virga/internal/spring/props"
 	keys "github.com/virga/virga/internal/spring/springkeys"
 )
 
@@ -26,7 +28,7 @@ type ConfigServerConfig struct {
 func ConfigServer(r *keys.Reader) ConfigServerConfig {
 	const p = configServerKeys
 	s := server.Settings{
-		Overrides:      r.Map(p + "overrides"),
+		Overrides:      r.MapOf(p+"overrides", override),
 		RefuseEmpty:    !keys.Or(r, true, keys.Bool, p+"accept-empty"),
 		EncryptKey:     keys.Or(r, "", keys.Text, "encrypt.key"),
 		EncryptSalt:    keys.Or(r, "", keys.Text, "encrypt.salt"),
@@ -42,7 +44,7 @@ func ConfigServer(r *keys.Reader) ConfigServerConfig {
 	} else {
 		s.Folders, unused = nativeBackend(r), p+"git"
 	}
-	r.Accept(p+"default-label", caFileKey)
+	r.Accept(p+"default-label", caFileKey, p+"native.search-locations")
 	for property := range r.Snapshot().All(unused) {
 		r.Accept(property.Key)
 	}
@@ -64,6 +66,16 @@ func ConfigServer(r *keys.Reader) ConfigServerConfig {
 		}
 	}
 	return ConfigServerConfig{Server: s, Prefix: keys.ConfigServerPrefix(r)}
+}
+
+// override returns a value as Spring's server would serve it. "$\{" is a
+// placeholder for the client to fill.
+func override(p configcenter.Property) (string, error) {
+	text, err := p.Text()
+	if props.KindOf(p) != props.String {
+		text, _ = props.Scalar(text)
+	}
+	return strings.ReplaceAll(text, `\{`, "{"), err
 }
 
 func gitBackend(r *keys.Reader) (main server.Git, named []server.Repo) {

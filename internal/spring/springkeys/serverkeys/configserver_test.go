@@ -76,6 +76,26 @@ func TestConfigServerFolders(t *testing.T) {
 	}
 }
 
+func TestOverridesHaveSpringsValues(t *testing.T) {
+	s, err := configcenter.Parse("a.yml", `spring.cloud.config.server:
+  native.search-locations: here
+  overrides:
+    docs: off
+    size: 10_000
+    quoted: '010'
+    replaced: 1
+    filled: ${none:off}
+    escaped: $\{a}\${b}`, "SPRING_CLOUD_CONFIG_SERVER_OVERRIDES_REPLACED=010")
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := springkeys.Read(s, serverkeys.ConfigServer)
+	want := map[string]string{"docs": "false", "size": "10000", "quoted": "010", "replaced": "010", "filled": "off", "escaped": "${a}${b}"}
+	if err != nil || !reflect.DeepEqual(got.Server.Overrides, want) {
+		t.Errorf("got %q, %v", got.Server.Overrides, err)
+	}
+}
+
 func TestConfigServerIgnoresTheBackendThatIsNotUsed(t *testing.T) {
 	const p = "spring.cloud.config.server."
 	got, err := readWhole(t, serverkeys.ConfigServer, p+"git.uri: https://git.example/a\n"+p+"native.searchLocations: file:///${GIT_REPO}")
