@@ -175,7 +175,7 @@ func checkConversions[T comparable](t *testing.T, convert func(configcenter.Prop
 
 func TestConversions(t *testing.T) {
 	checkConversions(t, configcenter.Property.Bool, map[string]bool{"TRUE": true, "on": true, "1": true, "No": false, "off": false}, "2")
-	checkConversions(t, configcenter.Property.Int, map[string]int64{"010": 10, "-5": -5, "0x1F": 31, "1_000": 1000}, "1.0", "1,000", "9223372036854775808")
+	checkConversions(t, configcenter.Property.Int, map[string]int64{"010": 10, "-5": -5, "0x1F": 31, "1_000": 1000}, "1.5", "1,000", "9223372036854775808")
 	checkConversions(t, configcenter.Property.Float, map[string]float64{"2.10": 2.1, "1e3": 1000}, "NaN", "Inf", "1,5")
 	checkConversions(t, configcenter.Property.DataSize, map[string]int64{"512": 512, "010KB": 10240, "1.5 gb": 3 << 29, "2MiB": 2 << 20, "-1": -1}, "1XB", "99999999TB")
 	checkConversions(t, func(p configcenter.Property) (time.Duration, error) { return p.Duration(time.Second) }, map[string]time.Duration{

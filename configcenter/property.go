@@ -109,7 +109,7 @@ func (p Property) Bool() (bool, error) {
 }
 
 // Int reads a whole number, in decimal or after 0x. Leading zeros do not make
-// it octal, and underscores may group its digits.
+// it octal, and underscores may group its digits. It accepts 5.0, but not 5.5.
 func (p Property) Int() (int64, error) { return p.signed(64) }
 
 func (p Property) signed(bits int) (int64, error) {
@@ -126,9 +126,16 @@ func (p Property) unsigned(bits int) (uint64, error) {
 	})
 }
 
+// javaDouble matches a float as a config server sends it: 1e3 arrives as 1000.0.
+var javaDouble = regexp.MustCompile(`^-?\d{1,20}\.\d{1,20}(?:E\d\d?)?$`)
+
 func integerBase(s string) (digits string, base int) {
 	if props.IsIndex(s) {
 		return s, 10
+	}
+	if javaDouble.MatchString(s) {
+		exact, _ := new(big.Rat).SetString(s)
+		return exact.RatString(), 10 // a fraction fails to parse
 	}
 	if strings.ContainsAny(s, "xX") {
 		return s, 0

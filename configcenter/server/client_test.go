@@ -58,3 +58,19 @@ func TestFromFileThroughServerToClient(t *testing.T) {
 		same(t, "after a refusal", fmt.Sprint(live.Get(), c.Status().Version), trimmed+good)
 	}
 }
+
+func TestAWholeFloatIsAnInteger(t *testing.T) {
+	t.Parallel()
+	web := httptest.NewServer(fromFolder(t, server.Settings{}, files{"shop.yml": "a: 1e3\nb: -2.5e9\nc: 2.5"}))
+	defer web.Close()
+	c, err := configcenter.Load(t.Context(), configcenter.Options{
+		Name: "shop", Transport: web.Client().Transport, Args: []string{"--spring.cloud.config.uri=" + web.URL},
+	})
+	must(t, err)
+	defer c.Close()
+	for key, want := range map[string]string{"a": "1000 true", "b": "-2500000000 true", "c": "0 false"} {
+		p, _ := c.Snapshot().Lookup(key)
+		n, err := p.Int()
+		same(t, key, fmt.Sprint(n, err == nil), want)
+	}
+}
