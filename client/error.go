@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
@@ -53,8 +51,8 @@ type Error struct {
 	// Fallback is the fallback's error, if it failed too.
 	Fallback error
 
-	bounded, guarded bool // Left and Breaker mean something
-	note             string
+	hasDeadline, hasBreaker bool // whether Left and Breaker are set
+	note                    string
 }
 
 func (e *Error) Error() string {
@@ -72,10 +70,10 @@ func (e *Error) Error() string {
 	if e.note != "" {
 		facts = append(facts, e.note)
 	}
-	if e.bounded {
+	if e.hasDeadline {
 		facts = append(facts, rounded(e.Left)+" left")
 	}
-	if e.guarded {
+	if e.hasBreaker {
 		facts = append(facts, "breaker "+strings.ToLower(e.Breaker.String()))
 	}
 	if len(facts) > 0 {
@@ -113,15 +111,4 @@ func (e *Error) StatusCode() int {
 		return http.StatusServiceUnavailable
 	}
 	return http.StatusBadGateway
-}
-
-// rootCause drops the addresses and system calls that wrap a network error.
-func rootCause(err error) error {
-	if call, ok := errors.AsType[*os.SyscallError](err); ok {
-		return call.Err
-	}
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Err != nil {
-		return op.Err
-	}
-	return err
 }

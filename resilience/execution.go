@@ -9,10 +9,10 @@ import (
 	"time"
 )
 
-// wireSlack is how long before the caller's deadline an error is still attributed
+// deadlineSlack is how long before the caller's deadline an error is still attributed
 // to that deadline. A server that was sent the deadline, rounded down, gives up
 // slightly early.
-const wireSlack = 5 * time.Millisecond
+const deadlineSlack = 5 * time.Millisecond
 
 // execution is the part of one call that does not depend on its result type.
 //
@@ -189,7 +189,7 @@ func (e *execution) serve(free func(exiting bool)) {
 }
 
 func (e *execution) discard(err error) {
-	if err == nil || isTolerated(err) || isBadRequest(err) {
+	if err == nil || errors.Is(err, errTolerated) || isBadRequest(err) {
 		e.circuit.protect(&err, func() error { e.work.dispose(); return nil })
 	}
 }
@@ -212,7 +212,7 @@ func (e *execution) arm() {
 }
 
 func (e *execution) disarm() {
-	// An alarm whose timer has fired may still be about to look at this call.
+	// An alarm whose timer has fired may still read this call, so it is not reused.
 	if a, set := e.alarm, e.circuit.set; (e.plan.timeout == 0 || e.ctx.stopTimer()) && set.reuse {
 		a.execution = nil
 		set.alarms.Put(a)
@@ -226,7 +226,7 @@ func (e *execution) reject(o Outcome) {
 
 func (e *execution) record() {
 	outcome := e.outcome
-	if outcome == Failure && isExcused(e.cause) {
+	if outcome == Failure && errors.Is(e.cause, errExcused) {
 		outcome = Invalid // this only releases a trial, and is not counted
 	}
 	e.recordRoute(outcome)
@@ -259,7 +259,7 @@ func (e *execution) conclude() {
 		e.outcome = Success
 	case isBadRequest(err):
 		e.outcome, e.cause = Invalid, err
-	case isBusy(err):
+	case errors.Is(err, errOverloaded):
 		e.outcome, e.cause = Refused, err
 	case e.caller.Err() != nil || e.callerDeadlineNear():
 		e.endByCaller(err)
@@ -277,7 +277,7 @@ func (e *execution) elapsed() time.Duration { return e.end - e.start - e.ctx.pau
 
 func (e *execution) callerDeadlineNear() bool {
 	deadline, ok := e.caller.Deadline()
-	return ok && time.Until(deadline) < wireSlack
+	return ok && time.Until(deadline) < deadlineSlack
 }
 
 // endByCaller sets the outcome of a call that the caller's context ended. A

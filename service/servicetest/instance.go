@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/virga/virga/httpapi"
 	"github.com/virga/virga/internal/platform"
 	"github.com/virga/virga/internal/platform/faults"
 	"github.com/virga/virga/internal/platform/servers"
@@ -47,12 +48,13 @@ func newInstance(f *Fleet, app service.App, flags []string, opts []service.Optio
 		return inst
 	}
 	inst.app.Build = func(svc *service.Service) (http.Handler, error) {
+		svc.Use(inst.faults.Wrap)
 		handler, err := app.Build(svc)
 		if handler == nil {
 			handler = http.NotFoundHandler()
 		}
 		svc.OnClose(inst.awaitHandlers) // added last, so it runs before the app's own
-		return inst.faults.Wrap(handler), err
+		return handler, err
 	}
 	return inst
 }
@@ -94,6 +96,7 @@ func get(ctx context.Context, url string) (int, string, error) {
 	if err != nil {
 		return 0, "", err
 	}
+	httpapi.SetDeadline(ctx, req.Header) // or Stop would wait as it does for a Java caller
 	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
 	if err != nil {
 		return 0, "", err

@@ -6,7 +6,9 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"net"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/virga/virga/internal/transport/http1"
@@ -68,7 +70,7 @@ type Exchange struct {
 	// time that the instance gets to read a streamed body.
 	Stopped func(context.Context) bool
 	// Brief means that the response is not a stream, and that the only header of a
-	// 2xx that the caller needs is [Exchange.ContentType].
+	// 2xx that the caller needs is [Exchange.ContentType], unless it is compressed.
 	Brief bool
 
 	// Done is set by a transport that no longer uses the request once it returns.
@@ -109,3 +111,14 @@ type timeoutError string
 func (e timeoutError) Error() string { return string(e) }
 func (e timeoutError) Timeout() bool { return true }
 func (e timeoutError) Unwrap() error { return resilience.ErrTimeout }
+
+// RootCause drops the addresses and system calls that wrap a network error.
+func RootCause(err error) error {
+	if call, ok := errors.AsType[*os.SyscallError](err); ok {
+		return call.Err
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Err != nil {
+		return op.Err
+	}
+	return err
+}

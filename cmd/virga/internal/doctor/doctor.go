@@ -13,15 +13,16 @@ import (
 	"github.com/virga/virga/internal/spring/check"
 )
 
-// A Report is all that there is to say about a path.
+// A Report is the result of examining a path.
 type Report struct {
 	// Applications names those that were examined.
 	Applications []string  `json:"applications"`
+	Keys         Keys      `json:"keys"`
 	Budgets      []Budget  `json:"budgets"`
 	Findings     []Finding `json:"findings"`
 }
 
-// A Finding is said once, however many applications share its file.
+// A Finding is reported once, however many applications share its file.
 type Finding struct {
 	check.Finding
 	// Only names the applications and profiles for which it holds, unless that
@@ -48,7 +49,7 @@ func Examine(ctx context.Context, path string, flags []string) (*Report, error) 
 	running.SetLimit(runtime.GOMAXPROCS(0))
 	for _, app := range apps {
 		for _, profile := range app.profilesUnder(flags) {
-			e := &exam{app: app, name: app.name, profile: profile, places: map[place]bool{}}
+			e := &exam{app: app, name: app.name, profile: profile, places: map[place]use{}}
 			exams = append(exams, e)
 			running.Go(func() error {
 				if ctx.Err() == nil {
@@ -64,6 +65,7 @@ func Examine(ctx context.Context, path string, flags []string) (*Report, error) 
 	compareLayers(exams)
 
 	report := &Report{Budgets: budgets(exams), Findings: merge(exams)}
+	report.Keys = countKeys(exams, report.Findings)
 	for _, e := range exams {
 		report.Applications = append(report.Applications, e.name)
 	}
@@ -82,16 +84,16 @@ func placeOf(f check.Finding) place { return place{f.Source, f.Key, f.Line} }
 func merge(exams []*exam) []Finding {
 	holders, used := map[place][]*exam{}, map[place]bool{}
 	for _, e := range exams {
-		for at, isUsed := range e.places {
+		for at, u := range e.places {
 			holders[at] = append(holders[at], e)
-			used[at] = used[at] || isUsed
+			used[at] = used[at] || u.read
 		}
 	}
 	var order []check.Finding
 	found := map[check.Finding][]*exam{}
 	for _, e := range exams {
 		for _, f := range e.findings {
-			// A shared key earns its place if any application acts on it.
+			// A shared key counts as used if any application acts on it.
 			if f.Idle && used[placeOf(f)] || len(found[f]) > 0 && found[f][len(found[f])-1] == e {
 				continue
 			}
@@ -114,8 +116,8 @@ func merge(exams []*exam) []Finding {
 	return findings
 }
 
-// describe names some exams out of all: an application by itself if all its
-// profiles are among them.
+// describe returns labels for some of the exams in all. An application's profiles are
+// left out of its label if all of them are in some.
 func describe(some, all []*exam) []string {
 	profiles, total := map[*application][]string{}, map[*application]int{}
 	for _, e := range some {
