@@ -13,14 +13,19 @@ import (
 func TestEnvironment(t *testing.T) {
 	t.Parallel()
 	s, repo := fromGit(t, server.Settings{}, files{
-		"a.yml": "branch: 00417\nrelease: 2.10\nserial: 9007199254740993\nok: true\nnone:\nlist: [x]\nurl: ${host}",
+		"a.yml": "branch: '00417'\nrelease: 2.10\nserial: 9007199254740993\nok: yes\nsize: 10_000\nmax: .inf\noff: 010\nnone:\nlist: [x]\nurl: ${host}",
 	})
 	same(t, "environment", s.get("/a/dev,db"),
 		`{"name":"a","profiles":["dev,db"],"label":null,"version":"`+repo.Head()+`","state":"","propertySources":[{"name":"`+repo.Dir+`/a.yml",`+
-			`"source":{"branch":"00417","release":2.10,"serial":9007199254740993,"ok":true,"none":"","list[0]":"x","url":"${host}"}}]}`)
+			`"source":{"branch":"00417","release":2.1,"serial":9007199254740993,"ok":true,"size":10000,"max":"Infinity","[false]":8,`+
+			`"none":"","list[0]":"x","url":"${host}"}}]}`)
 	v2 := s.get("/a/dev", "Accept: application/vnd.spring-cloud.config-server.v2+json")
-	if !strings.Contains(v2, `,"release":{"value":2.10,"origin":"a.yml:2"},`) {
+	if !strings.Contains(v2, `,"release":{"value":2.1,"origin":"a.yml:2"},`) {
 		t.Errorf("no origin in %s", v2)
+	}
+	first := repo.Head()
+	if both := first + "," + repo.Commit(nil); !strings.Contains(s.get("/a/dev/"+first+",main"), `"version":"`+both+`"`) {
+		t.Errorf("the version of two labels is not %s", both)
 	}
 	same(t, "unknown application", fromFolder(t, server.Settings{}, nil).get("/b/default/x/"),
 		`{"name":"b","profiles":["default"],"label":"x","version":null,"state":null,"propertySources":[]}`)
@@ -60,7 +65,7 @@ func TestDocumentsAndProfiles(t *testing.T) {
 	same(t, "expression", s.order("/a/dev,db"), "a.yml (document #0)")
 	same(t, "old selector", s.get("/a-old.properties"), "v: old")
 	same(t, "default", s.get("/b-default.properties"), "v: default\nspring.config.activate.on-profile: default")
-	same(t, "include and group", s.order("/c/prod"), "c-mq.YML c-db.yml c-prod.yml c-common.yml c.yml")
+	same(t, "include and group", s.order("/c/prod"), "c-common.yml c-mq.YML c-db.yml c-prod.yml c.yml")
 }
 
 func TestImports(t *testing.T) {
@@ -70,10 +75,15 @@ func TestImports(t *testing.T) {
 		"shared/db.yml": "spring.config.import: ../a.yml, mq.properties", "shared/db-dev.yml": "k: v", "shared/mq.properties": "k=v",
 		"more/application.yml": "k: v", "a-dev.yml": "k: v",
 		"missing.yml": "\nspring.config.import: absent.yml", "outside.yml": "spring.config.import: ../x.yml",
+		"deep.yml": "spring.config.import: middle.yml", "middle.yml": "spring.config.import: inner.yml",
+		"deep-dev.yml": "k: v", "inner.yml": "k: v", "inner-dev.yml": "k: v",
+		"broken.yml": "\nspring.config.import: twice.yml", "twice.yml": "a: 1\na: 2",
 	})
-	same(t, "order", s.order("/a/dev"), "a-dev.yml application.yml db-dev.yml mq.properties db.yml a.yml")
-	s.refuses("/missing/default", 500, "missing.yml:2: import absent.yml")
-	s.refuses("/outside/default", 500, "leads out")
+	same(t, "order", s.order("/a/dev"), "db-dev.yml a-dev.yml application.yml mq.properties db.yml a.yml")
+	same(t, "missing", s.order("/missing/default"), "missing.yml")
+	same(t, "outside", s.order("/outside/default"), "outside.yml")
+	same(t, "a profile's file moves up one level only", s.order("/deep/dev"), "deep-dev.yml inner-dev.yml inner.yml middle.yml deep.yml")
+	s.refuses("/broken/default", 500, "broken.yml:2: import twice.yml")
 }
 
 func TestMergedViews(t *testing.T) {
@@ -81,7 +91,7 @@ func TestMergedViews(t *testing.T) {
 	s, _ := fromGit(t, server.Settings{}, files{
 		"application.yml": "hosts: [a, b, c]\nempty: [x]\nlog.level: INFO\nmy-port: 80",
 		"shop-a.yml": "hosts: [{name: z}]\nempty: []\nlog.level.web: DEBUG\ncodes: {404: gone}\n" +
-			"url: ${myPort}/${no:d}/${PATH}/\\${x}\ntext: \" a\\nb: c\"\ncountry: 'no'\nbranch: 00417\nrelease: 2.10",
+			"url: ${myPort}/${no:d}/${PATH}/\\${x}\ntext: \" a\\nb: c\"\ncountry: 'no'\nbranch: '00417'\nrelease: 2.10\nmin: -.inf",
 	})
 	same(t, "properties", s.get("/shop-a-dev.properties"), `log.level: INFO
 my-port: 80
@@ -93,9 +103,10 @@ url: 80/d/${PATH}/${x}
 text: \ a\nb: c
 country: no
 branch: 00417
-release: 2.10`)
+release: 2.1
+min: -Infinity`)
 	same(t, "json", s.get("/main/shop-a-dev.json"), `{"log":{"level":"INFO","level.web":"DEBUG"},"my-port":80,"hosts":[{"name":"z"}],"empty":"",`+
-		`"codes":{"404":"gone"},"url":"80/d/${PATH}/${x}","text":" a\nb: c","country":"no","branch":"00417","release":2.10}`)
+		`"codes":{"404":"gone"},"url":"80/d/${PATH}/${x}","text":" a\nb: c","country":"no","branch":"00417","release":2.1,"min":"-Infinity"}`)
 	same(t, "yaml", s.get("/shop-a-dev.yaml?resolvePlaceholders=false"), `log:
   level: INFO
   level.web: DEBUG
@@ -109,7 +120,8 @@ url: ${myPort}/${no:d}/${PATH}/\${x}
 text: " a\nb: c"
 country: "no"
 branch: "00417"
-release: 2.10
+release: 2.1
+min: -.inf
 `)
 }
 
