@@ -31,11 +31,11 @@ func (g *generator) word() string {
 }
 
 func (g *generator) pattern() string {
-	var pattern string
+	var head strings.Builder
 	for range g.IntN(3) {
-		pattern += "/" + g.pick(g.word(), g.word(), g.word(), g.word(), "*")
+		head.WriteString("/" + g.pick(g.word(), g.word(), g.word(), g.word(), "*"))
 	}
-	pattern += g.pick("/**", "/**", "/**", "/**", "/**", "/"+g.word()+"/*", "/"+g.word(), "/"+g.word()+"/",
+	pattern := head.String() + g.pick("/**", "/**", "/**", "/**", "/**", "/"+g.word()+"/*", "/"+g.word(), "/"+g.word()+"/",
 		"/*.json", "/**/*.json", "/**/"+g.word()+"/**", "/v?/{id}", "/*/v?/**", "/**/{id:[0-9]+}")
 	if g.prefix != "" && strings.HasPrefix(pattern, g.prefix+"/") { // Zuul may lose such a route
 		return g.pattern()

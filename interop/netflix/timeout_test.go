@@ -112,16 +112,20 @@ func experiments() []experiment {
 
 func TestTimeoutsAndRetries(t *testing.T) {
 	t.Parallel()
-	yaml := "feign.hystrix.enabled: true\nhystrix.command.default.execution.isolation.thread.timeoutInMilliseconds: 3000\n" +
-		// In Java the services share the circuits of one interface.
-		"hystrix.command.default.circuitBreaker.requestVolumeThreshold: 1000\n"
+	yaml := []string{
+		"feign.hystrix.enabled: true",
+		"hystrix.command.default.execution.isolation.thread.timeoutInMilliseconds: 3000",
+		"hystrix.command.default.circuitBreaker.requestVolumeThreshold: 1000", // in Java the services share the circuits of one interface
+	}
 	recorders := map[string]*recorder{}
 	for _, e := range experiments() {
 		rec, servers := startRecorder(t, e.backend)
 		recorders[e.service] = rec
-		yaml += strings.ReplaceAll(strings.Join(append(e.keys, "SERVICE.ribbon.listOfServers: "+servers), "\n"), "SERVICE", e.service) + "\n"
+		for _, line := range append(e.keys, "SERVICE.ribbon.listOfServers: "+servers) {
+			yaml = append(yaml, strings.ReplaceAll(line, "SERVICE", e.service))
+		}
 	}
-	file := writeConfig(t, yaml)
+	file := writeConfig(t, strings.Join(yaml, "\n"))
 	callers := map[string]string{
 		"java":          spring.Netflix.Start(t, "feign", "spring.config.location="+file, "logging.level.com.netflix=warn").URL,
 		"virga":         startVirga(t, caller(), file).URL(),
