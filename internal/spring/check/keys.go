@@ -39,7 +39,8 @@ func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 		return Finding{}, false
 	}
 	addressed, k := springkeys.Addressed(p.Key), parseKey(p.Key)
-	if len(k.levels) == 0 || !addressed && !g.resemblesOurs(k) && advisedKeys()[k.levels[0]] == nil {
+	spring := IsSpringKey(p)
+	if len(k.levels) == 0 || !spring && !g.resemblesOurs(k) {
 		return Finding{}, false
 	}
 	idle := func(why, fix string) (Finding, bool) {
@@ -64,18 +65,23 @@ func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 		if a.ifOn && isOff(p) {
 			return Finding{}, false
 		}
+		addressed = addressed || a.matters
 		return idle(a.why, a.fix)
 	}
-	if guess, ok := g.guess(k, addressed); ok {
+	if guess, ok := g.guess(k, addressed); ok && (addressed || g.resemblesOurs(k)) {
 		why := "it looks misspelt"
 		if guess.moved {
 			why = "it looks misindented, with a level too many or too few"
 		}
-		return At(p, Warning, notActedOn+": "+why, "write "+strings.Join(guess.keys, " or ")), true
+		f := At(p, Warning, notActedOn+": "+why, "write "+strings.Join(guess.keys, " or "))
+		f.Misspelt = true
+		return f, true
 	}
 	switch {
-	case !addressed:
+	case !spring:
 		return Finding{}, false
+	case k.matches([]string{"logging", "level", "**"}):
+		return idle("the log has one level", "set logging.level.root")
 	case isKnown:
 		return idle("it has no effect with the other keys as they are", "")
 	case p.Line == 0: // a flag or a variable has no indentation to get wrong
@@ -84,8 +90,26 @@ func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 	case g.isSection(k):
 		return idle("it is a section, and takes keys rather than a value", "check the indentation, and that a space follows each colon")
 	}
-	return idle("", "")
+	why := ""
+	if family := g.unknownFamily(k); family != "" {
+		why = "it reads nothing under " + family
+	}
+	return idle(why, "remove it, or read it in your code with configcenter.Bind and declare it with svc.ClaimKeys")
 }
+
+// IsSpringKey reports whether p is meant for Spring or virga, and is not one of
+// the application's own keys.
+func IsSpringKey(p configcenter.Property) bool {
+	if springkeys.Addressed(p.Key) {
+		return true
+	}
+	// Any program's variables may start with these words.
+	root, rest, _ := strings.Cut(props.Canonical(p.Key), ".")
+	return rest != "" && slices.Contains(springRoots, root) && !strings.HasPrefix(p.Source, "environment variable ")
+}
+
+// springRoots are the first levels of Spring's keys outside Spring Cloud.
+var springRoots = []string{"spring", "server", "management", "logging", "security", "endpoints", "springdoc", "turbine", "resilience4j"}
 
 // Flags reports the flags that other servers take, and virga's spell as keys.
 func Flags(s *configcenter.Snapshot) []Finding {
@@ -114,7 +138,7 @@ func isOff(p configcenter.Property) bool {
 
 // inactive says why a key that virga knows was not read.
 func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.KnownKey) (why, fix string) {
-	has := func(key string) bool { p, ok := s.Lookup(key); return ok && p.Value != "" }
+	chooser, consul := springkeys.ConsulChosenBy(s)
 	under := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(known.Key, prefix) })
 	}
@@ -123,10 +147,10 @@ func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.K
 		return "zuul.routes has no route of this name", "declare the route, even an automatic one"
 	case known.Part != springkeys.PartService && known.Part != part:
 		return "only " + cmp.Or(serverNames[known.Part], "the "+string(known.Part)) + " reads it", ""
-	case under("spring.cloud.consul.", "virga.consul.") && !has("spring.cloud.consul.host"):
+	case under("spring.cloud.consul.", "virga.consul.") && !consul:
 		return "Consul is not in use, since spring.cloud.consul.host has no default", "to use Consul, set spring.cloud.consul.host"
-	case under("eureka.") && has("spring.cloud.consul.host"):
-		return "the registry is Consul, since spring.cloud.consul.host is set", ""
+	case under("eureka.") && consul:
+		return "the registry is Consul, since " + chooser.Key + " is set", ""
 	case part == springkeys.PartGateway && under("feign.", "spring.cloud.openfeign."):
 		return "like Zuul, the gateway takes only Ribbon's keys", "use ribbon.* or SERVICE.ribbon.*"
 	}
@@ -177,7 +201,7 @@ func Registry(s *configcenter.Snapshot) []Finding {
 	}
 	register, _ := s.Lookup("eureka.client.register-with-eureka")
 	fetch, _ := s.Lookup("eureka.client.fetch-registry")
-	_, consul := s.Lookup("spring.cloud.consul.host")
+	_, consul := springkeys.ConsulChosenBy(s)
 	if consul || isOff(register) && isOff(fetch) || len(s.Names("eureka.client.service-url")) > 0 {
 		return nil
 	}
@@ -193,4 +217,27 @@ func Registry(s *configcenter.Snapshot) []Finding {
 	}
 	return []Finding{At(last, Warning, "no registry is in use: Eureka's keys are set but its URL is not, and unlike Spring, virga assumes none",
 		"set eureka.client.service-url.defaultZone, here or in the environment; Spring's default is http://localhost:8761/eureka/")}
+}
+
+// Imports reports the imports whose scheme is neither built in nor that of one of
+// the sources.
+func Imports(s *configcenter.Snapshot, sources []configcenter.Source) (findings []Finding) {
+	schemes := []string{"configserver", "consul"}
+	for _, source := range sources {
+		if imported, ok := source.(configcenter.ImportedSource); ok {
+			schemes = append(schemes, imported.Scheme())
+		}
+	}
+	for _, i := range s.Imports() {
+		if slices.Contains(schemes, i.Scheme) {
+			continue
+		}
+		f := At(i.Property, Error, "refused at start: virga cannot import from "+i.Scheme+":",
+			"add a module that can, or move those keys to a config server, Consul or a file")
+		if i.Optional {
+			f.Level, f.Message, f.Idle = Warning, "virga cannot import from "+i.Scheme+":, so those keys are missing", true
+		}
+		findings = append(findings, f)
+	}
+	return findings
 }

@@ -29,7 +29,7 @@ type exam struct {
 
 	calls    []check.Call
 	findings []check.Finding
-	places   map[place]bool // true for the properties that have an effect
+	places   map[place]use
 }
 
 func (e *exam) run(ctx context.Context, flags []string) {
@@ -51,10 +51,16 @@ func (e *exam) run(ctx context.Context, flags []string) {
 		e.refuse(err)
 	}
 	for p := range s.All("") {
-		e.places[place{p.Source, p.Key, p.Line}] = r.Used(p) || app.referenced[props.Canonical(p.Key)]
+		e.places[place{p.Source, p.Key, p.Line}] = use{
+			read: r.Used(p) || app.referenced[props.Canonical(p.Key)], refused: r.Refused(p), spring: check.IsSpringKey(p),
+		}
 	}
 	e.add(check.Keys(r, part)...)
 	e.checkBuildTokens()
+	for _, f := range check.Imports(s, nil) {
+		e.places[placeOf(f)] = use{spring: true, refused: true}
+		e.add(f)
+	}
 
 	switch part {
 	case springkeys.PartService:
@@ -99,6 +105,13 @@ func (e *exam) load(ctx context.Context, flags []string) (configcenter.Options, 
 			opts.Args = append(opts.Args, "--"+bad.Key+"=")
 			continue
 		}
+		if ignore := "--spring.config.on-not-found=ignore"; errors.Is(err, fs.ErrNotExist) && !slices.Contains(opts.Args, ignore) {
+			for _, missing := range unjoin(err) {
+				e.add(findingOf(missing, check.Error, "refused at start: ", "add the file, or write optional: before it"))
+			}
+			opts.Args = append(opts.Args, ignore)
+			continue
+		}
 		if !isKey || !errors.Is(err, props.ErrUnresolved) {
 			e.refuse(err)
 			return opts, false
@@ -112,6 +125,13 @@ func (e *exam) load(ctx context.Context, flags []string) (configcenter.Options, 
 		}
 		opts.Environ = append(slices.Clip(opts.Environ), variable[1]+"=")
 	}
+}
+
+func unjoin(err error) []error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only the outermost matters
+		return joined.Unwrap()
+	}
+	return []error{err}
 }
 
 var unresolved = regexp.MustCompile(`\$\{([^}]+)\}`)
@@ -282,7 +302,8 @@ func (e *exam) checkAddress(c springkeys.ServiceConfig) {
 	at, _ := e.snapshot.List("eureka.client.service-url.defaultZone")
 	if c.Consul.Enabled {
 		hosts, host, registers = []string{c.Consul.Host}, c.Consul.Instance.Host, c.Consul.Register
-		at, _ = e.snapshot.List("spring.cloud.consul.host")
+		key, _ := springkeys.ConsulChosenBy(e.snapshot)
+		at = []configcenter.Property{key}
 	}
 	address, _ := e.snapshot.Lookup(springkeys.KeyAddress)
 	remote := slices.ContainsFunc(hosts, func(host string) bool { return !access.IsLoopback(host) })

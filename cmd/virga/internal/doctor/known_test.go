@@ -105,6 +105,7 @@ func loadersKeys(t *testing.T) []string {
 	t.Helper()
 	keys := []string{
 		"spring.config.import", "spring.config.activate.on-profile", "spring.config.activate.on-cloud-platform",
+		"spring.config.location", "spring.config.additional-location", "spring.profiles.include",
 		"spring.profiles", "spring.cloud.config.headers.*", "spring.cloud.config.override-none",
 		"spring.cloud.config.allow-override", "encrypt.key", "encrypt.salt",
 	}
