@@ -1,6 +1,7 @@
 // Package bus carries events between the instances of a fleet, with the JSON
 // format and the destination patterns of Spring Cloud Bus. It uses NATS, or any
-// other broker through a [Transport].
+// other broker through a [Transport]. With those of packages rabbitmq and kafka,
+// it shares one bus with Spring's services.
 //
 // Its main use is the refresh event, a hint to fetch configuration again. An
 // instance that misses one catches up by itself: it refreshes whenever it
@@ -74,6 +75,7 @@ type Bus struct {
 	id       string
 	aliases  []string // what destinations are matched against
 	subjects subjects
+	acks     AckSettings
 	options  Options
 	log      *slog.Logger
 
@@ -115,6 +117,7 @@ func Connect(s Settings, o Options) (*Bus, error) {
 		id:        s.ID,
 		aliases:   aliases(s.ID, s.Names),
 		subjects:  subjects(s.Subject),
+		acks:      s.Acks,
 		options:   o,
 		log:       cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		refreshes: refreshQueue{wake: make(signal, 1)},
@@ -153,6 +156,10 @@ func Connect(s Settings, o Options) (*Bus, error) {
 	b.work.Go(b.remindLoop)
 	return b, nil
 }
+
+// shared reports whether Spring's services may be on this bus. They receive every
+// message, refresh for each repeat of an event, and send no receipts.
+func (b *Bus) shared() bool { return b.options.Transport != nil }
 
 // addWork adds one to b.work, unless the bus is closed.
 func (b *Bus) addWork() bool {

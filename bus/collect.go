@@ -13,6 +13,7 @@ import (
 
 const (
 	defaultQuiet   = 500 * time.Millisecond
+	sharedQuiet    = 3 * time.Second
 	collectTimeout = refreshTimeout + 5*time.Second
 )
 
@@ -29,8 +30,9 @@ type Report struct {
 type Expect struct {
 	// Instances is the least number of answers to wait for.
 	Instances int
-	// Quiet is how long to listen for one more instance after the latest. It
-	// is half a second if zero.
+	// Quiet is how long to listen for one more instance after the latest. Zero
+	// means half a second on NATS. On other brokers it means three, since Spring's
+	// instances say nothing until they have refreshed.
 	Quiet time.Duration
 }
 
@@ -60,7 +62,11 @@ func (b *Bus) Collect(ctx context.Context, destination string, expect Expect) (R
 	if err := b.announce(ctx, e); err != nil {
 		return Report{}, err
 	}
-	c.wait(ctx, expect.Instances, cmp.Or(expect.Quiet, defaultQuiet))
+	quiet := defaultQuiet
+	if b.shared() {
+		quiet = sharedQuiet
+	}
+	c.wait(ctx, expect.Instances, cmp.Or(expect.Quiet, quiet))
 	err = b.Err()
 	if err == nil && b.outages.Load() != outages {
 		err = fmt.Errorf("%w for a time, so answers may be missing", ErrDisconnected)
@@ -130,7 +136,7 @@ func (c *collector) report() Report {
 
 // WatchAcks calls handle, one at a time, with every instance's answer to
 // every refresh event, until stop is called. It is for programs that monitor a
-// fleet. NATS sends no answers to other instances.
+// fleet. NATS sends answers only to the instances that ask for them.
 func (b *Bus) WatchAcks(handle func(Ack)) (stop func(), err error) {
 	return b.subscribe(b.subjects.allAcks(), func(m Message) error {
 		var ack Ack

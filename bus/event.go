@@ -18,7 +18,10 @@ import (
 const (
 	refreshType = "RefreshRemoteApplicationEvent"
 	ackType     = "AckRemoteApplicationEvent"
-	receiptType = "ReceiptRemoteApplicationEvent"
+
+	// Spring ignores these two, since it has no such classes.
+	receiptType  = "ReceiptRemoteApplicationEvent"
+	reminderType = "RefreshReminderRemoteApplicationEvent"
 
 	refreshClass = "org.springframework.cloud.bus.event." + refreshType
 
@@ -146,6 +149,29 @@ func (s subjects) allAcks() string  { return string(s) + ".ack.*" }
 
 func (s subjects) acks(id string) string {
 	return string(s) + ".ack." + hex.EncodeToString([]byte(id))
+}
+
+// of returns the subject of a message that came without one, as Spring's do.
+func (s subjects) of(data []byte) (string, error) {
+	var e struct {
+		Type string `json:"type"`
+		// An application's own event may have such fields, of any type.
+		AckID    any `json:"ackId"`
+		AckClass any `json:"event"`
+	}
+	if err := json.Unmarshal(data, &e); err != nil {
+		return "", err
+	}
+	id, _ := e.AckID.(string)
+	switch {
+	case e.Type == refreshType:
+		return s.refresh(), nil
+	case e.Type == reminderType:
+		return s.reminder(), nil
+	case (e.Type == ackType || e.Type == receiptType) && e.AckClass == refreshClass: // Spring acknowledges other events too
+		return s.acks(id), nil
+	}
+	return s.topic(e.Type), nil
 }
 
 func (s subjects) topic(kind string) string {

@@ -31,6 +31,23 @@ func (b *Bus) Refresh(ctx context.Context, destination string) error {
 	return b.announce(ctx, e)
 }
 
+// CatchUp is [Bus.Refresh] for every instance except Spring's. It is for a sender
+// that cannot tell whether anything has changed, such as a config server that has
+// just started. A refresh that changes nothing costs virga one request, but makes
+// Spring rebuild its beans and register again.
+func (b *Bus) CatchUp(ctx context.Context) error {
+	e, _ := b.newEvent(b.repeatType(), "*") // the destination is valid
+	return b.announce(ctx, e)
+}
+
+// repeatType returns the type for a refresh event that Spring must not act on.
+func (b *Bus) repeatType() string {
+	if b.shared() {
+		return reminderType
+	}
+	return refreshType
+}
+
 func (b *Bus) announce(ctx context.Context, e Event) error {
 	b.reminders.own(e, time.Now())
 	mine, _ := b.addressed(e) // newEvent has checked the destination
@@ -50,7 +67,7 @@ func (b *Bus) sendRefresh(ctx context.Context, e Event) error {
 
 func (b *Bus) receive(m Message) error {
 	e, err := decodeEvent(m.Data)
-	if err != nil || e.Type != refreshType {
+	if err != nil || e.Type != refreshType && e.Type != reminderType {
 		return err
 	}
 	mine, err := b.addressed(e)
@@ -65,6 +82,7 @@ func (b *Bus) receive(m Message) error {
 
 // handleRefresh handles an event that is new to this instance.
 func (b *Bus) handleRefresh(e Event, mine bool) {
+	e.Type = refreshType
 	if b.options.Hooks.Heard != nil {
 		b.options.Hooks.Heard(e)
 	}
@@ -76,7 +94,10 @@ func (b *Bus) handleRefresh(e Event, mine bool) {
 }
 
 func (b *Bus) answer(kind string, e Event, version, problem string) {
-	header, _ := b.newEvent(kind, "")
+	if b.acks.Off {
+		return
+	}
+	header, _ := b.newEvent(kind, b.acks.Destination) // nothing matches against an answer's destination
 	ack := Ack{Event: header, AckID: e.ID, AckDestination: e.Destination, AckClass: refreshClass, Version: version}
 	// The error text is shortened until the broker accepts the message. The
 	// collector reports a lost answer as a missing one.

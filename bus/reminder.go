@@ -142,6 +142,7 @@ func (b *Bus) remindLoop() {
 		send, next := b.reminders.due(time.Now())
 		for _, r := range send {
 			if !r.unsent {
+				r.event.Type = b.repeatType()
 				_ = b.publish(b.ctx, Message{Subject: b.subjects.reminder(), Data: encode(r.event), BestEffort: true}) // it will be due again
 				continue
 			}

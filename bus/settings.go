@@ -33,6 +33,8 @@ type Settings struct {
 	// Names are further application names that address this instance:
 	// those under which it fetches configuration.
 	Names []string
+	// Acks says how this instance answers refresh events.
+	Acks AckSettings
 
 	Username, Password string
 	Token              string
@@ -41,6 +43,14 @@ type Settings struct {
 	// CAFile holds the authorities to trust in place of the system's, and
 	// CertFile and KeyFile a client certificate. Any of them turns TLS on.
 	CAFile, CertFile, KeyFile string
+}
+
+// AckSettings say how an instance answers refresh events.
+type AckSettings struct {
+	// Off sends no answers. The instance still refreshes.
+	Off bool
+	// Destination is that of the answers. Empty means every instance.
+	Destination string
 }
 
 // Validate reports the first error in s, as settings for NATS. It reads no file.

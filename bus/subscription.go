@@ -42,10 +42,15 @@ func (b *Bus) subscribe(subject string, handle func(Message) error) (stop func()
 		}()
 		b.received.Add(1)
 		if err := handle(m); err != nil {
-			b.malformed.Add(1)
-			b.log.Warn("ignored a bus message", "subject", m.Subject, "error", err)
+			b.ignore(m.Subject, err)
 		}
 	})
+}
+
+// ignore records a message that could not be read.
+func (b *Bus) ignore(subject string, err error) {
+	b.malformed.Add(1)
+	b.log.Warn("ignored a bus message", "subject", subject, "error", err)
 }
 
 // overflowed records that a subscription fell behind and began to lose messages.

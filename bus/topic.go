@@ -36,6 +36,9 @@ func (t Topic[T]) subject() (string, error) {
 	if t.kind == "" || len(t.kind) > maxToken {
 		return "", fmt.Errorf("bus: event type %q must have 1 to %d bytes", t.kind, maxToken)
 	}
+	if t.bus.shared() && slices.Contains([]string{refreshType, reminderType, ackType, receiptType}, t.kind) {
+		return "", fmt.Errorf("bus: event type %q is the bus's own", t.kind)
+	}
 	return t.bus.subjects.topic(t.kind), nil
 }
 
@@ -113,13 +116,14 @@ func unwrap(data []byte) (e Event, content []byte, err error) {
 	if err := json.Unmarshal(data, &fields); err != nil {
 		return e, nil, err
 	}
-	if payload, ok := fields[payloadField]; ok {
-		return e, payload, nil
-	}
 	for field := range fields {
-		if reserved(field) {
+		if reserved(field) && field != payloadField {
 			delete(fields, field)
 		}
+	}
+	// Beside other fields, it is just one field of an event from Spring.
+	if payload, ok := fields[payloadField]; ok && len(fields) == 1 {
+		return e, payload, nil
 	}
 	content, err = json.Marshal(fields)
 	return e, content, err

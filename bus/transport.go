@@ -35,8 +35,9 @@ type Transport interface {
 
 // A Message is one event on its way through a [Transport].
 type Message struct {
-	// Subject is [Settings.Subject] or a dotted name below it. A Transport carries
-	// it unchanged, in a header for example.
+	// Subject is [Settings.Subject] or a dotted name below it. A Transport may carry
+	// it unchanged, in a header for example. If it delivers a message with none, the
+	// Bus derives it from Data.
 	Subject string
 	// Data is the event as JSON.
 	Data []byte
@@ -53,7 +54,16 @@ type Receiver struct {
 }
 
 // Deliver passes on a message from the broker. The Bus keeps m.Data.
-func (r Receiver) Deliver(m Message) { r.bus.dispatcher.dispatch(&m) }
+func (r Receiver) Deliver(m Message) {
+	if m.Subject == "" {
+		var err error
+		if m.Subject, err = r.bus.subjects.of(m.Data); err != nil {
+			r.bus.ignore(r.bus.subjects.refresh(), err)
+			return
+		}
+	}
+	r.bus.dispatcher.dispatch(&m)
+}
 
 // Connected reports that the Transport now receives every message. Call it after
 // each successful attempt to connect. The instance then refreshes, in case it

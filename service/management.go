@@ -64,7 +64,7 @@ func (s *Service) mountManagement(context.Context) error {
 	s.manage("hystrix.stream", s.commands.StreamHandler(), "GET /actuator/hystrix.stream", "GET /hystrix.stream")
 
 	var busRefresh http.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "this service is on no bus: virga.bus.url is not set", http.StatusNotFound)
+		http.Error(w, "this service is on no bus: neither virga.bus.url nor the keys of a bus module are set", http.StatusNotFound)
 	})
 	if s.bus != nil {
 		busRefresh = s.bus.RefreshHandler()

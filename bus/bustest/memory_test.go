@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/virga/virga/bus"
 )
@@ -82,7 +83,7 @@ func Example() {
 		panic(err)
 	}
 	defer b.Close()
-	report, err := b.Collect(context.Background(), "ledger", bus.Expect{Instances: 1})
+	report, err := b.Collect(context.Background(), "ledger", bus.Expect{Instances: 1, Quiet: time.Millisecond})
 	fmt.Println(report.Acks[0].Version, err)
 	// Output: v2 <nil>
 }

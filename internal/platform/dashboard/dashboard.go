@@ -45,6 +45,8 @@ type Login struct{ Username, Password string }
 type Options struct {
 	// Discovery is required. The caller still owns it.
 	Discovery *registry.Cache
+	// Refreshes, if not nil, is shown beside the configuration.
+	Refreshes *Refreshes
 	// Demo, if not nil, serves /api/demo and what is below it, and makes the page
 	// show the demo's controls.
 	Demo http.Handler
@@ -52,11 +54,12 @@ type Options struct {
 
 // A Dashboard is an http.Handler. It checks no credentials.
 type Dashboard struct {
-	settings Settings
-	hasDemo  bool
-	handler  http.Handler
-	stop     context.CancelFunc
-	running  sync.WaitGroup
+	settings  Settings
+	hasDemo   bool
+	refreshes *Refreshes
+	handler   http.Handler
+	stop      context.CancelFunc
+	running   sync.WaitGroup
 
 	viewed  atomic.Pointer[time.Time]
 	wake    chan struct{}
@@ -77,7 +80,7 @@ func New(s Settings, opts Options) *Dashboard {
 	s.Linger = cmp.Or(s.Linger, 5*time.Minute)
 
 	ctx, stop := context.WithCancel(context.Background())
-	d := &Dashboard{settings: s, hasDemo: opts.Demo != nil, stop: stop, wake: make(chan struct{}, 1)}
+	d := &Dashboard{settings: s, hasDemo: opts.Demo != nil, refreshes: opts.Refreshes, stop: stop, wake: make(chan struct{}, 1)}
 	d.handler = d.routes(opts.Demo)
 	d.session.Store(&session{ready: make(chan struct{})})
 	listing := follow(opts.Discovery)

@@ -61,8 +61,12 @@ func (d *Dashboard) serveView(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the fleet has not been read yet", http.StatusServiceUnavailable)
 		return
 	}
-	v := s.view(parseQuery(r.URL.Query()))
+	q := parseQuery(r.URL.Query())
+	v := s.view(q)
 	v.HasDemo = d.hasDemo
+	if q.page == "config" && d.refreshes != nil {
+		v.Refreshes = d.refreshes.list(s, q)
+	}
 
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(stallLimit)) // not every writer has one
 	w.Header().Set("Content-Type", "application/json")

@@ -33,6 +33,7 @@ type view struct {
 	Kinds     *list[call]     `json:"kinds,omitempty"`
 	Calls     *list[*call]    `json:"calls,omitempty"`
 	Configs   *list[*config]  `json:"configs,omitempty"`
+	Refreshes *list[refresh]  `json:"refreshes,omitempty"`
 	Routes    *list[*route]   `json:"routes,omitempty"`
 }
 

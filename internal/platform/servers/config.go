@@ -45,7 +45,7 @@ func buildConfig(svc *service.Service) (http.Handler, error) {
 			return b.Refresh(ctx, application)
 		}
 	} else {
-		svc.Logger().Info("push hooks will refresh no service, since virga.bus.url is not set")
+		svc.Logger().Info("push hooks will refresh no service, since there is no bus: set virga.bus.url, or spring.cloud.bus.enabled=true for RabbitMQ or Kafka")
 	}
 	srv, err := server.New(context.Background(), c.Server, options)
 	if err != nil {
@@ -60,8 +60,10 @@ func buildConfig(svc *service.Service) (http.Handler, error) {
 		}
 	})
 	// A push hook that came while the server was down is not delivered again.
-	if options.Refresh != nil {
-		_ = options.Refresh(context.Background(), "*") // a bus that is down sends it later
+	if b := svc.Bus(); b != nil {
+		announcing.Add(1)
+		_ = b.CatchUp(context.Background()) // a bus that is down sends it later
+		announcing.Add(-1)
 	}
 	handler := http.StripPrefix(c.Prefix, srv)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -40,9 +40,23 @@ func buildDashboard(svc *service.Service, controls http.Handler) (http.Handler, 
 	svc.ClaimKeys(slices.Collect(maps.Keys(serverkeys.DashboardDefaults()))...)
 	warnOfChanges(svc, append(r.Asked(), r.Keys()...))
 
-	d := dashboard.New(settings, dashboard.Options{Discovery: svc.Discovery(), Demo: controls})
+	d := dashboard.New(settings, dashboard.Options{Discovery: svc.Discovery(), Refreshes: watchRefreshes(svc), Demo: controls})
 	svc.OnClose(d.Close)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		svc.Access().Protect(d).ServeHTTP(w, r)
 	}), nil
+}
+
+// watchRefreshes returns nil if svc is on no bus, or may not see its acknowledgements.
+func watchRefreshes(svc *service.Service) *dashboard.Refreshes {
+	if svc.Bus() == nil {
+		return nil
+	}
+	refreshes := new(dashboard.Refreshes)
+	if _, err := svc.Bus().WatchAcks(refreshes.AddAck); err != nil { // closing the bus stops it
+		svc.Logger().Warn("refreshes will not be shown", "error", err)
+		return nil
+	}
+	svc.OnBusRefresh(refreshes.AddEvent)
+	return refreshes
 }

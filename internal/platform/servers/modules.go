@@ -5,5 +5,6 @@ import (
 	"github.com/virga/virga/service"
 )
 
-// Modules returns all of virga's modules, which its own servers link.
+// Modules returns the modules that virga's servers have wherever they run. The
+// command adds those of package brokers.
 func Modules() []service.Module { return []service.Module{otlp.Module()} }

@@ -7,6 +7,8 @@ import (
 	"github.com/virga/virga/configcenter"
 )
 
+const keyBusEnabled = "spring.cloud.bus.enabled"
+
 // BusConfig is how a program takes part in the bus.
 type BusConfig struct {
 	// Enabled means that the bus is not turned off, and has a NATS server.
@@ -40,12 +42,20 @@ func Bus(r *Reader, app string, port int) BusConfig {
 	}
 	s.URLs, _ = List(r, busURL, "virga.bus.url")
 	s.Names, _ = List(r, Text, "spring.cloud.config.name")
-	off := !Or(r, true, Bool, "spring.cloud.bus.enabled")
+	off := !Or(r, true, Bool, keyBusEnabled)
 	c := BusConfig{
 		Enabled: !off && len(s.URLs) > 0,
 		Off:     off,
 		Refresh: Or(r, true, Bool, "spring.cloud.bus.refresh.enabled"),
 		Client:  s,
+	}
+	if busOnBroker(r.snapshot) {
+		// NATS has no bindings, and sends acknowledgements only to those who ask.
+		Set(r, &c.Client.Subject, Text, busInput+"destination", busOutput+"destination")
+		c.Client.Acks = bus.AckSettings{
+			Off:         !Or(r, true, Bool, "spring.cloud.bus.ack.enabled"),
+			Destination: Or(r, "", Text, "spring.cloud.bus.ack.destination-service"),
+		}
 	}
 	if !c.Enabled {
 		return c
@@ -56,6 +66,17 @@ func Bus(r *Reader, app string, port int) BusConfig {
 		r.Failf("virga.bus", "%w", err)
 	}
 	return c
+}
+
+// BusRequired reports whether a key turns the bus on. Spring's default is on too,
+// but only for an application that has a bus starter.
+func BusRequired(s *configcenter.Snapshot) bool { return Or(NewReader(s), false, Bool, keyBusEnabled) }
+
+// busOnBroker reports whether the bus is neither off nor on NATS.
+func busOnBroker(s *configcenter.Snapshot) bool {
+	r := NewReader(s)
+	urls, _ := List(r, Text, "virga.bus.url")
+	return Or(r, true, Bool, keyBusEnabled) && len(urls) == 0 && r.Err() == nil
 }
 
 func busURL(p configcenter.Property) (string, error) {

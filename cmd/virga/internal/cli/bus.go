@@ -17,6 +17,7 @@ import (
 
 	"github.com/virga/virga/bus"
 	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/platform/brokers"
 	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/internal/spring/springkeys"
 )
@@ -75,9 +76,12 @@ refused or did not finish, or if fewer answered than expected.
 
 DESTINATION is an application, application:port or a pattern such as 'shop-*';
 without it, everybody is asked. The bus is at virga.bus.url, which is
-nats://127.0.0.1:4222 unless set.`,
+nats://127.0.0.1:4222 unless set. With spring.cloud.bus.enabled=true it is on
+the broker that spring.rabbitmq.* or spring.kafka.* names, and Spring's
+instances are listed too, without a version.`,
 		Example: `  virga bus refresh
-  virga bus refresh shop-business --expect 3 --virga.bus.url=nats://bus:4222`,
+  virga bus refresh shop-business --expect 3 --virga.bus.url=nats://bus:4222
+  virga bus refresh --spring.cloud.bus.enabled=true --spring.rabbitmq.host=rabbit`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the answers as JSON")
@@ -110,7 +114,7 @@ nats://127.0.0.1:4222 unless set.`,
 }
 
 func connectBus(ctx context.Context, keys []string) (*bus.Bus, error) {
-	snapshot, err := localConfig(ctx, ".", "virga", keys, map[string]string{"virga.bus.url": "nats://127.0.0.1:4222"})
+	snapshot, err := localConfig(ctx, ".", "virga", keys, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -118,13 +122,23 @@ func connectBus(ctx context.Context, keys []string) (*bus.Bus, error) {
 	if err != nil {
 		return nil, err
 	}
-	b, err := bus.Connect(c.Client, bus.Options{})
+	transport, err := brokers.Transport(snapshot)
+	if err != nil {
+		return nil, err
+	}
+	if len(c.Client.URLs) == 0 {
+		c.Client.URLs = []string{"nats://127.0.0.1:4222"}
+	}
+	b, err := bus.Connect(c.Client, bus.Options{Transport: transport})
 	if err != nil {
 		return nil, err
 	}
 	if err := b.Err(); err != nil {
 		b.Close()
-		return nil, fmt.Errorf("%w; is the bus running, and is virga.bus.url right?", err)
+		if transport != nil {
+			return nil, err
+		}
+		return nil, fmt.Errorf("%w; is the bus running, and is virga.bus.url right? RabbitMQ and Kafka need --spring.cloud.bus.enabled=true", err)
 	}
 	return b, nil
 }

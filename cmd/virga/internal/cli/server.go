@@ -12,6 +12,7 @@ import (
 
 	"github.com/virga/virga/cmd/virga/internal/doctor"
 	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/platform/brokers"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/service"
 )
@@ -70,6 +71,7 @@ func (c configDir) logFiles(log *slog.Logger, s *configcenter.Snapshot) {
 
 func runServer(cmd *cobra.Command, app service.App, part springkeys.Part, keys []string) error {
 	c, build := findConfigDir(cmd, part, keys), app.Build
+	app.Modules = append(app.Modules, brokers.Modules()...)
 	app.Build = func(svc *service.Service) (http.Handler, error) {
 		c.logFiles(svc.Logger(), svc.Config().Snapshot())
 		return build(svc)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/virga/virga/access"
 	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/platform/brokers"
 	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/internal/spring/check"
 	"github.com/virga/virga/internal/spring/props"
@@ -47,6 +48,7 @@ func (e *exam) run(ctx context.Context, flags []string) {
 	r := springkeys.NewReader(s)
 	c := springkeys.Service(r, part == springkeys.PartGateway)
 	servers.ReadKeys(r, part)
+	brokers.ReadKeys(r, part)
 	for _, err := range r.Errors() {
 		e.refuse(err)
 	}

@@ -2,10 +2,10 @@
 
 import { h } from "./dom.js";
 import { ago, count, number, version, NONE } from "./format.js";
-import { badge, code, empty, heading, more, noMatch, serviceLink, table } from "./widgets.js";
+import { badge, card, code, empty, heading, more, noMatch, serviceLink, table } from "./widgets.js";
 
 export function configPage(view, at) {
-  const { configs } = view;
+  const { configs, refreshes } = view;
   return [
     heading("Configuration", "The version that instances hold. One that refuses a new version keeps running on the old.", at, "Filter by service, version or error"),
     h("section.card",
@@ -17,7 +17,21 @@ export function configPage(view, at) {
         ["Changed", (c) => (c.changed ? ago(c.changed, view.at) : NONE), "num"],
       ]),
       more(configs)),
+    refreshes && card("Refreshes on the bus", null,
+      refreshes.total === 0 ? noMatch(at) || empty("No refresh since the dashboard started") : table(refreshes.items, (r) => r.id, [
+        ["Destination", (r) => code(r.destination), "lead"],
+        ["Sent by", (r) => r.origin || NONE],
+        ["Acknowledged by", (r) => (r.services.length === 0 ? h("span.detail", "nobody yet") : r.services.map(acknowledged)), "wide"],
+        ["Sent", (r) => ago(r.at, view.at), "num"],
+      ])),
   ];
+}
+
+function acknowledged({ service, acks, of, refused }) {
+  return h("div", { key: service },
+    of ? serviceLink(service) : service,
+    of >= acks ? `: ${number(acks)} of ${number(of)} ` : `: ${number(acks)} `,
+    refused > 0 && badge("bad", `${number(refused)} refused`));
 }
 
 function holders({ holders, of, examples }) {
