@@ -13,7 +13,8 @@ import (
 
 const (
 	bootKeys   = "spring.kafka."
-	binderKeys = "spring.cloud.stream.kafka.binder."
+	streamKeys = "spring.cloud.stream.kafka."
+	binderKeys = streamKeys + "binder."
 
 	defaultPort = 9092
 )
@@ -56,7 +57,16 @@ func readSettings(kr *keys.Reader, b keys.Broker) Settings {
 // keysOf returns the keys for a setting of the consumer or the producer, the
 // highest first. bootName is Spring Boot's own name for it, if it has one.
 func (r reader) keysOf(role, name, bootName string) []string {
-	all := []string{binderKeys + role + "-properties." + name, binderKeys + "configuration." + name}
+	binding := "springCloudBusInput"
+	if role == "producer" {
+		binding = "springCloudBusOutput"
+	}
+	all := []string{
+		streamKeys + "bindings." + binding + "." + role + ".configuration." + name,
+		streamKeys + "default." + role + ".configuration." + name,
+		binderKeys + role + "-properties." + name,
+		binderKeys + "configuration." + name,
+	}
 	for _, prefix := range []string{bootKeys + role + ".", bootKeys} {
 		all = append(all, prefix+"properties."+name)
 		if bootName != "" {

@@ -2,7 +2,10 @@ package bus
 
 import (
 	"context"
+	"crypto/hmac"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
 	"io"
 	"maps"
 	"net/http"
@@ -61,14 +64,16 @@ func startFleet(t *testing.T, module service.Module, keys []string) *fleet {
 	}
 	for name, g := range map[string]spring.Generation{"cart": spring.Boot3, "stock": spring.Boot4} {
 		f.java[name] = g.Start(t, "app", append(slices.Clip(keys), "spring.application.name="+name, "spring.profiles.active=eu,prod",
-			"spring.cloud.config.enabled=false", "spring.cloud.bus.trace.enabled=true", "management.endpoints.web.exposure.include=busrefresh")...)
+			"spring.cloud.config.enabled=false", "logging.level.org.apache.kafka=warn", "spring.cloud.config.server.monitor.github.webhook-secret="+hookSecret,
+			"spring.cloud.bus.trace.enabled=true", "management.endpoints.web.exposure.include=busrefresh")...)
 	}
 	f.probe = join(t, module, bus.Settings{ID: bus.NewID("probe", 0)}, keys...)
 	f.settle(t)
 
 	f.commit(t)
-	f.config = f.serve(t, "config serve", "spring.profiles.active=native", "spring.cloud.config.server.native.search-locations="+f.repo)
-	registry := f.serve(t, "registry serve", "spring.cloud.bus.refresh.enabled=false")
+	f.config = f.serve(t, "config serve", "spring.profiles.active=native", "spring.cloud.config.server.native.search-locations="+f.repo,
+		"virga.config.server.webhook-secret="+hookSecret)
+	registry := f.serve(t, "registry", "spring.cloud.bus.refresh.enabled=false")
 	eureka := "eureka.client.service-url.defaultZone=" + registry + "/eureka/"
 	f.dashboard = f.serve(t, "dashboard", eureka, "spring.cloud.bus.refresh.enabled=false")
 
@@ -91,7 +96,7 @@ func (f *fleet) command(t *testing.T, words string, keys ...string) *exec.Cmd {
 // serve runs one of virga's servers, and returns its URL.
 func (f *fleet) serve(t *testing.T, words string, keys ...string) string {
 	addr := freeAddr(t)
-	spring.Run(t, f.command(t, words, append(keys, "server.port="+portOf(addr))...), `(?s)connected to the bus.*listening`)
+	spring.Run(t, f.command(t, words, append(keys, "server.port="+portOf(addr))...), `(?s)"connected to the bus".*listening`)
 	return "http://" + addr
 }
 
@@ -147,20 +152,36 @@ func (f *fleet) expectRefresh(t *testing.T, send func(), names ...string) {
 	}
 	send()
 	eventually(t, "ledger to refresh", arrived)
+	for _, name := range names {
+		eventually(t, name+" to refresh", func() bool { return strings.Count(f.journal(name), "refreshed") >= want[name] })
+	}
 	if got := f.refreshes(t); !maps.Equal(got, want) {
 		t.Errorf("the Java services have refreshed %v times, want %v", got, want)
 	}
 }
 
-func post(t *testing.T, url, form string) {
+func post(t *testing.T, url, body string, header ...string) {
 	t.Helper()
-	kind := "application/x-www-form-urlencoded"
-	if form == "" {
-		kind = "application/json"
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(body))
+	must(t, err)
+	req.Header.Set("Content-Type", "application/json")
+	for pair := range slices.Chunk(header, 2) {
+		req.Header.Set(pair[0], pair[1])
 	}
-	if status, body := testkit.Answer(http.Post(url, kind, strings.NewReader(form))); status/100 != 2 {
-		t.Fatalf("POST %s: %d %s", url, status, body)
+	if status, answer := testkit.Answer(http.DefaultClient.Do(req)); status/100 != 2 {
+		t.Fatalf("POST %s: %d %s", url, status, answer)
 	}
+}
+
+const hookSecret = "hook-s3cret"
+
+// push sends the hook that GitHub would for a commit that changes files.
+func push(t *testing.T, server string, files ...string) {
+	t.Helper()
+	body := `{"commits":[{"added":[],"removed":[],"modified":["` + strings.Join(files, `","`) + `"]}]}`
+	signature := hmac.New(sha256.New, []byte(hookSecret))
+	signature.Write([]byte(body))
+	post(t, server+"/monitor", body, "X-GitHub-Event", "push", "X-Hub-Signature-256", "sha256="+hex.EncodeToString(signature.Sum(nil)))
 }
 
 // An inbox keeps the events that a Go instance receives.

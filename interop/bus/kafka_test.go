@@ -38,6 +38,10 @@ func TestKafka(t *testing.T) {
 		bustest.Run(t, bustest.Harness{New: func(*testing.T) bus.Transport { return kafka.New(settings) }, Interrupt: s.relay.interrupt})
 	})
 
+	t.Run("silence", func(t *testing.T) {
+		testSilence(t, s.relay, join(t, module, newFleet(), "spring.kafka.bootstrap-servers="+s.relay.addr), join(t, module, newFleet(), open))
+	})
+
 	t.Run("logins", func(t *testing.T) {
 		testLogins(t, module, map[string]login{
 			"second broker": {keys: []string{"spring.cloud.stream.kafka.binder.brokers=" + freeAddr(t) + "," + s.addr}},

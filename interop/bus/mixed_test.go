@@ -33,8 +33,8 @@ func testMixedFleet(t *testing.T, module service.Module, broker *server, keys ..
 	}
 	for name, url := range map[string]string{"virga": f.config, "Boot 3": f.java["cart"].URL, "Boot 4": f.java["stock"].URL} {
 		t.Run("a hook on "+name, func(t *testing.T) {
-			f.expectRefresh(t, func() { post(t, url+"/monitor", "path=application.yml") }, "cart", "stock")
-			f.expectRefresh(t, func() { post(t, url+"/monitor", "path=cart.yml&path=ledger.properties") }, "cart")
+			f.expectRefresh(t, func() { push(t, url, "application.yml") }, "cart", "stock")
+			f.expectRefresh(t, func() { push(t, url, "cart.yml", "ledger.properties") }, "cart")
 		})
 	}
 	t.Run("acknowledgements", f.testAcknowledgements)
@@ -122,9 +122,9 @@ func (f *fleet) testOwnEvents(t *testing.T) {
 func (f *fleet) testRepeats(t *testing.T) {
 	f.expectRefresh(t, func() {
 		must(t, f.probe.Refresh(t.Context(), "**:*"))
-		// Only a repeat can bring the event to an instance that joins later.
+		// Only a repeat can reach an instance that joins later.
 		late := join(t, f.module, bus.Settings{ID: "late:1:a"}, f.keys...)
-		eventually(t, "a repeat", func() bool { return late.refreshes.Load() > 1 })
+		eventually(t, "a repeat", func() bool { return late.Stats().Received > 0 })
 	}, "cart", "stock")
 }
 

@@ -2,6 +2,7 @@ package bus
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -22,6 +23,11 @@ func TestRabbitMQ(t *testing.T) {
 		r := newRelay(t, s.addr)
 		settings := rabbitmq.Settings{Addresses: []string{r.addr}, Username: "shop", Password: "s3cret", VirtualHost: "fleet"}
 		bustest.Run(t, bustest.Harness{New: func(*testing.T) bus.Transport { return rabbitmq.New(settings) }, Interrupt: r.interrupt})
+	})
+
+	t.Run("silence", func(t *testing.T) {
+		r := newRelay(t, s.addr)
+		testSilence(t, r, join(t, module, newFleet(), "spring.rabbitmq.addresses=shop:s3cret@"+r.addr+"/fleet"), join(t, module, newFleet(), as("shop")))
 	})
 
 	t.Run("logins", func(t *testing.T) {
@@ -74,6 +80,21 @@ func TestRabbitMQ(t *testing.T) {
 		}
 		eventually(t, "a new connection", func() bool { return m.Stats().Reconnects == 1 })
 		expectRoundTrip(t, m)
+	})
+
+	t.Run("a refresh waits out a memory alarm", func(t *testing.T) {
+		fleet := newFleet()
+		sender, receiver := join(t, module, fleet, as("shop")), join(t, module, fleet, as("shop"))
+		s.control(t, "set_vm_memory_high_watermark", "0")
+		eventually(t, "the broker to block the sender", func() bool {
+			err := prices(sender.Bus).Publish(t.Context(), "", priceChanged{})
+			return err != nil && strings.Contains(err.Error(), "memory")
+		})
+		if err := sender.Refresh(t.Context(), ""); !errors.Is(err, bus.ErrDisconnected) {
+			t.Errorf("Refresh = %v, want ErrDisconnected", err)
+		}
+		s.control(t, "set_vm_memory_high_watermark", "0.4")
+		eventually(t, "the refresh", func() bool { return receiver.refreshes.Load() == 2 })
 	})
 
 	t.Run("beside Spring", func(t *testing.T) {

@@ -2,13 +2,12 @@ package bus
 
 import (
 	"fmt"
-	"io"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -26,7 +25,20 @@ type server struct {
 func (s *server) Start() { s.process = s.start() }
 func (s *server) Stop()  { s.process.Stop(s.signal) }
 
-func freeAddr(t *testing.T) string { return "127.0.0.1:" + strconv.Itoa(testkit.FreePort(t)) }
+// freeAddr returns a loopback address below the range of ephemeral ports. In that
+// range, a client could take the port while a broker is starting or stopped.
+func freeAddr(t *testing.T) string {
+	t.Helper()
+	for range 100 {
+		ln, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:"+strconv.Itoa(10_000+rand.N(22_000)))
+		if err == nil {
+			must(t, ln.Close())
+			return ln.Addr().String()
+		}
+	}
+	t.Fatal("found no free port")
+	return ""
+}
 
 func portOf(addr string) string {
 	_, port, _ := net.SplitHostPort(addr)
@@ -44,6 +56,7 @@ type rabbitServer struct {
 	server
 	addr, tlsAddr string
 	authority     string // a PEM file
+	environ       []string
 }
 
 // User shop may do anything, reader may not publish, and member may not declare
@@ -76,7 +89,7 @@ load_definitions = %s
 
 	epmdPort := portOf(freeAddr(t))
 	spring.Run(t, exec.CommandContext(t.Context(), spring.Require(t, "epmd"), "-d", "-address", "127.0.0.1", "-port", epmdPort), "epmd running")
-	environ := []string{
+	s.environ = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "LANG=C.UTF-8",
 		"ERL_EPMD_ADDRESS=127.0.0.1", "ERL_EPMD_PORT=" + epmdPort,
 		"ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
@@ -91,11 +104,22 @@ load_definitions = %s
 	s.signal = os.Kill
 	s.start = func() *spring.Process {
 		cmd := exec.CommandContext(t.Context(), program)
-		cmd.Dir, cmd.Env = dir, environ
+		cmd.Dir, cmd.Env = dir, s.environ
 		return spring.Run(t, cmd, "Server startup complete")
 	}
 	s.Start()
 	return s
+}
+
+// control runs rabbitmqctl on s.
+func (s *rabbitServer) control(t *testing.T, args ...string) {
+	t.Helper()
+	port := portOf(freeAddr(t))
+	cmd := exec.CommandContext(t.Context(), "/usr/lib/rabbitmq/bin/rabbitmqctl", args...)
+	cmd.Env = append([]string{"RABBITMQ_CTL_DIST_PORT_MIN=" + port, "RABBITMQ_CTL_DIST_PORT_MAX=" + port}, s.environ...)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
 }
 
 type kafkaServer struct {
@@ -149,76 +173,4 @@ super.users=User:ANONYMOUS;User:shop;User:CN=client
 	}
 	s.Start()
 	return s
-}
-
-// A relay forwards connections to a broker, and can cut them.
-type relay struct {
-	addr string
-
-	mu    sync.Mutex
-	down  bool
-	conns []net.Conn
-}
-
-func newRelay(t *testing.T, target string) *relay {
-	ln := testkit.Listen(t)
-	r := &relay{addr: ln.Addr().String()}
-	var running sync.WaitGroup
-	running.Go(func() {
-		for {
-			near, err := ln.Accept()
-			if err != nil {
-				return
-			}
-			far, err := new(net.Dialer).DialContext(t.Context(), "tcp", target)
-			if err != nil {
-				_ = near.Close()
-				continue
-			}
-			r.admit(near, far)
-			running.Go(func() { pipe(near, far) })
-			running.Go(func() { pipe(far, near) })
-		}
-	})
-	t.Cleanup(func() {
-		_ = ln.Close()
-		r.setDown(true)
-		running.Wait()
-	})
-	return r
-}
-
-func pipe(to, from net.Conn) {
-	_, _ = io.Copy(to, from)
-	_ = to.Close()
-}
-
-func (r *relay) admit(conns ...net.Conn) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.conns = append(r.conns, conns...)
-	r.cutIfDown()
-}
-
-func (r *relay) setDown(down bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.down = down
-	r.cutIfDown()
-}
-
-func (r *relay) cutIfDown() {
-	if !r.down {
-		return
-	}
-	for _, conn := range r.conns {
-		_ = conn.Close()
-	}
-	r.conns = nil
-}
-
-// interrupt is that of bustest.Harness.
-func (r *relay) interrupt(*testing.T) (restore func()) {
-	r.setDown(true)
-	return func() { r.setDown(false) }
 }

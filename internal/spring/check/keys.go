@@ -127,6 +127,11 @@ func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.K
 		return "Consul is not in use, since spring.cloud.consul.host has no default", "to use Consul, set spring.cloud.consul.host"
 	case under("eureka.") && has("spring.cloud.consul.host"):
 		return "the registry is Consul, since spring.cloud.consul.host is set", ""
+	case under("spring.cloud.bus.ack.") && has("virga.bus.url"):
+		return "on NATS, acknowledgements go only to those who ask for them", ""
+	case under("spring.rabbitmq.host", "spring.rabbitmq.addresses", "spring.kafka.bootstrap-servers", "spring.cloud.stream."):
+		return "only a bus on this broker would read it",
+			"if it carries Spring Cloud Bus, set spring.cloud.bus.enabled=true and no virga.bus.url; a service also lists rabbitmq.Module() or kafka.Module()"
 	case part == springkeys.PartGateway && under("feign.", "spring.cloud.openfeign."):
 		return "like Zuul, the gateway takes only Ribbon's keys", "use ribbon.* or SERVICE.ribbon.*"
 	}

@@ -167,8 +167,9 @@ func TestOneSlipInAnyKeyIsPutRight(t *testing.T) {
 func TestNoAdviceIsAboutAKeyThatIsRead(t *testing.T) {
 	for _, known := range springkeys.Known() {
 		k := parseKey(strings.NewReplacer("**", "shop", "*", "shop").Replace(known.Key))
-		// This one is for keys that are read only beside a list of servers.
-		if a, ok := adviceFor(k); ok && !strings.Contains(a.why, "listOfServers") {
+		// These are for keys that are read only beside a list of servers, and for all of
+		// Stream's but the bus's, which inactive has explained before.
+		if a, ok := adviceFor(k); ok && !strings.Contains(a.why, "listOfServers") && !strings.HasPrefix(known.Key, "spring.cloud.stream.") {
 			t.Errorf("%s is read, so take it out of advices: %q", known.Key, a.why)
 		}
 	}

@@ -70,13 +70,17 @@ func BusBrokers(r *Reader) []Broker {
 			name, binder = strings.TrimSpace(kind.Value), Broker{Key: kind.Key, environment: prefix + ".environment."}
 		}
 	}
+	hasItems := func(key string) bool {
+		items, _ := r.snapshot.List(key)
+		return len(items) > 0
+	}
 	var brokers []Broker
 	for _, kind := range binderTypes {
 		if name == kind.name {
 			binder.Module = kind.module
 			return []Broker{binder}
 		}
-		if i := slices.IndexFunc(kind.keys, func(key string) bool { return situation{Snapshot: r.snapshot}.has(key) }); name == "" && i >= 0 {
+		if i := slices.IndexFunc(kind.keys, hasItems); name == "" && i >= 0 {
 			brokers = append(brokers, Broker{Module: kind.module, Key: kind.keys[i]})
 		}
 	}

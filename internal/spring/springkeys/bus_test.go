@@ -39,3 +39,16 @@ func TestBus(t *testing.T) {
 		}
 	}
 }
+
+func TestBindingAndAckKeysApplyOnlyToABroker(t *testing.T) {
+	const text = `
+spring.cloud.bus: {destination: fleet, ack: {enabled: false, destination-service: audit}}
+spring.cloud.stream.bindings.springCloudBusInput.destination: bound
+`
+	if c, err := readBus(t, text); err != nil || c.Client.Subject != "bound" || !c.Client.Acks.Off || c.Client.Acks.Destination != "audit" {
+		t.Errorf("got %+v, %v", c, err)
+	}
+	if c, err := readBus(t, text, "VIRGA_BUS_URL=a"); err != nil || c.Client.Subject != "fleet" || c.Client.Acks.Off {
+		t.Errorf("on NATS: got %+v, %v", c, err)
+	}
+}

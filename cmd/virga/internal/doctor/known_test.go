@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/platform/brokers"
 	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/internal/spring/props"
 	"github.com/virga/virga/internal/spring/springkeys"
@@ -51,6 +52,16 @@ management.endpoint.NAME.enabled=true
 
 // eachRegistry completes the probe, since only one registry's keys are read.
 var eachRegistry = []string{"", "spring.cloud.consul.host=localhost\n"}
+
+// eachBroker has the keys with which a bus module reads all its others.
+var eachBroker = []string{
+	"spring.rabbitmq.host=localhost\nspring.rabbitmq.ssl.enabled=true",
+	"spring.kafka.bootstrap-servers=localhost\nspring.kafka.security.protocol=SASL_SSL",
+}
+
+// streamRoleKey matches the many further spellings of Kafka's settings, for Stream's
+// consumer or producer alone. The list does without them.
+var streamRoleKey = regexp.MustCompile(`^spring\.cloud\.stream\.kafka\..*(consumer|producer)`)
 
 var serverParts = []springkeys.Part{springkeys.PartGateway, springkeys.PartRegistry, springkeys.PartConfig, springkeys.PartBus, springkeys.PartDashboard}
 
@@ -88,6 +99,11 @@ func readersKeys(t *testing.T) map[string]springkeys.Part {
 		r := springkeys.NewRecorder(snapshotOf(t, probe+registry))
 		springkeys.Service(r, false)
 		add(springkeys.PartService, r.Asked())
+	}
+	for _, broker := range eachBroker {
+		r := springkeys.NewRecorder(snapshotOf(t, "spring.cloud.bus.enabled=true\n"+broker))
+		brokers.ReadKeys(r, springkeys.PartService)
+		add(springkeys.PartService, slices.DeleteFunc(r.Asked(), streamRoleKey.MatchString))
 	}
 	for _, part := range serverParts {
 		r := springkeys.NewRecorder(snapshotOf(t, probe))
@@ -177,7 +193,7 @@ func TestKnownKeysAreThoseThatTheReadersAskFor(t *testing.T) {
 func TestEveryReaderIsCalled(t *testing.T) {
 	readers, called := map[string]string{}, map[string]bool{"Service": true, "ReadKeys": true, "GatewayClient": true, "Client": true}
 	const internal = "../../../../internal/"
-	files := []string{internal + "platform/servers/keys.go"}
+	files := []string{internal + "platform/servers/keys.go", internal + "platform/brokers/brokers.go"}
 	for _, folder := range []string{"", "/serverkeys", "/gatewaykeys"} {
 		files = append(files, sources(t, internal+"spring/springkeys"+folder)...)
 	}
