@@ -30,6 +30,9 @@ func (c *conn) subscribe(ctx context.Context, create bool) (err error) {
 	if c.subscribed, err = c.awaitTopic(ctx, create); err != nil {
 		return err
 	}
+	if err := c.checkReadable(ctx); err != nil {
+		return fmt.Errorf("read topic %s: %w", c.topic, err)
+	}
 	offsets := map[int32]kgo.Offset{}
 	for partition, end := range c.subscribed.ends {
 		offsets[partition] = kgo.NewOffset().At(end)

@@ -81,6 +81,27 @@ func (c *conn) endOffsets(ctx context.Context, partitions []kmsg.MetadataRespons
 	return ends, nil
 }
 
+// checkReadable fails if the user may describe the topic but not read it. Any broker
+// can tell, since it checks rights before it checks that it leads the partition.
+func (c *conn) checkReadable(ctx context.Context) error {
+	first := kmsg.NewFetchRequestTopicPartition()
+	first.FetchOffset = c.subscribed.ends[0]
+	request := kmsg.NewPtrFetchRequest()
+	request.Topics = []kmsg.FetchRequestTopic{{Topic: c.topic, TopicID: c.subscribed.id, Partitions: []kmsg.FetchRequestTopicPartition{first}}}
+	response, err := request.RequestWith(ctx, c.client)
+	if err != nil {
+		return err
+	}
+	for _, topic := range response.Topics {
+		for _, p := range topic.Partitions {
+			if err := kerr.ErrorForCode(p.ErrorCode); isRefusal(err) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // create makes the topic as Spring does: with one partition, and the cluster's
 // default number of replicas.
 func (c *conn) create(ctx context.Context) error {

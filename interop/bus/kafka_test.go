@@ -57,6 +57,24 @@ func TestKafka(t *testing.T) {
 		})
 	})
 
+	t.Run("rights", func(t *testing.T) {
+		fleet, guest := newFleet(), sasl(kafka.Plain, "guest", "s3cret")
+		sender := join(t, module, fleet, open)
+		grant(t, s.addr, fleet.Subject, kmsg.ACLOperationDescribe)
+		if _, err := connect(t, module, fleet, guest...); !errors.Is(err, kerr.TopicAuthorizationFailed) {
+			t.Errorf("Connect without the right to read = %v", err)
+		}
+		grant(t, s.addr, fleet.Subject, kmsg.ACLOperationRead)
+		reader := join(t, module, fleet, guest...)
+		if err := reader.Refresh(t.Context(), "other"); !errors.Is(err, bus.ErrRejected) {
+			t.Errorf("Refresh without the right to write = %v", err)
+		}
+		must(t, sender.Refresh(t.Context(), ""))
+		eventually(t, "the refresh", func() bool { return reader.refreshes.Load() == 2 })
+		grant(t, s.addr, fleet.Subject, kmsg.ACLOperationWrite)
+		eventually(t, "the new right to apply", func() bool { return reader.Refresh(t.Context(), "other") == nil })
+	})
+
 	t.Run("old events are not replayed", func(t *testing.T) {
 		fleet := newFleet()
 		first := join(t, module, fleet, open)
@@ -95,13 +113,35 @@ func TestKafka(t *testing.T) {
 	})
 }
 
-func addPartitions(t *testing.T, addr, topic string, total int32) {
+func newAdmin(t *testing.T, addr string) *kgo.Client {
 	admin, err := kgo.NewClient(kgo.SeedBrokers(addr))
 	must(t, err)
-	defer admin.Close()
+	t.Cleanup(admin.Close)
+	return admin
+}
+
+func addPartitions(t *testing.T, addr, topic string, total int32) {
 	request := kmsg.NewPtrCreatePartitionsRequest()
 	request.Topics = []kmsg.CreatePartitionsRequestTopic{{Topic: topic, Count: total}}
-	response, err := request.RequestWith(t.Context(), admin)
+	response, err := request.RequestWith(t.Context(), newAdmin(t, addr))
 	must(t, err)
 	must(t, kerr.ErrorForCode(response.Topics[0].ErrorCode))
+}
+
+// grant gives user guest a right to topic, and waits until the broker lists it.
+func grant(t *testing.T, addr, topic string, operation kmsg.ACLOperation) {
+	admin, request := newAdmin(t, addr), kmsg.NewPtrCreateACLsRequest()
+	request.Creations = []kmsg.CreateACLsRequestCreation{{
+		ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: topic, ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
+		Principal: "User:guest", Host: "*", Operation: operation, PermissionType: kmsg.ACLPermissionTypeAllow,
+	}}
+	_, err := request.RequestWith(t.Context(), admin)
+	must(t, err)
+	eventually(t, "the right to be listed", func() bool {
+		listed, err := (&kmsg.DescribeACLsRequest{
+			ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: &topic, ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
+			Operation: operation, PermissionType: kmsg.ACLPermissionTypeAllow,
+		}).RequestWith(t.Context(), admin)
+		return err == nil && len(listed.Resources) > 0
+	})
 }

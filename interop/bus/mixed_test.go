@@ -64,10 +64,10 @@ func (f *fleet) testAcknowledgements(t *testing.T) {
 	if got := strings.Join(names, " "); got != "cart ledger probe stock" {
 		t.Fatalf("acknowledged by %s", got)
 	}
-	for name := range f.java {
-		eventually(t, name+" to trace ledger's acknowledgement", func() bool {
-			return strings.Contains(f.journal(name), "ack "+f.ledger.Bus().ID()+" "+report.Acks[0].AckID+" RefreshRemoteApplicationEvent")
-		})
+	// Boot 4 reads no ackId, not even from Boot 3.
+	for name, id := range map[string]string{"cart": report.Acks[0].AckID, "stock": `\S+`} {
+		traced := regexp.MustCompile("ack " + f.ledger.Bus().ID() + " " + id + " RefreshRemoteApplicationEvent")
+		eventually(t, name+" to trace ledger's acknowledgement", func() bool { return traced.MatchString(f.journal(name)) })
 	}
 	const want = `"services":[{"service":"cart","acks":1,"refused":0,"of":0},{"service":"ledger","acks":1,"refused":0,"of":1},` +
 		`{"service":"probe","acks":1,"refused":0,"of":0},{"service":"stock","acks":1,"refused":0,"of":0}]`

@@ -66,6 +66,10 @@ func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 		}
 		return idle(a.why, a.fix)
 	}
+	// The bus reads a few of a broker's many keys, so the others are not slips for those.
+	if k.matches([]string{"spring", "kafka", "**"}) || k.matches([]string{"spring", "rabbitmq", "**"}) {
+		return Finding{}, false
+	}
 	if guess, ok := g.guess(k, addressed); ok {
 		why := "it looks misspelt"
 		if guess.moved {

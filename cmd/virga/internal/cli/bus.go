@@ -118,16 +118,16 @@ func connectBus(ctx context.Context, keys []string) (*bus.Bus, error) {
 	if err != nil {
 		return nil, err
 	}
+	transport, err := brokers.Transport(snapshot)
+	if err == nil && transport == nil {
+		snapshot, err = localConfig(ctx, ".", "virga", keys, map[string]string{"virga.bus.url": "nats://127.0.0.1:4222"})
+	}
+	if err != nil {
+		return nil, err
+	}
 	c, err := springkeys.Read(snapshot, func(r *springkeys.Reader) springkeys.BusConfig { return springkeys.Bus(r, "virga", 0) })
 	if err != nil {
 		return nil, err
-	}
-	transport, err := brokers.Transport(snapshot)
-	if err != nil {
-		return nil, err
-	}
-	if len(c.Client.URLs) == 0 {
-		c.Client.URLs = []string{"nats://127.0.0.1:4222"}
 	}
 	b, err := bus.Connect(c.Client, bus.Options{Transport: transport})
 	if err != nil {

@@ -59,9 +59,9 @@ var eachBroker = []string{
 	"spring.kafka.bootstrap-servers=localhost\nspring.kafka.security.protocol=SASL_SSL",
 }
 
-// streamRoleKey matches the many further spellings of Kafka's settings, for Stream's
-// consumer or producer alone. The list does without them.
-var streamRoleKey = regexp.MustCompile(`^spring\.cloud\.stream\.kafka\..*(consumer|producer)`)
+// kafkaSpelling matches the many further spellings of spring.kafka's keys. The list
+// does without them.
+var kafkaSpelling = regexp.MustCompile(`\.kafka\..*(consumer|producer|configuration)`)
 
 var serverParts = []springkeys.Part{springkeys.PartGateway, springkeys.PartRegistry, springkeys.PartConfig, springkeys.PartBus, springkeys.PartDashboard}
 
@@ -103,7 +103,7 @@ func readersKeys(t *testing.T) map[string]springkeys.Part {
 	for _, broker := range eachBroker {
 		r := springkeys.NewRecorder(snapshotOf(t, "spring.cloud.bus.enabled=true\n"+broker))
 		brokers.ReadKeys(r, springkeys.PartService)
-		add(springkeys.PartService, slices.DeleteFunc(r.Asked(), streamRoleKey.MatchString))
+		add(springkeys.PartService, slices.DeleteFunc(r.Asked(), kafkaSpelling.MatchString))
 	}
 	for _, part := range serverParts {
 		r := springkeys.NewRecorder(snapshotOf(t, probe))

@@ -165,12 +165,8 @@ func (ref *reference) resolve(page, span string, previous []string) (found []str
 	return found
 }
 
-var kafkaSpellings = strings.NewReplacer("spring.kafka.consumer.", "spring.kafka.", "spring.kafka.producer.", "spring.kafka.",
-	"spring.cloud.stream.kafka.binder.configuration.", "spring.kafka.properties.")
-
 // covers also takes a key for documented where the manual gives the general case.
 func (ref *reference) covers(s string) bool {
-	s = kafkaSpellings.Replace(s)
 	return ref.documented[s] || ref.documented[strings.Replace(s, ".git.repos.*", ".git", 1)] ||
 		ref.documented[s[:strings.LastIndexByte(s, '.')+1]+"*"] || ref.documented[s+".*"] ||
 		ref.documented[s+".*.path"] || ref.documented[s+".*.name"] || ref.documented[s+".uri"]
