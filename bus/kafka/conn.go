@@ -2,10 +2,12 @@ package kafka
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/virga/virga/bus"
@@ -16,6 +18,9 @@ import (
 // silence, so nothing else would show that the cluster is gone.
 const checkInterval = 5 * time.Second
 
+// maxSeen is how many records back a duplicate is recognized.
+const maxSeen = 4096
+
 // A conn is a client that reads every partition of the topic.
 type conn struct {
 	client *kgo.Client
@@ -23,6 +28,26 @@ type conn struct {
 	key    []byte // keeps this instance's messages in one partition, and so in order
 
 	subscribed topicState
+	seen       seen
+}
+
+// seen holds digests of the latest records. A producer whose answer was lost writes
+// its records again, with the same timestamps.
+type seen struct {
+	digests *simplelru.LRU[[sha256.Size]byte, struct{}]
+}
+
+func newSeen() seen {
+	digests, _ := simplelru.NewLRU[[sha256.Size]byte, struct{}](maxSeen, nil) // it fails only for a size below one
+	return seen{digests}
+}
+
+// add reports whether r is new.
+func (s seen) add(r *kgo.Record) bool {
+	digest := sha256.Sum256(fmt.Appendf(nil, "%d %s %s", r.Timestamp.UnixMilli(), r.Key, r.Value))
+	known := s.digests.Contains(digest)
+	s.digests.Add(digest, struct{}{})
+	return !known
 }
 
 // subscribe fixes the offsets to read from, so that every later message arrives.
@@ -59,7 +84,11 @@ func (c *conn) poll(ctx context.Context, deliver func([]byte)) error {
 	defer cancel()
 	for ctx.Err() == nil {
 		fetches := c.client.PollFetches(ctx)
-		fetches.EachRecord(func(r *kgo.Record) { deliver(r.Value) })
+		for r := range fetches.RecordsAll() {
+			if isNew := c.seen.add(r); isNew {
+				deliver(r.Value)
+			}
+		}
 		if err := fetches.Err(); err != nil && !errors.Is(err, ctx.Err()) {
 			return fmt.Errorf("read topic %s: %w", c.topic, err)
 		}

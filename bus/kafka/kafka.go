@@ -68,7 +68,7 @@ func (s Settings) dial(ctx context.Context, member bus.Settings) (broker.Conn, e
 	if err != nil {
 		return nil, broker.Permanent(err)
 	}
-	c := &conn{client: client, topic: member.Subject, key: []byte(member.ID)}
+	c := &conn{client: client, topic: member.Subject, key: []byte(member.ID), seen: newSeen()}
 	if err := c.subscribe(ctx, !s.NoCreateTopic); err != nil {
 		client.Close()
 		if isRefusal(err) {
@@ -100,7 +100,9 @@ func (s Settings) newClient(topic string) (*kgo.Client, error) {
 		kgo.DefaultProduceTopic(topic),
 		kgo.ProducerLinger(0),
 		kgo.ProducerBatchCompression(kgo.NoCompression()), // Java's codecs need native libraries
-		kgo.AllowIdempotentProduceCancellation(),
+		// Like Spring's binder. An idempotent producer needs a further right on older
+		// clusters, and never recovers from a refusal.
+		kgo.DisableIdempotentWrite(),
 
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd()), // never deliver a message twice
 	}

@@ -87,6 +87,19 @@ func TestKafka(t *testing.T) {
 		}
 	})
 
+	t.Run("a record that was written twice arrives once", func(t *testing.T) {
+		fleet, admin, now := newFleet(), newAdmin(t, s.addr), time.Now()
+		received := subscribe(t, join(t, module, fleet, open).Bus)
+		for _, sku := range []string{"tea", "tea", "last"} {
+			event := fmt.Appendf(nil, `{"type":"PriceChangedEvent","id":%q,"sku":%[1]q}`, sku)
+			must(t, admin.ProduceSync(t.Context(), &kgo.Record{Topic: fleet.Subject, Value: event, Timestamp: now}).FirstErr())
+		}
+		eventually(t, "the last event", func() bool { return received.has(priceChanged{SKU: "last"}) })
+		if len(received.events) != 2 {
+			t.Errorf("received %v", received.events)
+		}
+	})
+
 	t.Run("an event that the client cannot send is rejected", func(t *testing.T) {
 		err := bus.NewTopic[string](join(t, module, newFleet(), open).Bus, "Big").Publish(t.Context(), "", strings.Repeat("x", 1_040_000))
 		if !errors.Is(err, bus.ErrRejected) {
