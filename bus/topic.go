@@ -54,7 +54,7 @@ func (t Topic[T]) Publish(ctx context.Context, destination string, value T) erro
 	if err != nil {
 		return err
 	}
-	content, err := json.Marshal(value)
+	content, err := quickjson.Marshal(value)
 	if err != nil {
 		return fmt.Errorf("bus: encode %s: %w", t.kind, err)
 	}

@@ -55,6 +55,7 @@ func TestAnyValueArrivesIntact(t *testing.T) {
 	roundTrip(t, b, map[string]int{"payload": 1})
 	roundTrip(t, b, struct{}{})
 	roundTrip(t, b, []int{1, 2})
+	roundTrip(t, b, struct{ TTL time.Duration }{90 * time.Second})
 	roundTrip(t, b, (*int)(nil))
 
 	if err := bus.NewTopic[string](b, "Big").Publish(t.Context(), "", strings.Repeat("x", 2<<20)); err == nil {
