@@ -68,6 +68,10 @@ func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 		addressed = addressed || a.matters
 		return idle(a.why, a.fix)
 	}
+	// The bus reads a few of a broker's many keys, so the others are not slips for those.
+	if k.matches([]string{"spring", "kafka", "**"}) || k.matches([]string{"spring", "rabbitmq", "**"}) {
+		return Finding{}, false
+	}
 	if guess, ok := g.guess(k, addressed); ok && (addressed || g.resemblesOurs(k)) {
 		why := "it looks misspelt"
 		if guess.moved {
@@ -149,6 +153,11 @@ func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.K
 		return "only " + cmp.Or(serverNames[known.Part], "the "+string(known.Part)) + " reads it", ""
 	case under("spring.cloud.consul.", "virga.consul.") && !consul:
 		return "Consul is not in use, since spring.cloud.consul.host has no default", "to use Consul, set spring.cloud.consul.host"
+	case under("spring.cloud.bus.ack."):
+		return "only a bus on RabbitMQ or Kafka reads it; on NATS, acknowledgements go only to those who ask", ""
+	case under("spring.rabbitmq.host", "spring.rabbitmq.addresses", "spring.kafka.bootstrap-servers", "spring.cloud.stream."):
+		return "only a bus on this broker would read it",
+			"if it carries Spring Cloud Bus, set spring.cloud.bus.enabled=true and no virga.bus.url; a service also lists rabbitmq.Module() or kafka.Module()"
 	case under("eureka.") && consul:
 		return "the registry is Consul, since " + chooser.Key + " is set", ""
 	case part == springkeys.PartGateway && under("feign.", "spring.cloud.openfeign."):
