@@ -36,7 +36,8 @@ var embeddedSecrets = []struct {
 	{[]string{"@"}, regexp.MustCompile(`(://[^\s:/@]*:)(?:[^\s,]*|[^\s/@]*)(@)`)},
 	// scheme://token@host
 	{[]string{"@"}, regexp.MustCompile(`((?:https?|nats|tls|wss?)://)[^\s:/@]+(@)`)},
-	// user:password@tcp(host)/db and jdbc:oracle:thin:user/password@host
+	// user:password@host in a list, user:password@tcp(host)/db and jdbc:oracle:thin:user/password@host
+	{[]string{"@"}, regexp.MustCompile(`((?:^|,\s*)[\w.-]+:)[^\s,/:][^\s,:]*(@[\w\[])`)},
 	{[]string{"@"}, regexp.MustCompile(`(^[\w.-]+:)\S+(@(?:tcp|unix)\()`)},
 	{[]string{"@"}, regexp.MustCompile(`(:(?:thin|oci):\w+/)[^\s@]+(@)`)},
 	// password=... in a query, a connection string or JSON

@@ -252,6 +252,8 @@ func TestMasking(t *testing.T) {
 		"a=Bearer hunter2hunter2":                 "Bearer ******",
 		"a.accessTokenUri=http://h:1/token":       "http://h:1/token",
 		"a=ssh://git@h/r.git":                     "ssh://git@h/r.git",
+		"a=u:hunter2@h:5672/v, u:hunter2@g":       "u:******@h:5672/v, u:******@g",
+		"a=git@h:r.git, h:1":                      "git@h:r.git, h:1",
 		"chaos.monkey=on":                         "on",
 	} {
 		s, err := configcenter.Parse("a.properties", line, "DB_PASSWORD=hunter2")

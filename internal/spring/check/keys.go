@@ -69,10 +69,8 @@ func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 		return idle(a.why, a.fix)
 	}
 	// The bus reads a few of a broker's many keys, so the others are not slips for those.
-	if k.matches([]string{"spring", "kafka", "**"}) || k.matches([]string{"spring", "rabbitmq", "**"}) {
-		return Finding{}, false
-	}
-	if guess, ok := g.guess(k, addressed); ok && (addressed || g.resemblesOurs(k)) {
+	broker := k.matches([]string{"spring", "kafka", "**"}) || k.matches([]string{"spring", "rabbitmq", "**"})
+	if guess, ok := g.guess(k, addressed); ok && !broker && (addressed || g.resemblesOurs(k)) {
 		why := "it looks misspelt"
 		if guess.moved {
 			why = "it looks misindented, with a level too many or too few"

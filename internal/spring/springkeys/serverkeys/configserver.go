@@ -33,7 +33,7 @@ func ConfigServer(r *keys.Reader) ConfigServerConfig {
 		EncryptKey:     keys.Or(r, "", keys.Text, "encrypt.key"),
 		EncryptSalt:    keys.Or(r, "", keys.Text, "encrypt.salt"),
 		LeaveEncrypted: !keys.Or(r, true, keys.Bool, p+"encrypt.enabled"),
-		WebhookSecret:  keys.Or(r, "", keys.Text, "virga.config.server.webhook-secret"),
+		WebhookSecret:  webhookSecret(r),
 	}
 	// The other backend's keys may have placeholders that nothing fills.
 	unused := p + "native"
@@ -66,6 +66,23 @@ func ConfigServer(r *keys.Reader) ConfigServerConfig {
 		}
 	}
 	return ConfigServerConfig{Server: s, Prefix: keys.ConfigServerPrefix(r)}
+}
+
+// webhookSecret reads virga's key, and Spring's for each git host. The server has one
+// secret, so they must agree.
+func webhookSecret(r *keys.Reader) (secret string) {
+	all := []string{"virga.config.server.webhook-secret"}
+	for _, host := range []string{"github", "gitlab", "gitea", "gitee", "gogs", "bitbucket"} {
+		all = append(all, configServerKeys+"monitor."+host+".webhook-secret")
+	}
+	for _, key := range all {
+		value := keys.Or(r, secret, keys.Text, key)
+		if secret != "" && value != secret {
+			r.Failf(key, "it differs from another webhook secret, but the server has one for all git hosts")
+		}
+		secret = value
+	}
+	return secret
 }
 
 // override returns a value as Spring's server would serve it. "$\{" is a

@@ -149,3 +149,14 @@ func TestBusServer(t *testing.T) {
 		t.Errorf("open to the network: %v", err)
 	}
 }
+
+func TestSpringsWebhookSecretsAreEnforced(t *testing.T) {
+	const p = "spring.cloud.config.server."
+	text := p + "git.uri: https://git.example/a\n" + p + "monitor.github.webhook-secret: one\n"
+	if got, err := readWhole(t, serverkeys.ConfigServer, text); err != nil || got.Server.WebhookSecret != "one" {
+		t.Errorf("got %q, %v", got.Server.WebhookSecret, err)
+	}
+	if _, err := readWhole(t, serverkeys.ConfigServer, text+p+"monitor.gitlab.webhook-secret: two"); err == nil {
+		t.Error("two secrets were accepted")
+	}
+}
