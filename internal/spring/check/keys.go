@@ -10,7 +10,11 @@ import (
 	"github.com/virga/virga/internal/spring/springkeys"
 )
 
-const notActedOn = "virga does not act on this key"
+const (
+	notActedOn    = "virga does not act on this key"
+	onlyForTheBus = "it uses a broker only for the bus, and reads only what it needs to connect"
+	joinTheBus    = "if the broker carries Spring Cloud Bus, set spring.cloud.bus.enabled=true and no virga.bus.url; a service also lists rabbitmq.Module() or kafka.Module()"
+)
 
 // Keys reports on the properties that r, which has read all that the given part
 // does, has left: those that are misspelt, misplaced or without effect.
@@ -55,6 +59,9 @@ func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 	if isKnown && known.Part == springkeys.PartLoader {
 		return Finding{}, false
 	}
+	if k.matches([]string{"spring", "kafka", "**"}) || k.matches([]string{"spring", "rabbitmq", "**"}) {
+		return idle(onlyForTheBus, joinTheBus)
+	}
 	if why, fix := inactive(r.Snapshot(), part, known); isKnown && why != "" {
 		if strings.HasSuffix(known.Key, ".enabled") && isOff(p) {
 			return Finding{}, false // it turns off what is off
@@ -68,9 +75,7 @@ func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 		addressed = addressed || a.matters
 		return idle(a.why, a.fix)
 	}
-	// The bus reads a few of a broker's many keys, so the others are not slips for those.
-	broker := k.matches([]string{"spring", "kafka", "**"}) || k.matches([]string{"spring", "rabbitmq", "**"})
-	if guess, ok := g.guess(k, addressed); ok && !broker && (addressed || g.resemblesOurs(k)) {
+	if guess, ok := g.guess(k, addressed); ok && (addressed || g.resemblesOurs(k)) {
 		why := "it looks misspelt"
 		if guess.moved {
 			why = "it looks misindented, with a level too many or too few"
@@ -153,11 +158,8 @@ func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.K
 		return "Consul is not in use, since spring.cloud.consul.host has no default", "to use Consul, set spring.cloud.consul.host"
 	case under("spring.cloud.bus.ack."):
 		return "only a bus on RabbitMQ or Kafka reads it; on NATS, acknowledgements go only to those who ask", ""
-	case under("spring.rabbitmq.host", "spring.rabbitmq.addresses", "spring.kafka.bootstrap-servers", "spring.cloud.stream."):
-		return "only a bus on this broker would read it",
-			"if it carries Spring Cloud Bus, set spring.cloud.bus.enabled=true and no virga.bus.url; a service also lists rabbitmq.Module() or kafka.Module()"
-	case under("eureka.") && consul:
-		return "the registry is Consul, since " + chooser.Key + " is set", ""
+	case under("spring.cloud.stream."):
+		return onlyForTheBus, joinTheBus
 	case part == springkeys.PartGateway && under("feign.", "spring.cloud.openfeign."):
 		return "like Zuul, the gateway takes only Ribbon's keys", "use ribbon.* or SERVICE.ribbon.*"
 	}
