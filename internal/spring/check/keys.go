@@ -160,6 +160,8 @@ func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.K
 		return "only a bus on RabbitMQ or Kafka reads it; on NATS, acknowledgements go only to those who ask", ""
 	case under("spring.cloud.stream."):
 		return onlyForTheBus, joinTheBus
+	case under("eureka.") && consul:
+		return "the registry is Consul, since " + chooser.Key + " is set", ""
 	case part == springkeys.PartGateway && under("feign.", "spring.cloud.openfeign."):
 		return "like Zuul, the gateway takes only Ribbon's keys", "use ribbon.* or SERVICE.ribbon.*"
 	}
