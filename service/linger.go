@@ -42,6 +42,8 @@ type shutdown struct {
 	propagation time.Duration
 	// remote means that other machines may be calling.
 	remote, inPod bool
+	// attended means Ctrl-C on a loopback listener: a developer is waiting.
+	attended bool
 }
 
 // newShutdown deregisters the service. ctx is the one that has ended Run.
@@ -52,7 +54,8 @@ func (s *Service) newShutdown(ctx context.Context, deregister func() time.Durati
 	}
 	sd.inPod = slices.ContainsFunc(s.opts.environ, func(entry string) bool { return strings.HasPrefix(entry, "KUBERNETES_SERVICE_HOST=") })
 	// In a pod, callers can reach even a loopback listener, through a sidecar.
-	sd.remote = (sd.inPod || !tcpAddr(s.listener).IP.IsLoopback()) && !interrupted(ctx)
+	reachable := sd.inPod || !tcpAddr(s.listener).IP.IsLoopback()
+	sd.remote, sd.attended = reachable && !interrupted(ctx), !reachable && interrupted(ctx)
 	return sd
 }
 
@@ -87,7 +90,7 @@ func (sd shutdown) wait(ctx context.Context, t *traffic, log *slog.Logger) time.
 	// A foreign caller may not retry, and silence is no evidence that its caches
 	// have expired.
 	left := sd.propagation - time.Since(deregistered)
-	if sd.propagation > quiet && left > 0 && t.lastForeign.since(t.start) < foreignMemory {
+	if !sd.attended && sd.propagation > quiet && left > 0 && t.lastForeign.since(t.start) < foreignMemory {
 		if sd.inPod && left > time.Until(limit) {
 			left = time.Until(limit)
 			log.Warn("callers that do not use virga may fail after this pod has stopped; set virga.shutdown.linger, and raise terminationGracePeriodSeconds above it",

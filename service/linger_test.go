@@ -47,6 +47,7 @@ func TestLinger(t *testing.T) {
 		"Java, long ago":              {shutdown: eureka, request: java, calls: []time.Duration{-6 * time.Minute}, drained: 29 * s},
 		"Java, only after the signal": {shutdown: remote, request: java, calls: []time.Duration{4 * s}, want: 70 * s, drained: 84 * s},
 		"Java, a slow registry":       {shutdown: eureka, request: java, calls: sparse, deregistering: 4 * s, want: 74 * s, drained: 88 * s},
+		"Java, Ctrl-C on loopback":    {shutdown: shutdown{propagation: 70 * s, attended: true}, request: java, calls: sparse, drained: 29 * s},
 		"Java in a pod":               {shutdown: pod, request: java, calls: sparse, deregistering: 4 * s, want: 15 * s, drained: 29 * s, warns: true},
 		"Java in a pod with a linger": {shutdown: shutdown{linger: new(70 * s), inPod: true}, request: java, calls: sparse, want: 70 * s, drained: 100 * s},
 		"Java, no registry":           {request: java, calls: steady, want: s, drained: 29 * s},
