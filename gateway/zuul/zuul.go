@@ -14,6 +14,7 @@ import (
 	"github.com/virga/virga/internal/spring/routecheck"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/spring/springkeys/gatewaykeys"
+	"github.com/virga/virga/internal/spring/springkeys/tokenkeys"
 	"github.com/virga/virga/internal/telemetry"
 	"github.com/virga/virga/service"
 )
@@ -69,7 +70,7 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 	svc.Manage("routes", routesHandler(g))
 	telemetry.RecorderOf(svc).SetRoutes(func() []telemetry.Route { return routesOf(g) })
 
-	svc.ClaimKeys(gatewaykeys.TokenKeys()...) // also those that only a later configuration has
+	svc.ClaimKeys(tokenkeys.All()...) // also those that only a later configuration has
 	live.Follow(func(newest config) {
 		svc.ClaimKeys(newest.keys...)
 		if err := g.Update(newest.settings); err != nil {

@@ -5,6 +5,7 @@ import (
 	keys "github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/spring/springkeys/gatewaykeys"
 	"github.com/virga/virga/internal/spring/springkeys/serverkeys"
+	"github.com/virga/virga/internal/spring/springkeys/tokenkeys"
 )
 
 // ReadKeys reads the keys that a server has beyond those of every service, and
@@ -13,9 +14,12 @@ import (
 func ReadKeys(r *keys.Reader, part keys.Part) {
 	var claimed []string
 	switch part {
+	case keys.PartService: // taken to have the module, without which it does not start
+		tokenkeys.Service(r)
+		claimed = tokenkeys.All()
 	case keys.PartGateway:
 		gatewaykeys.Gateway(r)
-		claimed = gatewaykeys.TokenKeys()
+		claimed = tokenkeys.All()
 	case keys.PartRegistry:
 		serverkeys.Registry(r)
 		serverkeys.RegistryPage(r)

@@ -52,6 +52,7 @@ var rules = map[string]rule{
 
 	"access":                  {"", "none"},
 	"auth":                    {"", "jwt"},
+	"auth/resourceserver":     {serviceKit + " service auth", serviceLib + " jwt"},
 	"registry":                {"", "none"},
 	"registry/static":         {"registry", "none"},
 	"registry/registrytest":   {"registry", "none"},

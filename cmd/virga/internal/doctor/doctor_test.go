@@ -310,7 +310,7 @@ func BenchmarkExamine(b *testing.B) {
 
 func TestUnenforcedProtectionIsAnErrorWhereItIsNotEnforced(t *testing.T) {
 	inFolder(t, map[string]string{
-		"application.yml": "spring.security.oauth2.resourceserver.jwt.issuer-uri: ${ISSUER}",
+		"application.yml": "spring.security.oauth2.resourceserver.jwt.issuer-uri: http://127.0.0.1:1",
 		"gateway.yml":     "zuul.prefix: /api",
 		"edge.yml":        "spring.cloud.gateway.routes: [{id: a, uri: 'lb://stock'}]",
 		"stock.yml":       "server.port: 8001",
@@ -320,7 +320,7 @@ func TestUnenforcedProtectionIsAnErrorWhereItIsNotEnforced(t *testing.T) {
 	for _, f := range report.Findings {
 		got = append(got, fmt.Sprint(f.Level, " ", f.Key, " ", f.Only))
 	}
-	want := []string{"error spring.security.oauth2.resourceserver.jwt.issuer-uri [stock]", "error spring.cloud.gateway.routes[0].id []"}
+	want := []string{"error spring.cloud.gateway.routes[0].id []", "note spring.security.oauth2.resourceserver.jwt.issuer-uri [stock]"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q:\n%s", got, out)
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/virga/virga/internal/spring/props"
 	"github.com/virga/virga/internal/spring/routecheck"
 	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys/tokenkeys"
 )
 
 // An exam is one application under one profile.
@@ -68,6 +69,10 @@ func (e *exam) run(ctx context.Context, flags []string) {
 	case springkeys.PartService:
 		e.calls = check.NewPlanner(s, c.Client, c.Commands, false).Calls()
 		e.add(check.Budgets(e.calls)...)
+		if p, found := tokenkeys.First(r, tokenkeys.All()); found {
+			e.add(check.At(p, check.Note, "a service needs a module to verify tokens, and does not start without it",
+				"add resourceserver.Module(), from auth/resourceserver, to service.App.Modules"))
+		}
 	case springkeys.PartGateway:
 		calls, findings := routecheck.Check(s)
 		e.calls = calls

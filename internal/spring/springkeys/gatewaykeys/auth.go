@@ -3,28 +3,15 @@ package gatewaykeys
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/virga/virga/gateway"
 	"github.com/virga/virga/internal/spring/props"
 	keys "github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys/tokenkeys"
 )
 
-const (
-	authKeys = gatewayKeys + "auth."
-	// Spring Security's keys, and those of the OAuth project before it.
-	jwtKeys      = "spring.security.oauth2.resourceserver.jwt."
-	oldOAuthKeys = "security.oauth2.resource."
-)
-
-// TokenKeys returns those of Spring's resource server keys that a gateway enforces.
-func TokenKeys() []string {
-	return []string{
-		jwtKeys + "jwk-set-uri", jwtKeys + "issuer-uri", jwtKeys + "public-key-location", jwtKeys + "audiences",
-		jwtKeys + "jws-algorithms", jwtKeys + "jws-algorithm", oldOAuthKeys + "jwk.key-set-uri", oldOAuthKeys + "jwt.key-value",
-	}
-}
+const authKeys = gatewayKeys + "auth."
 
 func (r gatewayReader) auth() gateway.Auth {
 	auth := gateway.Auth{JWT: r.jwt()}
@@ -64,47 +51,19 @@ func (r gatewayReader) items(key string) []string {
 	return r.Names(key)
 }
 
+// jwt reads Spring's keys, and virga's own, which outrank them.
 func (r gatewayReader) jwt() gateway.JWT {
-	j := gateway.JWT{
-		Secret:       keys.Or(r.Reader, "", keys.Text, r.track("", "Auth.JWT.Secret", authKeys+"jwt.secret")...),
-		PublicKey:    r.text("", "Auth.JWT.PublicKey", authKeys+"jwt.public-key"),
-		JWKSURL:      r.text("", "Auth.JWT.JWKSURL", jwtKeys+"jwk-set-uri", oldOAuthKeys+"jwk.key-set-uri"),
-		Issuer:       r.text("", "Auth.JWT.Issuer", jwtKeys+"issuer-uri"),
-		Audiences:    r.list("", "Auth.JWT.Audiences", jwtKeys+"audiences"),
-		Algorithms:   r.list("", "Auth.JWT.Algorithms", jwtKeys+"jws-algorithms", jwtKeys+"jws-algorithm"),
-		ClaimHeaders: r.Map(r.track("", "Auth.JWT.ClaimHeaders", authKeys+"jwt.claim-headers")[0]),
+	const secret, publicKey = authKeys + "jwt.secret", authKeys + "jwt.public-key"
+	j := tokenkeys.JWT(r.Reader)
+	j.Secret = cmp.Or(keys.Or(r.Reader, "", keys.Text, r.track("", "Auth.JWT.Secret", secret)...), j.Secret)
+	j.PublicKey = cmp.Or(r.text("", "Auth.JWT.PublicKey", publicKey), j.PublicKey)
+	j.ClaimHeaders = r.Map(r.track("", "Auth.JWT.ClaimHeaders", authKeys+"jwt.claim-headers")[0])
+	r.track("", "Auth.JWT", authKeys+"jwt")
+	for field, from := range tokenkeys.Origins() {
+		r.track("", "Auth."+field, from...)
 	}
-	r.track("", "Auth.JWT", authKeys+"jwt", jwtKeys, oldOAuthKeys+"jwt", oldOAuthKeys+"jwk")
-	j.PublicKey = cmp.Or(j.PublicKey, keys.Or(r.Reader, "", keys.From(readKeyFile), r.track("", "Auth.JWT.PublicKey", jwtKeys+"public-key-location")...))
-
-	const either = oldOAuthKeys + "jwt.key-value"
-	if value := keys.Or(r.Reader, "", keys.Text, either); strings.Contains(value, "-----BEGIN") {
-		r.track("", "Auth.JWT.PublicKey", either)
-		j.PublicKey = cmp.Or(j.PublicKey, value)
-	} else {
-		r.track("", "Auth.JWT.Secret", either)
-		j.Secret = cmp.Or(j.Secret, value)
-	}
-
-	if j.Secret+j.PublicKey+j.JWKSURL+j.Issuer == "" {
-		// Most likely a variable that was meant to be set. Passing everyone
-		// would be the worst way to find out.
-		for _, key := range []string{
-			authKeys + "jwt.secret", authKeys + "jwt.public-key", jwtKeys + "jwk-set-uri", jwtKeys + "issuer-uri",
-			jwtKeys + "public-key-location", either, oldOAuthKeys + "jwk.key-set-uri",
-		} {
-			if p, ok := r.Snapshot().Lookup(key); ok && p.Err == nil && strings.TrimSpace(p.Value) == "" {
-				r.Fail(p.Errorf("the value is empty; give one, or remove the key to verify no tokens"))
-			}
-		}
+	if !tokenkeys.IsOn(j) {
+		tokenkeys.RefuseEmpty(r.Reader, secret, publicKey)
 	}
 	return j
-}
-
-func readKeyFile(location string) (string, error) {
-	pem, err := os.ReadFile(strings.TrimPrefix(strings.TrimPrefix(location, "classpath:"), "file:"))
-	if err == nil && len(pem) == 0 {
-		err = fmt.Errorf("%s is empty", location)
-	}
-	return string(pem), err
 }
