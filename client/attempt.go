@@ -60,6 +60,9 @@ func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
 		// A transport may still be reading the header of an earlier attempt.
 		a.req.Header = maps.Clone(a.req.Header)
 	}
+	if r.config.steered && r.config.Affinity.SendCookie != "" {
+		setCookie(a.req.Header, r.config.Affinity.SendCookie, try.Pick.Instance().ID)
+	}
 	a.sentTimeout = r.timeoutToSend(ctx, a.Start)
 	if a.sentTimeout > 0 {
 		httpapi.SetTimeout(a.req.Header, a.sentTimeout)

@@ -23,13 +23,13 @@ import (
 // Options are a Client's collaborators. All are optional, and the caller still
 // owns them.
 type Options struct {
-	// Discovery finds the services that have no Servers or URL of their own.
+	// Discovery finds the services that have no Servers, Instances or URL of their own.
 	Discovery *registry.Cache
 	// Commands holds the breakers, bulkheads and overall timeouts. Nil means a
 	// private set with the default settings.
 	Commands *resilience.Set
-	// Logger logs ejections, and calls to services that have [Service.Log] set. Nil is
-	// silent.
+	// Logger logs ejections, failed health checks, and calls to services that have
+	// [Service.Log] set. Nil is silent.
 	Logger *slog.Logger
 	Hooks  Hooks
 }
@@ -101,8 +101,8 @@ func (c *Client) Update(s Settings) error {
 	return nil
 }
 
-// Close stops following the registry and closes idle connections. Calls in
-// progress may finish; later ones fail with [ErrClosed].
+// Close stops following the registry and checking health, and closes idle
+// connections. Calls in progress may finish; later ones fail with [ErrClosed].
 func (c *Client) Close() {
 	c.changing.Lock()
 	defer c.changing.Unlock()

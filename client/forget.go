@@ -17,7 +17,7 @@ const (
 
 // discovered takes the registry's list of the service's instances.
 func (s *service) discovered(instances []registry.Instance) {
-	s.Balancer.SetInstances(instances)
+	s.roster.setRegistered(instances)
 	s.departed.Store(len(instances) == 0)
 	s.resetExpiry()
 }
@@ -64,11 +64,11 @@ func (s *service) forgetIfUnused() {
 // isListed reports whether the registry or the settings have the service, even if
 // no instance is up. A route's URL is in neither.
 func (s *service) isListed() bool {
-	loop := &s.config.Load().loop
-	if loop.Subscription != nil {
+	config := s.config.Load()
+	if config.discovered && !config.listed {
 		return !s.departed.Load()
 	}
-	return s.key.url == "" && loop.Listed > 0
+	return s.key.url == "" && config.loop.Listed > 0
 }
 
 // remove is called with c.changing held.

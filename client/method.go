@@ -154,8 +154,15 @@ func (c *call) fetch(ctx context.Context, req *http.Request) (*attempt, error) {
 		bufferQuickBody(ctx, req)
 		resume()
 	}
+	if err := c.config.Compression.apply(req); err != nil {
+		return nil, err
+	}
 	c.run.setRequest(req, typedFront)
-	return c.run.execute(ctx)
+	a, err := c.run.execute(ctx)
+	if err == nil && a.Status/100 == 3 && c.config.Redirects != NoRedirects {
+		return c.run.follow(ctx, a)
+	}
+	return a, err
 }
 
 // setRequest makes req the template of the run's attempts. It takes over req, its

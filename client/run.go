@@ -68,6 +68,9 @@ func (r *run) execute(ctx context.Context) (*attempt, error) {
 		Repeatable: !r.unsentOnly && (safe || r.config.Retry.AllMethods),
 		Hedgeable:  !r.unsentOnly && safe && !r.openEnded && len(r.request.Header["Upgrade"]) == 0,
 	}
+	if r.config.steered {
+		r.config.Affinity.steer(&r.loop.Choice, r.request)
+	}
 	if deadline, ok := r.caller.Deadline(); ok && !r.detached {
 		r.loop.CallerDeadline = deadline
 	}

@@ -2,7 +2,6 @@ package client
 
 import (
 	"cmp"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +18,7 @@ type service struct {
 	key    serviceKey
 	fixed  *profile // holds the parsed key.url, if there is one
 	config atomic.Pointer[config]
+	roster roster
 
 	raw, forward method
 	methods      map[string]*method // typed; guarded by client.changing
@@ -35,10 +35,12 @@ type service struct {
 // call keeps the one it began with.
 type config struct {
 	profile
-	fastPath  bool
-	loop      core.Settings
-	transport outbound.Transport
-	probes    outbound.Transport // separate, since the connections of transport may all be in use
+	fastPath   bool
+	discovered bool // the registry is asked for instances
+	steered    bool // Affinity is set
+	loop       core.Settings
+	transport  outbound.Transport
+	probes     outbound.Transport // separate, since the connections of transport may all be in use
 }
 
 // newService is called with c.changing held.
@@ -62,6 +64,7 @@ func newService(c *Client, key serviceKey) (s *service, err error) {
 		return nil, err
 	}
 	s.Target = core.NewTarget(balancer)
+	s.roster.service, s.roster.balancer, s.roster.log = s.name, balancer, c.logger
 	s.expiry = time.AfterFunc(unusedTimeout, s.forgetIfUnused)
 	s.configure(c.plan.Load())
 	return s, nil
@@ -76,13 +79,17 @@ func (s *service) configure(p *plan) {
 	}
 	if next.base != nil {
 		// A URL alone decides where calls go.
-		next.Balancer, next.Secure = &lb.Settings{}, new(false)
+		next.Balancer, next.Secure, next.DiscoveryFirst = &lb.Settings{}, new(false), false
+		next.Affinity, next.HealthCheck = &Affinity{}, &HealthCheck{}
 	}
+	next.discovered = s.client.discovery != nil && (!next.listed || next.DiscoveryFirst)
+	next.steered = *next.Affinity != Affinity{}
 	next.ConnectTimeout = cmp.Or(s.key.connect, next.ConnectTimeout)
 	next.ReadTimeout = cmp.Or(s.key.read, next.ReadTimeout)
 	retry, hedge := next.Retry, next.Hedge
 	next.loop = core.Settings{
-		Listed: len(next.instances), ConnectTimeout: next.ConnectTimeout, ReadTimeout: next.ReadTimeout,
+		Listed: len(next.instances), Await: s.roster.await,
+		ConnectTimeout: next.ConnectTimeout, ReadTimeout: next.ReadTimeout,
 		SameInstance: retry.SameInstance, NextInstance: retry.NextInstance,
 		Backoff: retry.Backoff, MaxBackoff: retry.MaxBackoff,
 		BudgetPercent: retry.BudgetPercent, BudgetMinimum: retry.BudgetMinimum,
@@ -123,22 +130,15 @@ func (s *service) follow(old, next *config) {
 	if old != nil {
 		next.loop.Subscription = old.loop.Subscription
 	}
-	if discovery := s.client.discovery; discovery != nil && !next.listed {
-		if next.loop.Subscription == nil {
-			next.loop.Subscription = discovery.Subscribe(s.name, s.discovered)
-		}
-		return
-	}
-	if next.loop.Subscription != nil {
+	if !next.discovered && next.loop.Subscription != nil {
 		next.loop.Subscription.Close()
 		next.loop.Subscription = nil
 		s.departed.Store(false)
 	}
-	instances := slices.Clone(next.instances)
-	for i := range instances {
-		instances[i].Service = s.name
+	s.roster.configure(next)
+	if next.discovered && next.loop.Subscription == nil {
+		next.loop.Subscription = s.client.discovery.Subscribe(s.name, s.discovered)
 	}
-	s.Balancer.SetInstances(instances)
 }
 
 func (s *service) close() {
@@ -146,6 +146,7 @@ func (s *service) close() {
 	if config.loop.Subscription != nil {
 		config.loop.Subscription.Close()
 	}
+	s.roster.close()
 	s.expiry.Stop()
 	config.closeIdle()
 }

@@ -43,6 +43,11 @@ type Service struct {
 	// URL is a fixed address in place of both Servers and discovery. Its path is
 	// put before the path of each call. It is not allowed in Settings.Default.
 	URL string
+	// Instances is like Servers, with IDs, zones, weights and metadata. Servers and
+	// URL take precedence over it. It is not allowed in Settings.Default.
+	Instances []registry.Instance
+	// DiscoveryFirst uses Instances only while discovery has no instance that is up.
+	DiscoveryFirst bool
 
 	// ConnectTimeout bounds an attempt's wait for a connection, with its TLS
 	// handshake. The default is 2 s.
@@ -64,6 +69,9 @@ type Service struct {
 	Hedge *Hedge
 	// Balancer defaults to the zero [lb.Settings].
 	Balancer *lb.Settings
+	// Affinity and HealthCheck are off by default.
+	Affinity    *Affinity
+	HealthCheck *HealthCheck
 	// TLS defaults to the system's roots and no client certificate.
 	TLS *TLS
 	// Secure uses TLS even for instances that do not say they need it.
@@ -83,6 +91,10 @@ type Service struct {
 	MaxResponseBytes int64
 	// Decode404 makes a typed call take 404 for an empty result.
 	Decode404 *bool
+	// Compression is off by default.
+	Compression *Compression
+	// Redirects defaults to [RedirectsToInstance].
+	Redirects Redirects
 }
 
 // Retry says when a failed attempt is followed by another. Start from
@@ -151,7 +163,7 @@ func (s Settings) For(service string) Service {
 }
 
 func (s Service) resolve(d Service) Service {
-	if len(s.Servers) == 0 {
+	if len(s.Servers) == 0 && len(s.Instances) == 0 {
 		s.Servers = d.Servers
 	}
 	s.ConnectTimeout = cmp.Or(s.ConnectTimeout, d.ConnectTimeout, 2*time.Second)
@@ -162,6 +174,10 @@ func (s Service) resolve(d Service) Service {
 	s.Retry = cmp.Or(s.Retry, d.Retry, new(DefaultRetry()))
 	s.Hedge = cmp.Or(s.Hedge, d.Hedge, &Hedge{})
 	s.Balancer = cmp.Or(s.Balancer, d.Balancer, &lb.Settings{})
+	s.Affinity = cmp.Or(s.Affinity, d.Affinity, &Affinity{})
+	s.HealthCheck = cmp.Or(s.HealthCheck, d.HealthCheck, &HealthCheck{})
+	s.Compression = cmp.Or(s.Compression, d.Compression, &Compression{})
+	s.Redirects = cmp.Or(s.Redirects, d.Redirects, RedirectsToInstance)
 	s.TLS = cmp.Or(s.TLS, d.TLS, &TLS{})
 	s.Secure = cmp.Or(s.Secure, d.Secure, new(false))
 	s.Breaker = cmp.Or(s.Breaker, d.Breaker, new(true))
@@ -203,7 +219,7 @@ type plan struct {
 type profile struct {
 	Service
 	tls *tlsMaterial
-	// listed means that the service has a URL or Servers of its own.
+	// listed means that the service has a URL, Servers or Instances of its own.
 	listed    bool
 	instances []registry.Instance
 	base      *url.URL // the parsed URL
@@ -219,6 +235,9 @@ func (p *plan) profile(service string) (prof *profile, own bool) {
 func (s Settings) compile(log *slog.Logger) (*plan, error) {
 	if s.Default.URL != "" {
 		return nil, errors.New("client: a URL belongs to one service, not to the default settings")
+	}
+	if len(s.Default.Instances) > 0 {
+		return nil, errors.New("client: instances belong to one service, not to the default settings")
 	}
 	loaded := map[TLS]*tlsMaterial{}
 	fallback, err := Service{}.compile(s.Default, loaded, log)
@@ -242,7 +261,8 @@ func (s Settings) compile(log *slog.Logger) (*plan, error) {
 
 func (s Service) compile(defaults Service, loaded map[TLS]*tlsMaterial, log *slog.Logger) (p *profile, err error) {
 	p = &profile{Service: s.resolve(defaults), listed: len(s.Servers) > 0 || s.URL != ""}
-	if err := cmp.Or(p.checkRanges(), p.Retry.check(), p.Hedge.check(), p.Balancer.Validate(), checkHeader(p.Header)); err != nil {
+	if err := cmp.Or(p.checkRanges(), p.Retry.check(), p.Hedge.check(), p.Balancer.Validate(), checkHeader(p.Header),
+		p.Affinity.check(), p.HealthCheck.check(), checkInstances(p.Instances)); err != nil {
 		return nil, err
 	}
 	if p.instances, err = static.Parse("", strings.Join(p.Servers, ",")); err != nil {
@@ -252,6 +272,12 @@ func (s Service) compile(defaults Service, loaded map[TLS]*tlsMaterial, log *slo
 		if p.base, p.instances, err = parseBase(p.URL); err != nil {
 			return nil, err
 		}
+	}
+	switch {
+	case p.listed:
+		p.Instances, p.DiscoveryFirst = nil, false
+	case len(p.Instances) > 0:
+		p.listed, p.instances = true, p.Instances
 	}
 	if loaded[*p.TLS] == nil {
 		if loaded[*p.TLS], err = p.TLS.load(log); err != nil {
@@ -323,6 +349,15 @@ func (h *Hedge) check() error {
 func checkDuration(what string, d time.Duration) error {
 	if d < 0 || d > maxTimeout {
 		return fmt.Errorf("%s %v is not between 0 and %v", what, d, maxTimeout)
+	}
+	return nil
+}
+
+func checkInstances(instances []registry.Instance) error {
+	for i, inst := range instances {
+		if inst.Host == "" || inst.Port < 1 || inst.Port > 65535 {
+			return fmt.Errorf("instance %d needs a host, and a port from 1 to 65535", i+1)
+		}
 	}
 	return nil
 }

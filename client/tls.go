@@ -7,13 +7,17 @@ import (
 	"github.com/virga/virga/internal/transport/tlsfiles"
 )
 
-// TLS says how connections to secure instances are made. Files hold PEM. When
-// they are replaced, requests use the new ones within a second.
+// TLS says how connections to secure instances are made. When its files are
+// replaced, requests use the new ones within a second.
 type TLS struct {
-	// CAFile holds the authorities to trust in place of the system's.
+	// CAFile holds, as PEM, the authorities to trust in place of the system's.
 	CAFile string
-	// CertFile and KeyFile hold the certificate to present, for mutual TLS.
+	// CertFile and KeyFile hold, as PEM, the certificate to present for mutual TLS.
 	CertFile, KeyFile string
+	// KeyPassword decrypts KeyFile, if that is an encrypted PKCS #8 key.
+	KeyPassword string `json:"-"`
+	// KeyStore takes the place of CertFile and KeyFile, and TrustStore of CAFile.
+	KeyStore, TrustStore Store
 	// ServerName is the name to expect in an instance's certificate. The
 	// default is the instance's host.
 	ServerName string
@@ -21,6 +25,14 @@ type TLS struct {
 	InsecureSkipVerify bool
 	// Config, if set, is what the other fields are applied to.
 	Config *tls.Config `json:"-"`
+}
+
+// A Store is a PKCS12 file, as keytool and openssl write it.
+type Store struct {
+	File     string
+	Password string `json:"-"`
+	// Alias chooses the key, if there are several.
+	Alias string
 }
 
 // tlsMaterial is a TLS whose files have been read.
@@ -41,6 +53,9 @@ func (t TLS) load(log *slog.Logger) (m *tlsMaterial, err error) {
 	if t.InsecureSkipVerify {
 		m.config.InsecureSkipVerify = true
 	}
-	m.files, err = tlsfiles.Load(tlsfiles.Sources{Certificate: t.CertFile, Key: t.KeyFile, Authorities: t.CAFile}, log)
+	m.files, err = tlsfiles.Load(tlsfiles.Sources{
+		Certificate: t.CertFile, Key: t.KeyFile, KeyPassword: t.KeyPassword, Authorities: t.CAFile,
+		KeyStore: tlsfiles.Store(t.KeyStore), TrustStore: tlsfiles.Store(t.TrustStore),
+	}, log)
 	return m, err
 }

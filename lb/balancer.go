@@ -7,10 +7,12 @@
 package lb
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,6 +53,7 @@ func (b *Balancer) Update(s Settings) error {
 	if err := s.Validate(); err != nil {
 		return err
 	}
+	s.Subset.Key = cmp.Or(s.Subset.Key, strconv.FormatUint(b.turns.offset, 10))
 	b.change(func(time.Duration) { b.settings = s.resolved() })
 	return nil
 }
@@ -107,6 +110,9 @@ type Request struct {
 	// Prefer is like Require, but applies only while such an instance works. It takes
 	// precedence over the Canary split, which takes precedence over the Zone.
 	Prefer map[string]string
+	// Instance is the ID of an instance to pick if it meets the requirements, works
+	// and has not been tried. It takes precedence over Prefer and the rule.
+	Instance string
 }
 
 // Pick chooses an instance and counts a call in flight on it, until the
@@ -117,6 +123,11 @@ func (b *Balancer) Pick(r Request) (Pick, error) {
 	rt := v.route(r.Require, r.Prefer)
 	if rt.err != nil {
 		return Pick{}, rt.err
+	}
+	if r.Instance != "" {
+		if m := rt.find(r.Instance, r.Tried); m != nil {
+			return b.begin(m, now, len(r.Tried) > 0), nil
+		}
 	}
 	tiers := rt.side(r.Key, v.settings.Canary.Percent)
 	p := tiers[0]

@@ -2,6 +2,7 @@ package lb
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -29,6 +30,19 @@ func chooseByHash(p *pool, s *Settings, key string, now time.Duration) *member {
 		}
 	}
 	return best
+}
+
+// of returns a test for the members of the subset, which must be smaller than
+// members. They too are chosen by rendezvous hashing, so that a change of instances
+// replaces as few as it must.
+func (s Subset) of(members []*member) func(*member) bool {
+	h := hashString(s.Key)
+	draws := make([]uint64, len(members))
+	for i, m := range members {
+		draws[i] = mix(h ^ m.hash)
+	}
+	slices.Sort(draws)
+	return func(m *member) bool { return mix(h^m.hash) < draws[s.Size] }
 }
 
 // hashString is FNV-1a, mixed. It has no seed, because every caller of a

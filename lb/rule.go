@@ -37,6 +37,8 @@ const (
 	// every caller. A change of instances moves only the keys it must. A request
 	// without a Key is placed by PeakEWMA.
 	ConsistentHash Rule = "consistent-hash"
+	// SameInstance keeps to one instance, chosen at random, for as long as it works.
+	SameInstance Rule = "same-instance"
 )
 
 // A chooser is given a pool of at least two members.
@@ -57,6 +59,7 @@ var rules = []struct {
 	{WeightedResponseTime, chooseByResponseTime, []string{"ResponseTimeWeighted"}},
 	{ZoneAvoidance, chooseAvoidingZone, []string{"zone-aware"}},
 	{ConsistentHash, chooseByHash, nil},
+	{SameInstance, chooseSame, nil},
 }
 
 // ParseRule finds a rule by its name here, in any case and with or without
@@ -117,6 +120,17 @@ func (c Candidates) At(i int) InstanceStats {
 func chooseRoundRobin(p *pool, _ *Settings, _ string, _ time.Duration) *member { return p.next(0) }
 
 func chooseRandom(p *pool, _ *Settings, _ string, _ time.Duration) *member { return p.random() }
+
+// chooseSame takes the working member that got the latest first attempt.
+func chooseSame(p *pool, _ *Settings, _ string, _ time.Duration) *member {
+	best := p.random()
+	for _, m := range p.members {
+		if m.works() && (!best.works() || m.chosen.get() > best.chosen.get()) {
+			best = m
+		}
+	}
+	return best
+}
 
 func chooseAvailable(p *pool, s *Settings, _ string, _ time.Duration) *member {
 	return nextWhere(p, func(m *member) bool { return m.available(s) })

@@ -27,6 +27,7 @@ type Settings struct {
 	// Require limits every call to the instances with all of this metadata.
 	Require map[string]string
 	Canary  Canary
+	Subset  Subset
 
 	Ejection Ejection
 	// SlowStart is the time over which PeakEWMA raises a new or restored
@@ -47,6 +48,15 @@ type Canary struct {
 	// Percent is their share, from 0 to 100. Requests with the same Key stay on
 	// the same side.
 	Percent float64
+}
+
+// A Subset keeps a caller's calls on a few of a service's many instances, so that
+// it needs fewer connections. Another instance takes the place of one that fails.
+type Subset struct {
+	// Size is the number of instances. Zero means all.
+	Size int
+	// Key, such as the caller's ID, decides which they are. Empty means at random.
+	Key string
 }
 
 // Ejection says when an instance that keeps failing is left out, under any rule.
@@ -95,6 +105,8 @@ func (s Settings) Validate() error {
 		return fmt.Errorf("lb: canary percentage is %v, but no metadata says which instances are canaries", s.Canary.Percent)
 	case s.ActiveLimit < 0:
 		return fmt.Errorf("lb: active limit %d is negative", s.ActiveLimit)
+	case s.Subset.Size < 0:
+		return fmt.Errorf("lb: subset size %d is negative", s.Subset.Size)
 	case e.Failures < 0:
 		return fmt.Errorf("lb: ejection failure count %d is negative", e.Failures)
 	case e.Duration < 0 || e.MaxDuration < 0:

@@ -100,6 +100,9 @@ func (v *view) newRoute(require, prefer map[string]string, t *turns) *route {
 				ejected = filter(ejected, wanted)
 			}
 		}
+		if size := s.Subset.Size; size > 0 && size < len(tiers[0].members) {
+			narrow(s.Subset.of(tiers[0].members), (*member).works)
+		}
 		tiers[0].ejected = ejected
 		return tiers
 	}
@@ -144,6 +147,17 @@ func (r *route) side(key string, percent float64) []*pool {
 		return r.canary
 	}
 	return r.stable
+}
+
+// find returns the allowed instance with the given ID, or nil if it is failing or
+// has been tried.
+func (r *route) find(id string, tried []string) *member {
+	for _, m := range r.stable[len(r.stable)-1].members {
+		if m.instance.ID == id && m.works() && !slices.Contains(tried, m.addr) {
+			return m
+		}
+	}
+	return nil
 }
 
 func (m *member) works() bool { return m.tripped.get() == 0 }

@@ -30,8 +30,14 @@ func (s *Service) listen(ctx context.Context) error {
 		return err
 	}
 	var err error
-	if s.tls, err = s.loadTLS(); err != nil {
-		return err
+	if s.tls, err = s.loadTLS(c.TLS); err != nil {
+		return fmt.Errorf("server.ssl: %w", err)
+	}
+	s.managementTLS = s.tls
+	if c.ManagementTLS != nil {
+		if s.managementTLS, err = s.loadTLS(*c.ManagementTLS); err != nil {
+			return fmt.Errorf("management.server.ssl: %w", err)
+		}
 	}
 	if s.listener, err = s.bind(ctx, c.Address, c.Port, springkeys.KeyPort); err != nil {
 		return err
@@ -78,6 +84,12 @@ func (s *Service) metadata() map[string]string {
 	}
 	if s.managementListener != nil && s.server.ManagementAddress == s.server.Address {
 		metadata["management.port"] = strconv.Itoa(tcpAddr(s.managementListener).Port)
+		switch { // as Spring Boot Admin reads it
+		case s.tls != nil && s.managementTLS == nil:
+			metadata["management.scheme"] = "http"
+		case s.tls == nil && s.managementTLS != nil:
+			metadata["management.scheme"] = "https"
+		}
 	}
 	return metadata
 }
@@ -122,14 +134,10 @@ func hostname(advertised string) string {
 }
 
 // loadTLS returns nil for plain HTTP.
-func (s *Service) loadTLS() (*tls.Config, error) {
-	c := s.server.TLS
+func (s *Service) loadTLS(c springkeys.ServerTLS) (*tls.Config, error) {
 	files, err := tlsfiles.Load(c.Sources, s.log)
-	if err != nil {
-		return nil, fmt.Errorf("server.ssl: %w", err)
-	}
 	if files == nil {
-		return nil, nil
+		return nil, err
 	}
 	protocols := []string{"h2", "http/1.1"}
 	if s.server.HTTP2 != nil && !*s.server.HTTP2 {

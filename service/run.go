@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -37,10 +38,10 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 	s.extensions.freeze()
 	s.cors, _ = handler.(corsHandler)
 
-	drained := append([]boundServer{{s.newServer(s.limitBodies(s.route(handler))), s.listener}}, s.extensions.servers...)
+	drained := append([]boundServer{{s.newServer(s.limitBodies(s.route(handler)), s.tls), s.listener}}, s.extensions.servers...)
 	servers := slices.Clip(drained)
 	if s.managementListener != nil { // it serves until the others have drained
-		servers = append(servers, boundServer{s.newServer(s.management), s.managementListener})
+		servers = append(servers, boundServer{s.newServer(s.management, s.managementTLS), s.managementListener})
 		s.log.Info("management listening", "address", s.managementListener.Addr().String())
 	}
 	var running sync.WaitGroup
@@ -76,7 +77,7 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 	return errors.Join(err, s.drain(drained, deadline))
 }
 
-func (s *Service) newServer(handler http.Handler) *http1.Server {
+func (s *Service) newServer(handler http.Handler, secure *tls.Config) *http1.Server {
 	c := s.server
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
@@ -87,7 +88,7 @@ func (s *Service) newServer(handler http.Handler) *http1.Server {
 	base := httpapi.WithErrorHook(s.life, httpapi.LogErrors(s.log))
 	server := http1.NewServer(&http.Server{
 		Handler:           limitClients(recoverPanics(handler), c.ClientTimeout),
-		TLSConfig:         s.tls.Clone(),
+		TLSConfig:         secure.Clone(),
 		Protocols:         &protocols,
 		HTTP2:             http2,
 		MaxHeaderBytes:    int(c.MaxHeaderBytes),

@@ -49,7 +49,7 @@ type Service struct {
 	claimed  claims
 
 	server             springkeys.ServerConfig
-	tls                *tls.Config
+	tls, managementTLS *tls.Config
 	listener           net.Listener
 	managementListener net.Listener // nil if management shares listener
 	management         *http.ServeMux

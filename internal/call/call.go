@@ -4,6 +4,7 @@
 package call
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -98,7 +99,7 @@ func (c *Call) Run(ctx context.Context) (Attempt, error) {
 }
 
 // firstPick picks an instance. If there is none, it waits for the registry's
-// first answer.
+// first answer and for Settings.Await.
 func (c *Call) firstPick(ctx context.Context) (lb.Pick, error) {
 	s := c.Settings
 	pick, err := c.Target.Balancer.Pick(c.Choice)
@@ -107,13 +108,22 @@ func (c *Call) firstPick(ctx context.Context) (lb.Pick, error) {
 		return pick, nil
 	case s.Subscription == nil && s.Listed == 0:
 		return pick, ErrNoSource
-	case s.Subscription == nil:
+	}
+	var outage error
+	if s.Subscription != nil {
+		outage = AwaitRegistry(ctx, s.Subscription, s.ConnectTimeout+s.ReadTimeout)
+	}
+	if s.Await != nil && ctx.Err() == nil {
+		s.Await(ctx)
+	}
+	if err := ctx.Err(); err != nil {
 		return pick, err
 	}
-	if err := AwaitRegistry(ctx, s.Subscription, s.ConnectTimeout+s.ReadTimeout); err != nil {
-		return pick, err
+	pick, err = c.Target.Balancer.Pick(c.Choice)
+	if err != nil {
+		return pick, cmp.Or(outage, err)
 	}
-	return c.Target.Balancer.Pick(c.Choice)
+	return pick, nil
 }
 
 func (c *Call) prepare(ctx context.Context, try Try) Attempt {

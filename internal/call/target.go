@@ -39,6 +39,9 @@ type Settings struct {
 	// number of instances that the configuration lists.
 	Subscription *registry.Subscription
 	Listed       int
+	// Await, if set, is called when there is no instance although the registry has
+	// answered or failed. It may wait for one to be added, until its context ends.
+	Await func(context.Context)
 
 	ConnectTimeout, ReadTimeout  time.Duration
 	SameInstance, NextInstance   int

@@ -56,6 +56,9 @@ func (s InstanceSettings) describe(inst registry.Instance) *wire.Instance {
 	if port, err := strconv.Atoi(inst.Metadata[managementKey]); err == nil {
 		management.Port = port
 	}
+	if scheme, ok := inst.Metadata["management.scheme"]; ok {
+		management.Secure = scheme == "https"
+	}
 	page := func(at registry.Instance, page string) string {
 		if strings.Contains(page, "://") {
 			return page

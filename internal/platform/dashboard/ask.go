@@ -161,6 +161,9 @@ func managementURL(inst registry.Instance, endpoint string) *url.URL {
 	if port, err := strconv.ParseUint(inst.Metadata["management.port"], 10, 16); err == nil && port != 0 {
 		inst.Port = int(port)
 	}
+	if scheme, ok := inst.Metadata["management.scheme"]; ok {
+		inst.Secure = scheme == "https"
+	}
 	if base := inst.Metadata["management.context-path"]; base != "" {
 		endpoint = path.Join("/", base, path.Base(endpoint))
 	}

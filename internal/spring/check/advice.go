@@ -22,12 +22,12 @@ const (
 )
 
 var advices = []advice{
-	{keys: "ribbon.eager-load.** zuul.ribbon.eager-load.** spring.cloud.loadbalancer.eager-load.**",
+	{keys: "ribbon.eager-load.** zuul.ribbon.eager-load.**",
 		why: "a client has no slow first start to bring forward"},
-	{keys: "ribbon.ServerListRefreshInterval spring.cloud.loadbalancer.cache.**",
+	{keys: "ribbon.ServerListRefreshInterval",
 		why: "instances follow the registry as it changes", fix: "for a Eureka server that must be polled, set eureka.client.registry-fetch-interval-seconds"},
-	{keys: "ribbon.NFLoadBalancerPingClassName ribbon.NFLoadBalancerPingInterval spring.cloud.loadbalancer.health-check.**",
-		why: "there is no ping; an instance that fails calls is ejected", fix: "tune that with virga.lb.ejection.*"},
+	{keys: "ribbon.NFLoadBalancerPingClassName ribbon.NFLoadBalancerPingInterval",
+		why: "there is no ping; an instance that fails calls is ejected", fix: "tune that with virga.lb.ejection.*, or set spring.cloud.loadbalancer.configurations=health-check"},
 	{keys: "ribbon.NFLoadBalancerClassName ribbon.NIWSServerListFilterClassName spring.cloud.loadbalancer.configurations",
 		why: "the balancer has no such part", fix: "narrow the instances with virga.lb.zone or virga.lb.require.*, or choose virga.lb.rule"},
 	{keys: "ribbon.eureka.enabled ribbon.NIWSServerListClassName ribbon.DeploymentContextBasedVipAddresses",
@@ -40,20 +40,18 @@ var advices = []advice{
 		why: "it is not one of the timeouts that are read", fix: "set ribbon.ConnectTimeout and ribbon.ReadTimeout"},
 	{keys: "ribbon.http.client.enabled ribbon.httpclient.enabled ribbon.okhttp.enabled ribbon.restclient.enabled feign.httpclient.enabled feign.httpclient.hc5.** feign.okhttp.** spring.cloud.loadbalancer.ribbon.enabled",
 		why: "it chooses among Java libraries, and virga has one client"},
-	{keys: "ribbon.FollowRedirects feign.httpclient.follow-redirects " + feignBlock + "follow-redirects",
-		why: "only an http.Client around virga's follows redirects"},
-	{keys: "feign.compression.**", why: "the client neither adds compression nor undoes it", ifOn: true},
+	{keys: "feign.compression.request.content-encoding-types", why: "requests are compressed with gzip"},
+	{keys: "feign.oauth2.**", why: "the client gets no OAuth2 token by itself", fix: "add one to each call with client.WithInterceptors", ifOn: true},
+	{keys: "spring.cloud.loadbalancer.health-check.initial-delay", why: "checks start when a service is first needed"},
+	{keys: "spring.cloud.loadbalancer.retry.backoff.jitter", why: "a backoff always varies by up to half"},
+	{keys: "spring.cloud.loadbalancer.retry.retryable-exceptions", why: "it names Java classes; connection errors and timeouts are retried"},
+	{keys: "spring.cloud.loadbalancer.api-version.**", why: "a request's API version does not choose the instance", fix: "set virga.lb.require.*, or call client.Steer"},
+	{keys: "spring.cloud.loadbalancer.x-forwarded.**", why: "only the gateway adds X-Forwarded headers", ifOn: true},
 	{keys: "feign.client.decode-slash", why: "a slash in a path variable is escaped", fix: "write the variable as {name...} to keep its slashes"},
 	{keys: feignBlock + "request-interceptors", why: "it names Java classes", fix: "pass client.WithInterceptors to the client's constructor"},
-	{keys: feignBlock + "retryer", why: "it names a Java class", fix: "set ribbon.MaxAutoRetries, ribbon.MaxAutoRetriesNextServer and virga.client.retry.*"},
+	{keys: feignBlock + "retryer", why: "it names a Java class", fix: "set spring.cloud.loadbalancer.retry.* and virga.client.retry.*"},
 	{keys: feignBlock + "error-decoder " + feignBlock + "encoder " + feignBlock + "decoder " + feignBlock + "contract",
 		why: "it names a Java class", fix: "wrap the client's methods with client.WithMiddleware"},
-	{keys: "spring.cloud.loadbalancer.retry.max-retries-on-same-service-instance", why: retriesAreRibbons, fix: "set ribbon.MaxAutoRetries"},
-	{keys: "spring.cloud.loadbalancer.retry.max-retries-on-next-service-instance", why: retriesAreRibbons, fix: "set ribbon.MaxAutoRetriesNextServer"},
-	{keys: "spring.cloud.loadbalancer.retry.retry-on-all-operations", why: retriesAreRibbons, fix: "set ribbon.OkToRetryOnAllOperations", ifOn: true},
-	{keys: "spring.cloud.loadbalancer.retry.retryable-status-codes", why: retriesAreRibbons, fix: "set ribbon.retryableStatusCodes"},
-	{keys: "spring.cloud.loadbalancer.retry.backoff.**", why: "retries always back off", fix: "tune virga.client.retry.backoff and max-backoff"},
-	{keys: "spring.cloud.discovery.client.simple.**", why: "fixed instances have another key", fix: "list them in SERVICE.ribbon.listOfServers"},
 
 	{keys: hystrixEach + "requestLog.enabled", why: "there is no request log", ifOn: true},
 	{keys: hystrixEach + "metrics.healthSnapshot.intervalInMilliseconds", why: "a circuit opens on the very call that crosses its threshold"},
@@ -100,8 +98,6 @@ var advices = []advice{
 	{keys: "spring.zipkin.base-url management.zipkin.tracing.endpoint management.tracing.export.zipkin.endpoint", why: "spans are sent by OTLP, not by Zipkin's protocol", fix: "set management.otlp.tracing.endpoint to a collector that feeds Zipkin"},
 }
 
-const retriesAreRibbons = "retries take Ribbon's keys"
-
 type advisedKey struct {
 	pattern []string
 	advice  *advice
@@ -121,6 +117,8 @@ var advisedKeys = sync.OnceValue(func() map[string][]advisedKey {
 				add("*." + pattern)
 			} else if strings.HasPrefix(pattern, "feign.") {
 				add("spring.cloud.open" + pattern)
+			} else if rest, ok := strings.CutPrefix(pattern, "spring.cloud.loadbalancer."); ok {
+				add("spring.cloud.loadbalancer.clients.*." + rest)
 			}
 		}
 	}

@@ -63,7 +63,13 @@ func Balancer(r *Reader, service string, custom map[string]lb.Chooser) lb.Settin
 		return first
 	}
 
-	s, _ := Get(r, balancingRule(custom), keys("rule", "NFLoadBalancerRuleClassName", "")...)
+	k := callKeys{Reader: r, name: service}
+	s, hasRule := Get(r, balancingRule(custom), keys("rule", "NFLoadBalancerRuleClassName", "")...)
+	configuration := k.configuration()
+	if !hasRule {
+		s.Rule = map[string]lb.Rule{"weighted": lb.RoundRobin, "same-instance-preference": lb.SameInstance}[configuration]
+	}
+	s.Subset = k.subset()
 	Set(r, &s.ActiveLimit, Int(1, math.MaxInt32),
 		append(keys("", "ActiveConnectionsLimit", ""), "niws.loadbalancer.availabilityFilteringRule.activeConnectionsLimit")...)
 	if Set(r, &s.SlowStart, Duration(time.Millisecond, 0), keys("slow-start", "", "")...) && s.SlowStart == 0 {
@@ -76,13 +82,14 @@ func Balancer(r *Reader, service string, custom map[string]lb.Chooser) lb.Settin
 	if Set(r, &s.ZoneOnly, Bool, zoneOnly...) && s.ZoneOnly && s.Zone == "" {
 		failFirst(r, zoneOnly, "this service has no zone; set virga.lb.zone")
 	}
-	if !Or(r, true, Bool, keys("", "EnableZoneAffinity", "")...) && !s.ZoneOnly {
+	_, ownZone := r.Lookup(keys("zone", "", "")...)
+	byZone := ownZone || configuration == "" || configuration == "zone-preference"
+	if !Or(r, byZone, Bool, keys("", "EnableZoneAffinity", "")...) && !s.ZoneOnly {
 		s.Zone = ""
 	}
 	acceptIf(r, keys("", "NIWSServerListFilterClassName", ""), "ZonePreferenceServerListFilter", "ZoneAffinityServerListFilter")
 	acceptIf(r, keys("", "NFLoadBalancerClassName", ""), "ZoneAwareLoadBalancer", "DynamicServerListLoadBalancer")
 	acceptIf(r, keys("", "NFLoadBalancerPingClassName", ""), "NIWSDiscoveryPing", "ConsulPing", "DummyPing", "NoOpPing")
-	acceptIf(r, []string{"spring.cloud.loadbalancer.configurations"}, "default", "zone-preference", "weighted")
 
 	s.Require, s.Canary.Metadata = metadata("require"), metadata("canary.metadata")
 	percent := keys("canary.percent", "", "")

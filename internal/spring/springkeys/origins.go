@@ -42,9 +42,9 @@ func (o *Origins) Call(service string) CallOrigins {
 	k.name = service
 	c := CallOrigins{
 		Connect: o.First(k.connectTimeout()...), Read: o.First(k.readTimeout()...),
-		SameInstance: o.First(k.ribbon("MaxAutoRetries")...),
-		NextInstance: o.First(k.ribbon("MaxAutoRetriesNextServer")...),
-		AllMethods:   o.First(k.ribbon("OkToRetryOnAllOperations")...),
+		SameInstance: o.First(k.sameInstance()...),
+		NextInstance: o.First(k.nextInstance()...),
+		AllMethods:   o.First(k.allMethods()...),
 	}
 	if service != "" {
 		c.OwnConnect, c.OwnRead = o.First(k.ribbon("ConnectTimeout")[0]), o.First(k.ribbon("ReadTimeout")[0])

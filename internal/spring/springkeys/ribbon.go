@@ -1,15 +1,12 @@
 package springkeys
 
 import (
-	"cmp"
 	"errors"
+	"math"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/configcenter"
@@ -18,8 +15,8 @@ import (
 	"github.com/virga/virga/registry/static"
 )
 
-// Client reads how services are called: Ribbon's keys, Feign's, and ours under
-// virga.client. rules holds the balancing rules that the program has registered.
+// Client reads how services are called: Ribbon's keys, LoadBalancer's, Feign's, and
+// ours under virga.client. rules holds the balancing rules that the program has registered.
 func Client(r *Reader, rules map[string]lb.Chooser) client.Settings {
 	return newCallKeys(r, false).settings(rules)
 }
@@ -37,6 +34,7 @@ type callKeys struct {
 	name          string
 	feignPrefixes []string
 	defaultBlock  string
+	loaded        *loadedTLS
 }
 
 // ribbon, feign and ours return the service's own key and then the global one.
@@ -68,6 +66,28 @@ func (k callKeys) readTimeout() []string {
 	return slices.Concat(k.feign("read-timeout"), k.ribbon("ReadTimeout"))
 }
 
+func (k callKeys) sameInstance() []string {
+	return k.retryKeys("max-retries-on-same-service-instance", "MaxAutoRetries")
+}
+
+func (k callKeys) nextInstance() []string {
+	return k.retryKeys("max-retries-on-next-service-instance", "MaxAutoRetriesNextServer")
+}
+
+func (k callKeys) allMethods() []string {
+	return k.retryKeys("retry-on-all-operations", "OkToRetryOnAllOperations")
+}
+
+// retryKeys returns a setting's keys in both spellings. A service's key beats a
+// global one, and at each level LoadBalancer's beats Ribbon's.
+func (k callKeys) retryKeys(loadBalancer, ribbon string) (all []string) {
+	older := k.ribbon(ribbon)
+	for i, key := range k.loadBalancer("retry." + loadBalancer) {
+		all = append(all, key, older[i])
+	}
+	return all
+}
+
 func (k callKeys) feignWide(key string) (all []string) {
 	for _, prefix := range k.feignPrefixes {
 		all = append(all, prefix+key)
@@ -83,7 +103,7 @@ func (k callKeys) scoped(own, global string) []string {
 }
 
 func newCallKeys(r *Reader, edge bool) callKeys {
-	k := callKeys{Reader: r}
+	k := callKeys{Reader: r, loaded: newLoadedTLS()}
 	if !edge {
 		k.feignPrefixes = []string{"spring.cloud.openfeign.", "feign."}
 	}
@@ -115,6 +135,8 @@ func (k callKeys) serviceNames() []string {
 		}),
 		k.Names("virga.client.services", "retry", "hedge", "tls", "max-response-size"),
 		BalancedServices(k.Reader),
+		k.loadBalancerServices(),
+		k.Names(serviceClients, "ssl.bundle"),
 	)
 	for _, prefix := range k.feignWide("client.config") {
 		blocks := k.Names(prefix, "connect-timeout", "read-timeout", "logger-level", "decode404", "dismiss404",
@@ -133,12 +155,15 @@ func (k callKeys) serviceNames() []string {
 func (k callKeys) service(rules map[string]lb.Chooser) client.Service {
 	r := k.Reader
 	s := client.Service{
-		Servers:  k.servers(),
-		Retry:    k.retry(),
-		Hedge:    k.hedge(),
-		TLS:      k.tls(),
-		Balancer: new(Balancer(r, k.name, rules)),
-		Secure:   Opt(r, Bool, k.ribbon("IsSecure")...),
+		Servers:     k.servers(),
+		Affinity:    k.affinity(),
+		HealthCheck: k.healthCheck(),
+		Compression: k.compression(),
+		Retry:       k.retry(),
+		Hedge:       k.hedge(),
+		TLS:         k.tls(),
+		Balancer:    new(Balancer(r, k.name, rules)),
+		Secure:      Opt(r, Bool, k.ribbon("IsSecure")...),
 
 		Breaker:   Opt(r, Bool, slices.Concat(k.feignWide("circuitbreaker.enabled"), k.feignWide("hystrix.enabled"))...),
 		Decode404: Opt(r, Bool, k.feign("dismiss404", "decode404")...),
@@ -153,9 +178,12 @@ func (k callKeys) service(rules map[string]lb.Chooser) client.Service {
 	Set(r, &s.MaxConnections, Int(1, 1<<20),
 		slices.Concat(k.feignWide("httpclient.max-connections-per-route"), k.ribbon("MaxConnectionsPerHost"))...)
 	Set(r, &s.MaxResponseBytes, Size, k.ours("max-response-size")...)
-	acceptIf(r, slices.Concat(k.feign("follow-redirects"), k.ribbon("FollowRedirects"), k.feignWide("client.decode-slash"),
-		k.feignWide("compression.request.enabled"), k.feignWide("compression.response.enabled")), "false")
+	Set(r, &s.Redirects, redirects,
+		slices.Concat(k.feign("follow-redirects"), k.feignWide("httpclient.follow-redirects"), k.ribbon("FollowRedirects"))...)
+	k.acceptWhatIsDone()
 	if k.name != "" {
+		s.Instances = k.simpleInstances()
+		s.DiscoveryFirst = len(s.Instances) > 0 && Or(r, 0, Int(math.MinInt32, math.MaxInt32), simpleClient+"order") >= 0
 		Set(r, &s.URL, From(fixedURL), k.feignWide("client.config."+k.name+".url")...)
 	}
 	return s
@@ -208,13 +236,14 @@ func (k callKeys) servers() []string {
 
 func (k callKeys) retry() *client.Retry {
 	r, retry := k.Reader, client.DefaultRetry()
-	Set(r, &retry.SameInstance, Int(0, 100), k.ribbon("MaxAutoRetries")...)
-	Set(r, &retry.NextInstance, Int(0, 100), k.ribbon("MaxAutoRetriesNextServer")...)
-	Set(r, &retry.AllMethods, Bool, k.ribbon("OkToRetryOnAllOperations")...)
-	retry.Statuses, _ = List(r, Int(300, 599), k.ribbon("retryableStatusCodes")...)
-	if !Or(r, true, Bool, "spring.cloud.loadbalancer.retry.enabled") {
+	Set(r, &retry.SameInstance, Int(0, 100), k.sameInstance()...)
+	Set(r, &retry.NextInstance, Int(0, 100), k.nextInstance()...)
+	Set(r, &retry.AllMethods, Bool, k.allMethods()...)
+	retry.Statuses, _ = List(r, Int(300, 599), k.retryKeys("retryable-status-codes", "retryableStatusCodes")...)
+	if !Or(r, true, Bool, k.loadBalancer("retry.enabled")...) {
 		retry.SameInstance, retry.NextInstance = 0, 0
 	}
+	k.backoff(&retry)
 	Set(r, &retry.BudgetPercent, Int(0, 10_000), k.ours("retry.budget-percent")...)
 	Set(r, &retry.BudgetMinimum, Int(0, 1<<30), k.ours("retry.budget-minimum")...)
 	Set(r, &retry.Backoff, within(0), k.ours("retry.backoff")...)
@@ -231,53 +260,4 @@ func (k callKeys) hedge() *client.Hedge {
 		Delay:      Or(k.Reader, 0, within(0), k.ours("hedge.delay")...),
 		Percentile: Or(k.Reader, 0, Float(50, 99.99), k.ours("hedge.percentile")...),
 	}
-}
-
-func (k callKeys) tls() *client.TLS {
-	r := k.Reader
-	t := &client.TLS{
-		CAFile:     Or(r, "", Text, k.ours("tls.ca-file")...),
-		CertFile:   Or(r, "", Text, k.ours("tls.cert-file")...),
-		KeyFile:    Or(r, "", Text, k.ours("tls.key-file")...),
-		ServerName: Or(r, "", Text, k.ours("tls.server-name")...),
-		InsecureSkipVerify: Or(r, false, Bool,
-			slices.Concat(k.ours("tls.insecure-skip-verify"), k.feignWide("httpclient.disable-ssl-validation"))...),
-	}
-	// Each file is tried here, where the key that names it is known.
-	check := func(part client.TLS, keys ...string) {
-		if p, ok := r.Lookup(keys...); ok {
-			if err := (client.Settings{Default: client.Service{TLS: &part}}).Validate(); err != nil {
-				r.Fail(p.Errorf("%w", errors.Unwrap(err)))
-			}
-		}
-	}
-	check(client.TLS{CAFile: t.CAFile}, k.ours("tls.ca-file")...)
-	check(client.TLS{CertFile: t.CertFile, KeyFile: t.KeyFile}, slices.Concat(k.ours("tls.cert-file"), k.ours("tls.key-file"))...)
-	return t
-}
-
-func headerValue(text string) (string, error) {
-	if !httpguts.ValidHeaderFieldValue(text) {
-		return "", errors.New("a header cannot hold a control character")
-	}
-	return text, nil
-}
-
-// multiValued reads a map of lists from the service's own Feign block. The
-// client merges it with that of the default block.
-func (k callKeys) multiValued(key string, parse Parser[string]) url.Values {
-	var values url.Values
-	for _, prefix := range k.feignWide("client.config." + cmp.Or(k.name, k.defaultBlock) + "." + key) {
-		for _, name := range k.Names(prefix) {
-			items, _ := List(k.Reader, parse, prefix+"."+name)
-			if len(items) == 0 || values.Has(name) {
-				continue
-			}
-			if values == nil {
-				values = url.Values{}
-			}
-			values[name] = items
-		}
-	}
-	return values
 }

@@ -41,6 +41,8 @@ type ServerConfig struct {
 	Advertise         netaddr.Preferences
 
 	TLS ServerTLS
+	// ManagementTLS, unless nil, replaces TLS on the management port.
+	ManagementTLS *ServerTLS
 	// HTTP2 is nil for the default: over TLS only.
 	HTTP2          *bool
 	MaxHeaderBytes int64
@@ -63,7 +65,7 @@ func Server(r *Reader) ServerConfig {
 		Port:           Or(r, 8080, Int(0, math.MaxUint16), KeyPort),
 		ManagementPort: managementPort(r),
 		Advertise:      advertise(r),
-		TLS:            serverTLS(r),
+		TLS:            serverTLS(r, sslKeys),
 		HTTP2:          Opt(r, Bool, "server.http2.enabled"),
 		MaxHeaderBytes: Or(r, 64<<10, Size, "server.max-http-request-header-size", "server.max-http-header-size"),
 		MaxBodyBytes:   bodyLimits(r),
@@ -76,6 +78,7 @@ func Server(r *Reader) ServerConfig {
 	if port := c.ManagementPort; port != nil && (*port < 0 || *port == c.Port && c.Port != 0) {
 		c.ManagementPort = nil
 	}
+	c.ManagementTLS = managementTLS(r, c.ManagementPort != nil)
 	contextPath := Or(r, "", Text, "server.servlet.context-path", "server.context-path")
 	c.ContextPath = strings.TrimSuffix(path.Clean("/"+contextPath), "/")
 	return c

@@ -20,50 +20,93 @@ type ServerTLS struct {
 	CipherSuites           []uint16
 }
 
-func serverTLS(r *Reader) ServerTLS {
-	enabled := Opt(r, Bool, sslKeys+"enabled")
+const (
+	managementSSL    = "management.server.ssl."
+	oldManagementSSL = "management.ssl."
+)
+
+// serverTLS reads the keys under prefix, such as server.ssl. For the certificate,
+// and again for the authorities, PEM files beat a bundle, which beats a store.
+func serverTLS(r *Reader, prefix string) ServerTLS {
+	enabled := Opt(r, Bool, prefix+"enabled")
 	if enabled != nil && !*enabled {
 		return ServerTLS{}
 	}
-	pem := tlsfiles.Sources{
-		Certificate: Or(r, "", pemSource, sslKeys+"certificate"),
-		Key:         Or(r, "", pemSource, sslKeys+"certificate-private-key"),
-		Authorities: Or(r, "", pemSource, sslKeys+"trust-certificate"),
-	}
 	c := ServerTLS{
-		Sources: pem,
+		Sources: tlsfiles.Sources{
+			Certificate: Or(r, "", location, prefix+"certificate"),
+			Key:         Or(r, "", location, prefix+"certificate-private-key"),
+			Authorities: Or(r, "", location, prefix+"trust-certificate"),
+		},
 		ClientAuth: Or(r, tls.NoClientCert, OneOf(map[string]tls.ClientAuthType{
 			"none": tls.NoClientCert, "want": tls.VerifyClientCertIfGiven, "need": tls.RequireAndVerifyClientCert,
-		}), sslKeys+"client-auth"),
+		}), prefix+"client-auth"),
 	}
-	narrowed := c.narrow(r)
+	s, verifies := &c.Sources, c.ClientAuth != tls.NoClientCert
+	keyStore := store(r, prefix+"key-store", prefix+"key-store-type", prefix+"key-store-password", prefix+"key-password")
+	keyStore.Alias = Or(r, "", Text, prefix+"key-alias")
+	trustStore := store(r, prefix+"trust-store", prefix+"trust-store-type", prefix+"trust-store-password")
+	b := bundle{Sources: tlsfiles.Sources{KeyStore: keyStore, TrustStore: trustStore}}
+	named, hasBundle := r.Lookup(prefix + "bundle")
+	if hasBundle {
+		b = readBundle(r, named)
+	}
+	if s.Certificate == "" && s.Key == "" && (b.HasIdentity() || b.Key != "") {
+		s.Certificate, s.Key, s.KeyPassword, s.KeyStore = b.Certificate, b.Key, b.KeyPassword, b.KeyStore
+	}
+	if verifies && !s.HasAuthorities() {
+		s.Authorities, s.TrustStore = b.Authorities, b.TrustStore
+	}
+	narrowed := c.narrow(r, b.options, prefix)
+
 	// Half a TLS set-up must never end in a service that speaks plain HTTP.
-	const usePEM = "set " + sslKeys + "certificate and " + sslKeys + "certificate-private-key to PEM files"
-	wanted := enabled != nil || pem != tlsfiles.Sources{} || c.ClientAuth != tls.NoClientCert || narrowed
-	store, hasStore := r.Lookup(sslKeys+"key-store", sslKeys+"bundle", sslKeys+"trust-store")
+	wanted := enabled != nil || *s != tlsfiles.Sources{} || verifies || narrowed || trustStore.File != ""
+	complete := s.KeyStore.File != "" || s.Certificate != "" && s.Key != ""
 	switch {
-	case pem.Certificate == "" && hasStore:
-		r.Fail(store.Errorf("Java key stores and bundles are not read; " + usePEM))
-	case (pem.Certificate == "" || pem.Key == "") && wanted:
-		r.Failf("server.ssl", usePEM)
-	case c.ClientAuth != tls.NoClientCert && pem.Authorities == "":
-		r.Failf(sslKeys+"client-auth", "needs %strust-certificate", sslKeys)
+	case !complete && b.options != "":
+		r.Fail(named.Errorf("a server's bundle needs a keystore with a certificate and its private key"))
+	case !complete && wanted:
+		r.Failf(strings.TrimSuffix(prefix, "."), "set %[1]scertificate and %[1]scertificate-private-key to PEM files, or set %[1]skey-store or %[1]sbundle", prefix)
+	case verifies && b.options != "" && !s.HasAuthorities():
+		r.Failf(prefix+"client-auth", "needs a truststore in the bundle")
+	case verifies && !s.HasAuthorities():
+		r.Failf(prefix+"client-auth", "needs %[1]strust-certificate or %[1]strust-store", prefix)
 	}
 	return c
 }
 
-// pemSource takes what Spring does: the text itself, or a file's name.
-func pemSource(p configcenter.Property) (string, error) {
-	text, err := p.Text()
-	return strings.TrimPrefix(strings.TrimPrefix(text, "file:"), "classpath:"), err
+// managementTLS returns nil if the management port has the service's own settings.
+func managementTLS(r *Reader, ownPort bool) *ServerTLS {
+	for _, prefix := range []string{managementSSL, oldManagementSSL} {
+		c := serverTLS(r, prefix)
+		off := !Or(r, true, Bool, prefix+"enabled")
+		switch {
+		case ownPort && (off || c.Sources.HasIdentity()):
+			return &c
+		case c.Sources.HasIdentity():
+			r.Failf(strings.TrimSuffix(prefix, "."), "management has no port of its own; set %s, or use server.ssl", KeyManagementPort)
+		}
+	}
+	return nil
 }
 
-// narrow reads the protocols and ciphers to allow, and reports whether any are
-// listed. Leaving out those that virga does not offer only allows less.
-func (c *ServerTLS) narrow(r *Reader) bool {
-	const protocolsKey, ciphersKey = sslKeys + "enabled-protocols", sslKeys + "ciphers"
-	protocols, _ := List(r, Text, protocolsKey)
-	ciphers, _ := List(r, Text, ciphersKey)
+// narrow reads the protocols and ciphers to allow, each under the first of the
+// prefixes that lists any, and reports whether one does. Leaving out those that
+// virga does not offer only allows less.
+func (c *ServerTLS) narrow(r *Reader, prefixes ...string) bool {
+	list := func(name string) (key string, items []string) {
+		for _, prefix := range prefixes {
+			if prefix == "" {
+				continue
+			}
+			if listed, _ := List(r, Text, prefix+name); len(items) == 0 {
+				key, items = prefix+name, listed
+			}
+		}
+		return key, items
+	}
+	protocolsKey, protocols := list("enabled-protocols")
+	ciphersKey, ciphers := list("ciphers")
 	allows := func(list []string, name string) bool {
 		return len(list) == 0 || slices.ContainsFunc(list, func(item string) bool { return strings.EqualFold(item, name) })
 	}

@@ -44,7 +44,7 @@ const (
 
 	useGateway    = "authenticate at a gateway, with " + resourceServer + ".jwt.jwk-set-uri or virga.gateway.auth.users"
 	useSystemRoot = "add the authority to the system's, or name it in SSL_CERT_FILE; a client certificate needs a proxy that presents it"
-	noKeyStores   = "Java key stores and bundles are not read"
+	noKeyStores   = "this client does not read key stores"
 )
 
 var protections = []protection{
@@ -103,22 +103,9 @@ var protections = []protection{
 		risk:   "the bus server would not use TLS", fix: "set virga.bus.server.tls.cert-file and key-file",
 	},
 	{
-		keys:   sslKeys + "server-name-bundles",
+		keys:   sslKeys + "server-name-bundles " + managementSSL + "server-name-bundles",
 		unless: func(c situation) bool { return c.isFalse(sslKeys + "enabled") },
-		risk:   "one certificate is served for every host name", fix: "put all the names in server.ssl.certificate",
-	},
-	{
-		keys: "spring.ssl.bundle.pem.*.options spring.ssl.bundle.jks.*.options",
-		unless: func(c situation) bool {
-			bundle, _ := c.Lookup(sslKeys + "bundle")
-			return !strings.EqualFold(bundle.Value, c.name) || c.isFalse(sslKeys+"enabled")
-		},
-		risk: noKeyStores, fix: "set server.ssl.enabled-protocols and server.ssl.ciphers",
-	},
-	{
-		keys:   "management.server.ssl management.ssl",
-		unless: func(c situation) bool { return c.isFalse("management.server.ssl.enabled", "management.ssl.enabled") },
-		risk:   "management has no TLS settings of its own", fix: "use server.ssl.*, which holds for both ports",
+		risk:   "one certificate is served for every host name", fix: "put all the names in one certificate",
 	},
 	{
 		keys: "management.server.address management.address",
@@ -146,16 +133,6 @@ var protections = []protection{
 			return c.isFalse("spring.cloud.consul.enabled") || c.has("virga.consul.tls.ca-file", "virga.consul.tls.cert-file")
 		},
 		risk: noKeyStores, fix: "set virga.consul.tls.ca-file, and cert-file and key-file for a client certificate",
-	},
-	{
-		keys:   "ribbon.TrustStore *.ribbon.TrustStore spring.http.client.ssl.bundle spring.http.reactiveclient.ssl.bundle",
-		unless: func(c situation) bool { return c.hasClientTLS("ca-file") },
-		risk:   noKeyStores, fix: "set virga.client.tls.ca-file",
-	},
-	{
-		keys: "ribbon.KeyStore *.ribbon.KeyStore ribbon.IsClientAuthRequired *.ribbon.IsClientAuthRequired", off: "false",
-		unless: func(c situation) bool { return c.hasClientTLS("cert-file") },
-		risk:   noKeyStores, fix: "set virga.client.tls.cert-file and key-file",
 	},
 
 	{
@@ -280,9 +257,5 @@ func (c situation) servesTLS() bool {
 	if c.part == PartBus {
 		return c.has("virga.bus.server.tls.cert-file")
 	}
-	return c.has(sslKeys+"certificate") && !c.isFalse(sslKeys+"enabled")
-}
-
-func (c situation) hasClientTLS(key string) bool {
-	return c.has("virga.client.tls."+key) || c.name != "" && c.has("virga.client.services."+c.name+".tls."+key)
+	return c.has(sslKeys+"certificate", sslKeys+"key-store", sslKeys+"bundle") && !c.isFalse(sslKeys+"enabled")
 }

@@ -1,0 +1,152 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/transport/outbound"
+)
+
+// Redirects says where a typed call follows a redirect to.
+//
+// A GET or a HEAD follows 301, 302, 303, 307 and 308. Any other method follows only
+// 303, with a GET, so a write is never sent twice. No call goes from https to http.
+// A redirect that is not followed is an error with its status.
+type Redirects uint8
+
+const (
+	// RedirectsToInstance follows those that stay on the instance that answered.
+	RedirectsToInstance Redirects = iota + 1
+	// RedirectsToAnyHost also follows the others. Another scheme, host or port gets
+	// no client certificate, and no header of the call but Accept, Accept-Encoding,
+	// Accept-Language and User-Agent.
+	RedirectsToAnyHost
+	// NoRedirects follows none.
+	NoRedirects
+)
+
+const maxRedirects = 10
+
+// follow follows redirects from the answer to a, within the deadline of ctx, and
+// returns the last answer. Its requests are not retried.
+func (r *run) follow(ctx context.Context, a *attempt) (*attempt, error) {
+	origin, left := a.req.URL, false
+	for range maxRedirects {
+		req := redirected(a.req, a.response)
+		if req == nil {
+			break
+		}
+		left = left || !sameOrigin(req.URL, origin)
+		if left && r.config.Redirects != RedirectsToAnyHost {
+			break
+		}
+		if left {
+			req.Host, req.Header = "", publicHeaders(req.Header)
+		}
+		next, err := r.sendRedirected(ctx, req, left)
+		if err != nil {
+			return nil, fmt.Errorf("following a %d redirect: %w", a.Status, err)
+		}
+		a = next
+		r.loopEnded(a)
+	}
+	return a, nil
+}
+
+// redirected returns the request that resp asks for, or nil if there is none or it
+// must not be sent.
+func redirected(req *http.Request, resp *http.Response) *http.Request {
+	method := req.Method
+	isRead := (method == http.MethodGet || method == http.MethodHead) && !outbound.HasBody(req)
+	switch resp.StatusCode {
+	case http.StatusSeeOther:
+		if !isRead {
+			method = http.MethodGet
+		}
+	case http.StatusMovedPermanently, http.StatusFound, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
+		// Following a write's 302 with a GET would report a login page as its success.
+		if !isRead {
+			return nil
+		}
+	default:
+		return nil
+	}
+	location := resp.Header.Get("Location")
+	u, err := req.URL.Parse(location)
+	if err != nil || location == "" || u.Hostname() == "" || u.Scheme != "https" && u.Scheme != req.URL.Scheme {
+		return nil
+	}
+	u.User, u.Fragment = nil, ""
+	next := &http.Request{Method: method, URL: u, Host: req.Host, Header: req.Header.Clone()}
+	for _, name := range []string{"Content-Type", "Content-Encoding", "Content-Length"} {
+		delete(next.Header, name)
+	}
+	return next
+}
+
+func sameOrigin(a, b *url.URL) bool {
+	port := func(u *url.URL) string {
+		if u.Scheme == "https" {
+			return cmp.Or(u.Port(), "443")
+		}
+		return cmp.Or(u.Port(), "80")
+	}
+	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && port(a) == port(b)
+}
+
+// publicHeaders returns those that another host may see. Any other could be a
+// credential, such as an API key.
+func publicHeaders(h http.Header) http.Header {
+	public := http.Header{}
+	for _, name := range []string{"Accept", "Accept-Encoding", "Accept-Language", "User-Agent"} {
+		if values, ok := h[name]; ok {
+			public[name] = values
+		}
+	}
+	return public
+}
+
+func (r *run) sendRedirected(ctx context.Context, req *http.Request, elsewhere bool) (*attempt, error) {
+	c, now := r.config, time.Now()
+	if timeout := r.timeoutToSend(ctx, now); timeout > 0 {
+		httpapi.SetTimeout(req.Header, timeout)
+	}
+	transport := c.transport
+	if elsewhere {
+		transport = outbound.New(outbound.Settings{
+			ConnectTimeout: c.ConnectTimeout, IdleTimeout: c.IdleTimeout, TLS: c.tls.anonymous(),
+		})
+		defer transport.CloseIdle()
+	}
+	a := &attempt{run: r, req: req}
+	a.exchange = outbound.Exchange{Request: req, Start: now, ConnectTimeout: c.ConnectTimeout, ReadTimeout: c.ReadTimeout, Brief: true}
+	resp, _, err := transport.RoundTrip(ctx, &a.exchange)
+	if err == nil {
+		defer resp.Body.Close()
+		a.response, a.Status = resp, resp.StatusCode
+		a.content, err = readAll(resp, c.MaxResponseBytes)
+	}
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	a.exchange.Done = false // a transport may still hold the call's first request
+	return a, nil
+}
+
+// anonymous returns a configuration that trusts what m does, but presents no
+// certificate and verifies each host under its own name.
+func (m *tlsMaterial) anonymous() *tls.Config {
+	config := m.config.Clone()
+	config.Certificates, config.GetClientCertificate, config.ClientSessionCache, config.ServerName = nil, nil, nil, ""
+	if m.files != nil {
+		config.RootCAs = cmp.Or(m.files.Current().Authorities, config.RootCAs)
+	}
+	return config
+}
