@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/virga/virga/internal/test/testkit"
+	"github.com/virga/virga/internal/transport/tlsfiles"
 	"github.com/virga/virga/service"
 )
 
@@ -37,7 +38,7 @@ func TestServesTLSAndHTTP2(t *testing.T) {
 
 func TestHalfATLSSetUpIsRefused(t *testing.T) {
 	for key, want := range map[string]string{
-		"--server.ssl.key-store=classpath:keystore.p12":    "command line: server.ssl.key-store: Java key stores",
+		"--server.ssl.key-store=classpath:keystore.p12":    "server.ssl: TLS files: open keystore.p12",
 		"--server.ssl.enabled-protocols=TLSv1":             "command line: server.ssl.enabled-protocols: list TLSv1.2",
 		"--server.ssl.ciphers=HIGH":                        "IANA",
 		"--server.ssl.ciphers=TLS_AES_256_GCM_SHA384":      "list all of",
@@ -101,6 +102,35 @@ func TestProtocolsAndCiphersAreEnforced(t *testing.T) {
 		}
 		if got := strings.Join(accepted, ", "); got != want {
 			t.Errorf("%s: accepted %q, want %q", setting, got, want)
+		}
+	}
+}
+
+func TestManagementHasItsOwnTLS(t *testing.T) {
+	const stores = "../internal/transport/tlsfiles/testdata/"
+	files, err := tlsfiles.Load(tlsfiles.Sources{Authorities: stores + "root.pem"}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	caller := &http.Client{Transport: files.Transport(&http.Transport{DisableKeepAlives: true})}
+	keyStore := func(prefix string) []string {
+		return []string{"--" + prefix + ".key-store=" + stores + "server.p12", "--" + prefix + ".key-store-password=changeit"}
+	}
+	for _, c := range []struct {
+		keys               []string
+		routes, management string
+	}{
+		{keyStore("server.ssl"), "https:", "https:"},
+		{keyStore("management.server.ssl"), "http:", "https:"},
+		{append(keyStore("server.ssl"), "--management.server.ssl.enabled=false"), "https:", "http:"},
+	} {
+		port := fmt.Sprint(testkit.FreePort(t))
+		svc := launch(t, ledger(text("ok")), append(c.keys, "--management.server.port="+port)...)
+		if status, _ := testkit.Answer(caller.Get(svc.URL())); status != 200 || !strings.HasPrefix(svc.URL(), c.routes) {
+			t.Errorf("%v: %d from %s", c.keys, status, svc.URL())
+		}
+		if status, _ := testkit.Answer(caller.Get(c.management + "//127.0.0.1:" + port + "/actuator/info")); status != 200 {
+			t.Errorf("%v: %d from management", c.keys, status)
 		}
 	}
 }

@@ -150,6 +150,9 @@ func (c Check) definition(inst registry.Instance) *api.AgentServiceCheck {
 	}
 	if c.TTL == 0 {
 		inst.Port = cmp.Or(c.Port, inst.Port)
+		if scheme, ok := inst.Metadata["management.scheme"]; ok && c.Port != 0 {
+			inst.Secure = scheme == "https"
+		}
 		check.HTTP = cmp.Or(c.URL, inst.URL()+"/"+strings.TrimPrefix(cmp.Or(c.Path, "actuator/health"), "/"))
 		check.Interval, check.Timeout = c.interval().String(), optional(c.Timeout)
 		check.Header, check.TLSSkipVerify = c.Header, c.TLSSkipVerify

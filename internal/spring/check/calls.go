@@ -150,5 +150,10 @@ func (p *Planner) Plan(service, command string, adjust func(*client.Service)) Ca
 	if c.Bounded {
 		c.Timeout, c.TimeoutFrom = run.Timeout, p.Timeout(command, service)
 	}
+	// Advice keeps to the generation of keys that the file has.
+	current := func(from configcenter.Property) bool { return strings.HasPrefix(names.Fold(from.Key), "springcloud") }
+	if !p.edge && slices.ContainsFunc([]configcenter.Property{c.From.Connect, c.From.SameInstance, c.From.NextInstance}, current) {
+		c.ReadKey = "spring.cloud.openfeign.client.config.default.read-timeout"
+	}
 	return c
 }

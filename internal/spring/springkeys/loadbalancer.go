@@ -42,13 +42,10 @@ func (k callKeys) loadBalancerServices() []string {
 	inMaps := slices.Concat(k.Names(loadBalancer+"hint"), k.Names(loadBalancer+"health-check.path"))
 	return slices.Concat(
 		k.Names(loadBalancer+"clients", "configurations", "retry", "hint", "hint-header-name", "sticky-session", "health-check", "subset"),
-		k.simpleServices(),
+		k.Names(simpleClient+"instances", "0", "1"),
 		slices.DeleteFunc(inMaps, func(name string) bool { return names.Fold(name) == "default" }),
 	)
 }
-
-// simpleServices returns the services that have fixed instances.
-func (k callKeys) simpleServices() []string { return k.Names(simpleClient+"instances", "0") }
 
 // configuration returns the value of "configurations" in lower case. One that
 // names a team's own Java configuration counts as none and stays unread.
@@ -152,24 +149,19 @@ func (k callKeys) simpleInstances() (instances []registry.Instance) {
 	r, list := k.Reader, simpleClient+"instances."+k.name
 	for i := range len(k.Names(list)) {
 		item := list + "[" + strconv.Itoa(i) + "]"
-		address := From(func(text string) (registry.Instance, error) {
-			parsed, err := static.Parse(k.name, text)
-			if err == nil && len(parsed) != 1 {
-				err = errors.New("want one address")
-			}
-			if err != nil {
-				return registry.Instance{}, err
-			}
-			return parsed[0], nil
-		})
 		if _, ok := r.Lookup(item+".uri", item+".host"); !ok {
 			r.Failf(item, "an instance needs a uri or a host, and the list must have no gap")
 		}
-		inst, ok := Get(r, address, item+".uri", item+".host")
-		if Set(r, &inst.Secure, Bool, item+".secure") && inst.Secure && inst.Port == 80 {
-			inst.Port = 443
-		}
+		inst, ok := Get(r, From(instanceAt), item+".uri")
+		Set(r, &inst.Secure, Bool, item+".secure")
 		Set(r, &inst.Port, Int(1, math.MaxUint16), item+".port")
+		if Set(r, &inst.Host, Text, item+".host") {
+			inst.Host, ok = strings.Trim(inst.Host, "[]"), true
+		}
+		if inst.Secure {
+			inst.Port = cmp.Or(inst.Port, 443)
+		}
+		inst.Port = cmp.Or(inst.Port, 80)
 		r.Accept(item + ".service-id") // Spring replaces it with the list's name
 		inst.ID = Or(r, inst.Addr(), Text, item+".instance-id")
 		inst.Metadata = r.Map(item + ".metadata")
@@ -180,6 +172,14 @@ func (k callKeys) simpleInstances() (instances []registry.Instance) {
 		}
 	}
 	return instances
+}
+
+func instanceAt(uri string) (registry.Instance, error) {
+	parsed, err := static.Parse("", uri)
+	if len(parsed) != 1 {
+		return registry.Instance{}, cmp.Or(err, errors.New("want one address"))
+	}
+	return parsed[0], nil
 }
 
 // acceptWhatIsDone accepts the keys that ask for what virga does anyway.

@@ -138,7 +138,7 @@ feign.client.config.users.errorDecoder=com.example.Decoder
 zuul.ribbon.eager-load.enabled=true
 stock.ribbon.ReadTimeOutMs=5
 ribbon.eureka.enabled=false
-ribbon.FollowRedirects=true
+spring.cloud.loadbalancer.configurations=our-own
 `)
 	if s := Client(r, nil); r.Err() != nil || len(r.Unread()) != 5 || len(s.Services) != 1 {
 		t.Errorf("error %v, unread %v, services %v", r.Err(), r.Unread(), s.Services)

@@ -41,14 +41,10 @@ func TestProtectionIsRefusedUntilItIsMootOrReplaced(t *testing.T) {
 		{keys.PartDashboard, "security.require-ssl=yes", "server.ssl.certificate=x"},
 		{keys.PartBus, "server.ssl.certificate=x", "virga.bus.server.tls.cert-file=x"},
 		{keys.PartService, "server.ssl.server-name-bundles[0].bundle=x", "server.ssl.enabled=false"},
-		{keys.PartService, "spring.ssl.bundle.pem.web.options.ciphers=x server.ssl.bundle=web", "server.ssl.bundle=other"},
-		{keys.PartService, "management.server.ssl.client-auth=need", "management.server.ssl.enabled=false"},
 		{keys.PartService, "management.server.address=127.0.0.1 server.address=0.0.0.0", "management.server.port=9000"},
 		{keys.PartService, "eureka.client.tls.enabled=true eureka.client.tls.key-store=x", "eureka.client.tls.enabled=false"},
 		{keys.PartService, "spring.cloud.config.tls.enabled=true", "spring.cloud.config.enabled=false"},
 		{keys.PartService, "spring.cloud.consul.tls.key-store-path=x", "virga.consul.tls.cert-file=x"},
-		{keys.PartService, "ribbon.TrustStore=x virga.client.services.stock.tls.ca-file=x", "virga.client.tls.ca-file=x"},
-		{keys.PartService, "stock.ribbon.KeyStore=x", "virga.client.services.stock.tls.cert-file=x"},
 		{keys.PartGateway, "spring.cloud.gateway.routes[0].uri=x", "spring.cloud.gateway.enabled=false"},
 		{keys.PartGateway, "spring.cloud.gateway.server.webmvc.routes[0].uri=x", ""},
 		{keys.PartGateway, "spring.cloud.gateway.discovery.locator.enabled=false", ""},
@@ -80,7 +76,7 @@ func TestKeysThatProtectNothingAreNotRefused(t *testing.T) {
 func TestVariablesAreRefusedToo(t *testing.T) {
 	for _, name := range []string{
 		"SECURITY_OAUTH2_RESOURCE_USER_INFO_URI", "SPRING_SECURITY_OAUTH2_RESOURCESERVER_JWT_JWKSETURI", "SPRING_CLOUD_GATEWAY_ROUTES_0_URI",
-		"SPRING_SECURITY_OAUTH2_CLIENT_REGISTRATION_SHOP_CLIENT_ID", "USER_CENTER_RIBBON_TRUSTSTORE",
+		"SPRING_SECURITY_OAUTH2_CLIENT_REGISTRATION_SHOP_CLIENT_ID",
 	} {
 		if err := unenforced(t, keys.PartGateway, "", name+"=s3cret"); err == nil || !strings.Contains(err.Error(), name) || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%s: %v", name, err)

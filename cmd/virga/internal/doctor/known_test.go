@@ -33,6 +33,11 @@ feign.client.config.NAME.default-request-headers.NAME=x
 feign.client.config.NAME.default-query-parameters.NAME=x
 spring.cloud.openfeign.client.config.NAME.default-request-headers.NAME=x
 spring.cloud.openfeign.client.config.NAME.default-query-parameters.NAME=x
+spring.cloud.discovery.client.simple.instances.NAME[0].uri=localhost:1
+virga.client.tls.bundle=NAME
+server.ssl.bundle=NAME2
+spring.ssl.bundle.pem.NAME.keystore.private-key-password=x
+spring.ssl.bundle.jks.NAME2.keystore.location=x
 hystrix.command.NAME.fallback.enabled=true
 hystrix.threadpool.NAME.maximumSize=1000
 hystrix.collapser.NAME.requestCache.enabled=true
@@ -74,7 +79,7 @@ func readersKeys(t *testing.T) map[string]springkeys.Part {
 				switch {
 				case level == "*":
 					levels[i] = "**"
-				case level == "NAME", level == "default" && i < len(levels)-1, level == "us-east-1", props.IsIndex(level):
+				case level == "NAME", level == "NAME2", level == "default" && i < len(levels)-1, level == "us-east-1", props.IsIndex(level):
 					levels[i] = "*"
 				}
 			}

@@ -73,7 +73,7 @@ func (c chain) reportMultipliedRetries(next check.Call) {
 	blamed.add(check.At(at, check.Warning,
 		fmt.Sprintf("retries multiply across layers: %d attempts from %s to %s × %d from there = up to %d requests to %s for one, until the retry budgets are spent",
 			c.call.Attempts, c.outer.name, c.inner.name, next.Attempts, c.call.Attempts*next.Attempts, target(next)),
-		"retry in one layer: set retryable=false on the route, or the ribbon.MaxAutoRetries* keys to 0 in the other"))
+		"retry in one layer: set retryable=false on the route, or spring.cloud.loadbalancer.retry.enabled=false in the other"))
 }
 
 func (c chain) reportLongerBudget(next check.Call, given time.Duration) {

@@ -30,7 +30,7 @@ var reserved = map[string]string{
 	"actuator":     "the gateway keeps /actuator for management",
 	"application":  "a config server gives application.yml to every service",
 	"configserver": "virga's config server has that name",
-	"default":      "hystrix.command.default configures every service",
+	"default":      "keys under that name configure every service",
 	"gateway":      "virga's gateway has that name",
 	"internal":     "Go gives that folder a meaning",
 	"registry":     "virga's registry has that name",

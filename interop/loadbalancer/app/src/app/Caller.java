@@ -54,6 +54,11 @@ public class Caller {
         }
     }
 
+    @GetMapping("/ping")
+    String ping() {
+        return "pong";
+    }
+
     @GetMapping("/fetch")
     String fetch(@RequestParam URI url, @RequestParam String bundle) throws InterruptedException {
         var client = HttpClient.newBuilder().sslContext(bundles.getBundle(bundle).createSslContext()).build();
