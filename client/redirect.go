@@ -16,8 +16,8 @@ import (
 
 // Redirects says where a typed call follows a redirect to.
 //
-// A GET or a HEAD follows 301, 302, 303, 307 and 308. Any other method follows only
-// 303, with a GET, so a write is never sent twice. No call goes from https to http.
+// Only a GET or a HEAD without a body follows one, so a write is never sent twice,
+// and a login page is never taken for its answer. No call goes from https to http.
 // A redirect that is not followed is an error with its status.
 type Redirects uint8
 
@@ -63,18 +63,11 @@ func (r *run) follow(ctx context.Context, a *attempt) (*attempt, error) {
 // redirected returns the request that resp asks for, or nil if there is none or it
 // must not be sent.
 func redirected(req *http.Request, resp *http.Response) *http.Request {
-	method := req.Method
-	isRead := (method == http.MethodGet || method == http.MethodHead) && !outbound.HasBody(req)
+	if req.Method != http.MethodGet && req.Method != http.MethodHead || outbound.HasBody(req) {
+		return nil
+	}
 	switch resp.StatusCode {
-	case http.StatusSeeOther:
-		if !isRead {
-			method = http.MethodGet
-		}
-	case http.StatusMovedPermanently, http.StatusFound, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
-		// Following a write's 302 with a GET would report a login page as its success.
-		if !isRead {
-			return nil
-		}
+	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
 	default:
 		return nil
 	}
@@ -84,11 +77,7 @@ func redirected(req *http.Request, resp *http.Response) *http.Request {
 		return nil
 	}
 	u.User, u.Fragment = nil, ""
-	next := &http.Request{Method: method, URL: u, Host: req.Host, Header: req.Header.Clone()}
-	for _, name := range []string{"Content-Type", "Content-Encoding", "Content-Length"} {
-		delete(next.Header, name)
-	}
-	return next
+	return &http.Request{Method: req.Method, URL: u, Host: req.Host, Header: req.Header.Clone()}
 }
 
 func sameOrigin(a, b *url.URL) bool {

@@ -112,7 +112,7 @@ func TestManagementHasItsOwnTLS(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	caller := &http.Client{Transport: files.Transport(&http.Transport{DisableKeepAlives: true})}
+	caller := &http.Client{Transport: files.Transport(&http.Transport{DisableKeepAlives: true, ForceAttemptHTTP2: true})}
 	keyStore := func(prefix string) []string {
 		return []string{"--" + prefix + ".key-store=" + stores + "server.p12", "--" + prefix + ".key-store-password=changeit"}
 	}

@@ -108,7 +108,7 @@ func (w twins) compareCalls(t *testing.T) {
 			spring: "GET /307-c [Bearer secret] [key]; GET /200 [] [key]: ok"},
 		{name: "redirect to another host without the key", call: call{Service: "plain", Path: "302-c"}, view: lines(),
 			want: "GET /302-c: failed", spring: "GET /302-c; GET /200: ok"},
-		{name: "303 of a write", call: call{Service: "plain", Path: "303-here", Body: "1"}, view: lines(), want: "POST /303-here 1; GET /200: ok"},
+		{name: "303 of a write", call: call{Service: "plain", Path: "303-here", Body: "1"}, view: lines(), want: "POST /303-here 1: failed"},
 		{name: "302 of a write", call: call{Service: "plain", Path: "302-here", Body: "1"}, view: lines(), want: "POST /302-here 1: failed"},
 		{name: "307 of a write", call: call{Service: "plain", Path: "307-here", Body: "1"}, view: lines(), want: "POST /307-here 1: failed"},
 	} {

@@ -72,7 +72,7 @@ func newDriver(t *testing.T) *http.Client {
 	if err != nil {
 		t.Fatal(err)
 	}
-	driver := &http.Client{Transport: files.Transport(&http.Transport{})}
+	driver := &http.Client{Transport: files.Transport(&http.Transport{ForceAttemptHTTP2: true})}
 	t.Cleanup(driver.CloseIdleConnections)
 	return driver
 }

@@ -68,6 +68,10 @@ func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 		addressed = addressed || a.matters
 		return idle(a.why, a.fix)
 	}
+	// The bus reads a few of a broker's many keys, so the others are not slips for those.
+	if k.matches([]string{"spring", "kafka", "**"}) || k.matches([]string{"spring", "rabbitmq", "**"}) {
+		return Finding{}, false
+	}
 	if guess, ok := g.guess(k, addressed); ok && (addressed || g.resemblesOurs(k)) {
 		why := "it looks misspelt"
 		if guess.moved {
@@ -138,7 +142,7 @@ func isOff(p configcenter.Property) bool {
 
 // inactive says why a key that virga knows was not read.
 func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.KnownKey) (why, fix string) {
-	has := func(key string) bool { p, ok := s.Lookup(key); return ok && p.Value != "" }
+	chooser, consul := springkeys.ConsulChosenBy(s)
 	under := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(known.Key, prefix) })
 	}
@@ -147,10 +151,15 @@ func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.K
 		return "zuul.routes has no route of this name", "declare the route, even an automatic one"
 	case known.Part != springkeys.PartService && known.Part != part:
 		return "only " + cmp.Or(serverNames[known.Part], "the "+string(known.Part)) + " reads it", ""
-	case under("spring.cloud.consul.", "virga.consul.") && !has("spring.cloud.consul.host"):
+	case under("spring.cloud.consul.", "virga.consul.") && !consul:
 		return "Consul is not in use, since spring.cloud.consul.host has no default", "to use Consul, set spring.cloud.consul.host"
-	case under("eureka.") && has("spring.cloud.consul.host"):
-		return "the registry is Consul, since spring.cloud.consul.host is set", ""
+	case under("spring.cloud.bus.ack."):
+		return "only a bus on RabbitMQ or Kafka reads it; on NATS, acknowledgements go only to those who ask", ""
+	case under("spring.rabbitmq.host", "spring.rabbitmq.addresses", "spring.kafka.bootstrap-servers", "spring.cloud.stream."):
+		return "only a bus on this broker would read it",
+			"if it carries Spring Cloud Bus, set spring.cloud.bus.enabled=true and no virga.bus.url; a service also lists rabbitmq.Module() or kafka.Module()"
+	case under("eureka.") && consul:
+		return "the registry is Consul, since " + chooser.Key + " is set", ""
 	case part == springkeys.PartGateway && under("feign.", "spring.cloud.openfeign."):
 		return "like Zuul, the gateway takes only Ribbon's keys", "use ribbon.* or SERVICE.ribbon.*"
 	}
@@ -201,7 +210,7 @@ func Registry(s *configcenter.Snapshot) []Finding {
 	}
 	register, _ := s.Lookup("eureka.client.register-with-eureka")
 	fetch, _ := s.Lookup("eureka.client.fetch-registry")
-	_, consul := s.Lookup("spring.cloud.consul.host")
+	_, consul := springkeys.ConsulChosenBy(s)
 	if consul || isOff(register) && isOff(fetch) || len(s.Names("eureka.client.service-url")) > 0 {
 		return nil
 	}
@@ -217,4 +226,27 @@ func Registry(s *configcenter.Snapshot) []Finding {
 	}
 	return []Finding{At(last, Warning, "no registry is in use: Eureka's keys are set but its URL is not, and unlike Spring, virga assumes none",
 		"set eureka.client.service-url.defaultZone, here or in the environment; Spring's default is http://localhost:8761/eureka/")}
+}
+
+// Imports reports the imports whose scheme is neither built in nor that of one of
+// the sources.
+func Imports(s *configcenter.Snapshot, sources []configcenter.Source) (findings []Finding) {
+	schemes := []string{"configserver", "consul"}
+	for _, source := range sources {
+		if imported, ok := source.(configcenter.ImportedSource); ok {
+			schemes = append(schemes, imported.Scheme())
+		}
+	}
+	for _, i := range s.Imports() {
+		if slices.Contains(schemes, i.Scheme) {
+			continue
+		}
+		f := At(i.Property, Error, "refused at start: virga cannot import from "+i.Scheme+":",
+			"add a module that can, or move those keys to a config server, Consul or a file")
+		if i.Optional {
+			f.Level, f.Message, f.Idle = Warning, "virga cannot import from "+i.Scheme+":, so those keys are missing", true
+		}
+		findings = append(findings, f)
+	}
+	return findings
 }

@@ -1,6 +1,5 @@
 package app;
 
-import feign.FeignException;
 import java.net.URI;
 import java.net.http.HttpClient;
 import java.net.http.HttpRequest;
@@ -49,7 +48,7 @@ public class Caller {
         Backend backend = clients.computeIfAbsent(c.service(), name -> feign.forType(Backend.class, name).build());
         try {
             return c.body().isEmpty() ? backend.get(c.path(), header) : backend.post(c.path(), header, c.body());
-        } catch (FeignException e) {
+        } catch (RuntimeException e) {
             return "failed";
         }
     }
