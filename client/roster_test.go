@@ -37,7 +37,7 @@ func serveChecked(t *testing.T, name string) *checked {
 	return c
 }
 
-func listed(t *testing.T, addrs ...string) []registry.Instance {
+func instancesAt(t *testing.T, addrs ...string) []registry.Instance {
 	t.Helper()
 	instances, err := static.Parse("", strings.Join(addrs, ","))
 	if err != nil {
@@ -100,14 +100,8 @@ func TestTheWaitForAHealthCheckEndsWithTheCall(t *testing.T) {
 	}
 }
 
-type brokenRegistry struct{}
-
-func (brokenRegistry) Watch(context.Context, string, registry.Version) ([]registry.Instance, registry.Version, error) {
-	return nil, 0, errors.New("down")
-}
-
 func TestFixedInstancesStandInForDiscovery(t *testing.T) {
-	fixed, registered := listed(t, serveChecked(t, "fixed").addr), listed(t, serveChecked(t, "registered").addr)
+	fixed, registered := instancesAt(t, serveChecked(t, "fixed").addr), listed(t, serveChecked(t, "registered").addr)
 	newCallerOn := func(w registry.Watcher, first bool) *caller {
 		cache := registry.NewCache(w, registry.CacheOptions{})
 		t.Cleanup(cache.Close)
@@ -130,7 +124,7 @@ func TestFixedInstancesStandInForDiscovery(t *testing.T) {
 
 func TestAffinity(t *testing.T) {
 	cookies := func(w http.ResponseWriter, r *http.Request) { answer(http.StatusOK, r.Header.Get("Cookie"))(w, r) }
-	instances := listed(t, serve(t, cookies).addr, serve(t, cookies).addr, serve(t, cookies).addr, stopped(t))
+	instances := instancesAt(t, serve(t, cookies).addr, serve(t, cookies).addr, serve(t, cookies).addr, stopped(t))
 	for i, id := range []string{"red", "green", "blue", "stopped"} {
 		instances[i].ID, instances[i].Metadata = id, map[string]string{"hint": id}
 	}

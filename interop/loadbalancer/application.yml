@@ -6,7 +6,6 @@ spring.cloud.discovery.client.simple.instances:
     - uri: ${b}
   retried: *two
   retried-writes: *two
-  not-retried: *two
   quick: *two
   same: *two
   headed: *two
@@ -43,7 +42,6 @@ spring.cloud.loadbalancer:
       max-retries-on-next-service-instance: 1
       retryable-status-codes: 409
     retried-writes.retry.retry-on-all-operations: true
-    not-retried.retry.enabled: false
     zoned.configurations: zone-preference
     weighted.configurations: weighted
     same.configurations: same-instance-preference

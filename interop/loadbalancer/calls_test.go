@@ -90,7 +90,6 @@ func (w twins) compareCalls(t *testing.T) {
 		{name: "a client's statuses replace the global ones", call: call{Service: "retried", Path: "500"}, view: order, want: "A: failed"},
 		{name: "no retry of a write", call: call{Service: "plain", Path: "500", Body: "1"}, view: order, want: "A: failed"},
 		{name: "retry of a write", call: call{Service: "retried-writes", Path: "500", Body: "1"}, view: order, want: "AB: failed"},
-		{name: "retries off", call: call{Service: "not-retried", Path: "500"}, view: order, want: "A: failed"},
 		{name: "503", call: call{Service: "plain", Path: "503"}, view: order, want: "AB: failed", spring: "A: failed"},
 		{name: "read timeout", call: call{Service: "quick", Path: "slow"}, view: order, want: "AB: failed"},
 

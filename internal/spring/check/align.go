@@ -90,7 +90,8 @@ func (a *aligner) pair(i, j int, so alignment) {
 	switch {
 	case isWild(right):
 		// The name of a section in the place of a name is a level out of place.
-		if (j > 1 || !slices.Contains(roots, typed)) && !slices.Contains(a.right.levels, typed) {
+		isSection := slices.ContainsFunc(a.sections[typed], key{levels: a.typed.levels[:i]}.matches)
+		if (j > 1 || !slices.Contains(roots, typed)) && !slices.Contains(a.right.levels, typed) && (i == 1 || !isSection) {
 			so.endsInName = so.endsInName || so.levels == nil
 			a.align(i-1, j-1, so.with(0, a.typed.written[i-1]))
 		}

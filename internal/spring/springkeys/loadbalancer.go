@@ -42,7 +42,7 @@ func (k callKeys) loadBalancerServices() []string {
 	inMaps := slices.Concat(k.Names(loadBalancer+"hint"), k.Names(loadBalancer+"health-check.path"))
 	return slices.Concat(
 		k.Names(loadBalancer+"clients", "configurations", "retry", "hint", "hint-header-name", "sticky-session", "health-check", "subset"),
-		k.Names(simpleClient+"instances", "0", "1"),
+		k.Names(simpleClient+"instances", "0"),
 		slices.DeleteFunc(inMaps, func(name string) bool { return names.Fold(name) == "default" }),
 	)
 }
@@ -50,10 +50,8 @@ func (k callKeys) loadBalancerServices() []string {
 // configuration returns the value of "configurations" in lower case. One that
 // names a team's own Java configuration counts as none and stays unread.
 func (k callKeys) configuration() string {
-	keys := k.loadBalancer("configurations")
 	var first string
-	for _, key := range slices.Backward(keys) {
-		k.ask(key)
+	for _, key := range slices.Backward(k.loadBalancer("configurations")) {
 		p, _ := k.snapshot.Lookup(key)
 		switch {
 		case isOneOf(p.Value, "default zone-preference health-check request-based-sticky-session same-instance-preference weighted subset"):
@@ -147,10 +145,10 @@ func healthPath(text string) (string, error) {
 // simpleInstances reads the service's instances in Spring's SimpleDiscoveryClient.
 func (k callKeys) simpleInstances() (instances []registry.Instance) {
 	r, list := k.Reader, simpleClient+"instances."+k.name
-	for i := range len(k.Names(list)) {
-		item := list + "[" + strconv.Itoa(i) + "]"
+	for _, index := range k.Names(list) {
+		item := list + "." + index
 		if _, ok := r.Lookup(item+".uri", item+".host"); !ok {
-			r.Failf(item, "an instance needs a uri or a host, and the list must have no gap")
+			r.Failf(item, "an instance needs a uri or a host")
 		}
 		inst, ok := Get(r, From(instanceAt), item+".uri")
 		Set(r, &inst.Secure, Bool, item+".secure")

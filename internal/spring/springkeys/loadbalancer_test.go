@@ -46,7 +46,7 @@ spring.cloud.loadbalancer:
   configurations: health-check
   hint.hinted: blue
   health-check:
-    path: {default: ping, exempt: "", deep: /ready?all}
+    path: {default: ping, exempt: "", deep: "/ready?all"}
     interval: 3s
   clients:
     deep.health-check: {port: 9001, refetch-instances: true, repeat-health-check: false, refetch-instances-interval: 7s}
@@ -106,6 +106,14 @@ spring.cloud.discovery.client.simple.instances:
 	}
 }
 
+func TestAListOfInstancesComesWholeFromOneSource(t *testing.T) {
+	const list = simpleClient + "instances.stock"
+	r := callReader(t, "a.properties", list+"[0].uri=http://a\n"+list+"[0].metadata.zone=east\n"+list+"[1].uri=http://b\n#---\n"+list+"[0].uri=http://c")
+	if got := Client(r, nil).For("stock").Instances; r.Err() != nil || len(got) != 1 || got[0].Host != "c" || got[0].Zone != "" {
+		t.Errorf("got %+v, %v", got, r.Err())
+	}
+}
+
 func TestFeignCompressionAndRedirects(t *testing.T) {
 	s := readCalls(t, "a.yml", `
 spring.cloud.openfeign:
@@ -128,7 +136,6 @@ func TestBadLoadBalancerKeysAreNamed(t *testing.T) {
 		loadBalancer + "health-check.interval=0",
 		simpleClient + "instances.stock[0].uri=lb://stock",
 		simpleClient + "instances.stock[0].port=80",
-		simpleClient + "instances.stock[1].uri=http://a",
 	} {
 		r := callReader(t, "a.properties", line)
 		Client(r, nil)
