@@ -26,7 +26,7 @@ const (
 	RedirectsToInstance Redirects = iota + 1
 	// RedirectsToAnyHost also follows the others. Another scheme, host or port gets
 	// no client certificate, and no header of the call but Accept, Accept-Encoding,
-	// Accept-Language and User-Agent.
+	// Accept-Language, User-Agent and the timeout.
 	RedirectsToAnyHost
 	// NoRedirects follows none.
 	NoRedirects

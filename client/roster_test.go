@@ -101,7 +101,7 @@ func TestTheWaitForAHealthCheckEndsWithTheCall(t *testing.T) {
 }
 
 func TestFixedInstancesStandInForDiscovery(t *testing.T) {
-	fixed, registered := instancesAt(t, serveChecked(t, "fixed").addr), listed(t, serveChecked(t, "registered").addr)
+	fixed, registered := instancesAt(t, serveChecked(t, "fixed").addr), instancesAt(t, serveChecked(t, "registered").addr)
 	newCallerOn := func(w registry.Watcher, first bool) *caller {
 		cache := registry.NewCache(w, registry.CacheOptions{})
 		t.Cleanup(cache.Close)
