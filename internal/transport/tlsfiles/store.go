@@ -176,7 +176,6 @@ func (c *contents) takeChain(key crypto.Signer) (chain []*x509.Certificate) {
 // explain adds the way forward to an error of the library.
 func (s Store) explain(data []byte, err error) error {
 	convert := "keytool -importkeystore -srckeystore " + name(s.File) + " -destkeystore new.p12 -deststoretype PKCS12"
-	oneKey := convert + " -srcalias " + cmp.Or(s.Alias, "ALIAS")
 	switch {
 	case bytes.HasPrefix(data, []byte{0xfe, 0xed, 0xfe, 0xed}), bytes.HasPrefix(data, []byte{0xce, 0xce, 0xce, 0xce}):
 		return errors.New("it is in the JKS or JCEKS format; convert it to PKCS12, which Java reads too, with: " + convert)
@@ -187,10 +186,11 @@ func (s Store) explain(data []byte, err error) error {
 	case says(err, "private key missing"):
 		return errNoKey
 	case says(err, "exactly one key bag"):
-		return errors.New("it has several keys beside trusted certificates or an Ed25519 key; copy one key to a store of its own with: " + oneKey)
+		return errors.New("it has several keys beside trusted certificates or an Ed25519 key; copy one key to a store of its own with: " +
+			convert + " -srcalias " + cmp.Or(s.Alias, "ALIAS"))
 	case says(err, "shrouded key bag"), says(err, "unmarshaling decrypted private key"):
-		return errors.New("its key has a password other than the store's; give both the same with: " +
-			oneKey + " -srckeypass KEY_PASSWORD -destkeypass STORE_PASSWORD")
+		return errors.New("its key has a password other than the store's, which keytool does not support either; " +
+			"have the program that wrote it use one password for both")
 	}
 	return fmt.Errorf("it cannot be read as PKCS12: %w", err)
 }

@@ -86,7 +86,7 @@ func TestUnusableStoresSayWhatToDo(t *testing.T) {
 		{KeyStore: store("two-keys.p12", "")}:                               `choose one of the aliases ["client" "server"]`,
 		{KeyStore: store("server.p12", "tomcat")}:                           `no key has the alias "tomcat"`,
 		{KeyStore: store("crowded.p12", "server")}:                          "-srcalias server",
-		{KeyStore: store("key-password.p12", "")}:                           "-srckeypass",
+		{KeyStore: store("key-password.p12", "")}:                           "one password for both",
 		{KeyStore: store("trust.p12", "")}:                                  "no private key",
 		{KeyStore: store("root.pem", "")}:                                   "PEM, not PKCS12",
 		{KeyStore: store("make.sh", "")}:                                    "cannot be read as PKCS12",
