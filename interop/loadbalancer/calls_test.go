@@ -44,14 +44,14 @@ func lines(headers ...string) view {
 	return func(seen []request) string {
 		var all []string
 		for _, r := range seen {
-			line := r.Method + " " + r.RequestURI
+			fields := []string{r.Method, r.RequestURI}
 			for _, name := range headers {
-				line += " [" + strings.Join(r.Header.Values(name), ", ") + "]"
+				fields = append(fields, "["+strings.Join(r.Header.Values(name), ", ")+"]")
 			}
 			if r.body != "" {
-				line += fmt.Sprint(" ", len(r.body))
+				fields = append(fields, fmt.Sprint(len(r.body)))
 			}
-			all = append(all, line)
+			all = append(all, strings.Join(fields, " "))
 		}
 		return strings.Join(all, "; ")
 	}
