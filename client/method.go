@@ -67,11 +67,14 @@ func (m *method) bind(config *config, limit int) (*resilience.Circuit, error) {
 	if b != nil && (b.config == config && b.limit == limit || config != m.service.config.Load()) {
 		return b.circuit, nil
 	}
-	spec := resilience.Spec{Name: m.name, Group: m.group}
+	spec := resilience.Spec{Name: m.name, Group: m.group, AttemptTimeout: config.ConnectTimeout + config.ReadTimeout}
 	spec.Defaults.Timeout = min(config.CallTimeout(), resilience.MaxDuration)
 	spec.Defaults.Breaker.Enabled = config.Breaker
 	if m == &m.service.forward {
 		spec.Settings.Isolation, spec.Settings.MaxConcurrent = resilience.Semaphore, limit
+		// Spring's gateways never retry by Resilience4j's settings, and apply its defaults
+		// only to a route's named command.
+		spec.NoRetry, spec.NoDefaultInstance = true, m == &m.service.forward
 	}
 	circuit, err := m.service.client.commands.Define(spec)
 	if err != nil {

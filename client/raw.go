@@ -136,12 +136,8 @@ type streamedCall struct {
 	claimed atomic.Bool
 }
 
-// The work returns these errors to tell the breaker about a status that is not an error
-// for the caller.
-var (
-	errNeutralStatus = resilience.BadRequest(errors.New("the service rejected the request"))
-	errFailingStatus = resilience.Tolerate(errors.New("the service answered with a server error"))
-)
+// errNeutralStatus tells the breaker never to count a response.
+var errNeutralStatus = resilience.BadRequest(errors.New("the service rejected the request"))
 
 // stream runs the command of a request until it has the response's headers.
 func (m *method) stream(req *http.Request, f front, route Route) (*http.Response, error) {
@@ -218,8 +214,8 @@ func (sc *streamedCall) work(ctx context.Context) (*attempt, error) {
 		return nil, err
 	case a.missedClientDeadline(), overloaded(a.response):
 		return a, errNeutralStatus
-	case a.Status >= http.StatusInternalServerError && !forwarded:
-		return a, errFailingStatus
+	case !forwarded:
+		return a, a.failure()
 	case a.Status >= http.StatusBadRequest && a.Status < http.StatusInternalServerError:
 		return a, errNeutralStatus
 	}

@@ -22,6 +22,7 @@ type run struct {
 	request *http.Request
 	body    io.ReadCloser // nil while an attempt has it
 	front   front
+	retry   *resilience.Retry // the command's, which replaces the service's; may be nil
 
 	// detached means that the run continues after the caller's timeout, so that no
 	// instance is told of a deadline.
@@ -71,8 +72,10 @@ func (r *run) execute(ctx context.Context) (*attempt, error) {
 	if deadline, ok := r.caller.Deadline(); ok && !r.detached {
 		r.loop.CallerDeadline = deadline
 	}
+	r.adoptRetry()
 
 	last, err := r.loop.Run(ctx)
+	r.countAttempts(last)
 	switch {
 	case err != nil && len(r.attempts) == 0:
 		// The breaker has no instance to protect, and an open one would go on

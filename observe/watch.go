@@ -189,8 +189,10 @@ func watchCommands(set *resilience.Set) *collector {
 		queued    = c.gauge("virga_pool_queued_calls", "Calls waiting for a place in a pool.", "pool")
 		limit     = c.gauge("virga_pool_max_calls", "Calls that may run in a pool at once.", "pool")
 	)
+	resilience4j := resilience4jMetrics(c)
 	c.read = func(to sink) {
 		stats := set.Stats()
+		resilience4j(to, stats)
 		for _, s := range stats.Commands {
 			for o := resilience.Success; o <= resilience.FromCache; o++ {
 				calls(to, float64(s.Lifetime.Outcomes[o]), s.Group, s.Name, o.String())

@@ -1,6 +1,7 @@
 package resilience
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -35,12 +36,15 @@ type Breaker struct {
 	options     Options
 
 	// pass is the generation while calls may pass without the lock, else 0.
-	pass atomic.Uint64
+	pass       atomic.Uint64
+	forcedOpen atomic.Bool
+	refused    atomic.Int64 // calls, since it last closed or turned half-open
 
 	mu       sync.Mutex
 	settings BreakerSettings
-	forced   bool // settings, not outcomes, decide what is admitted
 	counter  counter
+	// mode is override, or if that is Automatic what settings say.
+	mode, override Mode
 	// shared is hystrix-go's circuit. It is kept after a change of kind, so that a
 	// successful trial closes it too.
 	shared *hystrixBackend
@@ -51,10 +55,12 @@ type Breaker struct {
 	// generation changes with state, which makes a late outcome of a call
 	// admitted in an earlier state harmless.
 	generation  uint64
-	openedAt    instant
-	trialEnds   instant // while a trial is running
-	claimed     bool    // hystrix-go has granted a trial in this half-open period
-	arrivals    int     // calls seen in this half-open period
+	enteredAt   instant
+	openings    int           // since the circuit last closed
+	wait        time.Duration // of this open period, under a SlidingWindow
+	trialEnds   instant       // while a trial is running
+	claimed     bool          // hystrix-go has granted a trial in this half-open period
+	arrivals    int           // calls seen in this half-open period; under a SlidingWindow, those admitted
 	nextCatchUp instant
 	nextRetry   instant
 
@@ -100,8 +106,11 @@ func (b *Breaker) Update(settings BreakerSettings) error {
 func (b *Breaker) configure(s Settings) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if old, next := b.settings.Sliding, s.Breaker.Sliding; next != nil && (old == nil || old.Wait != next.Wait) {
+		b.wait = next.Wait.Delay(max(b.openings, 1))
+	}
 	b.settings = s.Breaker
-	b.forced = !*s.Breaker.Enabled || *s.Breaker.ForceOpen || *s.Breaker.ForceClosed
+	b.setMode()
 	b.counter.configure(s.Breaker)
 	b.delegated = s.Breaker.Kind == Hystrix && *s.Breaker.Enabled
 	if b.delegated {
@@ -110,13 +119,32 @@ func (b *Breaker) configure(s Settings) {
 	b.publish()
 }
 
+func (b *Breaker) setMode() {
+	b.mode = cmp.Or(b.override, b.settings.mode())
+	b.forcedOpen.Store(b.mode == ForcedOpen)
+}
+
+// Force clears the breaker's counts and closes it. It then puts it in a mode that
+// outranks its settings, until it is called with Automatic.
+func (b *Breaker) Force(m Mode) {
+	b.mu.Lock()
+	defer b.unlock()
+	b.override = m
+	b.setMode()
+	b.close(clock(), 0)
+}
+
 // Allow reports whether a call may go ahead. If so, pass the ticket to Record
 // once, when the call has ended.
 func (b *Breaker) Allow() (Ticket, bool) {
 	if generation := b.pass.Load(); generation != 0 {
 		return Ticket{generation: generation}, true
 	}
-	return b.allow(clock())
+	t, ok := b.allow(clock())
+	if !ok {
+		b.refused.Add(1)
+	}
+	return t, ok
 }
 
 func (b *Breaker) allow(now instant) (Ticket, bool) {
@@ -126,6 +154,9 @@ func (b *Breaker) allow(now instant) (Ticket, bool) {
 	b.mu.Lock()
 	defer b.unlock()
 	b.updateState(now, false)
+	if b.settings.Sliding != nil && b.mode == Automatic && b.state == Open && now-b.enteredAt > b.wait {
+		b.enter(HalfOpen, now)
+	}
 	switch {
 	case b.reported == Closed:
 		return Ticket{generation: b.generation}, true
@@ -136,6 +167,14 @@ func (b *Breaker) allow(now instant) (Ticket, bool) {
 }
 
 func (b *Breaker) admitTrial(now instant) bool {
+	if s := b.settings.Sliding; s != nil {
+		// Every trial may have ended if Trials has just been lowered. One more then decides.
+		if b.arrivals >= s.Trials && int64(b.arrivals) > b.counter.trials.requests {
+			return false
+		}
+		b.arrivals++
+		return true
+	}
 	if n := b.settings.HalfOpenOneIn; n > 0 {
 		b.arrivals++
 		return (b.arrivals-1)%n == 0
@@ -155,27 +194,48 @@ func (b *Breaker) endTrial(t Ticket) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if t.generation == b.generation {
-		b.trialEnds = 0
+		b.releaseTrial()
+	}
+}
+
+func (b *Breaker) releaseTrial() {
+	b.trialEnds = 0
+	if b.settings.Sliding != nil {
+		b.arrivals = max(b.arrivals-1, 0)
 	}
 }
 
 // Record tells the breaker how an admitted call ended.
 func (b *Breaker) Record(t Ticket, o Outcome) { b.record(t, o, clock(), 0) }
 
+// RecordDuration is Record with the call's duration, for a [SlidingWindow] to count
+// slow calls.
+func (b *Breaker) RecordDuration(t Ticket, o Outcome, took time.Duration) {
+	b.record(t, o, clock(), took)
+}
+
 func (b *Breaker) record(t Ticket, o Outcome, now instant, took time.Duration) {
-	if t.trial {
-		b.recordTrial(t, o, now, took)
-		return
-	}
-	if o != Success && !o.failed() {
+	if !t.trial && o != Success && !o.failed() {
 		return
 	}
 	b.mu.Lock()
+	defer b.unlock()
+	switch {
+	case b.settings.Sliding != nil:
+		b.recordSliding(t, o, now, took)
+	case t.trial:
+		b.recordTrial(t, o, now, took)
+	default:
+		b.recordCall(t, o, now, took)
+	}
+}
+
+// recordCall counts a call under Hystrix's rule. It may release the lock for a while.
+func (b *Breaker) recordCall(t Ticket, o Outcome, now instant, took time.Duration) {
 	for try := 1; ; try++ {
 		// Reporting a success would close a circuit that others have opened.
 		b.updateState(now, false)
 		if t.generation != b.generation {
-			b.unlock()
 			return
 		}
 		if b.state != Closed || !b.delegated || b.shared.report(o, now, took) || now < b.nextRetry {
@@ -189,10 +249,9 @@ func (b *Breaker) record(t Ticket, o Outcome, now instant, took time.Duration) {
 		runtime.Gosched()
 		b.mu.Lock()
 	}
-	if b.counter.add(now, o.failed()) && !b.forced {
+	if b.counter.add(now, o.failed()) && b.mode == Automatic && b.settings.Sliding == nil {
 		b.trip(now)
 	}
-	b.unlock()
 }
 
 // trip opens the circuit, once the Breaker's own counts call for it. It waits up
@@ -215,18 +274,13 @@ func (b *Breaker) trip(now instant) {
 }
 
 func (b *Breaker) recordTrial(t Ticket, o Outcome, now instant, took time.Duration) {
-	b.mu.Lock()
-	defer b.unlock()
 	if t.generation != b.generation {
 		return
 	}
 	b.trialEnds = 0
 	switch {
 	case o == Success:
-		if b.shared != nil {
-			b.shared.close(now, took)
-		}
-		b.enter(Closed, now)
+		b.close(now, took)
 		b.counter.add(now, false) // as hystrix-go does
 	case o.failed():
 		b.counter.add(now, true)
@@ -237,6 +291,14 @@ func (b *Breaker) recordTrial(t Ticket, o Outcome, now instant, took time.Durati
 			b.enter(Open, now)
 		}
 	}
+}
+
+// close closes the circuit, and hystrix-go's with it.
+func (b *Breaker) close(now instant, took time.Duration) {
+	if b.shared != nil {
+		b.shared.close(now, took)
+	}
+	b.enter(Closed, now)
 }
 
 // State returns the current state. A forced breaker reports the state it is
@@ -254,31 +316,43 @@ func (b *Breaker) State() State {
 // updateState makes the state changes that hystrix-go or the clock calls for. due
 // means that the Breaker's own counts call for opening.
 func (b *Breaker) updateState(now instant, due bool) {
-	if b.forced {
+	if b.mode != Automatic {
 		return
 	}
-	unhealthy, recovered := due, false
+	if b.settings.Sliding != nil {
+		b.followClock(now)
+		return
+	}
+	open, recovered := due, false
 	if b.delegated {
-		unhealthy, recovered = b.shared.poll(now, due)
+		open, recovered = b.shared.poll(now, due)
 	}
 	switch {
-	case unhealthy && b.state == Closed:
+	case open && b.state == Closed:
 		b.enter(Open, clock())
 	case recovered && b.state != Closed:
 		b.enter(Closed, now)
-	case b.state == Open && now-b.openedAt >= b.settings.SleepWindow:
+	case b.state == Open && now-b.enteredAt >= b.settings.SleepWindow:
 		b.enter(HalfOpen, now)
 	}
 }
 
 func (b *Breaker) enter(s State, now instant) {
-	b.state = s
+	b.state, b.enteredAt = s, now
 	b.generation++
 	b.trialEnds, b.claimed, b.arrivals, b.nextCatchUp = 0, false, 0, 0
 	switch s {
 	case Open:
-		b.openedAt = now
+		b.openings++
+		if sliding := b.settings.Sliding; sliding != nil {
+			b.wait = sliding.Wait.Delay(b.openings)
+		}
+	case HalfOpen:
+		b.counter.onTrial, b.counter.trials = true, health{}
+		b.refused.Store(0)
 	case Closed:
+		b.openings = 0
+		b.refused.Store(0)
 		b.counter.reset()
 	}
 	b.publish()
@@ -286,17 +360,16 @@ func (b *Breaker) enter(s State, now instant) {
 
 func (b *Breaker) publish() {
 	reported := b.state
-	if b.forced {
+	if b.mode == ForcedOpen {
+		reported = Open
+	} else if b.mode != Automatic {
 		reported = Closed
-		if *b.settings.Enabled && *b.settings.ForceOpen {
-			reported = Open
-		}
 	}
 	if reported != b.reported {
 		b.changes = append(b.changes, [2]State{b.reported, reported})
 		b.reported = reported
 	}
-	if reported == Closed && (b.forced || b.settings.Kind == Native) {
+	if reported == Closed && (b.mode != Automatic || b.settings.Kind == Native) {
 		b.pass.Store(b.generation)
 	} else {
 		b.pass.Store(0)
@@ -339,10 +412,4 @@ func (b *Breaker) notify(from, to State) {
 	if hook := b.options.Hooks.StateChange; hook != nil {
 		hook(b.name, b.group, from, to)
 	}
-}
-
-func (b *Breaker) health(now instant) health {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.counter.total(now)
 }

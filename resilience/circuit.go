@@ -11,7 +11,7 @@ import (
 // Spec declares a command to a [Set].
 //
 // Each setting is taken from the first of these that sets it: the Config's
-// entry for Name, its entry for Group, Settings, its [Default] entry, Defaults,
+// entries for Name, its entries for Group, Settings, its default entries, Defaults,
 // and the built-in value.
 type Spec struct {
 	// Name identifies the command, such as "Users#Get". Use a fixed set of
@@ -26,6 +26,12 @@ type Spec struct {
 	// Pool holds the values set in code for the command's pool. They rank
 	// below the Config's entry for that pool and above its Default entry.
 	Pool PoolSettings
+	// AttemptTimeout is the time for one attempt. If the command has a [Retry] and only
+	// a default timeout, that is replaced by one that covers every attempt and wait. Zero
+	// means that an attempt gets the default timeout.
+	AttemptTimeout time.Duration
+	// NoDefaultInstance keeps [Config.DefaultInstance] from applying, and NoRetry any [Retry].
+	NoDefaultInstance, NoRetry bool
 }
 
 // Circuit is the state that all calls of one named command share: its
@@ -47,7 +53,10 @@ type plan struct {
 	Settings
 	timeout  time.Duration // 0 if disabled
 	detached bool          // the work outlives its caller
-	pool     *pool         // nil under Semaphore isolation
+	pool     *pool         // nil under Semaphore isolation, unless there is a Bulkhead
+	limiter  *limiter
+	retries  *retryState
+	instance string // see CommandStats.Instance
 }
 
 // Name returns the command's name.
@@ -62,8 +71,12 @@ func (c *Circuit) State() State { return c.breaker.State() }
 // Settings returns the settings in force, with every default filled in.
 func (c *Circuit) Settings() Settings { return c.plan.Load().over(Settings{}) }
 
-func (c *Circuit) apply(s Settings, pool *pool) {
-	p := &plan{Settings: s, pool: pool, detached: pool != nil && !*s.InterruptOnTimeout}
+// Force is [Breaker.Force] for the command's breaker.
+func (c *Circuit) Force(m Mode) { c.breaker.Force(m) }
+
+func (c *Circuit) apply(p *plan) {
+	s := p.Settings
+	p.detached = s.Isolation == Thread && !*s.InterruptOnTimeout
 	if *s.TimeoutEnabled {
 		p.timeout = s.Timeout
 	}

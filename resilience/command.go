@@ -16,9 +16,9 @@ type Fallback[T any] func(ctx context.Context, cause error) (T, error)
 // Command runs work with results of type T through a [Circuit]. It is a small
 // value, free to make and to copy, and safe for concurrent use.
 type Command[T any] struct {
-	circuit *Circuit
-	prompt  bool
-	route   route
+	circuit            *Circuit
+	prompt, repeatable bool
+	route              route
 }
 
 // New returns a command that stands alone, in a [Set] of its own that keeps no
@@ -96,7 +96,11 @@ func (c *call[T]) dispose() {
 func (c *call[T]) do(ctx context.Context, command Command[T], fallback Fallback[T]) (value T, err error) {
 	circuit := command.circuit
 	ctx, c.prompt, c.route = circuit.begin(ctx), command.prompt, command.route
-	c.caller, c.circuit, c.plan, c.work, c.start = ctx, circuit, circuit.plan.Load(), c, clock()
+	start := clock() // c.start moves past any wait for admission
+	c.caller, c.circuit, c.plan, c.work, c.start = ctx, circuit, circuit.plan.Load(), c, start
+	if command.repeatable && c.plan.Retry != nil {
+		c.run = retrying(c.plan.Retry, c.plan.retries, c.run)
+	}
 	c.execute()
 
 	usable := c.returned && (c.outcome == Success || c.outcome == Invalid || errors.Is(c.err, errTolerated))
@@ -123,7 +127,7 @@ func (c *call[T]) do(ctx context.Context, command Command[T], fallback Fallback[
 		value, result.fallback, err = c.fallBack(fallback)
 		end = clock()
 	}
-	result.total, result.thrown = end-c.start, err != nil
+	result.total, result.thrown = end-start, err != nil
 	circuit.finish(ctx, end, &result)
 	return value, err
 }

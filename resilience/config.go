@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/virga/virga/internal/spring/names"
 )
@@ -21,6 +22,12 @@ const Default = "default"
 type Config struct {
 	// Commands is keyed by a command's name, a group's name or [Default].
 	Commands map[string]Settings
+	// Instances is keyed by a command's or a group's name, and outranks the entry of that
+	// name in Commands. It is for Resilience4j's instances, so the name of a method may
+	// also be followed by its parameter types, as in OpenFeign's "UserApigetString".
+	Instances map[string]Settings
+	// DefaultInstance outranks the [Default] entry of Commands.
+	DefaultInstance Settings
 	// Pools is keyed by a pool's name or [Default].
 	Pools map[string]PoolSettings
 	// Collapsers is keyed by a collapser's name or [Default].
@@ -33,6 +40,8 @@ type Config struct {
 func (c Config) Validate() error {
 	return errors.Join(
 		validateAll("command", c.Commands),
+		validateAll("instance", c.Instances),
+		validateAll("instance", map[string]Settings{Default: c.DefaultInstance}),
 		validateAll("pool", c.Pools),
 		validateAll("collapser", c.Collapsers),
 		within("Stream.Interval", c.Stream.Interval, MaxDuration),
@@ -44,18 +53,53 @@ func (c Config) Validate() error {
 // command, with every default filled in but the breaker's Kind.
 func (c Config) For(spec Spec) Settings {
 	spec.Group = cmp.Or(spec.Group, spec.Name)
-	return resolve(newLayers(c.Commands), spec)
+	s, _ := newCommandConfig(c).resolve(spec, nil)
+	return s
 }
 
-func resolve(config layers[Settings], spec Spec) Settings {
+// commandConfig is the part of a Config that commands take their settings from.
+type commandConfig struct {
+	commands        layers[Settings]
+	instances       layers[Settings]
+	spellings       []string // of the instances' names, sorted
+	defaultInstance Settings
+}
+
+func newCommandConfig(c Config) commandConfig {
+	return commandConfig{newLayers(c.Commands), newLayers(c.Instances), slices.Sorted(maps.Keys(c.Instances)), c.DefaultInstance.over(Settings{})}
+}
+
+// resolve returns a command's settings, and its name as in CommandStats.Instance.
+// methods holds the folded names of the known methods.
+func (c commandConfig) resolve(spec Spec, methods map[string]bool) (_ Settings, instance string) {
+	var own, fallback Settings
+	for _, name := range c.spellings {
+		if names.MatchesCommand(name, spec.Name, methods) {
+			own, instance = own.over(c.instances.named(name)), cmp.Or(instance, name)
+		}
+	}
+	if !spec.NoDefaultInstance {
+		fallback = c.defaultInstance
+	}
+	group := c.instances.named(spec.Group)
+	if group != (Settings{}) || fallback != (Settings{}) {
+		instance = cmp.Or(instance, spec.Name)
+	}
+	chosen := own.over(c.commands.named(spec.Name)).
+		over(group).over(c.commands.named(spec.Group)).
+		over(spec.Settings).
+		over(fallback).over(c.commands[Default])
+
 	builtin := builtinSettings()
 	builtin.Pool = spec.Group
-	return config.named(spec.Name).
-		over(config.named(spec.Group)).
-		over(spec.Settings).
-		over(config[Default]).
-		over(spec.Defaults).
-		over(builtin)
+	s := chosen.over(spec.Defaults).over(builtin)
+	if spec.NoRetry {
+		s.Retry = nil
+	}
+	if r := s.Retry; r != nil && chosen.Timeout == 0 {
+		s.Timeout = min(cmp.Or(spec.AttemptTimeout, s.Timeout)*time.Duration(r.Attempts)+r.MaxWait(), MaxDuration)
+	}
+	return s, instance
 }
 
 type layer[S any] interface {

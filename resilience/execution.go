@@ -83,6 +83,10 @@ func (e *execution) execute() {
 	e.ticket, ok = c.breaker.allow(e.start)
 	if !ok && !e.exempt() {
 		e.outcome, e.cause = ShortCircuited, ErrOpen
+		c.breaker.refused.Add(1)
+		return
+	}
+	if (p.limiter != nil || p.Bulkhead != nil) && !e.admit() {
 		return
 	}
 	e.ctx.Parent, e.ctx.execution = e.caller, e
@@ -100,7 +104,7 @@ func (e *execution) execute() {
 		} else {
 			e.reject(SemaphoreRejected)
 		}
-	case e.prompt && !p.detached && p.pool.enter(e):
+	case (e.prompt && !p.detached || p.Isolation == Semaphore) && (p.Bulkhead != nil || p.pool.enter(e)):
 		defer p.pool.free(nil)
 		e.runInline(c.running.Add(1))
 	default:
@@ -228,6 +232,9 @@ func (e *execution) record() {
 	outcome := e.outcome
 	if outcome == Failure && errors.Is(e.cause, errExcused) {
 		outcome = Invalid // this only releases a trial, and is not counted
+	}
+	if s := e.plan.Breaker.Sliding; s != nil {
+		outcome = e.classify(s, outcome)
 	}
 	e.recordRoute(outcome)
 	e.circuit.breaker.record(e.ticket, outcome, e.end, e.end-e.start)

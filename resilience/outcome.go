@@ -22,7 +22,7 @@ const (
 	Invalid                   // the work returned a [BadRequest]
 	Canceled                  // the caller cancelled
 	Expired                   // the caller's deadline left the work too little time
-	Refused                   // the work returned a [Busy]: the dependency is overloaded
+	Refused                   // the work returned a [Busy], or a [RateLimit] was reached
 	FromCache                 // the request cache answered
 	outcomes
 )
@@ -62,6 +62,17 @@ const (
 )
 
 func (s State) String() string { return nameOf(s, "closed", "open", "half-open") }
+
+// A Mode says what decides a breaker's state.
+type Mode uint8
+
+// The modes of a circuit breaker.
+const (
+	Automatic    Mode = iota // the outcomes of calls
+	ForcedOpen               // every call is refused
+	ForcedClosed             // every call passes, and is counted
+	Disabled                 // every call passes
+)
 
 func nameOf[E ~uint8](e E, names ...string) string {
 	if int(e) < len(names) {

@@ -20,7 +20,7 @@ type pool struct {
 	queueLimit int
 	reuse      bool
 	active     int
-	queue      list.List // of *execution
+	queue      list.List // of *execution, or in a bulkhead of the channels that await made
 	idle       []*worker // most recently used last
 	// unneeded is the fewest idle workers since the last sweep.
 	unneeded int
@@ -72,9 +72,12 @@ func (p *pool) configure(s PoolSettings) {
 // submit starts or queues e, or reports that there is no room.
 func (p *pool) submit(e *execution) bool {
 	p.mu.Lock()
-	switch {
-	case p.active < e.limit(p.limit):
-		w := p.take(e.start)
+	switch admitted := e.plan.Bulkhead != nil; {
+	case admitted || p.active < e.limit(p.limit):
+		if !admitted {
+			p.occupy(e.start)
+		}
+		w := p.takeIdle()
 		p.mu.Unlock()
 		p.dispatch(w, e)
 		return true
@@ -110,9 +113,8 @@ func (p *pool) occupy(now instant) {
 	counts.maxActive = max(counts.maxActive, p.active)
 }
 
-// take occupies a slot and returns an idle worker, if there is one.
-func (p *pool) take(now instant) *worker {
-	p.occupy(now)
+// takeIdle returns an idle worker, if there is one.
+func (p *pool) takeIdle() *worker {
 	last := len(p.idle) - 1
 	if last < 0 {
 		return nil
@@ -136,9 +138,14 @@ func (p *pool) dispatch(w *worker, e *execution) {
 // drain starts as many queued calls as there are free slots.
 func (p *pool) drain() {
 	for p.queue.Len() > 0 && p.active < p.limit {
-		e := p.queue.Remove(p.queue.Front()).(*execution)
-		e.queued = nil
-		p.dispatch(p.take(clock()), e)
+		p.occupy(clock())
+		switch next := p.queue.Remove(p.queue.Front()).(type) {
+		case *execution:
+			next.queued = nil
+			p.dispatch(p.takeIdle(), next)
+		case chan struct{}:
+			next <- struct{}{}
+		}
 	}
 }
 

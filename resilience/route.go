@@ -52,18 +52,20 @@ func (e *execution) routeEntry() (*routeEntry, uint64) {
 
 // exempt reports whether the call may run although the breaker has refused it.
 func (e *execution) exempt() bool {
-	if e.route == (route{}) || *e.plan.Breaker.ForceOpen {
+	if e.route == (route{}) || e.circuit.breaker.forcedOpen.Load() {
 		return false
 	}
 	entry, hash := e.routeEntry()
 	return entry.failing.Load() != hash
 }
 
-// recordRoute notes the outcome, as the breaker counts it, for the call's route.
+// recordRoute notes the outcome, as the breaker counts it, for the call's route. A
+// slow call is as bad as a failure.
 func (e *execution) recordRoute(o Outcome) {
+	s := e.plan.Breaker.Sliding
 	switch {
 	case e.route == (route{}):
-	case o == Failure || o == Timeout:
+	case o == Failure, o == Timeout, o == Success && s != nil && e.end-e.start > s.SlowCall:
 		entry, hash := e.routeEntry()
 		entry.failing.Store(hash)
 	case o == Success && e.circuit.routes.Load() != nil:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -27,13 +28,17 @@ type Set struct {
 	viewers  atomic.Int64
 
 	mu              sync.Mutex
-	commandConfig   layers[Settings]
+	commandConfig   commandConfig
 	poolConfig      layers[PoolSettings]
 	collapserConfig layers[CollapserSettings]
 	streamConfig    StreamSettings
 	circuits        map[circuitKey]*Circuit
 	taken           map[string]bool // names of commands
+	methods         map[string]bool // folded names of the commands of typed clients
 	pools           map[string]*pool
+	bulkheads       shared[pool]
+	limiters        shared[limiter]
+	retries         shared[retryState]
 	collapsers      map[string]*collapserState
 }
 
@@ -54,7 +59,11 @@ func newSet(options Options, reuse bool) *Set {
 		reuse:      reuse,
 		circuits:   map[circuitKey]*Circuit{},
 		taken:      map[string]bool{},
+		methods:    map[string]bool{},
 		pools:      map[string]*pool{},
+		bulkheads:  shared[pool]{},
+		limiters:   shared[limiter]{},
+		retries:    shared[retryState]{},
 		collapsers: map[string]*collapserState{},
 	}
 	s.lifetime, s.stop = context.WithCancel(context.Background())
@@ -68,7 +77,8 @@ func (s *Set) Define(spec Spec) (*Circuit, error) {
 	if spec.Name == "" {
 		return nil, errors.New("resilience: a command needs a name")
 	}
-	if err := errors.Join(spec.Settings.Validate(), spec.Defaults.Validate(), spec.Pool.Validate()); err != nil {
+	if err := errors.Join(spec.Settings.Validate(), spec.Defaults.Validate(), spec.Pool.Validate(),
+		within("AttemptTimeout", spec.AttemptTimeout, MaxDuration)); err != nil {
 		return nil, fmt.Errorf("resilience: command %s: %w", spec.Name, err)
 	}
 	spec.Group = cmp.Or(spec.Group, spec.Name)
@@ -101,7 +111,27 @@ func (s *Set) define(spec Spec) (*Circuit, error) {
 	}
 	c.spec = spec
 	s.configure(c)
+	s.noteMethod(spec.Name)
 	return c, nil
+}
+
+// noteMethod records the command of a typed client's method. An instance that was taken
+// for Users#Get and a parameter may turn out to name Users#GetAll.
+func (s *Set) noteMethod(name string) {
+	folded := names.FoldCommand(name)
+	if !strings.Contains(name, "#") || s.methods[folded] {
+		return
+	}
+	s.methods[folded] = true
+	if len(s.commandConfig.instances) == 0 {
+		return
+	}
+	for _, c := range s.circuits {
+		if strings.HasPrefix(folded, names.FoldCommand(c.name)) {
+			s.configure(c)
+		}
+	}
+	s.pruneShared()
 }
 
 // Remove takes a command out of the Set, with its pool unless another command
@@ -118,8 +148,9 @@ func (s *Set) Remove(c *Circuit) {
 	if c.breaker.circuitName == s.options.CircuitPrefix+c.name {
 		delete(s.taken, c.name)
 	}
+	s.pruneShared()
 	p := c.plan.Load().pool
-	if p == nil {
+	if p == nil || c.plan.Load().Bulkhead != nil {
 		return
 	}
 	for _, other := range s.circuits {
@@ -132,22 +163,28 @@ func (s *Set) Remove(c *Circuit) {
 }
 
 func (s *Set) configure(c *Circuit) {
-	settings := resolve(s.commandConfig, c.spec)
-	if settings.Isolation == Semaphore {
-		settings.Breaker.Kind = settings.Breaker.kind(Native)
-		c.apply(settings, nil)
-		return
+	p := &plan{}
+	p.Settings, p.instance = s.commandConfig.resolve(c.spec, s.methods)
+	s.share(circuitKey{c.group, c.name}, p)
+	if p.Isolation == Semaphore {
+		p.Breaker.Kind = p.Breaker.kind(Native)
+	} else {
+		p.Breaker.Kind = p.Breaker.kind(Hystrix)
 	}
-	settings.Breaker.Kind = settings.Breaker.kind(Hystrix)
-	key := names.FoldCommand(settings.Pool)
-	p := s.pools[key]
-	if p == nil {
-		p = &pool{name: settings.Pool, reuse: s.reuse && s.lifetime.Err() == nil}
-		s.pools[key] = p
+	if p.Isolation == Thread && p.Bulkhead == nil {
+		key := names.FoldCommand(p.Pool)
+		if s.pools[key] == nil {
+			s.pools[key] = s.newPool(p.Pool)
+		}
+		p.pool = s.pools[key]
+		p.pool.code = c.spec.Pool.over(p.pool.code)
+		s.configurePool(p.pool)
 	}
-	p.code = c.spec.Pool.over(p.code)
-	s.configurePool(p)
-	c.apply(settings, p)
+	c.apply(p)
+}
+
+func (s *Set) newPool(name string) *pool {
+	return &pool{name: name, reuse: s.reuse && s.lifetime.Err() == nil}
 }
 
 func (s *Set) configurePool(p *pool) {
@@ -162,7 +199,7 @@ func (s *Set) Update(config Config) error {
 		return err
 	}
 	s.mu.Lock()
-	s.commandConfig = newLayers(config.Commands)
+	s.commandConfig = newCommandConfig(config)
 	s.poolConfig = newLayers(config.Pools)
 	s.collapserConfig = newLayers(config.Collapsers)
 	s.streamConfig = config.Stream
@@ -173,6 +210,7 @@ func (s *Set) Update(config Config) error {
 	for _, c := range circuits {
 		s.configure(c)
 	}
+	s.pruneShared()
 	for _, c := range s.collapsers {
 		c.configure(s.collapserConfig)
 	}
@@ -232,7 +270,7 @@ func (s *Set) Health() Health {
 func (s *Set) Close() {
 	s.mu.Lock()
 	s.stop()
-	pools := slices.Collect(maps.Values(s.pools))
+	pools := slices.AppendSeq(s.bulkheads.sorted(), maps.Values(s.pools))
 	s.mu.Unlock()
 	for _, p := range pools {
 		p.close()

@@ -74,6 +74,11 @@ type Settings struct {
 	LatencyBuckets int
 
 	Breaker BreakerSettings
+	// Bulkhead, RateLimit and Retry are off by default. Each is taken whole from the
+	// first layer that has it. Retry applies only to [Command.Repeatable] work.
+	Bulkhead  *Bulkhead
+	RateLimit *RateLimit
+	Retry     *Retry
 }
 
 // BreakerSettings is one layer of a breaker's settings. A field left at its
@@ -83,7 +88,7 @@ type BreakerSettings struct {
 	Enabled *bool
 	// Kind is by default Hystrix for a command under Thread isolation and
 	// Native otherwise. Settings that hystrix-go cannot honour (a Window other
-	// than ten seconds, FailureThreshold, HalfOpenOneIn) always select Native.
+	// than ten seconds, FailureThreshold, HalfOpenOneIn, Sliding) always select Native.
 	Kind BreakerKind
 	// The circuit opens when Window holds at least RequestVolume calls
 	// (default 20) of which at least ErrorPercent (default 50) failed.
@@ -103,6 +108,9 @@ type BreakerSettings struct {
 	// many until one succeeds. By default it admits one trial at a time, and a
 	// failed trial opens it again.
 	HalfOpenOneIn int
+	// Sliding, if set, replaces the rules above for opening and closing. It is taken
+	// whole from the first layer that has it, unless a higher layer sets one of those rules.
+	Sliding *SlidingWindow
 	// ForceOpen refuses every call and ForceClosed admits every call.
 	// ForceOpen wins.
 	ForceOpen   *bool
@@ -173,15 +181,28 @@ func builtinSettings() Settings {
 
 // kind returns the kind that supports s, which must be complete.
 func (s BreakerSettings) kind(preferred BreakerKind) BreakerKind {
-	if s.Window != hystrixWindow || s.FailureThreshold > 0 || s.HalfOpenOneIn > 0 {
+	if s.Window != hystrixWindow || s.FailureThreshold > 0 || s.HalfOpenOneIn > 0 || s.Sliding != nil {
 		return Native
 	}
 	return cmp.Or(s.Kind, preferred)
 }
 
-// orBool is cmp.Or with a copy, so that no merged layer shares a flag with
+// mode returns what s, which must be complete, asks for.
+func (s BreakerSettings) mode() Mode {
+	switch {
+	case !*s.Enabled:
+		return Disabled
+	case *s.ForceOpen:
+		return ForcedOpen
+	case *s.ForceClosed:
+		return ForcedClosed
+	}
+	return Automatic
+}
+
+// orCopy is cmp.Or with a copy, so that no merged layer shares a value with
 // the caller who supplied it.
-func orBool(upper, lower *bool) *bool {
+func orCopy[T any](upper, lower *T) *T {
 	if b := cmp.Or(upper, lower); b != nil {
 		return new(*b)
 	}
@@ -192,23 +213,30 @@ func (s Settings) over(lower Settings) Settings {
 	return Settings{
 		Isolation:             cmp.Or(s.Isolation, lower.Isolation),
 		Timeout:               cmp.Or(s.Timeout, lower.Timeout),
-		TimeoutEnabled:        orBool(s.TimeoutEnabled, lower.TimeoutEnabled),
-		InterruptOnTimeout:    orBool(s.InterruptOnTimeout, lower.InterruptOnTimeout),
+		TimeoutEnabled:        orCopy(s.TimeoutEnabled, lower.TimeoutEnabled),
+		InterruptOnTimeout:    orCopy(s.InterruptOnTimeout, lower.InterruptOnTimeout),
 		MaxConcurrent:         cmp.Or(s.MaxConcurrent, lower.MaxConcurrent),
 		Pool:                  cmp.Or(s.Pool, lower.Pool),
-		FallbackEnabled:       orBool(s.FallbackEnabled, lower.FallbackEnabled),
+		FallbackEnabled:       orCopy(s.FallbackEnabled, lower.FallbackEnabled),
 		FallbackMaxConcurrent: cmp.Or(s.FallbackMaxConcurrent, lower.FallbackMaxConcurrent),
-		CacheEnabled:          orBool(s.CacheEnabled, lower.CacheEnabled),
-		LatencyEnabled:        orBool(s.LatencyEnabled, lower.LatencyEnabled),
+		CacheEnabled:          orCopy(s.CacheEnabled, lower.CacheEnabled),
+		LatencyEnabled:        orCopy(s.LatencyEnabled, lower.LatencyEnabled),
 		LatencyWindow:         cmp.Or(s.LatencyWindow, lower.LatencyWindow),
 		LatencyBuckets:        cmp.Or(s.LatencyBuckets, lower.LatencyBuckets),
 		Breaker:               s.Breaker.over(lower.Breaker),
+		Bulkhead:              orCopy(s.Bulkhead, lower.Bulkhead),
+		RateLimit:             orCopy(s.RateLimit, lower.RateLimit),
+		Retry:                 orCopy(s.Retry, lower.Retry),
 	}
 }
 
 func (s BreakerSettings) over(lower BreakerSettings) BreakerSettings {
+	if s.RequestVolume > 0 || s.ErrorPercent > 0 || s.FailureThreshold > 0 || s.SleepWindow > 0 || s.HalfOpenOneIn > 0 {
+		lower.Sliding = nil
+	}
 	return BreakerSettings{
-		Enabled:          orBool(s.Enabled, lower.Enabled),
+		Sliding:          orCopy(s.Sliding, lower.Sliding),
+		Enabled:          orCopy(s.Enabled, lower.Enabled),
 		Kind:             cmp.Or(s.Kind, lower.Kind),
 		RequestVolume:    cmp.Or(s.RequestVolume, lower.RequestVolume),
 		ErrorPercent:     cmp.Or(s.ErrorPercent, lower.ErrorPercent),
@@ -217,8 +245,8 @@ func (s BreakerSettings) over(lower BreakerSettings) BreakerSettings {
 		Buckets:          cmp.Or(s.Buckets, lower.Buckets),
 		SleepWindow:      cmp.Or(s.SleepWindow, lower.SleepWindow),
 		HalfOpenOneIn:    cmp.Or(s.HalfOpenOneIn, lower.HalfOpenOneIn),
-		ForceOpen:        orBool(s.ForceOpen, lower.ForceOpen),
-		ForceClosed:      orBool(s.ForceClosed, lower.ForceClosed),
+		ForceOpen:        orCopy(s.ForceOpen, lower.ForceOpen),
+		ForceClosed:      orCopy(s.ForceClosed, lower.ForceClosed),
 	}
 }
 
@@ -226,7 +254,7 @@ func (s PoolSettings) over(lower PoolSettings) PoolSettings {
 	return PoolSettings{
 		CoreSize:                cmp.Or(s.CoreSize, lower.CoreSize),
 		MaximumSize:             cmp.Or(s.MaximumSize, lower.MaximumSize),
-		AllowMaximumSize:        orBool(s.AllowMaximumSize, lower.AllowMaximumSize),
+		AllowMaximumSize:        orCopy(s.AllowMaximumSize, lower.AllowMaximumSize),
 		MaxQueueSize:            cmp.Or(s.MaxQueueSize, lower.MaxQueueSize),
 		QueueRejectionThreshold: cmp.Or(s.QueueRejectionThreshold, lower.QueueRejectionThreshold),
 		KeepAlive:               cmp.Or(s.KeepAlive, lower.KeepAlive),
@@ -239,7 +267,7 @@ func (s CollapserSettings) over(lower CollapserSettings) CollapserSettings {
 	return CollapserSettings{
 		MaxBatch:     cmp.Or(s.MaxBatch, lower.MaxBatch),
 		Delay:        cmp.Or(s.Delay, lower.Delay),
-		CacheEnabled: orBool(s.CacheEnabled, lower.CacheEnabled),
+		CacheEnabled: orCopy(s.CacheEnabled, lower.CacheEnabled),
 		Window:       cmp.Or(s.Window, lower.Window),
 		Buckets:      cmp.Or(s.Buckets, lower.Buckets),
 	}
@@ -255,6 +283,9 @@ func (s Settings) Validate() error {
 		within("LatencyWindow", s.LatencyWindow, MaxDuration),
 		within("LatencyBuckets", s.LatencyBuckets, MaxBuckets),
 		s.Breaker.Validate(),
+		section("Bulkhead", s.Bulkhead.validate()),
+		section("RateLimit", s.RateLimit.validate()),
+		section("Retry", s.Retry.validate()),
 	)
 }
 
@@ -269,6 +300,7 @@ func (s BreakerSettings) Validate() error {
 		within("Buckets", s.Buckets, MaxBuckets),
 		within("SleepWindow", s.SleepWindow, MaxDuration),
 		within("HalfOpenOneIn", s.HalfOpenOneIn, MaxCount),
+		section("Sliding", s.Sliding.validate()),
 	)
 }
 
@@ -300,6 +332,20 @@ func within[N int | time.Duration](field string, value, most N) error {
 		return fmt.Errorf("%s is %v: want a positive value, at most %v", field, value, most)
 	}
 	return nil
+}
+
+func between[N int | float64 | time.Duration](field string, value, least, most N) error {
+	if value >= least && value <= most {
+		return nil
+	}
+	return fmt.Errorf("%s is %v: want from %v to %v", field, value, least, most)
+}
+
+func section(field string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", field, err)
 }
 
 func oneOf[S ~string](field string, value, a, b S) error {

@@ -24,9 +24,13 @@ func WithTimeout[A, T any](timeout time.Duration, f func(context.Context, A) (T,
 		},
 	})
 	if timeout <= 0 {
-		f = func(context.Context, A) (zero T, _ error) { return zero, ErrTimeout }
+		f = failing[A, T](ErrTimeout)
 	}
 	return wrap(c, f, fallback)
+}
+
+func failing[A, T any](err error) func(context.Context, A) (T, error) {
+	return func(context.Context, A) (zero T, _ error) { return zero, err }
 }
 
 // Middleware runs a go-kit endpoint through c. fallback may be nil. A response

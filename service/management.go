@@ -61,6 +61,8 @@ func (s *Service) mountManagement(context.Context) error {
 	s.manage("virga", http.HandlerFunc(s.serveState), "GET "+telemetry.Path)
 	s.manage("refresh", http.HandlerFunc(s.serveRefresh), "POST /actuator/refresh", "POST /refresh")
 	s.manage("serviceregistry", http.HandlerFunc(s.serveStatus), "GET /actuator/serviceregistry", "POST /actuator/serviceregistry")
+	s.manage("circuitbreakers", http.HandlerFunc(s.serveBreakers), "GET /actuator/circuitbreakers")
+	s.manage("circuitbreakers", http.HandlerFunc(s.forceBreaker), "POST /actuator/circuitbreakers/{name}")
 	s.manage("hystrix.stream", s.commands.StreamHandler(), "GET /actuator/hystrix.stream", "GET /hystrix.stream")
 
 	var busRefresh http.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

@@ -133,8 +133,8 @@ func (s *Service) Config() *configcenter.Config { return s.config }
 // Client returns the client that calls other services by name.
 func (s *Service) Client() *client.Client { return s.client }
 
-// Commands returns the set that the hystrix.* keys configure, in which to
-// define commands of your own.
+// Commands returns the set that the hystrix.* and resilience4j.* keys configure,
+// in which to define commands of your own.
 func (s *Service) Commands() *resilience.Set { return s.commands }
 
 // Discovery returns the view of the registry, or nil if there is none.

@@ -97,7 +97,7 @@ func (s *Service) readLive(r *springkeys.Reader) settings {
 	return settings{
 		access:     springkeys.Access(r),
 		management: springkeys.Management(r),
-		commands:   springkeys.Hystrix(r),
+		commands:   springkeys.Commands(r),
 		client:     readClient(r, s.opts.rules),
 		shed:       springkeys.Shedding(r),
 	}

@@ -46,7 +46,7 @@ type finished struct {
 // returns an error only if there is no instance, or if ctx ends between attempts.
 func (c *Call) Run(ctx context.Context) (Attempt, error) {
 	c.Choice.Tried = append(c.tried[:0], c.Choice.Tried...)
-	c.Target.budget.deposit(c.Start)
+	c.Target.budget.Deposit(c.Start)
 	pick, err := c.firstPick(ctx)
 	if err != nil {
 		return nil, err
@@ -174,10 +174,14 @@ func (c *Call) planRetry(ctx context.Context, last *finished, stay bool, n int) 
 }
 
 // backoff returns how long to wait before the next attempt. The wait protects the
-// instance, so there is none for one that this call has not tried.
+// instance, so there is none for one that this call has not tried, unless
+// [Settings.Wait] follows an attempt that was sent.
 func (c *Call) backoff(last *Result, revisit bool, n int, now time.Time) time.Duration {
 	var wait time.Duration
-	if s := c.Settings; revisit && !last.Unreachable {
+	switch s := c.Settings; {
+	case s.Wait != nil && (revisit || last.Sent):
+		wait = s.Wait(n + 1)
+	case revisit && !last.Unreachable:
 		gap := timing.Backoff{First: s.Backoff, Max: s.MaxBackoff, Jitter: 0.5}.Delay(n + 1)
 		wait = gap - now.Sub(last.Start)
 	}
@@ -189,7 +193,7 @@ func (c *Call) backoff(last *Result, revisit bool, n int, now time.Time) time.Du
 
 // spendBudget takes a retry or a hedge from the target's budget, or counts a denial.
 func (c *Call) spendBudget(now time.Time) bool {
-	ok := c.Target.budget.withdraw(now, c.Settings, c.Route)
+	ok := c.Target.budget.Withdraw(now, c.Settings.BudgetPercent, c.Settings.BudgetMinimum, c.Route.Method, c.Route.Path)
 	if !ok {
 		c.Target.Denied.Add(1)
 	}

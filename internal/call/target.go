@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"hash/maphash"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/virga/virga/internal/call/budget"
 	"github.com/virga/virga/internal/timing"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/registry"
@@ -27,7 +27,7 @@ type Target struct {
 	// budget did not allow.
 	Retries, Hedges, Denied atomic.Uint64
 
-	budget    budget
+	budget    *budget.Budget
 	latencies latencies
 	probes    singleflight.Group
 }
@@ -44,6 +44,10 @@ type Settings struct {
 	SameInstance, NextInstance   int
 	Backoff, MaxBackoff          time.Duration
 	BudgetPercent, BudgetMinimum int
+	// Wait, if set, takes the place of Backoff. It gives the time from the end of the
+	// nth attempt to the start of the next, whichever instance that goes to. MaxBackoff
+	// must be no shorter.
+	Wait func(n int) time.Duration
 
 	Hedge           bool
 	HedgeDelay      time.Duration
@@ -52,7 +56,7 @@ type Settings struct {
 
 // NewTarget returns a Target that picks its instances from b.
 func NewTarget(b *lb.Balancer) *Target {
-	return &Target{Balancer: b, budget: budget{epoch: time.Now(), seed: maphash.MakeSeed()}}
+	return &Target{Balancer: b, budget: budget.New()}
 }
 
 // HedgeDelay returns how long a first attempt runs alone, or zero if calls are not

@@ -63,7 +63,6 @@ var advices = []advice{
 	{keys: hystrixEach + "metrics.rollingPercentile.bucketSize hystrix.collapser.*.metrics.rollingPercentile.**", why: "percentiles are kept without it"},
 	{keys: "hystrix.command.default.threadPoolKeyOverride", why: "as in Hystrix, it has no default form", fix: "set it under the name of a command or a service"},
 	{keys: "hystrix.shareSecurityContext", why: "a command's work gets the values of its caller's context"},
-	{keys: "spring.cloud.circuitbreaker.**", why: "breakers take Hystrix's keys", fix: "set hystrix.command.*"},
 
 	{keys: "zuul.ribbon-isolation-strategy zuul.thread-pool.**", why: "the gateway limits calls with a semaphore", fix: "set zuul.semaphore.max-semaphores"},
 	{keys: "zuul.servlet-path", why: "every route streams, so uploads need no second prefix"},

@@ -82,7 +82,7 @@ func (a *aligner) align(i, j int, so alignment) {
 }
 
 // takesDefault holds the levels after which a name may be "default".
-var takesDefault = map[string]bool{"command": true, "threadpool": true, "collapser": true, "config": true, "breaker": true}
+var takesDefault = map[string]bool{"command": true, "threadpool": true, "collapser": true, "config": true, "configs": true, "breaker": true}
 
 // pair tries the ways in which typed level i can stand for right level j.
 func (a *aligner) pair(i, j int, so alignment) {

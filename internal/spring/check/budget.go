@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/resilience"
 )
 
 // noLimit is what a socket timeout of 0 is read as.
@@ -23,7 +24,7 @@ func Budgets(calls []Call) []Finding {
 	var findings []Finding
 	seen, contradicted := map[Finding]bool{}, map[string]bool{}
 	for _, c := range calls {
-		for _, rule := range []func() (Finding, bool){c.timeouts, c.retriedWrites, c.outrankedRead, c.outrankedConnect} {
+		for _, rule := range []func() (Finding, bool){c.timeouts, c.unseenSlowCalls, c.retriedWrites, c.outrankedRead, c.outrankedConnect} {
 			f, found := rule()
 			if found && c.Assumed {
 				if f.Level == Note || f.Key == c.From.AllMethods.Key {
@@ -48,9 +49,12 @@ func (c Call) timeouts() (Finding, bool) {
 	if c.TimeoutFrom.Key == "" || !c.Known() {
 		return Finding{}, false // a derived timeout covers every attempt
 	}
-	whole := fmt.Sprintf("the command timeout of %s (%s)", Millis(c.Timeout), c.TimeoutFrom.Origin())
+	whole := c.whole()
 	readSet, attempts := c.From.Read.Key != "" && c.Read < noLimit, time.Duration(c.Attempts)
 	switch {
+	case c.started(0) < c.Attempts:
+		return c.longWaits(), true
+
 	case c.Read >= c.Timeout && !readSet && c.Attempts > 1:
 		read := "the default read timeout of " + Millis(c.Read) + " is not below it"
 		if c.Read >= noLimit {
@@ -67,19 +71,76 @@ func (c Call) timeouts() (Finding, bool) {
 			fmt.Sprintf("the connect timeout of %s is not below %s, so a host that is silent takes the whole call and no other is tried in time", Millis(c.Connect), whole),
 			fmt.Sprintf("lower the connect timeout to %s or less", Millis(c.share()))), true
 
-	case c.Read < c.Timeout && c.Read*(attempts-1) >= c.Timeout:
-		started := (c.Timeout + c.Read - 1) / c.Read
-		return At(c.RetriesFrom(), Warning,
-			fmt.Sprintf("only %d of %d attempts can start in time when instances are slow: %d × %s of read timeout = %s, which uses up %s",
-				int64(started), c.Attempts, int64(started), Millis(c.Read), Millis(started*c.Read), whole),
+	case c.Read < c.Timeout && c.started(c.Read) < c.Attempts:
+		started := c.started(c.Read)
+		waits := c.waitsBefore(started + 1)
+		return At(cmp.Or(c.RetriesFrom(), c.TimeoutFrom), Warning,
+			fmt.Sprintf("only %d of %d attempts can start in time when instances are slow: %d × %s of read timeout%s = %s, which uses up %s",
+				started, c.Attempts, started, Millis(c.Read), plusWaits(waits), Millis(time.Duration(started)*c.Read+waits), whole),
 			"allow fewer retries, or "+c.fit()), true
 
-	case readSet && c.Read < c.Timeout && c.Read*attempts > c.Timeout:
+	case readSet && c.Read < c.Timeout && c.Read*attempts+c.Waits > c.Timeout:
 		return At(c.From.Read, Note,
-			fmt.Sprintf("when instances are slow, the last of %d attempts gets only %s: that is what %d × %s leaves of %s",
-				c.Attempts, Millis(c.Timeout-c.Read*(attempts-1)), c.Attempts-1, Millis(c.Read), whole), c.fit()), true
+			fmt.Sprintf("when instances are slow, the last of %d attempts gets only %s: that is what %d × %s%s leaves of %s",
+				c.Attempts, Millis(c.Timeout-c.Read*(attempts-1)-c.Waits), c.Attempts-1, Millis(c.Read), plusWaits(c.Waits), whole), c.fit()), true
 	}
 	return Finding{}, false
+}
+
+// whole describes the timeout of the whole call.
+func (c Call) whole() string {
+	if c.hasTimeLimiter() {
+		return fmt.Sprintf("the %s of %s (%s)", Millis(c.Timeout), c.TimeoutFrom.Key, c.TimeoutFrom.Origin())
+	}
+	return fmt.Sprintf("the command timeout of %s (%s)", Millis(c.Timeout), c.TimeoutFrom.Origin())
+}
+
+// timeoutName is what to call that timeout in a fix.
+func (c Call) timeoutName() string {
+	if c.hasTimeLimiter() {
+		return c.TimeoutFrom.Key
+	}
+	return "the command timeout"
+}
+
+// waitsBefore returns the longest that a Retry waits before the nth attempt starts.
+func (c Call) waitsBefore(n int) time.Duration {
+	if c.Retry == nil {
+		return 0
+	}
+	return (&resilience.Retry{Attempts: n, Wait: c.Retry.Wait}).MaxWait()
+}
+
+// started returns how many attempts start in time if each takes the given time.
+func (c Call) started(each time.Duration) int {
+	n := 1
+	for n < c.Attempts && each*time.Duration(n)+c.waitsBefore(n+1) < c.Timeout {
+		n++
+	}
+	return n
+}
+
+func plusWaits(waits time.Duration) string {
+	if waits == 0 {
+		return ""
+	}
+	return " + " + Millis(waits) + " of waits"
+}
+
+// longWaits is for a Retry whose waits alone outlast the timeout.
+func (c Call) longWaits() Finding {
+	return At(c.TimeoutFrom, Warning,
+		fmt.Sprintf("only %d of %d attempts can start in time, even if each fails at once: the waits of %s add up to %s, and one timeout of %s covers all attempts",
+			c.started(0), c.Attempts, cmp.Or(c.CommandFrom.Wait.Key, "resilience4j.retry.instances."+c.Retry.Name), Millis(c.Waits), Millis(c.Timeout)),
+		fmt.Sprintf("shorten the waits, or raise %s to %d × %s%s = %s", c.timeoutName(), c.Attempts, Millis(c.Timeout), plusWaits(c.Waits),
+			Millis(c.Timeout*time.Duration(c.Attempts)+c.Waits)))
+}
+
+func (c Call) unseenSlowCalls() (Finding, bool) {
+	return At(c.CommandFrom.SlowCall, Warning,
+		fmt.Sprintf("no call that succeeds can count as slow: this threshold of %s is not below %s", Millis(c.SlowCall), c.whole()),
+		"lower the threshold, or raise "+c.timeoutName(),
+	), c.CommandFrom.SlowCall.Key != "" && c.TimeoutFrom.Key != "" && c.Known() && c.SlowCall >= c.Timeout
 }
 
 func (c Call) unreachableRead(whole string) string {
@@ -101,7 +162,7 @@ func (c Call) unreachableRead(whole string) string {
 
 // share is the most that each attempt may take if all are to fit.
 func (c Call) share() time.Duration {
-	return max((c.Timeout / time.Duration(c.Attempts)).Truncate(time.Millisecond), time.Millisecond)
+	return max(((c.Timeout - c.Waits) / time.Duration(c.Attempts)).Truncate(time.Millisecond), time.Millisecond)
 }
 
 // fit says how to make the attempts and the timeout agree, from either side.
@@ -112,17 +173,20 @@ func (c Call) fit() string {
 	}
 	text := fmt.Sprintf("lower %s to %s or less", lower, Millis(c.share()))
 	if c.Attempts > 1 {
-		text += fmt.Sprintf(" (%s ÷ %d attempts)", Millis(c.Timeout), c.Attempts)
+		text += fmt.Sprintf(" (%s ÷ %d attempts)", Millis(c.Timeout-c.Waits), c.Attempts)
 	}
 	if c.Connect >= noLimit {
 		return text
 	}
-	return text + fmt.Sprintf(", or raise the command timeout to (%s + %s) × %d = %s", Millis(c.Connect), Millis(c.Read),
-		c.Attempts, Millis((c.Connect+c.Read)*time.Duration(c.Attempts)))
+	return text + fmt.Sprintf(", or raise %s to (%s + %s) × %d%s = %s", c.timeoutName(), Millis(c.Connect), Millis(c.Read),
+		c.Attempts, plusWaits(c.Waits), Millis((c.Connect+c.Read)*time.Duration(c.Attempts)+c.Waits))
 }
 
 // RetriesFrom returns the key that most raises the number of attempts, if any does.
 func (c Call) RetriesFrom() configcenter.Property {
+	if c.Retry != nil {
+		return cmp.Or(c.CommandFrom.Attempts, c.CommandFrom.Wait)
+	}
 	same, _ := c.From.SameInstance.Int()
 	next, _ := c.From.NextInstance.Int()
 	if same > 0 && same >= next || c.From.NextInstance.Key == "" {

@@ -34,7 +34,17 @@ type Call struct {
 	RunsOn     bool
 	AllMethods bool
 
+	// Retry is the command's, if it replaces the service's. Waits is the longest that
+	// its waits take together.
+	Retry *resilience.Retry
+	Waits time.Duration
+	// Admission is the longest wait for a rate limit and a bulkhead, before Timeout starts.
+	Admission time.Duration
+	// SlowCall is the duration above which the breaker counts a call as slow, if it does.
+	SlowCall time.Duration
+
 	From        springkeys.CallOrigins
+	CommandFrom springkeys.CommandOrigins
 	TimeoutFrom configcenter.Property
 	// ReadKey is the key that would set Read.
 	ReadKey string
@@ -43,12 +53,18 @@ type Call struct {
 // Known reports whether every number is the one that will be in force, which
 // it is not if a value is bad or comes from the environment.
 func (c Call) Known() bool {
-	for _, p := range []configcenter.Property{c.From.Connect, c.From.Read, c.TimeoutFrom, c.From.SameInstance, c.From.NextInstance} {
+	for _, p := range []configcenter.Property{c.From.Connect, c.From.Read, c.TimeoutFrom, c.From.SameInstance, c.From.NextInstance,
+		c.CommandFrom.Attempts, c.CommandFrom.Wait, c.CommandFrom.SlowCall} {
 		if d, err := p.Duration(time.Millisecond); p.Key != "" && (err != nil || d < 0) {
 			return false
 		}
 	}
 	return true
+}
+
+// hasTimeLimiter reports whether one of Resilience4j's keys sets the timeout.
+func (c Call) hasTimeLimiter() bool {
+	return strings.HasPrefix(names.Fold(c.TimeoutFrom.Key), "resilience4j")
 }
 
 // A Planner works out calls from the settings that the client and its commands
@@ -59,6 +75,8 @@ type Planner struct {
 	client   client.Settings
 	services map[string]string // by folded name
 	commands resilience.Config
+	// instances holds those of commands by folded name.
+	instances map[string]resilience.Settings
 }
 
 // NewPlanner takes the settings that were read from s. edge is true for a gateway.
@@ -66,6 +84,10 @@ func NewPlanner(s *configcenter.Snapshot, settings client.Settings, commands res
 	p := &Planner{Origins: springkeys.NewOrigins(s, edge), edge: edge, client: settings, commands: commands, services: map[string]string{}}
 	for name := range settings.Services {
 		p.services[names.Fold(name)] = name
+	}
+	p.instances = map[string]resilience.Settings{}
+	for name, settings := range commands.Instances {
+		p.instances[names.FoldCommand(name)] = settings
 	}
 	return p
 }
@@ -130,12 +152,14 @@ func (p *Planner) Plan(service, command string, adjust func(*client.Service)) Ca
 		adjust(&settings)
 	}
 	spec := resilience.Spec{Name: command, Group: service, Defaults: resilience.Settings{Timeout: settings.CallTimeout()}}
+	spec.AttemptTimeout = settings.ConnectTimeout + settings.ReadTimeout
 	if p.edge {
-		spec.Settings.Isolation = resilience.Semaphore
+		spec.Settings.Isolation, spec.NoRetry, spec.NoDefaultInstance = resilience.Semaphore, true, true
 	}
-	relevant := resilience.Config{Commands: map[string]resilience.Settings{}}
-	for _, name := range []string{names.FoldCommand(command), names.FoldCommand(service), resilience.Default} {
-		relevant.Commands[name] = p.commands.Commands[name]
+	relevant := resilience.Config{Commands: map[string]resilience.Settings{resilience.Default: p.commands.Commands[resilience.Default]}}
+	relevant.Instances, relevant.DefaultInstance = map[string]resilience.Settings{}, p.commands.DefaultInstance
+	for _, name := range []string{names.FoldCommand(command), names.FoldCommand(service)} {
+		relevant.Commands[name], relevant.Instances[name] = p.commands.Commands[name], p.instances[name]
 	}
 	run := relevant.For(spec)
 
@@ -147,8 +171,25 @@ func (p *Planner) Plan(service, command string, adjust func(*client.Service)) Ca
 		RunsOn: run.Isolation == resilience.Thread && !*run.InterruptOnTimeout,
 		From:   p.Call(spelt), ReadKey: "ribbon.ReadTimeout",
 	}
+	c.CommandFrom = p.Command(command, service)
+	if r := run.Retry; r != nil {
+		c.Retry, c.Attempts, c.Waits = r, r.Attempts, r.MaxWait()
+		c.Timeout = spec.AttemptTimeout*time.Duration(c.Attempts) + c.Waits
+	}
 	if c.Bounded {
 		c.Timeout, c.TimeoutFrom = run.Timeout, p.Timeout(command, service)
+	}
+	if c.hasTimeLimiter() && !p.edge {
+		c.ReadKey = "spring.cloud.openfeign.client.config." + cmp.Or(spelt, "default") + ".read-timeout"
+	}
+	if w := run.Breaker.Sliding; w != nil {
+		c.SlowCall = w.SlowCall
+	}
+	if limit := run.RateLimit; limit != nil {
+		c.Admission = limit.MaxWait
+	}
+	if b := run.Bulkhead; b != nil && b.Queue > 0 {
+		c.Admission += cmp.Or(b.MaxWait, c.Timeout)
 	}
 	return c
 }

@@ -55,7 +55,7 @@ func Check(s *configcenter.Snapshot) ([]check.Call, []check.Finding) {
 	for i, info := range table {
 		routes[i] = route{info, origins[info.ID], compile(info.FullPath)}
 	}
-	calls := plan(check.NewPlanner(s, springkeys.GatewayClient(r, nil), springkeys.Hystrix(r), true), settings, routes)
+	calls := plan(check.NewPlanner(s, springkeys.GatewayClient(r, nil), springkeys.Commands(r), true), settings, routes)
 	findings := slices.Concat(misindented(routes), replaced(declared, routes, origins), shadowed(routes))
 	if prefix, _ := s.Lookup("zuul.prefix"); prefix.Err == nil {
 		findings = append(findings, ignored(s, settings.Prefix, routes)...)

@@ -1,6 +1,8 @@
 package springkeys
 
 import (
+	"cmp"
+
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/spring/names"
 	"github.com/virga/virga/resilience"
@@ -10,8 +12,11 @@ import (
 // diagnosis can point at them. A property with no Key stands for a default.
 type Origins struct {
 	keys     callKeys
+	edge     bool
 	commands map[string]hystrixName // those with a timeout, by folded name
-	// Commands names the commands that have a timeout of their own, as written.
+	// entries holds Resilience4j's entries, by folded name.
+	entries map[module]map[string]entry
+	// Commands names the commands that have a timeout or an instance of their own, as written.
 	Commands []string
 }
 
@@ -25,7 +30,7 @@ type CallOrigins struct {
 
 // NewOrigins follows [Client], or for an edge [GatewayClient].
 func NewOrigins(s *configcenter.Snapshot, edge bool) *Origins {
-	o := &Origins{keys: newCallKeys(NewReader(s), edge), commands: map[string]hystrixName{}}
+	o := &Origins{keys: newCallKeys(NewReader(s), edge), edge: edge, commands: map[string]hystrixName{}}
 	for _, name := range s.Names("hystrix.command", commandTimeout) {
 		key := names.FoldCommand(name)
 		if o.commands[key] == nil && key != resilience.Default {
@@ -33,7 +38,41 @@ func NewOrigins(s *configcenter.Snapshot, edge bool) *Origins {
 		}
 		o.commands[key] = append(o.commands[key], name)
 	}
+	o.entries = map[module]map[string]entry{}
+	r, listed := o.keys.Reader, map[string]bool{"": true}
+	configsApply := Or(r, true, Bool, cloudBreaker+"enabled")
+	for _, m := range []module{timeLimiterModule, retryModule, breakerModule} {
+		o.entries[m] = map[string]entry{}
+		for _, e := range m.entries(r, configsApply && m != retryModule) {
+			key := names.FoldCommand(e.name)
+			o.entries[m][key] = e
+			if !listed[key] && o.commands[key] == nil && (e.isInstance || m == timeLimiterModule) {
+				o.Commands, listed[key] = append(o.Commands, e.name), true
+			}
+		}
+	}
 	return o
+}
+
+// CommandOrigins holds Resilience4j's properties that shape a command's calls.
+type CommandOrigins struct {
+	Attempts, Wait, SlowCall configcenter.Property
+}
+
+// Command returns the origins for a command in a group.
+func (o *Origins) Command(name, group string) CommandOrigins {
+	first := func(m module, property string) configcenter.Property {
+		for _, n := range []string{name, group, ""} {
+			if e, ok := o.entries[m][names.FoldCommand(n)]; ok && (n != "" || !o.edge) {
+				return o.First(e.keys(property)...)
+			}
+		}
+		return configcenter.Property{}
+	}
+	return CommandOrigins{
+		Attempts: first(retryModule, "max-attempts"), Wait: first(retryModule, "wait-duration"),
+		SlowCall: first(breakerModule, "slow-call-duration-threshold"),
+	}
 }
 
 // Call returns the origins for a service, or with no name for all others.
@@ -55,8 +94,11 @@ func (o *Origins) Call(service string) CallOrigins {
 // Timeout returns the origin of a command's timeout.
 func (o *Origins) Timeout(name, group string) configcenter.Property {
 	var keys []string
-	for _, n := range []string{name, group, resilience.Default} {
-		keys = append(keys, o.commands[names.FoldCommand(n)].under("hystrix.command")(commandTimeout)...)
+	for _, n := range []string{name, cmp.Or(group, name), ""} {
+		if e, ok := o.entries[timeLimiterModule][names.FoldCommand(n)]; ok && (n != "" || !o.edge) {
+			return o.First(append(keys, e.keys("timeout-duration")...)...)
+		}
+		keys = append(keys, o.commands[names.FoldCommand(cmp.Or(n, resilience.Default))].under("hystrix.command")(commandTimeout)...)
 	}
 	return o.First(keys...)
 }

@@ -227,6 +227,9 @@ func (r *Reader) Used(p configcenter.Property) bool {
 
 func (r *Reader) mark(p configcenter.Property) { r.read[identity(p)] = p.Key }
 
+// unmark leaves a property to be reported after all.
+func (r *Reader) unmark(p configcenter.Property) { delete(r.read, identity(p)) }
+
 // identity is the same for a property however it was reached. A variable's key
 // can be guessed in several ways, but its name is one.
 func identity(p configcenter.Property) string {
@@ -240,6 +243,6 @@ func identity(p configcenter.Property) string {
 func Addressed(key string) bool {
 	key = props.Canonical(key)
 	return strings.Contains(key, ".ribbon.") || slices.ContainsFunc(
-		[]string{"hystrix.", "ribbon.", "niws.", "feign.", "zuul.", "eureka.", "spring.cloud.", "virga."},
+		[]string{"hystrix.", "resilience4j.", "ribbon.", "niws.", "feign.", "zuul.", "eureka.", "spring.cloud.", "virga."},
 		func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 }

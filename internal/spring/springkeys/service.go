@@ -24,7 +24,7 @@ type ServiceConfig struct {
 func Service(r *Reader, edge bool) ServiceConfig {
 	c := ServiceConfig{
 		Server: Server(r), Access: Access(r), Management: Management(r),
-		Commands: Hystrix(r), Client: newCallKeys(r, edge).settings(nil),
+		Commands: Commands(r), Client: newCallKeys(r, edge).settings(nil),
 	}
 	self := registry.Instance{Service: c.Server.Name, Host: c.Server.Address, Port: c.Server.Port}
 	Observe(r)

@@ -61,7 +61,9 @@ func (c chain) check() {
 }
 
 // slowest is how long a call takes when every instance is slow.
-func slowest(c check.Call) time.Duration { return min(c.Timeout, c.Read*time.Duration(c.Attempts)) }
+func slowest(c check.Call) time.Duration {
+	return c.Admission + min(c.Timeout, c.Read*time.Duration(c.Attempts)+c.Waits)
+}
 
 func target(c check.Call) string { return cmp.Or(c.Service, "any service that it calls") }
 

@@ -1,4 +1,6 @@
-package call
+// Package budget keeps retries and hedges in proportion to calls, so that an
+// outage is not made worse by the callers.
+package budget
 
 import (
 	"hash/maphash"
@@ -8,9 +10,15 @@ import (
 	"github.com/virga/virga/internal/transport/pathshape"
 )
 
-// A budget keeps a service's retries and hedges in proportion to its calls, so
-// that an outage is not made worse by its callers.
-type budget struct {
+// The usual arguments of [Budget.Withdraw].
+const (
+	DefaultPercent = 20
+	DefaultMinimum = 100
+)
+
+// A Budget counts the calls and retries of the last ten seconds. It is safe for
+// concurrent use.
+type Budget struct {
 	mu      sync.Mutex
 	epoch   time.Time
 	seed    maphash.Seed
@@ -24,18 +32,22 @@ type bucket struct {
 	spentBy      map[uint64]int64 // by the hash of a route
 }
 
-// deposit counts a call.
-func (b *budget) deposit(now time.Time) {
+// New returns an empty Budget.
+func New() *Budget { return &Budget{epoch: time.Now(), seed: maphash.MakeSeed()} }
+
+// Deposit counts a call.
+func (b *Budget) Deposit(now time.Time) {
 	b.mu.Lock()
 	b.buckets[b.advance(now)].calls++
 	b.mu.Unlock()
 }
 
-// withdraw counts a retry or a hedge, if there is room for one. A route that always
-// fails would leave no room for the others, so those that have spent less than a
-// quarter of the budget may go over it by a quarter.
-func (b *budget) withdraw(now time.Time, s *Settings, r Route) bool {
-	route := pathshape.Hash(b.seed, r.Method, r.Path)
+// Withdraw counts a retry or a hedge, if there is room for one in percent of the calls,
+// or in minimum. A route, given by method and path, that always fails would leave no room
+// for the others, so those that have spent less than a quarter of the budget may go over
+// it by a quarter.
+func (b *Budget) Withdraw(now time.Time, percent, minimum int, method, path string) bool {
+	route := pathshape.Hash(b.seed, method, path)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	current := &b.buckets[b.advance(now)]
@@ -45,7 +57,7 @@ func (b *budget) withdraw(now time.Time, s *Settings, r Route) bool {
 		spent += bucket.spent
 		spentByRoute += bucket.spentBy[route]
 	}
-	limit := max(float64(calls)*float64(s.BudgetPercent)/100, float64(s.BudgetMinimum))
+	limit := max(float64(calls)*float64(percent)/100, float64(minimum))
 	if float64(spentByRoute+1) <= limit/4 {
 		limit += limit / 4
 	}
@@ -62,7 +74,7 @@ func (b *budget) withdraw(now time.Time, s *Settings, r Route) bool {
 
 // advance forgets the seconds that have left the window, and returns the index
 // of the current one.
-func (b *budget) advance(now time.Time) int64 {
+func (b *Budget) advance(now time.Time) int64 {
 	size := int64(len(b.buckets))
 	second := int64(now.Sub(b.epoch) / time.Second)
 	for b.second = max(b.second, second-size); b.second < second; {

@@ -1,7 +1,6 @@
-package call
+package budget
 
 import (
-	"hash/maphash"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -9,7 +8,8 @@ import (
 
 func TestBudgetAgreesWithAFullHistory(t *testing.T) {
 	rng, now := rand.New(rand.NewPCG(1, 2)), time.Now()
-	b, retry := budget{epoch: now, seed: maphash.MakeSeed()}, &Settings{BudgetPercent: 20, BudgetMinimum: 5}
+	b := New()
+	b.epoch = now
 	calls, spent := map[int64]int{}, map[int64]int{}
 	for range 20_000 {
 		now = now.Add(time.Duration(rng.IntN(200)) * time.Millisecond)
@@ -18,7 +18,7 @@ func TestBudgetAgreesWithAFullHistory(t *testing.T) {
 		}
 		second := int64(now.Sub(b.epoch) / time.Second)
 		if rng.IntN(3) > 0 {
-			b.deposit(now)
+			b.Deposit(now)
 			calls[second]++
 			continue
 		}
@@ -28,7 +28,7 @@ func TestBudgetAgreesWithAFullHistory(t *testing.T) {
 			recentSpent += spent[second-back]
 		}
 		want := recentSpent < max(recentCalls/5, 5)
-		if got := b.withdraw(now, retry, Route{"GET", "/"}); got != want {
+		if got := b.Withdraw(now, 20, 5, "GET", "/"); got != want {
 			t.Fatalf("with %d spent on %d calls, withdraw = %v", recentSpent, recentCalls, got)
 		}
 		if want {
@@ -39,9 +39,10 @@ func TestBudgetAgreesWithAFullHistory(t *testing.T) {
 
 func TestARouteThatAlwaysFailsLeavesRetriesForOthers(t *testing.T) {
 	now := time.Now()
-	b, retry := budget{epoch: now, seed: maphash.MakeSeed()}, &Settings{BudgetMinimum: 100}
+	b := New()
+	b.epoch = now
 	granted := func(route string) (n int) {
-		for b.withdraw(now, retry, Route{"GET", route}) {
+		for b.Withdraw(now, 0, 100, "GET", route) {
 			n++
 		}
 		return n

@@ -1,0 +1,98 @@
+package service
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/virga/virga/resilience"
+)
+
+// breakerDetails is one breaker, in the shape of Resilience4j's endpoint.
+type breakerDetails struct {
+	FailureRate           string `json:"failureRate"`
+	SlowCallRate          string `json:"slowCallRate"`
+	FailureRateThreshold  string `json:"failureRateThreshold"`
+	SlowCallRateThreshold string `json:"slowCallRateThreshold"`
+	BufferedCalls         int64  `json:"bufferedCalls"`
+	FailedCalls           int64  `json:"failedCalls"`
+	SlowCalls             int64  `json:"slowCalls"`
+	SlowFailedCalls       int64  `json:"slowFailedCalls"`
+	NotPermittedCalls     int64  `json:"notPermittedCalls"`
+	State                 string `json:"state"`
+}
+
+// breakers returns every command by the name of its instance, or else its own. If
+// several have that name, each is called group::name.
+func (s *Service) breakers() map[string]*resilience.Circuit {
+	byName := map[string][]*resilience.Circuit{}
+	for _, c := range s.commands.Circuits() {
+		name := cmp.Or(c.Stats().Instance, c.Name())
+		byName[name] = append(byName[name], c)
+	}
+	unique := map[string]*resilience.Circuit{}
+	for name, circuits := range byName {
+		if len(circuits) == 1 {
+			unique[name] = circuits[0]
+			continue
+		}
+		for _, c := range circuits {
+			unique[c.Group()+"::"+c.Name()] = c
+		}
+	}
+	return unique
+}
+
+func (s *Service) serveBreakers(w http.ResponseWriter, _ *http.Request) {
+	all := map[string]breakerDetails{}
+	for name, c := range s.breakers() {
+		stats := c.Stats()
+		b, rule := stats.Breaker, stats.Settings.Breaker.Sliding
+		if rule == nil {
+			rule = &resilience.SlidingWindow{FailurePercent: float64(stats.Settings.Breaker.ErrorPercent), SlowPercent: 100}
+		}
+		all[name] = breakerDetails{
+			FailureRate: javaPercent(b.FailureRate), SlowCallRate: javaPercent(b.SlowRate),
+			FailureRateThreshold: javaPercent(float32(rule.FailurePercent)), SlowCallRateThreshold: javaPercent(float32(rule.SlowPercent)),
+			BufferedCalls: b.Calls, FailedCalls: b.Failed, SlowCalls: b.Slow, SlowFailedCalls: b.SlowFailed,
+			NotPermittedCalls: b.Refused, State: b.Status(),
+		}
+	}
+	writeJSON(w, http.StatusOK, map[string]map[string]breakerDetails{"circuitBreakers": all})
+}
+
+// javaPercent writes a rate as Java writes a float, with at least one decimal.
+func javaPercent(rate float32) string {
+	text := strconv.FormatFloat(float64(rate), 'f', -1, 32)
+	if !strings.Contains(text, ".") {
+		text += ".0"
+	}
+	return text + "%"
+}
+
+// forceBreaker lets an operator open, disable or close a breaker.
+func (s *Service) forceBreaker(w http.ResponseWriter, r *http.Request) {
+	var body struct {
+		UpdateState string `json:"updateState"`
+	}
+	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<10)).Decode(&body)
+	mode, ok := map[string]resilience.Mode{
+		"CLOSE": resilience.Automatic, "FORCE_OPEN": resilience.ForcedOpen, "DISABLE": resilience.Disabled,
+	}[strings.ToUpper(body.UpdateState)]
+	if err != nil || !ok {
+		http.Error(w, `want {"updateState":"CLOSE"}, "FORCE_OPEN" or "DISABLE"`, http.StatusBadRequest)
+		return
+	}
+	name := r.PathValue("name")
+	c := s.breakers()[name]
+	if c == nil {
+		http.Error(w, "there is no circuit breaker of this name", http.StatusNotFound)
+		return
+	}
+	c.Force(mode)
+	writeJSON(w, http.StatusOK, map[string]string{
+		"circuitBreakerName": name, "currentState": c.Stats().Breaker.Status(), "message": name + " state has been changed successfully",
+	})
+}
