@@ -82,38 +82,41 @@ func timeLimiterMetrics(c *collector) func(sink, resilience.CommandStats) {
 	}
 }
 
+// noGroup is Spring Cloud's label for what belongs to no group.
+const noGroup = "none"
+
 func limitMetrics(c *collector) func(sink, resilience.Stats) {
 	const prefix = "resilience4j_bulkhead_"
 	var (
-		retries = c.counter("resilience4j_retry_calls_total", "Calls, by how they ended and whether they were retried.", "name", "kind")
-		permits = c.gauge("resilience4j_ratelimiter_available_permissions", "Permits left in this period.", "name")
-		waiting = c.gauge("resilience4j_ratelimiter_waiting_threads", "Calls waiting for a permit.", "name")
+		retries = c.counter("resilience4j_retry_calls_total", "Calls, by how they ended and whether they were retried.", "name", "group", "kind")
+		permits = c.gauge("resilience4j_ratelimiter_available_permissions", "Permits left in this period.", "name", "group")
+		waiting = c.gauge("resilience4j_ratelimiter_waiting_threads", "Calls waiting for a permit.", "name", "group")
 
-		slots     = c.gauge(prefix+"max_allowed_concurrent_calls", "Calls that may run at once.", "name")
-		freeSlots = c.gauge(prefix+"available_concurrent_calls", "Further calls that may start.", "name")
+		slots     = c.gauge(prefix+"max_allowed_concurrent_calls", "Calls that may run at once.", "name", "group")
+		freeSlots = c.gauge(prefix+"available_concurrent_calls", "Further calls that may start.", "name", "group")
 
-		maxThreads  = c.gauge(prefix+"max_thread_pool_size", "Calls that may run at once.", "name")
-		coreThreads = c.gauge(prefix+"core_thread_pool_size", "Calls that may run before any is queued.", "name")
-		threads     = c.gauge(prefix+"thread_pool_size", "Calls that are running, and idle goroutines.", "name")
-		active      = c.gauge(prefix+"active_thread_count", "Calls that are running.", "name")
-		freeThreads = c.gauge(prefix+"available_thread_count", "Further calls that may start.", "name")
-		capacity    = c.gauge(prefix+"queue_capacity", "Calls that may wait for a slot.", "name")
-		depth       = c.gauge(prefix+"queue_depth", "Calls waiting for a slot.", "name")
+		maxThreads  = c.gauge(prefix+"max_thread_pool_size", "Calls that may run at once.", "name", "group")
+		coreThreads = c.gauge(prefix+"core_thread_pool_size", "Calls that may run before any is queued.", "name", "group")
+		threads     = c.gauge(prefix+"thread_pool_size", "Calls that are running, and idle goroutines.", "name", "group")
+		active      = c.gauge(prefix+"active_thread_count", "Calls that are running.", "name", "group")
+		freeThreads = c.gauge(prefix+"available_thread_count", "Further calls that may start.", "name", "group")
+		capacity    = c.gauge(prefix+"queue_capacity", "Calls that may wait for a slot.", "name", "group")
+		depth       = c.gauge(prefix+"queue_depth", "Calls waiting for a slot.", "name", "group")
 	)
 	return func(to sink, stats resilience.Stats) {
 		seen := firstUse{}
 		for _, r := range stats.Retries {
 			if seen.first("retry", r.Name) {
-				retries(to, float64(r.Succeeded), r.Name, "successful_without_retry")
-				retries(to, float64(r.SucceededAfterRetry), r.Name, "successful_with_retry")
-				retries(to, float64(r.Failed), r.Name, "failed_without_retry")
-				retries(to, float64(r.FailedAfterRetry), r.Name, "failed_with_retry")
+				retries(to, float64(r.Succeeded), r.Name, noGroup, "successful_without_retry")
+				retries(to, float64(r.SucceededAfterRetry), r.Name, noGroup, "successful_with_retry")
+				retries(to, float64(r.Failed), r.Name, noGroup, "failed_without_retry")
+				retries(to, float64(r.FailedAfterRetry), r.Name, noGroup, "failed_with_retry")
 			}
 		}
 		for _, l := range stats.RateLimits {
 			if seen.first("ratelimiter", l.Name) {
-				permits(to, float64(l.Available), l.Name)
-				waiting(to, float64(l.Waiting), l.Name)
+				permits(to, float64(l.Available), l.Name, noGroup)
+				waiting(to, float64(l.Waiting), l.Name, noGroup)
 			}
 		}
 		// Both of Resilience4j's bulkheads are one thing here, which has the series of both.
@@ -122,15 +125,15 @@ func limitMetrics(c *collector) func(sink, resilience.Stats) {
 				continue
 			}
 			limit, free := float64(p.Limit), float64(max(p.Limit-p.Active, 0))
-			slots(to, limit, p.Name)
-			freeSlots(to, free, p.Name)
-			maxThreads(to, limit, p.Name)
-			coreThreads(to, limit, p.Name)
-			threads(to, float64(p.Active+p.Idle), p.Name)
-			active(to, float64(p.Active), p.Name)
-			freeThreads(to, free, p.Name)
-			capacity(to, float64(max(p.Settings.MaxQueueSize, 0)), p.Name)
-			depth(to, float64(p.Queued), p.Name)
+			slots(to, limit, p.Name, noGroup)
+			freeSlots(to, free, p.Name, noGroup)
+			maxThreads(to, limit, p.Name, noGroup)
+			coreThreads(to, limit, p.Name, noGroup)
+			threads(to, float64(p.Active+p.Idle), p.Name, noGroup)
+			active(to, float64(p.Active), p.Name, noGroup)
+			freeThreads(to, free, p.Name, noGroup)
+			capacity(to, float64(max(p.Settings.MaxQueueSize, 0)), p.Name, noGroup)
+			depth(to, float64(p.Queued), p.Name, noGroup)
 		}
 	}
 }

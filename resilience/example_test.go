@@ -72,3 +72,33 @@ func ExampleBreaker() {
 	fmt.Println(breaker.State())
 	// Output: open
 }
+
+func ExampleWithRetry() {
+	attempts := 0
+	price := resilience.WithRetry(resilience.Retry{Attempts: 3, Wait: resilience.Backoff{First: time.Millisecond, Multiplier: 2}},
+		func(_ context.Context, sku string) (int, error) {
+			if attempts++; attempts < 3 {
+				return 0, errors.New("the database is restarting")
+			}
+			return 999, nil
+		})
+	cents, err := price(context.Background(), "tea")
+	fmt.Println(cents, err, attempts)
+	// Output: 999 <nil> 3
+}
+
+func ExampleWithRateLimit() {
+	send := resilience.WithRateLimit(resilience.RateLimit{Calls: 2, Period: time.Hour},
+		func(_ context.Context, to string) (string, error) { return "sent to " + to, nil })
+	for _, to := range []string{"ann", "bob", "eve"} {
+		if receipt, err := send(context.Background(), to); err != nil {
+			fmt.Println(err)
+		} else {
+			fmt.Println(receipt)
+		}
+	}
+	// Output:
+	// sent to ann
+	// sent to bob
+	// rate limit reached
+}

@@ -90,18 +90,24 @@ func pick[T any](rng *rand.Rand, from ...T) T { return from[rng.IntN(len(from))]
 
 // randomKeys returns YAML with configs that inherit from each other, instances of
 // every module, and instances with lists of exceptions.
-func randomKeys(rng *rand.Rand) string {
+func randomKeys(rng *rand.Rand, g spring.Generation) string {
 	var b strings.Builder
 	for _, m := range modules {
+		waits := map[string]bool{}
 		write := func(section, name, base string) {
+			waits[name] = waits[cmp.Or(base, "default")]
 			fmt.Fprintf(&b, "resilience4j.%s.%s.%s:\n  eventConsumerBufferSize: 1\n", m.name, section, name)
 			if base != "" {
 				fmt.Fprintf(&b, "  %s: %s\n", spell(rng, "baseConfig"), base)
 			}
 			for line := range strings.Lines(m.properties) {
 				words := strings.Fields(line)
+				if words[0] == "waitDuration" && waits[name] && g == spring.Boot3 {
+					continue // Resilience4j 2.2 may refuse to replace a retry's wait
+				}
 				if rng.IntN(2) == 0 || name == "default" && strings.HasSuffix(words[0], "PoolSize") {
 					fmt.Fprintf(&b, "  %s: %s\n", spell(rng, words[0]), pick(rng, words[1:]...))
+					waits[name] = waits[name] || words[0] == "waitDuration"
 				}
 			}
 		}

@@ -35,20 +35,20 @@ func TestTwins(t *testing.T) {
 		w.WriteHeader(status)
 	}))
 	defer backend.Close()
-	yaml := feignKeys + randomKeys(rand.New(rand.NewPCG(4, 19)))
-	file := filepath.Join(t.TempDir(), "application.yml")
-	if err := os.WriteFile(file, []byte(yaml), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	snapshot, err := configcenter.Parse(file, yaml)
-	if err != nil {
-		t.Fatal(err)
-	}
-	config, err := springkeys.Read(snapshot, springkeys.Commands)
-	if err != nil {
-		t.Fatal(err)
-	}
 	spring.Each(t, func(t *testing.T, g spring.Generation) {
+		yaml := feignKeys + randomKeys(rand.New(rand.NewPCG(4, 19)), g)
+		file := filepath.Join(t.TempDir(), "application.yml")
+		if err := os.WriteFile(file, []byte(yaml), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		snapshot, err := configcenter.Parse(file, yaml)
+		if err != nil {
+			t.Fatal(err)
+		}
+		config, err := springkeys.Read(snapshot, springkeys.Commands)
+		if err != nil {
+			t.Fatal(err)
+		}
 		w := twins{g, g.Start(t, "app", "spring.config.location="+file, "backend="+backend.URL).URL, backend.URL, file, config}
 		t.Run("configuration", w.compareConfiguration)
 		t.Run("named configs", w.compareNamedConfigs)

@@ -49,6 +49,22 @@ virga.gateway.auth.rules[0].path=/x
 management.endpoint.NAME.enabled=true
 `
 
+// resilience4jProbe is apart from probe, since it replaces the defaults of commands.
+func resilience4jProbe() string {
+	text := "spring.cloud.circuitbreaker.resilience4j.disable-time-limiter-map.NAME=true\n"
+	for module, keys := range map[string]string{
+		"circuitbreaker": "wait-duration-in-open-state enable-exponential-backoff exponential-backoff-multiplier enable-randomized-wait randomized-wait-factor",
+		"retry":          "wait-duration enable-exponential-backoff exponential-backoff-multiplier enable-randomized-wait randomized-wait-factor",
+		"timelimiter":    "timeout-duration", "ratelimiter": "timeout-duration", "bulkhead": "max-wait-duration", "thread-pool-bulkhead": "queue-capacity",
+	} {
+		for key := range strings.FieldsSeq(keys) {
+			text += fmt.Sprintf("resilience4j.%s.instances.NAME.%s=1\nresilience4j.%[1]s.configs.default.%[2]s=1\n", module, key)
+		}
+		text += "resilience4j." + module + ".instances.default.base-config=default\n" // it inherits every key
+	}
+	return text
+}
+
 // eachRegistry completes the probe, since only one registry's keys are read.
 var eachRegistry = []string{"", "spring.cloud.consul.host=localhost\n"}
 
@@ -85,7 +101,7 @@ func readersKeys(t *testing.T) map[string]springkeys.Part {
 	}
 	add(springkeys.PartLoader, loadersKeys(t))
 	for _, registry := range eachRegistry {
-		r := springkeys.NewRecorder(snapshotOf(t, probe+registry))
+		r := springkeys.NewRecorder(snapshotOf(t, probe+resilience4jProbe()+registry))
 		springkeys.Service(r, false)
 		add(springkeys.PartService, r.Asked())
 	}
