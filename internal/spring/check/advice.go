@@ -79,7 +79,7 @@ var advices = []advice{
 	{keys: "spring.cloud.refresh.**", why: "there are no beans to refresh; every value from configcenter.Bind follows changes"},
 	{keys: "spring.cloud.bootstrap.enabled", why: "bootstrap files are always read"},
 	{keys: "spring.cloud.config.override-system-properties", why: "flags and variables always outrank the config server", ifOn: true},
-	{keys: "spring.cloud.bus.trace.** spring.cloud.bus.ack.**", why: "refreshes are always acknowledged", fix: "run virga bus refresh to see by whom"},
+	{keys: "spring.cloud.bus.trace.**", why: "there is no trace of the bus", fix: "see who acknowledges a refresh with virga bus refresh, or on the dashboard"},
 	{keys: "spring.cloud.bus.env.**", why: "there is no busenv; configuration changes by commit", ifOn: true},
 	{keys: "spring.cloud.config.server.vault.** spring.cloud.config.server.jdbc.** spring.cloud.config.server.svn.**",
 		why: "the config server serves git repositories and folders only"},
@@ -100,8 +100,6 @@ var advices = []advice{
 		why: "it sizes a buffer of Spring's", fix: "limit bodies with httpapi or http.MaxBytesReader, and answers with virga.client.max-response-size"},
 	{keys: "management.endpoints.web.base-path management.context-path", why: "management is always under /actuator"},
 	{keys: "server.compression.**", why: "responses are not compressed", fix: "compress in your own middleware, or in a proxy in front", ifOn: true},
-	{keys: "spring.rabbitmq.host spring.rabbitmq.addresses spring.kafka.bootstrap-servers",
-		why: "its bus runs on NATS", fix: "if this broker carried Spring Cloud Bus, set virga.bus.url"},
 	{keys: "spring.zipkin.base-url management.zipkin.tracing.endpoint management.tracing.export.zipkin.endpoint", why: "spans are sent by OTLP, not by Zipkin's protocol", fix: "set management.otlp.tracing.endpoint to a collector that feeds Zipkin"},
 }
 

@@ -10,7 +10,11 @@ import (
 	"github.com/virga/virga/internal/spring/springkeys"
 )
 
-const notActedOn = "virga does not act on this key"
+const (
+	notActedOn    = "virga does not act on this key"
+	onlyForTheBus = "it uses a broker only for the bus, and reads only what it needs to connect"
+	joinTheBus    = "if the broker carries Spring Cloud Bus, set spring.cloud.bus.enabled=true and no virga.bus.url; a service also lists rabbitmq.Module() or kafka.Module()"
+)
 
 // Keys reports on the properties that r, which has read all that the given part
 // does, has left: those that are misspelt, misplaced or without effect.
@@ -54,6 +58,9 @@ func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 	known, isKnown := g.find(k)
 	if isKnown && known.Part == springkeys.PartLoader {
 		return Finding{}, false
+	}
+	if k.matches([]string{"spring", "kafka", "**"}) || k.matches([]string{"spring", "rabbitmq", "**"}) {
+		return idle(onlyForTheBus, joinTheBus)
 	}
 	if why, fix := inactive(r.Snapshot(), part, known); isKnown && why != "" {
 		if strings.HasSuffix(known.Key, ".enabled") && isOff(p) {
@@ -138,7 +145,7 @@ func isOff(p configcenter.Property) bool {
 
 // inactive says why a key that virga knows was not read.
 func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.KnownKey) (why, fix string) {
-	has := func(key string) bool { p, ok := s.Lookup(key); return ok && p.Value != "" }
+	chooser, consul := springkeys.ConsulChosenBy(s)
 	under := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(known.Key, prefix) })
 	}
@@ -147,10 +154,14 @@ func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.K
 		return "zuul.routes has no route of this name", "declare the route, even an automatic one"
 	case known.Part != springkeys.PartService && known.Part != part:
 		return "only " + cmp.Or(serverNames[known.Part], "the "+string(known.Part)) + " reads it", ""
-	case under("spring.cloud.consul.", "virga.consul.") && !has("spring.cloud.consul.host"):
+	case under("spring.cloud.consul.", "virga.consul.") && !consul:
 		return "Consul is not in use, since spring.cloud.consul.host has no default", "to use Consul, set spring.cloud.consul.host"
-	case under("eureka.") && has("spring.cloud.consul.host"):
-		return "the registry is Consul, since spring.cloud.consul.host is set", ""
+	case under("spring.cloud.bus.ack."):
+		return "only a bus on RabbitMQ or Kafka reads it; on NATS, acknowledgements go only to those who ask", ""
+	case under("spring.cloud.stream."):
+		return onlyForTheBus, joinTheBus
+	case under("eureka.") && consul:
+		return "the registry is Consul, since " + chooser.Key + " is set", ""
 	case part == springkeys.PartGateway && under("feign.", "spring.cloud.openfeign."):
 		return "like Zuul, the gateway takes only Ribbon's keys", "use ribbon.* or SERVICE.ribbon.*"
 	}
@@ -201,7 +212,7 @@ func Registry(s *configcenter.Snapshot) []Finding {
 	}
 	register, _ := s.Lookup("eureka.client.register-with-eureka")
 	fetch, _ := s.Lookup("eureka.client.fetch-registry")
-	_, consul := s.Lookup("spring.cloud.consul.host")
+	_, consul := springkeys.ConsulChosenBy(s)
 	if consul || isOff(register) && isOff(fetch) || len(s.Names("eureka.client.service-url")) > 0 {
 		return nil
 	}
@@ -217,4 +228,27 @@ func Registry(s *configcenter.Snapshot) []Finding {
 	}
 	return []Finding{At(last, Warning, "no registry is in use: Eureka's keys are set but its URL is not, and unlike Spring, virga assumes none",
 		"set eureka.client.service-url.defaultZone, here or in the environment; Spring's default is http://localhost:8761/eureka/")}
+}
+
+// Imports reports the imports whose scheme is neither built in nor that of one of
+// the sources.
+func Imports(s *configcenter.Snapshot, sources []configcenter.Source) (findings []Finding) {
+	schemes := []string{"configserver", "consul"}
+	for _, source := range sources {
+		if imported, ok := source.(configcenter.ImportedSource); ok {
+			schemes = append(schemes, imported.Scheme())
+		}
+	}
+	for _, i := range s.Imports() {
+		if slices.Contains(schemes, i.Scheme) {
+			continue
+		}
+		f := At(i.Property, Error, "refused at start: virga cannot import from "+i.Scheme+":",
+			"add a module that can, or move those keys to a config server, Consul or a file")
+		if i.Optional {
+			f.Level, f.Message, f.Idle = Warning, "virga cannot import from "+i.Scheme+":, so those keys are missing", true
+		}
+		findings = append(findings, f)
+	}
+	return findings
 }

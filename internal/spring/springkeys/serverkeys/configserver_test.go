@@ -76,11 +76,52 @@ func TestConfigServerFolders(t *testing.T) {
 	}
 }
 
+func TestOverridesHaveSpringsValues(t *testing.T) {
+	s, err := configcenter.Parse("a.yml", `spring.cloud.config.server:
+  native.search-locations: here
+  overrides:
+    docs: off
+    size: 10_000
+    quoted: '010'
+    replaced: 1
+    filled: ${none:off}
+    escaped: $\{a}\${b}`, "SPRING_CLOUD_CONFIG_SERVER_OVERRIDES_REPLACED=010")
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := springkeys.Read(s, serverkeys.ConfigServer)
+	want := map[string]string{"docs": "false", "size": "10000", "quoted": "010", "replaced": "010", "filled": "off", "escaped": "${a}${b}"}
+	if err != nil || !reflect.DeepEqual(got.Server.Overrides, want) {
+		t.Errorf("got %q, %v", got.Server.Overrides, err)
+	}
+}
+
+func TestConfigServerIgnoresTheBackendThatIsNotUsed(t *testing.T) {
+	const p = "spring.cloud.config.server."
+	got, err := readWhole(t, serverkeys.ConfigServer, p+"git.uri: https://git.example/a\n"+p+"native.searchLocations: file:///${GIT_REPO}")
+	if err != nil || got.Server.Git.URI == "" || got.Server.Folders != nil {
+		t.Errorf("git: got %+v, %v", got, err)
+	}
+	config, err := configcenter.Load(t.Context(), configcenter.Options{Args: []string{
+		"--spring.profiles.active=native", "--" + p + "native.searchLocations=here",
+		"--" + p + "git.uri=${GIT_REPO}", "--" + p + "git.password=${TOKEN}", "--" + p + "git.repos.a=${OTHER}",
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer config.Close()
+	got, err = springkeys.Read(config.Snapshot(), serverkeys.ConfigServer)
+	if err != nil || got.Server.Git.URI != "" || len(got.Server.Folders) != 1 {
+		t.Errorf("native: got %+v, %v", got, err)
+	}
+}
+
 func TestConfigServerErrorsNameTheKey(t *testing.T) {
 	const git = "spring.cloud.config.server.git."
 	for text, want := range map[string]string{
 		"":                              git + "uri: set it",
 		git + "uri: ftp://u:s3cret@a/b": "a.yml:1: " + git + "uri",
+		git + "uri: ${GIT_REPO}":        "GIT_REPO",
 		git + "repos.a.pattern: b":      git + "repos.a.uri",
 		git + "uri: a\nencrypt.key-store.location: x":    "a.yml:2: encrypt.key-store.location",
 		git + "uri: a\n" + git + "search-paths: ../b":    "a.yml:2: " + git + "search-paths",
@@ -106,5 +147,16 @@ func TestBusServer(t *testing.T) {
 	}
 	if _, err := readWhole(t, with(access.Policy{}), text); err == nil || !strings.Contains(err.Error(), "a.yml:1: server.address") {
 		t.Errorf("open to the network: %v", err)
+	}
+}
+
+func TestSpringsWebhookSecretsAreEnforced(t *testing.T) {
+	const p = "spring.cloud.config.server."
+	text := p + "git.uri: https://git.example/a\n" + p + "monitor.github.webhook-secret: one\n"
+	if got, err := readWhole(t, serverkeys.ConfigServer, text); err != nil || got.Server.WebhookSecret != "one" {
+		t.Errorf("got %q, %v", got.Server.WebhookSecret, err)
+	}
+	if _, err := readWhole(t, serverkeys.ConfigServer, text+p+"monitor.gitlab.webhook-secret: two"); err == nil {
+		t.Error("two secrets were accepted")
 	}
 }
