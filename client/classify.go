@@ -150,7 +150,7 @@ func (a *attempt) result(now time.Time) core.Result {
 	}
 	failed := a.err != nil || a.Outcome == Refused || unavailable(a.Status) || slices.Contains(r.config.Retry.Statuses, a.Status)
 	if r.retry != nil {
-		failed = !result.Sent || r.retry.Matches(a.failure())
+		failed = failed && !result.Sent || r.retry.Matches(a.failure())
 	}
 	result.Retryable = failed && !a.final && (!r.oneShot() || a.upload.reclaimable())
 	switch {

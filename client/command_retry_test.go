@@ -97,8 +97,8 @@ func TestABreakerIsToldTheStatus(t *testing.T) {
 		}
 		c, set := callerWith(t, resilience.Settings{Breaker: resilience.BreakerSettings{Sliding: &w}}, serve(t, answer(429, "")).addr)
 		c.via(front, "GET", nil)
-		// A proxy's clients must not be able to open its circuit. Fetch returns any status as a result.
-		if got := set.Stats().Commands[0].Errors; (got == 1) != (front == "raw") {
+		// A proxy's clients must not be able to open its circuit.
+		if got := set.Stats().Commands[0].Errors; (got == 1) != (front != "forward") {
 			t.Errorf("the breaker counted %d failures", got)
 		}
 	})

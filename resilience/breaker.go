@@ -131,6 +131,9 @@ func (b *Breaker) Force(m Mode) {
 	defer b.unlock()
 	b.override = m
 	b.setMode()
+	if b.shared != nil {
+		b.shared.poll(clock(), true) // hystrix-go clears only a circuit that it has found open
+	}
 	b.close(clock(), 0)
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/virga/virga/internal/spring/names"
@@ -61,23 +62,45 @@ func (c Config) For(spec Spec) Settings {
 type commandConfig struct {
 	commands        layers[Settings]
 	instances       layers[Settings]
-	spellings       []string // of the instances' names, sorted
+	spellings       []spelling // of the instances' names, sorted
 	defaultInstance Settings
 }
 
+type spelling struct{ folded, written string }
+
+func (s spelling) compare(other spelling) int {
+	return cmp.Or(cmp.Compare(s.folded, other.folded), cmp.Compare(s.written, other.written))
+}
+
 func newCommandConfig(c Config) commandConfig {
-	return commandConfig{newLayers(c.Commands), newLayers(c.Instances), slices.Sorted(maps.Keys(c.Instances)), c.DefaultInstance.over(Settings{})}
+	var spellings []spelling
+	for name := range c.Instances {
+		spellings = append(spellings, spelling{names.FoldCommand(name), name})
+	}
+	slices.SortFunc(spellings, spelling.compare)
+	return commandConfig{newLayers(c.Commands), newLayers(c.Instances), spellings, c.DefaultInstance.over(Settings{})}
+}
+
+// own returns the settings of the instances that name a command, and the first of their names.
+func (c commandConfig) own(command string, methods map[string]bool) (s Settings, name string) {
+	folded := names.FoldCommand(command)
+	first, _ := slices.BinarySearchFunc(c.spellings, spelling{folded: folded}, spelling.compare)
+	for _, candidate := range c.spellings[first:] {
+		if !strings.HasPrefix(candidate.folded, folded) {
+			break
+		}
+		if names.MatchesCommand(candidate.written, command, methods) {
+			s, name = s.over(c.instances[candidate.folded]), cmp.Or(name, candidate.written)
+		}
+	}
+	return s, name
 }
 
 // resolve returns a command's settings, and its name as in CommandStats.Instance.
 // methods holds the folded names of the known methods.
-func (c commandConfig) resolve(spec Spec, methods map[string]bool) (_ Settings, instance string) {
-	var own, fallback Settings
-	for _, name := range c.spellings {
-		if names.MatchesCommand(name, spec.Name, methods) {
-			own, instance = own.over(c.instances.named(name)), cmp.Or(instance, name)
-		}
-	}
+func (c commandConfig) resolve(spec Spec, methods map[string]bool) (Settings, string) {
+	own, instance := c.own(spec.Name, methods)
+	var fallback Settings
 	if !spec.NoDefaultInstance {
 		fallback = c.defaultInstance
 	}

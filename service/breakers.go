@@ -45,7 +45,7 @@ func (s *Service) breakers() map[string]*resilience.Circuit {
 	return unique
 }
 
-func (s *Service) serveBreakers(w http.ResponseWriter, _ *http.Request) {
+func (s *Service) serveBreakers(w http.ResponseWriter, r *http.Request) {
 	all := map[string]breakerDetails{}
 	for name, c := range s.breakers() {
 		stats := c.Stats()
@@ -60,7 +60,7 @@ func (s *Service) serveBreakers(w http.ResponseWriter, _ *http.Request) {
 			NotPermittedCalls: b.Refused, State: b.Status(),
 		}
 	}
-	writeJSON(w, http.StatusOK, map[string]map[string]breakerDetails{"circuitBreakers": all})
+	writeJSON(w, r, http.StatusOK, map[string]map[string]breakerDetails{"circuitBreakers": all})
 }
 
 // javaPercent writes a rate as Java writes a float, with at least one decimal.
@@ -92,7 +92,7 @@ func (s *Service) forceBreaker(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	c.Force(mode)
-	writeJSON(w, http.StatusOK, map[string]string{
+	writeJSON(w, r, http.StatusOK, map[string]string{
 		"circuitBreakerName": name, "currentState": c.Stats().Breaker.Status(), "message": name + " state has been changed successfully",
 	})
 }

@@ -24,6 +24,7 @@ func TestBudgetsCoverResilience4j(t *testing.T) {
 			"2 × 1000 ms of read timeout + 1000 ms of waits = 3000 ms, which uses up the 3000 ms of " + limit,
 		"resilience4j.timelimiter.configs.default.timeout-duration=2s " + read + "=3000": read + ": the read timeout of 3000 ms can never fire, " +
 			"since the 2000 ms of resilience4j.timelimiter.configs.default.timeout-duration (a.properties:1) ends the call first",
+		"resilience4j.timelimiter.instances.UserClientgetLong.timeout-duration=2s " + read + "=3000":               "for UserClientgetLong, if to users: the read timeout of 3000 ms",
 		limit + "=2s " + read + "=500 resilience4j.circuitbreaker.configs.default.slow-call-duration-threshold=2s": "no call that succeeds can count as slow",
 	} {
 		s, err := configcenter.Parse("a.properties", strings.ReplaceAll(keys, " ", "\n"))

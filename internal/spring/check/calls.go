@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -110,7 +111,7 @@ func (p *Planner) Calls() []Call {
 		}
 		// The name is that of a service, of a client's method or of other work.
 		service, assumed := command, true
-		if api, _, isMethod := strings.Cut(command, "#"); isMethod {
+		if api, isMethod := apiOf(command); isMethod {
 			service, assumed = stems[stem(api)], len(services) > 0
 			if len(services) == 1 {
 				service = services[0]
@@ -131,6 +132,18 @@ func (p *Planner) Calls() []Call {
 		rest.Name = "any other service"
 	}
 	return append(calls, rest)
+}
+
+// feignMethod matches OpenFeign's name for a method of an interface with a usual suffix.
+var feignMethod = regexp.MustCompile(`^([A-Z]\w*?(?:Client|Api|Service))[a-z]\w+$`)
+
+// apiOf returns the name of the client, if a command looks like one of its methods.
+func apiOf(command string) (api string, isMethod bool) {
+	if m := feignMethod.FindStringSubmatch(command); m != nil {
+		return m[1], true
+	}
+	api, _, isMethod = strings.Cut(command, "#")
+	return api, isMethod
 }
 
 // stem is what the names UserClient and user-service have in common.
@@ -154,7 +167,7 @@ func (p *Planner) Plan(service, command string, adjust func(*client.Service)) Ca
 	spec := resilience.Spec{Name: command, Group: service, Defaults: resilience.Settings{Timeout: settings.CallTimeout()}}
 	spec.AttemptTimeout = settings.ConnectTimeout + settings.ReadTimeout
 	if p.edge {
-		spec.Settings.Isolation, spec.NoRetry, spec.NoDefaultInstance = resilience.Semaphore, true, true
+		spec.Settings.Isolation, spec.NoRetry, spec.NoDefaultInstance = resilience.Semaphore, true, command == service
 	}
 	relevant := resilience.Config{Commands: map[string]resilience.Settings{resilience.Default: p.commands.Commands[resilience.Default]}}
 	relevant.Instances, relevant.DefaultInstance = map[string]resilience.Settings{}, p.commands.DefaultInstance

@@ -59,11 +59,18 @@ type CommandOrigins struct {
 	Attempts, Wait, SlowCall configcenter.Property
 }
 
+// entry returns a module's entry for a name, or with no name its default. That does not
+// apply to the command that a gateway has for a whole service.
+func (o *Origins) entry(m module, name string, wholeService bool) (entry, bool) {
+	e, ok := o.entries[m][names.FoldCommand(name)]
+	return e, ok && (name != "" || !o.edge || !wholeService)
+}
+
 // Command returns the origins for a command in a group.
 func (o *Origins) Command(name, group string) CommandOrigins {
 	first := func(m module, property string) configcenter.Property {
-		for _, n := range []string{name, group, ""} {
-			if e, ok := o.entries[m][names.FoldCommand(n)]; ok && (n != "" || !o.edge) {
+		for _, n := range []string{name, cmp.Or(group, name), ""} {
+			if e, ok := o.entry(m, n, name == group); ok {
 				return o.First(e.keys(property)...)
 			}
 		}
@@ -95,7 +102,7 @@ func (o *Origins) Call(service string) CallOrigins {
 func (o *Origins) Timeout(name, group string) configcenter.Property {
 	var keys []string
 	for _, n := range []string{name, cmp.Or(group, name), ""} {
-		if e, ok := o.entries[timeLimiterModule][names.FoldCommand(n)]; ok && (n != "" || !o.edge) {
+		if e, ok := o.entry(timeLimiterModule, n, name == group); ok {
 			return o.First(append(keys, e.keys("timeout-duration")...)...)
 		}
 		keys = append(keys, o.commands[names.FoldCommand(cmp.Or(n, resilience.Default))].under("hystrix.command")(commandTimeout)...)

@@ -24,18 +24,20 @@ func Commands(r *Reader) resilience.Config {
 	return c
 }
 
-// instances holds settings by an instance's name. The default has none.
-type instances map[string]*resilience.Settings
+// instances holds what the modules say of each folded name. The default has no name.
+type instances map[string]*instanceSettings
 
-// at returns the settings of a name, under the first spelling that was seen.
-func (all instances) at(name string) *resilience.Settings {
-	for other, s := range all {
-		if names.FoldCommand(other) == names.FoldCommand(name) {
-			return s
-		}
+type instanceSettings struct {
+	resilience.Settings
+	name string // as first spelt
+}
+
+func (all instances) at(name string) *instanceSettings {
+	key := names.FoldCommand(name)
+	if all[key] == nil {
+		all[key] = &instanceSettings{name: name}
 	}
-	all[name] = &resilience.Settings{}
-	return all[name]
+	return all[key]
 }
 
 // resilience4j reads resilience4j.* and the keys of Spring Cloud CircuitBreaker.
@@ -61,13 +63,13 @@ func resilience4j(r *Reader) (named map[string]resilience.Settings, fallback res
 	all.readBulkheads(r, Or(r, true, Bool, cloudBulkhead) && configsApply)
 	all.readSwitches(r)
 
-	fallback = *all.at("")
+	fallback = all.at("").Settings
 	delete(all, "")
-	for name, s := range all {
+	for _, s := range all {
 		if named == nil {
 			named = map[string]resilience.Settings{}
 		}
-		named[name] = *s
+		named[s.name] = s.Settings
 	}
 	return named, fallback
 }

@@ -52,18 +52,20 @@ management.endpoint.NAME.enabled=true
 
 // resilience4jProbe is apart from probe, since it replaces the defaults of commands.
 func resilience4jProbe() string {
-	text := "spring.cloud.circuitbreaker.resilience4j.disable-time-limiter-map.NAME=true\n"
-	for module, keys := range map[string]string{
-		"circuitbreaker": "wait-duration-in-open-state enable-exponential-backoff exponential-backoff-multiplier enable-randomized-wait randomized-wait-factor",
-		"retry":          "wait-duration enable-exponential-backoff exponential-backoff-multiplier enable-randomized-wait randomized-wait-factor",
-		"timelimiter":    "timeout-duration", "ratelimiter": "timeout-duration", "bulkhead": "max-wait-duration", "thread-pool-bulkhead": "queue-capacity",
-	} {
-		for key := range strings.FieldsSeq(keys) {
-			text += fmt.Sprintf("resilience4j.%s.instances.NAME.%s=1\nresilience4j.%[1]s.configs.default.%[2]s=1\n", module, key)
+	text := `
+spring.cloud.circuitbreaker.resilience4j.disable-time-limiter-map.NAME=true
+resilience4j.circuitbreaker.configs.default.allow-health-indicator-to-fail=false
+resilience4j.circuitbreaker.instances.NAME.allow-health-indicator-to-fail=false
+`
+	// A name has one bulkhead, and a retry's config is read only through an instance.
+	for _, entry := range strings.Fields("circuitbreaker.NAME timelimiter.NAME retry.NAME ratelimiter.NAME bulkhead.default thread-pool-bulkhead.NAME") {
+		module, name, _ := strings.Cut(entry, ".")
+		for key := range strings.FieldsSeq(`event-consumer-buffer-size wait-duration wait-duration-in-open-state enable-exponential-backoff
+			exponential-backoff-multiplier enable-randomized-wait randomized-wait-factor`) {
+			text += fmt.Sprintf("resilience4j.%s.instances.%s.%s=1\nresilience4j.%[1]s.configs.default.%[3]s=1\n", module, name, key)
 		}
-		text += "resilience4j." + module + ".instances.default.base-config=default\n" // it inherits every key
 	}
-	return text
+	return text + "resilience4j.retry.instances.default.base-config=default\n"
 }
 
 // eachRegistry completes the probe, since only one registry's keys are read.

@@ -217,6 +217,9 @@ func TestStatedDefaultsAreTheRealOnes(t *testing.T) {
 		if strings.Contains(d.key, "heartbeat.ttl") {
 			base += "spring.cloud.consul.discovery.heartbeat.enabled=true\n"
 		}
+		if strings.HasPrefix(d.key, "resilience4j.") { // the defaults are those of an entry that exists
+			base += strings.ReplaceAll(d.key[:strings.LastIndexByte(d.key, '.')], "*", "NAME") + ".event-consumer-buffer-size=1\n"
+		}
 		before, after := settingsOf(t, base), settingsOf(t, base+strings.ReplaceAll(d.key, "*", "NAME")+"="+d.value+"\n")
 		if maps.Equal(before, after) {
 			proved++
