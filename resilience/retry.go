@@ -100,7 +100,7 @@ func WithRetry[A, T any](r Retry, f func(context.Context, A) (T, error)) func(co
 
 // Repeatable returns the command for work that is safe to run again. Only such work
 // is retried as the command's [Settings.Retry] says. The attempts share one timeout,
-// and count as one call. A stream that is retried emits its results again.
+// and count as one call. Streams are never retried.
 func (c Command[T]) Repeatable() Command[T] {
 	c.repeatable = true
 	return c
