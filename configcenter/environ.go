@@ -177,7 +177,7 @@ func (s *Snapshot) related(v *variable) bool {
 		return false
 	}
 	switch root {
-	case "spring", "server", "management", "logging", "eureka", "hystrix", "ribbon", "feign", "zuul", "encrypt", "virga":
+	case "spring", "server", "management", "logging", "eureka", "hystrix", "resilience4j", "ribbon", "feign", "zuul", "encrypt", "virga":
 		return true
 	}
 	return s.nodes[root] != nil || strings.Contains(v.words, ".ribbon.")

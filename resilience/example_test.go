@@ -76,7 +76,7 @@ func ExampleBreaker() {
 func ExampleWithRetry() {
 	attempts := 0
 	price := resilience.WithRetry(resilience.Retry{Attempts: 3, Wait: resilience.Backoff{First: time.Millisecond, Multiplier: 2}},
-		func(_ context.Context, sku string) (int, error) {
+		func(context.Context, string) (int, error) {
 			if attempts++; attempts < 3 {
 				return 0, errors.New("the database is restarting")
 			}

@@ -52,20 +52,22 @@ management.endpoint.NAME.enabled=true
 
 // resilience4jProbe is apart from probe, since it replaces the defaults of commands.
 func resilience4jProbe() string {
-	text := `
+	var text strings.Builder
+	text.WriteString(`
 spring.cloud.circuitbreaker.resilience4j.disable-time-limiter-map.NAME=true
 resilience4j.circuitbreaker.configs.default.allow-health-indicator-to-fail=false
 resilience4j.circuitbreaker.instances.NAME.allow-health-indicator-to-fail=false
-`
+resilience4j.retry.instances.default.base-config=default
+`)
 	// A name has one bulkhead, and a retry's config is read only through an instance.
-	for _, entry := range strings.Fields("circuitbreaker.NAME timelimiter.NAME retry.NAME ratelimiter.NAME bulkhead.default thread-pool-bulkhead.NAME") {
+	for entry := range strings.FieldsSeq("circuitbreaker.NAME timelimiter.NAME retry.NAME ratelimiter.NAME bulkhead.default thread-pool-bulkhead.NAME") {
 		module, name, _ := strings.Cut(entry, ".")
 		for key := range strings.FieldsSeq(`event-consumer-buffer-size wait-duration wait-duration-in-open-state enable-exponential-backoff
 			exponential-backoff-multiplier enable-randomized-wait randomized-wait-factor`) {
-			text += fmt.Sprintf("resilience4j.%s.instances.%s.%s=1\nresilience4j.%[1]s.configs.default.%[3]s=1\n", module, name, key)
+			fmt.Fprintf(&text, "resilience4j.%s.instances.%s.%s=1\nresilience4j.%[1]s.configs.default.%[3]s=1\n", module, name, key)
 		}
 	}
-	return text + "resilience4j.retry.instances.default.base-config=default\n"
+	return text.String()
 }
 
 // eachRegistry completes the probe, since only one registry's keys are read.
