@@ -61,7 +61,9 @@ var advices = []advice{
 	{keys: hystrixEach + "metrics.rollingPercentile.bucketSize hystrix.collapser.*.metrics.rollingPercentile.**", why: "percentiles are kept without it"},
 	{keys: "hystrix.command.default.threadPoolKeyOverride", why: "as in Hystrix, it has no default form", fix: "set it under the name of a command or a service"},
 	{keys: "hystrix.shareSecurityContext", why: "a command's work gets the values of its caller's context"},
-	{keys: "spring.cloud.circuitbreaker.**", why: "breakers take Hystrix's keys", fix: "set hystrix.command.*"},
+	{keys: "resilience4j.*.*.*.record-exceptions resilience4j.*.*.*.retry-exceptions resilience4j.*.*.*.ignore-exceptions",
+		why: "only Feign's, Spring's and Java's own exception classes map to errors", fix: "name the status, as in feign.FeignException$NotFound, or return resilience.BadRequest(err)"},
+	{keys: "resilience4j.*.*.*.event-consumer-buffer-size resilience4j.*.*.*.writable-stack-trace-enabled", why: "there are no event buffers or stack traces"},
 
 	{keys: "zuul.ribbon-isolation-strategy zuul.thread-pool.**", why: "the gateway limits calls with a semaphore", fix: "set zuul.semaphore.max-semaphores"},
 	{keys: "zuul.servlet-path", why: "every route streams, so uploads need no second prefix"},

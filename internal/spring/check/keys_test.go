@@ -184,9 +184,10 @@ func TestOneSlipInAnyKeyIsPutRight(t *testing.T) {
 func TestNoAdviceIsAboutAKeyThatIsRead(t *testing.T) {
 	for _, known := range springkeys.Known() {
 		k := parseKey(strings.NewReplacer("**", "shop", "*", "shop").Replace(known.Key))
-		// These are for keys that are read only beside a list of servers, and for all of
-		// Stream's but the bus's, which inactive has explained before.
-		if a, ok := adviceFor(k); ok && !strings.Contains(a.why, "listOfServers") && !strings.HasPrefix(known.Key, "spring.cloud.stream.") {
+		// These are for keys that are read only beside a list of servers, for lists that
+		// are read in part, and for all of Stream's but the bus's, which inactive has explained before.
+		a, ok := adviceFor(k)
+		if ok && !strings.Contains(a.why, "listOfServers") && !strings.HasSuffix(known.Key, "-exceptions") && !strings.HasPrefix(known.Key, "spring.cloud.stream.") {
 			t.Errorf("%s is read, so take it out of advices: %q", known.Key, a.why)
 		}
 	}

@@ -18,7 +18,7 @@ func TestBudgetsNameLoadBalancersAndOpenFeignsKeys(t *testing.T) {
 		feign + "stock.read-timeout=1000\n" + retry + "max-retries-on-next-service-instance=5": retry + "max-retries-on-next-service-instance",
 		feign + "stock.read-timeout=1000\n" + retry + "max-retries-on-same-service-instance=2": retry + "max-retries-on-same-service-instance",
 		retry + "retry-on-all-operations=true":                                                 retry + "retry-on-all-operations",
-		feign + "stock.connect-timeout=100":                                                    "set " + feign + "default.read-timeout to 1500 ms",
+		feign + "stock.connect-timeout=100":                                                    "set " + feign + "stock.read-timeout to 1500 ms",
 	} {
 		s, err := configcenter.Parse("a.properties", lines+"\nhystrix.command.stock.execution.isolation.thread.timeoutInMilliseconds=3000")
 		if err != nil {
