@@ -93,6 +93,23 @@ func TestBadParameterIsNamed(t *testing.T) {
 	wantError(t, resp, http.StatusBadRequest, `header "x-exact" is not valid: want true or false`)
 }
 
+// Feign sends an empty list as ?a, and a handler may take nil for "no filter".
+func TestAnEmptyListIsNotAnAbsentOne(t *testing.T) {
+	for query, absent := range map[string]bool{"": true, "b=1": true, "a": false, "a=": false} {
+		var texts []string
+		var numbers []int
+		h := httpapi.Handle(http.StatusNoContent, func(p *httpapi.Params) struct{} {
+			httpapi.BindList(&texts, p.Query("a"), httpapi.ParseString)
+			httpapi.BindList(&numbers, p.Query("a"), httpapi.ParseInt)
+			return struct{}{}
+		}, echo[struct{}])
+		h.ServeHTTP(httptest.NewRecorder(), quietRequest(http.MethodGet, "/?"+query, nil))
+		if (texts == nil) != absent || (numbers == nil) != absent || len(texts)+len(numbers) > 0 {
+			t.Errorf("%q: got %#v and %#v", query, texts, numbers)
+		}
+	}
+}
+
 func FuzzQueryAgreesWithNetURL(f *testing.F) {
 	f.Add("a=1&b=2&%61=x+y&a&&a=%2B=")
 	f.Add("a=%")

@@ -172,9 +172,16 @@ func BindPointer[T any](dst **T, v Param, parse func(string) (T, error)) {
 
 // BindList appends each value of a repeated parameter to dst. A value may also be
 // a list with commas. For strings that holds only if the parameter is sent once, as
-// in Spring: tag=a,b is two items and tag= is none. For other types, it holds for
-// each value that parse rejects as a whole.
+// in Spring: tag=a,b is two items. For other types, it holds for each value that
+// parse rejects as a whole. tag= is an empty list, and only an absent one stays nil.
 func BindList[S ~[]T, T any](dst *S, v Param, parse func(string) (T, error)) {
+	first, repeated, present := v.first()
+	if present && *dst == nil {
+		*dst = S{}
+	}
+	if first == "" && !repeated {
+		return
+	}
 	maxItems := max(v.p.options.maxBody, DefaultMaxBodyBytes) / bodyBytesPerItem
 	add := func(value T, err error) bool {
 		if err == nil && int64(len(*dst)) >= maxItems {
@@ -190,15 +197,14 @@ func BindList[S ~[]T, T any](dst *S, v Param, parse func(string) (T, error)) {
 	addItems := func(text string) bool {
 		for item := range strings.SplitSeq(text, ",") {
 			item = strings.TrimSpace(item)
-			blank := text == "" || item == "" && !isString[T]()
-			if !blank && !add(parse(item)) {
+			if blank := item == "" && !isString[T](); !blank && !add(parse(item)) {
 				return false
 			}
 		}
 		return true
 	}
-	if text, repeated, _ := v.first(); !repeated && isString[T]() {
-		addItems(text)
+	if !repeated && isString[T]() {
+		addItems(first)
 		return
 	}
 	for text := range v.values {

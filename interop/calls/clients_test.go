@@ -97,6 +97,11 @@ func (w twins) callWithGo(t *testing.T) {
 			echoes(t, "x"+s.text(), func(name string) (string, error) { return shop.Item(ctx, name) })
 			echoes(t, "x"+s.text(), func(text string) (string, error) { return shop.Note(ctx, nil, text) })
 		}
+		for _, tags := range [][]string{nil, {}} { // only Java's answer tells them apart
+			if got, err := shop.Search(ctx, Search{Tag: tags}); err != nil || base == w.java && (got.Tag == nil) != (tags == nil) {
+				t.Errorf("sent %#v, got %#v, %v", tags, got.Tag, err)
+			}
+		}
 		echoes(t, "中", func(text string) (string, error) { return shop.Note(ctx, new("text/plain;charset=GBK"), text) })
 		_, err := shop.Item(ctx, "none")
 		if e, ok := errors.AsType[*httpapi.Error](err); !ok || e.Status != http.StatusNotFound || e.Message != "no such item" {

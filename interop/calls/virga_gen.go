@@ -175,8 +175,14 @@ func encodeShopSearch(r *client.Request, args ShopSearchArgs) {
 	if args.Search.Day != nil {
 		r.Query("day", r.Format(args.Search.Day))
 	}
+	if args.Search.Tag != nil && len(args.Search.Tag) == 0 {
+		r.Query("tag", "")
+	}
 	for _, v := range args.Search.Tag {
 		r.Query("tag", r.Item("tag", v, len(args.Search.Tag)))
+	}
+	if args.Search.ID != nil && len(args.Search.ID) == 0 {
+		r.Query("id", "")
 	}
 	for _, v := range args.Search.ID {
 		r.Query("id", strconv.FormatInt(v, 10))
@@ -219,8 +225,14 @@ func encodeShopSearchByForm(r *client.Request, args ShopSearchByFormArgs) {
 	if args.Search.Day != nil {
 		r.Form("day", r.Format(args.Search.Day))
 	}
+	if args.Search.Tag != nil && len(args.Search.Tag) == 0 {
+		r.Form("tag", "")
+	}
 	for _, v := range args.Search.Tag {
 		r.Form("tag", r.Item("tag", v, len(args.Search.Tag)))
+	}
+	if args.Search.ID != nil && len(args.Search.ID) == 0 {
+		r.Form("id", "")
 	}
 	for _, v := range args.Search.ID {
 		r.Form("id", strconv.FormatInt(v, 10))

@@ -101,7 +101,7 @@ func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 	if family := g.unknownFamily(k); family != "" {
 		why = "it reads nothing under " + family
 	}
-	return idle(why, "remove it, or read it in your code with configcenter.Bind and declare it with svc.ClaimKeys")
+	return idle(why, "read it in your code with configcenter.Bind and declare it with svc.ClaimKeys, or remove it")
 }
 
 // IsSpringKey reports whether p is meant for Spring or virga, and is not one of
@@ -227,7 +227,7 @@ func Registry(s *configcenter.Snapshot) []Finding {
 		return nil
 	}
 	return []Finding{At(last, Warning, "no registry is in use: Eureka's keys are set but its URL is not, and unlike Spring, virga assumes none",
-		"set eureka.client.service-url.defaultZone, here or in the environment; Spring's default is http://localhost:8761/eureka/")}
+		"set eureka.client.service-url.defaultZone, here, in the environment or, for a config repository, in each service's own files; Spring's default is http://localhost:8761/eureka/")}
 }
 
 // Imports reports the imports whose scheme is neither built in nor that of one of

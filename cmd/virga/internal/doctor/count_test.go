@@ -24,7 +24,7 @@ virga.shed.enabled: true
 		t.Errorf("got %+v, want %+v", report.Keys, want)
 	}
 	for _, want := range []string{
-		"virga acts on 4 of the 12 keys for Spring in these files, and on 2 of the 3 for Spring Cloud.\n",
+		"virga acts on 4 of the 12 keys for Spring in these files. Those include 3 for Spring Cloud, and it acts on 2.\n",
 		"note: spring.datasource.url\n    and 3 more under spring.datasource\n",
 		"warning: spring.jackson.default-property-inclusion\n",
 	} {

@@ -16,8 +16,8 @@ import (
 // Print writes the report for a person.
 func (r *Report) Print(w io.Writer) error {
 	out := bufio.NewWriter(w)
-	fmt.Fprintf(out, "virga acts on %d of the %s for Spring in these files, and on %d of the %d for Spring Cloud.\n\n",
-		r.Keys.Spring.ActedOn, count(r.Keys.Spring.Total, "key"), r.Keys.Cloud.ActedOn, r.Keys.Cloud.Total)
+	fmt.Fprintf(out, "virga acts on %d of the %s for Spring in these files. Those include %d for Spring Cloud, and it acts on %d.\n\n",
+		r.Keys.Spring.ActedOn, count(r.Keys.Spring.Total, "key"), r.Keys.Cloud.Total, r.Keys.Cloud.ActedOn)
 	if len(r.Budgets) > 0 {
 		r.printBudgets(out)
 	}

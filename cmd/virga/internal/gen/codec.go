@@ -74,6 +74,9 @@ func (im *imports) encodeValue(pl place, v value, expr string) string {
 		}
 		return fmt.Sprintf("r.%s(%q, %s)", pl.accessor(), v.wire, text)
 	})
+	if v.shape == list && !v.omitEmpty { // Spring tells an empty list from an absent one
+		return fmt.Sprintf("if %[1]s != nil && len(%[1]s) == 0 {\nr.%s(%q, \"\")\n}\n%s", expr, pl.accessor(), v.wire, statement)
+	}
 	if v.omitEmpty && v.shape == single {
 		if condition := im.nonZero(v.typ, expr); condition != "" {
 			return fmt.Sprintf("if %s {\n%s\n}", condition, statement)

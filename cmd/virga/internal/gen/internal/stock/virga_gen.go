@@ -325,6 +325,9 @@ func encodeStockBin(r *client.Request, args StockBinArgs) {
 	if args.Trace != nil {
 		r.Header("X-Trace", *args.Trace)
 	}
+	if args.Tags != nil && len(args.Tags) == 0 {
+		r.Query("tag", "")
+	}
 	for _, v := range args.Tags {
 		r.Query("tag", r.Item("tag", v, len(args.Tags)))
 	}
@@ -352,6 +355,9 @@ func encodeStockSearch(r *client.Request, args StockSearchArgs) {
 	}
 	if args.Filter.Text != "" {
 		r.Query("q", args.Filter.Text)
+	}
+	if args.Filter.SKUs != nil && len(args.Filter.SKUs) == 0 {
+		r.Query("sku", "")
 	}
 	for _, v := range args.Filter.SKUs {
 		r.Query("sku", r.Item("sku", string(v), len(args.Filter.SKUs)))
@@ -456,6 +462,9 @@ func encodeStockSignUp(r *client.Request, args StockSignUpArgs) {
 	r.Form("pass", args.Password)
 	if args.Profile != nil {
 		r.Form("nickname", args.Profile.Nick)
+		if args.Profile.Langs != nil && len(args.Profile.Langs) == 0 {
+			r.Form("langs", "")
+		}
 		for _, v := range args.Profile.Langs {
 			r.Form("langs", r.Item("langs", v, len(args.Profile.Langs)))
 		}
