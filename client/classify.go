@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/virga/virga/httpapi"
@@ -148,8 +147,7 @@ func (a *attempt) result(now time.Time) core.Result {
 	if a.Outcome == Answered && a.Status < http.StatusInternalServerError {
 		result.Latency = max(a.Duration, 1)
 	}
-	failed := a.err != nil || a.Outcome == Refused || unavailable(a.Status) || slices.Contains(r.config.Retry.Statuses, a.Status)
-	result.Retryable = failed && !a.final && (!r.oneShot() || a.upload.reclaimable())
+	result.Retryable = r.config.retries(a) && !a.final && (!r.oneShot() || a.upload.reclaimable())
 	switch {
 	case !result.Retryable:
 	case a.err != nil:

@@ -49,7 +49,11 @@ func (s *service) forgetIfUnused() {
 	}
 	// The commands of any other service stay, since routes of one name share them.
 	if gone {
-		for _, m := range []*method{&s.raw, &s.forward} {
+		methods := []*method{&s.raw, &s.forward}
+		for _, m := range s.named.Range {
+			methods = append(methods, m.(*method))
+		}
+		for _, m := range methods {
 			if b := m.binding.Load(); b != nil {
 				c.commands.Remove(b.circuit)
 			}

@@ -19,6 +19,8 @@ import (
 type method struct {
 	service     *service
 	name, group string
+	forwards    bool        // it serves Forward
+	untimed     atomic.Bool // a Policy uses it, so the service's timeouts do not bound it
 	binding     atomic.Pointer[binding]
 }
 
@@ -26,6 +28,7 @@ type method struct {
 type binding struct {
 	config  *config
 	limit   int
+	untimed bool
 	circuit *resilience.Circuit
 }
 
@@ -63,14 +66,17 @@ func (c *Client) method(t target, name string) (*method, error) {
 // bind returns the method's circuit. It defines the circuit again if the service's
 // settings or a route's concurrency limit have changed.
 func (m *method) bind(config *config, limit int) (*resilience.Circuit, error) {
-	b := m.binding.Load()
-	if b != nil && (b.config == config && b.limit == limit || config != m.service.config.Load()) {
+	b, untimed := m.binding.Load(), m.untimed.Load()
+	if b != nil && (b.config == config && b.limit == limit && b.untimed == untimed || config != m.service.config.Load()) {
 		return b.circuit, nil
 	}
 	spec := resilience.Spec{Name: m.name, Group: m.group}
 	spec.Defaults.Timeout = min(config.CallTimeout(), resilience.MaxDuration)
+	if untimed {
+		spec.Defaults.Timeout = resilience.MaxDuration
+	}
 	spec.Defaults.Breaker.Enabled = config.Breaker
-	if m == &m.service.forward {
+	if m.forwards {
 		spec.Settings.Isolation, spec.Settings.MaxConcurrent = resilience.Semaphore, limit
 	}
 	circuit, err := m.service.client.commands.Define(spec)
@@ -79,7 +85,7 @@ func (m *method) bind(config *config, limit int) (*resilience.Circuit, error) {
 	}
 	// Two concurrent definitions may be applied in either order. Discarding both makes
 	// the next call define the command again.
-	if !m.binding.CompareAndSwap(b, &binding{config, limit, circuit}) {
+	if !m.binding.CompareAndSwap(b, &binding{config, limit, untimed, circuit}) {
 		m.binding.Store(&binding{circuit: circuit})
 	}
 	return circuit, nil

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -41,7 +42,7 @@ func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // roundTrip is RoundTrip in the method's command.
 func (m *method) roundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := m.stream(req, rawFront, Route{})
+	resp, err := m.stream(req, rawFront, Route{}, nil)
 	if err == nil {
 		resp.Request = req
 	}
@@ -65,6 +66,8 @@ type Route struct {
 	// response, unless the command's own settings do. All routes to a service
 	// must agree on it.
 	MaxConcurrent int
+	// Policy, if set, replaces some of the service's settings.
+	Policy *Policy
 }
 
 // Forward sends a request on a proxy's behalf. It takes req over, and may
@@ -100,7 +103,10 @@ func (c *Client) Forward(req *http.Request, route Route) (*http.Response, error)
 	if _, ok := req.Header["User-Agent"]; !ok {
 		req.Header["User-Agent"] = nil
 	}
-	return s.forward.stream(req, forwardFront, route)
+	if route.Policy != nil {
+		return route.Policy.forward(s, req, route)
+	}
+	return s.forward.stream(req, forwardFront, route, nil)
 }
 
 // failEarly fails a request for which there is no service.
@@ -143,8 +149,9 @@ var (
 	errFailingStatus = resilience.Tolerate(errors.New("the service answered with a server error"))
 )
 
-// stream runs the command of a request until it has the response's headers.
-func (m *method) stream(req *http.Request, f front, route Route) (*http.Response, error) {
+// stream runs the command of a request until it has the response's headers. own,
+// unless nil, replaces the service's config.
+func (m *method) stream(req *http.Request, f front, route Route, own *config) (*http.Response, error) {
 	sc := &streamedCall{}
 	c, r := &sc.call, &sc.call.run
 	var unreadable error
@@ -161,6 +168,7 @@ func (m *method) stream(req *http.Request, f front, route Route) (*http.Response
 		outbound.CloseBody(req)
 		return nil, c.end(ctx, err)
 	}
+	c.config = cmp.Or(own, c.config)
 	if f == rawFront {
 		c.config.addHeaders(req.Header)
 	}
@@ -218,7 +226,8 @@ func (sc *streamedCall) work(ctx context.Context) (*attempt, error) {
 		return nil, err
 	case a.missedClientDeadline(), overloaded(a.response):
 		return a, errNeutralStatus
-	case a.Status >= http.StatusInternalServerError && !forwarded:
+	case a.Status >= http.StatusInternalServerError && !forwarded,
+		c.config.policy != nil && slices.Contains(c.config.policy.FailureStatuses, a.Status):
 		return a, errFailingStatus
 	case a.Status >= http.StatusBadRequest && a.Status < http.StatusInternalServerError:
 		return a, errNeutralStatus

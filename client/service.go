@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +23,7 @@ type service struct {
 
 	raw, forward method
 	methods      map[string]*method // typed; guarded by client.changing
+	named        sync.Map           // the *method of each Policy.Command
 
 	expiry      *time.Timer   // calls forgetIfUnused
 	departed    atomic.Bool   // the registry lists no instance
@@ -35,6 +37,7 @@ type service struct {
 // call keeps the one it began with.
 type config struct {
 	profile
+	policy    *Policy // nil, except in a copy made for one route
 	fastPath  bool
 	loop      core.Settings
 	transport outbound.Transport
@@ -47,6 +50,7 @@ func newService(c *Client, key serviceKey) (s *service, err error) {
 	s.raw.service, s.raw.name, s.raw.group = s, s.name, s.name
 	// Zuul's group, so that its pool settings apply.
 	s.forward.service, s.forward.name, s.forward.group = s, s.name, "RibbonCommand"
+	s.forward.forwards = true
 	if key.url != "" {
 		s.forward.group, s.fixed = "HostCommand", &profile{}
 		s.fixed.base, s.fixed.instances, err = parseBase(key.url)

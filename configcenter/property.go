@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"math/big"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -93,15 +91,7 @@ func convert[T any](p Property, want string, parse func(string) (T, error)) (T, 
 
 // Bool reads true, yes, on or 1, and false, no, off or 0, in any case.
 func (p Property) Bool() (bool, error) {
-	return convert(p, "true or false", func(s string) (bool, error) {
-		switch strings.ToLower(s) {
-		case "true", "yes", "on", "1":
-			return true, nil
-		case "false", "no", "off", "0":
-			return false, nil
-		}
-		return false, strconv.ErrSyntax
-	})
+	return convert(p, "true or false", props.ParseBool)
 }
 
 // Int reads a whole number, in decimal or after 0x. Leading zeros do not make
@@ -145,63 +135,18 @@ func (p Property) float(bits int) (float64, error) {
 	})
 }
 
-var (
-	quantity    = regexp.MustCompile(`^([-+]?\d[\d_]{0,40}(?:\.\d{1,20})?) *([a-zµ]*)$`)
-	isoDuration = regexp.MustCompile(`^([-+]?)p(?:(\d+)d)?(?:t([\d.hms]+))?$`)
-)
-
 // Duration reads Spring's forms (500ms, 2d, PT10S) and Go's (1m30s). A bare
 // number counts in the given unit.
 func (p Property) Duration(unit time.Duration) (time.Duration, error) {
 	return convert(p, "a duration such as 500ms or 10s", func(s string) (time.Duration, error) {
-		const day = 24 * time.Hour
-		s = strings.ToLower(s)
-		if m := quantity.FindStringSubmatch(s); m != nil {
-			switch m[2] {
-			case "":
-				return scale(m[1], unit)
-			case "d":
-				return scale(m[1], day)
-			}
-			return time.ParseDuration(strings.ReplaceAll(m[1], "_", "") + m[2])
-		}
-		if m := isoDuration.FindStringSubmatch(s); m != nil && m[2]+m[3] != "" {
-			days, err := scale("0"+m[2], day)
-			if err != nil {
-				return 0, err
-			}
-			s = m[1] + days.String() + m[3]
-		}
-		return time.ParseDuration(s)
+		return props.ParseDuration(s, unit)
 	})
 }
 
 // DataSize reads a number of bytes, such as 512, 64KB or 1.5GB. As in Spring,
 // a KB is 1024 bytes.
 func (p Property) DataSize() (int64, error) {
-	return convert(p, "a size such as 512KB or 10MB", func(s string) (int64, error) {
-		if m := quantity.FindStringSubmatch(strings.ToLower(s)); m != nil {
-			for i, prefix := range []string{"", "k", "m", "g", "t"} {
-				if m[2] == prefix || m[2] == prefix+"b" || i > 0 && m[2] == prefix+"ib" {
-					return scale(m[1], int64(1)<<(10*i))
-				}
-			}
-		}
-		return 0, strconv.ErrSyntax
-	})
-}
-
-// scale multiplies a decimal number by unit exactly, and drops the fraction.
-func scale[T ~int64](number string, unit T) (T, error) {
-	r, ok := new(big.Rat).SetString(strings.ReplaceAll(number, "_", ""))
-	if !ok {
-		return 0, strconv.ErrSyntax
-	}
-	n := new(big.Int).Mul(r.Num(), big.NewInt(int64(unit)))
-	if !n.Quo(n, r.Denom()).IsInt64() {
-		return 0, strconv.ErrRange
-	}
-	return T(n.Int64()), nil
+	return convert(p, "a size such as 512KB or 10MB", props.ParseDataSize)
 }
 
 // A DataSize is a number of bytes that is decoded as by [Property.DataSize].

@@ -154,10 +154,10 @@ func (g *Gateway) authenticate(x *Exchange, readings []string) error {
 // route would be a way around them.
 func (x *Exchange) declaredPaths(readings []string) (paths []string) {
 	t := x.table
-	for _, i := range x.route.declared {
+	for _, rt := range x.route.declared {
 		for _, reading := range readings {
-			_, rest := cutSegments(reading, t.prefixSegments+1)
-			if path := t.routes[i].Prefix + rest; t.index.first(path, 0) == i {
+			_, rest := cutSegments(reading, strings.Count(x.route.Prefix, "/"))
+			if path := rt.Prefix + rest; t.mayTake(rt, path) {
 				paths = append(paths, path)
 			}
 		}

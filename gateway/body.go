@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -32,7 +33,7 @@ func (x *Exchange) maxBodyBytes() int64 {
 	if x.route == nil {
 		return x.table.MaxBodyBytes
 	}
-	return x.route.maxBodyBytes
+	return cmp.Or(x.route.maxStreamBytes, x.route.maxBodyBytes)
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
@@ -111,6 +112,16 @@ func (b *requestBody) failure() error {
 		return nil
 	}
 	return b.err
+}
+
+// unread reports whether nothing has begun to read the body.
+func (b *requestBody) unread() bool {
+	if b == nil {
+		return true
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return !b.started
 }
 
 // beginResponse must precede the response's headers. Over HTTP/1, net/http

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/rs/cors"
 
@@ -17,9 +19,15 @@ import (
 type config struct {
 	Settings // with defaults applied
 
-	prefixSegments   int
-	declared         []*route
-	catchAll         *route // the one whose path is /**
+	// gateway is the one that will use the config, or nil if that is not known.
+	gateway *Gateway
+
+	prefixSegments int
+	// The automatic routes come between declared and late.
+	declared, late   []*route
+	trustedPattern   *regexp.Regexp
+	corsRules        []corsRule
+	cache            atomic.Pointer[responseCache] // see sharedCache
 	ignored, exposed *index
 	// commonHeaders apply to every route; headers add the default sensitive ones.
 	commonHeaders, headers headerRules
@@ -33,11 +41,11 @@ func settingError(field string, err error) error {
 	return &SettingError{Field: field, Err: err}
 }
 
-func compile(s Settings) (*config, error) {
-	c := &config{Settings: s}
+func compile(s Settings, g *Gateway) (*config, error) {
+	c := &config{Settings: s, gateway: g}
 	for _, step := range []func() error{
 		c.compileLimits, c.compilePaths, c.compileAuth, c.compileHeaders,
-		c.compileRoutes, c.compileFallbacks, c.compileCORS,
+		c.compileRoutes, c.compileFallbacks, c.compileCORS, c.compileCORSRules, c.compileAutomatic,
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -100,74 +108,64 @@ func (c *config) compilePaths() (err error) {
 }
 
 func (c *config) compileRoutes() error {
+	if i := slices.IndexFunc(c.Routes, func(r Route) bool { return r.ID == "" }); i >= 0 {
+		return settingError(fmt.Sprintf("Routes[%d]", i), errors.New("a route needs an ID"))
+	}
 	ids := make(map[string]bool, len(c.Routes))
 	positions := make(map[string]int, len(c.Routes))
-	for i, r := range c.Routes {
-		if r.ID == "" {
-			return settingError(fmt.Sprintf("Routes[%d]", i), errors.New("a route needs an ID"))
-		}
+	weights := map[string]*int{}
+	var catchAll *route
+	for _, r := range slices.SortedStableFunc(slices.Values(c.Routes), func(a, b Route) int { return cmp.Compare(a.Order, b.Order) }) {
 		if ids[r.ID] {
 			return &SettingError{Route: r.ID, Field: "ID", Err: errors.New("another route has the same ID")}
 		}
 		ids[r.ID] = true
-		rt, err := c.compileRoute(r)
+		rt, err := c.compileRoute(r, weights)
 		if err != nil {
 			return err
 		}
-		if position, taken := positions[rt.FullPath]; taken {
+		switch position, taken := positions[rt.FullPath]; {
+		case r.Predicates != nil:
+			c.declared = append(c.declared, rt)
+		case taken:
 			c.declared[position] = rt
-		} else if rt.FullPath == c.Prefix+"/**" {
-			c.catchAll = rt
-		} else {
+		case rt.FullPath == c.Prefix+"/**":
+			catchAll = rt
+		default:
 			positions[rt.FullPath] = len(c.declared)
 			c.declared = append(c.declared, rt)
 		}
 	}
+	i := slices.IndexFunc(c.declared, func(rt *route) bool {
+		return rt.Order > 0 || rt.Order == 0 && rt.FullPath == "/**" && len(rt.predicates) <= rt.pathPredicates
+	})
+	if i >= 0 && c.Automatic != nil {
+		c.declared, c.late = c.declared[:i], c.declared[i:]
+	}
+	if catchAll != nil {
+		c.late = append(c.late, catchAll)
+	}
 	return nil
 }
 
-// A table is a config combined with the services that are currently discovered. It is immutable.
-type table struct {
-	*config
-	routes []*route
-	paths  map[string]bool // of routes
-	index  index
-	// replaced is closed when the gateway has a newer table.
-	replaced chan struct{}
+// compileAutomatic finds now the errors that every automatic route would have.
+func (c *config) compileAutomatic() error {
+	_, err := c.automaticRoute("service")
+	if e, ok := errors.AsType[*SettingError](err); ok {
+		if strings.HasPrefix(e.Field, "DefaultFilters") {
+			return e
+		}
+		return settingError("Automatic", e.Err)
+	}
+	return err
 }
 
-func newTable(c *config, services []string) *table {
-	t := &table{config: c, routes: slices.Clone(c.declared), paths: make(map[string]bool, len(c.declared)+len(services)), replaced: make(chan struct{})}
-	for _, rt := range c.declared {
-		t.paths[rt.FullPath] = true
+func (c *config) automaticRoute(service string) (*route, error) {
+	r := Route{ID: service}
+	if c.Automatic != nil && isServiceName(service) {
+		r = c.Automatic(service)
 	}
-	for _, service := range services {
-		if c.ignoresService(service) {
-			continue
-		}
-		// A name that cannot be a route is not the operator's error.
-		if rt, err := c.compileRoute(Route{ID: service}); err == nil && !t.paths[rt.FullPath] {
-			rt.Automatic = true
-			t.routes = append(t.routes, rt)
-		}
-	}
-	if c.catchAll != nil {
-		t.routes = append(t.routes, c.catchAll)
-	}
-	declared := map[string][]int{}
-	for i, rt := range t.routes {
-		t.paths[rt.FullPath] = true
-		t.index.add(rt.pattern)
-		if !rt.Automatic && rt.service != "" {
-			declared[rt.key] = append(declared[rt.key], i)
-		}
-	}
-	for _, rt := range t.routes {
-		if rt.Automatic {
-			rt.declared = declared[rt.key]
-		}
-	}
-	return t
+	return c.compileRoute(r, nil)
 }
 
 func (c *config) ignoresService(service string) bool {

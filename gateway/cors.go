@@ -55,11 +55,31 @@ func upperAll(words []string) []string {
 	return upper
 }
 
-// addCORSHeaders adds the headers that a page needs to read the answer, if CORS is
-// on. For a preflight, it also writes the status.
-func (x *Exchange) addCORSHeaders() {
-	if x.table.cors != nil {
-		x.table.cors.HandlerFunc(x.w, x.Request)
+// applyCORS adds the headers that a page needs to read the answer, if CORS is on.
+// It reports whether it has answered the request: a preflight, or one that a rule refuses.
+func (x *Exchange) applyCORS() (answered bool) {
+	r := x.Request
+	switch rule := x.table.corsRule(r); {
+	case rule != nil:
+		return rule.apply(x)
+	case x.table.cors == nil:
+		return false
+	}
+	x.table.cors.HandlerFunc(x.w, r)
+	if isPreflight(r) {
+		x.result.Status = http.StatusNoContent
+	}
+	return isPreflight(r)
+}
+
+// addCORSHeaders adds those headers to an error.
+func (c *config) addCORSHeaders(w http.ResponseWriter, r *http.Request) {
+	policy := c.cors
+	if rule := c.corsRule(r); rule != nil {
+		policy = rule.policy
+	}
+	if policy != nil && !isPreflight(r) {
+		policy.HandlerFunc(w, r)
 	}
 }
 
@@ -70,9 +90,7 @@ func isPreflight(r *http.Request) bool {
 // AddCORSHeaders adds the gateway's CORS headers to an error that is answered in
 // front of it, such as a load shedder's refusal.
 func (g *Gateway) AddCORSHeaders(w http.ResponseWriter, r *http.Request) {
-	if policy := g.table.Load().cors; policy != nil && !isPreflight(r) {
-		policy.HandlerFunc(w, r)
-	}
+	g.table.Load().addCORSHeaders(w, r)
 }
 
 // dropCORS removes a backend's CORS headers. Browsers refuse a doubled one, and

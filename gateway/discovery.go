@@ -138,7 +138,7 @@ func (g *Gateway) findAutomatic(x *Exchange, readings []string) (i int, ok bool)
 		// These are read before the table, which is then at least as new.
 		listed, refilling := d.listed.Load(), d.cache.Refilling()
 		x.table = g.table.Load()
-		i = x.table.index.first(readings[0], 0)
+		i = x.table.match(x, readings[0])
 		if i != noMatch || listed && !refilling || !x.table.mayBeAutomatic(readings) {
 			return i, true
 		}

@@ -5,8 +5,10 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"time"
 
+	"github.com/virga/virga/internal/spring/ant"
 	"github.com/virga/virga/internal/transport/response"
 )
 
@@ -39,6 +41,13 @@ type Exchange struct {
 	body    *requestBody // nil if the request has none
 	result  Result
 
+	variables []ant.Variable // captured by the route's predicates
+	draw      uint64         // a random number for Weight, or zero
+	// answered is the exchange whose route's target gave the Response: this one, or
+	// that of a fallback. It is nil if a filter did.
+	answered *Exchange
+	detour   *detour // nil unless the route has a fallback, or is one
+
 	// Storage for what every request needs, which saves allocations.
 	outbound  http.Request
 	url       url.URL
@@ -48,6 +57,19 @@ type Exchange struct {
 // Header returns headers to send with whatever answer the request gets, errors
 // included. A backend's values for the same name are added to them.
 func (x *Exchange) Header() http.Header { return x.w.Header() }
+
+// Variable returns what the route's Path or Host predicate has captured as
+// {name}, decoded, or "".
+func (x *Exchange) Variable(name string) string { return x.variable(name).Value }
+
+func (x *Exchange) variable(name string) ant.Variable {
+	for _, v := range slices.Backward(x.variables) {
+		if v.Name == name {
+			return v
+		}
+	}
+	return ant.Variable{}
+}
 
 // Respond sets Response. Before the request has been forwarded, that answers it
 // with no call to a backend.
@@ -62,8 +84,8 @@ type Filter func(*Exchange) error
 type Filters struct {
 	// BeforeRouting sees every request except CORS preflights, before any check.
 	BeforeRouting []Filter
-	// AfterRouting sees those that have a route and have passed authentication
-	// and the rate limit, just before they are forwarded.
+	// AfterRouting sees those that have a route and have passed authentication,
+	// the rate limit and the route's own filters, just before they are forwarded.
 	AfterRouting []Filter
 	// BeforeResponse sees a backend's, a fallback's or a filter's Response. It
 	// does not see errors, or what the local handler writes.
@@ -74,6 +96,16 @@ type Filters struct {
 func (x *Exchange) runUntilAnswered(filters []Filter) error {
 	for _, filter := range filters {
 		if err := filter(x); err != nil || x.Response != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// run runs filters until one fails.
+func (x *Exchange) run(filters []Filter) error {
+	for _, filter := range filters {
+		if err := filter(x); err != nil {
 			return err
 		}
 	}

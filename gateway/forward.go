@@ -1,10 +1,12 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -18,6 +20,9 @@ func (x *Exchange) prepare() {
 	x.route.headers.copyRequest(h, r.Header, x.trusted)
 	if !t.NoProxyHeaders {
 		x.addForwarded(h)
+		for _, name := range t.OmittedProxyHeaders {
+			h.Del(name)
+		}
 	}
 	if x.Identity != nil {
 		x.Identity.SetHeaders(h)
@@ -51,14 +56,24 @@ func (x *Exchange) prepare() {
 // forward calls the backend and sets Response.
 func (g *Gateway) forward(x *Exchange) error {
 	rt := x.route
-	target := client.Route{Service: rt.service, NoRetry: !rt.Retryable, MaxConcurrent: rt.maxConcurrent}
+	target := client.Route{Service: rt.service, NoRetry: !rt.Retryable, MaxConcurrent: rt.maxConcurrent, Policy: rt.Policy}
 	if rt.url != nil {
 		target.Service, target.URL = rt.ID, rt.url
 		target.ConnectTimeout, target.ReadTimeout = x.table.ConnectTimeout, x.table.ReadTimeout
+		if rt.Policy != nil {
+			target.ConnectTimeout = cmp.Or(rt.Policy.ConnectTimeout, target.ConnectTimeout)
+		}
 	}
 	resp, err := g.client.Forward(x.Outbound, target)
 	if err != nil {
 		return g.handleFailure(x, err)
+	}
+
+	if rt.Policy != nil && slices.Contains(rt.Policy.FailureStatuses, resp.StatusCode) {
+		if y := g.findDetour(x, statusError(resp.StatusCode)); y != nil {
+			_ = resp.Body.Close()
+			return g.takeDetour(x, y)
+		}
 	}
 
 	x.result.Backend = resp.Request.URL.Host
@@ -69,13 +84,13 @@ func (g *Gateway) forward(x *Exchange) error {
 		}
 	}
 	rt.headers.trimResponse(resp.Header)
-	if x.table.cors != nil {
+	if x.table.cors != nil || x.table.corsRule(x.Request) != nil {
 		dropCORS(resp.Header)
 	}
 	if location := resp.Header["Location"]; rt.rewriteLocations && len(location) == 1 {
 		location[0] = x.relocate(location[0], x.result.Backend)
 	}
-	x.Response = resp
+	x.Response, x.answered = resp, x
 	return nil
 }
 
@@ -90,6 +105,9 @@ func (g *Gateway) handleFailure(x *Exchange, cause error) error {
 		return errClientGone
 	case ctx.Err() != nil:
 		return errTimeout.Wrap(context.Cause(ctx))
+	}
+	if y := g.findDetour(x, cause); y != nil {
+		return g.takeDetour(x, y)
 	}
 	if reply := g.fallback(x, cause); reply != nil {
 		x.Respond(*reply)

@@ -10,7 +10,11 @@ import (
 )
 
 func (c *config) trusts(addr netip.Addr) bool {
-	return slices.ContainsFunc(c.TrustedProxies, func(p netip.Prefix) bool { return p.Contains(addr) })
+	return contains(c.TrustedProxies, addr) || c.trustedPattern != nil && addr.IsValid() && c.trustedPattern.MatchString(addr.String())
+}
+
+func contains(networks []netip.Prefix, addr netip.Addr) bool {
+	return slices.ContainsFunc(networks, func(p netip.Prefix) bool { return p.Contains(addr) })
 }
 
 // parseAddr accepts an address with or without a port.
@@ -78,8 +82,11 @@ func (x *Exchange) addForwarded(h http.Header) {
 		host = strings.TrimSuffix(host, ":"+port)
 	}
 	prefix := x.route.forwardedPrefix
-	if x.route.prefixVaries {
-		prefix = "/" + strings.TrimLeft(withoutParams(x.mapping.public), "/")
+	if x.route.prefixVaries && x.mapping.public != "" {
+		prefix = withoutParams(x.mapping.public)
+		for strings.HasPrefix(prefix, "//") {
+			prefix = prefix[1:]
+		}
 	}
 	prefix = x.mount + prefix
 	peer, _, _ := strings.Cut(x.Request.RemoteAddr, ":")

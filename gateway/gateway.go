@@ -1,4 +1,5 @@
-// Package gateway is an edge proxy that routes as Netflix Zuul does.
+// Package gateway is an edge proxy that routes as Spring Cloud Gateway and
+// Netflix Zuul do.
 //
 // A [Gateway] is an http.Handler. It chooses a route, applies the edge checks
 // (authentication, rate limits, CORS, limits on slow and large requests) and
@@ -36,6 +37,11 @@ type Options struct {
 	// Name is the gateway's own service name, which gets no automatic route.
 	Name    string
 	Filters Filters
+	// Extensions are predicates, filters and keys that routes may use by name.
+	Extensions Extensions
+	// Buckets holds the buckets of RequestRateLimiter filters. If it is nil, or
+	// while it fails, the gateway uses buckets of its own.
+	Buckets BucketStore
 	// Local serves the routes whose URL is "forward:/path", after authentication,
 	// the limits and the AfterRouting filters. It gets the path that a backend would,
 	// and the verified identity in the same headers.
@@ -59,14 +65,16 @@ type Hooks struct {
 
 // A Gateway forwards requests. It is safe for concurrent use.
 type Gateway struct {
-	client    *client.Client
-	filters   Filters
-	local     http.Handler
-	fallbacks map[string]Fallback
-	logger    *slog.Logger
-	hooks     Hooks
-	limiter   *limiter
-	failures  rate.Sometimes
+	client     *client.Client
+	filters    Filters
+	local      http.Handler
+	fallbacks  map[string]Fallback
+	logger     *slog.Logger
+	hooks      Hooks
+	limiter    *limiter
+	buckets    BucketStore
+	extensions Extensions
+	failures   rate.Sometimes
 
 	table atomic.Pointer[table]
 	// mu is held to replace the table.
@@ -79,6 +87,12 @@ type Gateway struct {
 	wg        sync.WaitGroup
 }
 
+// Validate reports why a gateway with these options would refuse s, as a *SettingError.
+func (o Options) Validate(s Settings) error {
+	_, err := compile(s, &Gateway{local: o.Local, extensions: o.Extensions})
+	return err
+}
+
 // New returns a gateway that forwards through c. The caller must Close it, and
 // still owns c and Options.Services.
 func New(c *client.Client, s Settings, opts Options) (*Gateway, error) {
@@ -86,16 +100,18 @@ func New(c *client.Client, s Settings, opts Options) (*Gateway, error) {
 		return nil, errors.New("gateway: a client is required")
 	}
 	g := &Gateway{
-		client:    c,
-		filters:   opts.Filters,
-		local:     opts.Local,
-		fallbacks: make(map[string]Fallback, len(opts.Fallbacks)),
-		logger:    cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
-		hooks:     opts.Hooks,
-		limiter:   newLimiter(),
-		failures:  rate.Sometimes{First: 10, Interval: time.Second},
+		client:     c,
+		filters:    opts.Filters,
+		local:      opts.Local,
+		fallbacks:  make(map[string]Fallback, len(opts.Fallbacks)),
+		logger:     cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		hooks:      opts.Hooks,
+		limiter:    newLimiter(),
+		buckets:    opts.Buckets,
+		extensions: opts.Extensions,
+		failures:   rate.Sometimes{First: 10, Interval: time.Second},
 	}
-	cfg, err := g.compile(s)
+	cfg, err := compile(s, g)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +130,7 @@ func New(c *client.Client, s Settings, opts Options) (*Gateway, error) {
 // Update replaces the settings, or rejects all of them and keeps the old ones.
 // Requests in flight finish with the old settings.
 func (g *Gateway) Update(s Settings) error {
-	cfg, err := g.compile(s)
+	cfg, err := compile(s, g)
 	if err != nil {
 		return err
 	}

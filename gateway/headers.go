@@ -11,6 +11,7 @@ import (
 
 	"github.com/virga/virga/auth"
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/spring/javaregex"
 )
 
 // The headers that tell a backend who the gateway has verified. No header that
@@ -64,6 +65,11 @@ func (c *config) compileHeaders() (err error) {
 	c.headers, err = c.commonHeaders.with(dropBoth, sensitive...)
 	if err != nil {
 		return settingError("SensitiveHeaders", err)
+	}
+	if c.TrustedProxyPattern != "" {
+		if c.trustedPattern, err = javaregex.Compile(c.TrustedProxyPattern); err != nil {
+			return settingError("TrustedProxyPattern", err)
+		}
 	}
 	c.TrustedProxies = slices.Clone(c.TrustedProxies)
 	for i, p := range c.TrustedProxies {

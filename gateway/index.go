@@ -105,11 +105,16 @@ func (x *index) search(n *node, path, rest string, from, best int) int {
 			best = x.search(n.wildcard, path, rest, from, best)
 		}
 	}
-	for _, i := range n.here {
+	here := n.here
+	if from > 0 {
+		start, _ := slices.BinarySearch(here, from)
+		here = here[start:]
+	}
+	for _, i := range here {
 		if i >= best {
 			break
 		}
-		if i >= from && x.patterns[i].Match(path) {
+		if x.patterns[i].Match(path) {
 			return i
 		}
 	}

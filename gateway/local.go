@@ -15,20 +15,6 @@ const forwardScheme = "forward:"
 // [Options].Local is nil.
 var ErrNoLocalHandler = errors.New("a forward: route needs a handler of your own; set gateway.Options.Local, in a program made with zuul.App")
 
-// compile is the package's compile, but also refuses a local route that g cannot serve.
-func (g *Gateway) compile(s Settings) (*config, error) {
-	c, err := compile(s)
-	if err != nil || g.local != nil {
-		return c, err
-	}
-	for _, rt := range newTable(c, nil).routes {
-		if rt.Local {
-			return nil, &SettingError{Route: rt.ID, Field: "URL", Err: ErrNoLocalHandler}
-		}
-	}
-	return c, nil
-}
-
 // serveLocal turns Outbound into a server request, and passes it to the local handler.
 func (g *Gateway) serveLocal(x *Exchange) error {
 	in, out := x.Request, x.Outbound

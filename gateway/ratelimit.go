@@ -99,7 +99,7 @@ func (b bucket) cost() time.Duration { return b.period / time.Duration(b.amount)
 
 func (x *Exchange) bucket(kind uint8) bucket {
 	limit := x.route.limit
-	b := bucket{route: x.route.FullPath, kind: kind, amount: limit.PerClient, period: cmp.Or(limit.Period, time.Second)}
+	b := bucket{route: x.route.name, kind: kind, amount: limit.PerClient, period: cmp.Or(limit.Period, time.Second)}
 	switch {
 	case kind == totalBucket:
 		b.amount = limit.Total

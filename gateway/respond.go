@@ -115,7 +115,7 @@ func (x *Exchange) recoverPanic() {
 		return
 	}
 	err := x.w.Recover(value)
-	x.addCORSHeaders()
+	x.table.addCORSHeaders(x.w, x.Request)
 	x.beginResponse()
 	httpapi.WriteError(x.w, x.Request, err)
 }

@@ -10,16 +10,16 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/virga/virga/client"
 	"github.com/virga/virga/internal/spring/ant"
-	"github.com/virga/virga/internal/spring/names"
-	"github.com/virga/virga/internal/transport/httpurl"
 )
 
 // RouteInfo describes a current route. Its JSON is that of Zuul's
 // /actuator/routes/details.
 type RouteInfo struct {
 	ID string `json:"id"`
-	// FullPath is the pattern that requests are matched against.
+	// FullPath is the pattern that requests are matched against. For a route with
+	// predicates it is those of the first Path, with ", " between them, or else "/**".
 	FullPath string `json:"fullPath"`
 	// Location is the name of the service, or the URL.
 	Location string `json:"location"`
@@ -36,21 +36,40 @@ type RouteInfo struct {
 	Automatic bool `json:"-"`
 	// Local marks a route that the gateway's own handler serves.
 	Local bool `json:"-"`
+
+	Order int `json:"-"`
+	// Predicates and Filters are in their short form, without values that may be
+	// secret. Predicates is nil for a route that has a Path instead.
+	Predicates, Filters []string `json:"-"`
+	// Policy is what the route changes in its calls, or nil. It must not be changed.
+	Policy *client.Policy `json:"-"`
+	// Notes describe the parts of the route that have no effect.
+	Notes []string `json:"-"`
 }
 
 // A route is a Route with every default applied. It is immutable.
 type route struct {
 	RouteInfo
-	pattern *ant.Pattern
+	name string // identifies the route across updates
 
+	// A request must match one of patterns, which the table indexes, and all predicates.
+	patterns       []*ant.Pattern
+	predicates     []Predicate
+	pathPredicates int // how many of them are Path
+	// The route's filters, each list in the order in which it runs.
+	paths               []func(x *Exchange, path string) string
+	requests, responses []Filter
+	cache               *cachePolicy
+	fallback            *template // the path of a CircuitBreaker's fallback
+
+	noOp    bool     // the target is an empty response
 	service string   // empty for a route with a URL
 	url     *url.URL // scheme and host
 	base    string   // the URL's raw path, with no final slash
 	key     string   // the folded service or ID, for Fallbacks and MaxConcurrent
 
-	// declared holds, for an automatic route, the table's indexes of the declared
-	// routes to the same service.
-	declared []int
+	// declared holds, for an automatic route, the declared routes to the same service.
+	declared []*route
 
 	// ownSegments counts the segments of the route's own prefix, stripped or not.
 	ownSegments int
@@ -63,78 +82,106 @@ type route struct {
 	headers          headerRules
 	rewriteLocations bool
 	maxBodyBytes     int64
+	maxStreamBytes   int64 // a lower limit, whose filter checks a stated length itself
 	maxConcurrent    int
 	limit            RateLimit
 }
 
-func (c *config) compileRoute(r Route) (*route, error) {
-	fail := func(field string, err error) (*route, error) {
-		return nil, &SettingError{Route: r.ID, Field: field, Err: err}
-	}
-	path := "/" + strings.TrimPrefix(cmp.Or(r.Path, r.ID+"/**"), "/")
+// compileRoute adds the route's Weight, if any, to the totals in weights.
+func (c *config) compileRoute(r Route, weights map[string]*int) (*route, error) {
 	rt := &route{
 		RouteInfo: RouteInfo{
-			ID: r.ID, FullPath: c.Prefix + path, Path: path, Prefix: c.Prefix,
-			Retryable:              orElse(r.Retry, !c.NoRetry),
+			ID: r.ID, Order: r.Order,
+			Retryable:              orElse(r.Retry, !c.NoRetry && r.Predicates == nil),
 			CustomSensitiveHeaders: r.SensitiveHeaders != nil,
 			SensitiveHeaders:       slices.Clone(r.SensitiveHeaders),
-			PrefixStripped:         !r.KeepPrefix,
 		},
 		headers:          c.headers,
 		rewriteLocations: orElse(r.RewriteLocations, c.RewriteLocations),
 		maxBodyBytes:     cmp.Or(r.MaxBodyBytes, c.MaxBodyBytes),
 		limit:            orElse(r.RateLimit, c.RateLimit),
-		replacement:      r.Rewrite.Replacement,
 	}
-	var err error
-	rt.pattern, err = compilePattern(rt.FullPath)
+	b := &builder{config: c, source: r, route: rt, weights: weights}
+	match := b.matchPath
+	if r.Predicates != nil {
+		match = b.matchPredicates
+	}
+	for _, step := range []func() error{match, b.setTarget, b.setLimits, b.addFilters} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	return rt, nil
+}
+
+// A builder compiles one route.
+type builder struct {
+	config  *config
+	source  Route
+	route   *route
+	weights map[string]*int
+	// variables are those that the route's predicates capture.
+	variables []string
+	// own holds the names of the route's own filters, as opposed to the default ones.
+	own map[string]bool
+	// These say whether the filters so far include PrefixPath and PreserveHostHeader.
+	prefixed, preservesHost bool
+}
+
+func (b *builder) fail(field string, err error) error {
+	return &SettingError{Route: b.source.ID, Field: field, Err: err}
+}
+
+func (b *builder) policy() *client.Policy {
+	if b.route.Policy == nil {
+		b.route.Policy = new(client.Policy)
+	}
+	return b.route.Policy
+}
+
+func (b *builder) matchPath() error {
+	c, r, rt := b.config, b.source, b.route
+	rt.Path = "/" + strings.TrimPrefix(cmp.Or(r.Path, r.ID+"/**"), "/")
+	rt.FullPath, rt.Prefix, rt.PrefixStripped = c.Prefix+rt.Path, c.Prefix, !r.KeepPrefix
+	pattern, err := compilePattern(rt.FullPath)
 	if err != nil {
-		return fail("Path", err)
+		return b.fail("Path", err)
 	}
+	rt.name, rt.patterns, rt.paths = rt.FullPath, []*ant.Pattern{pattern}, append(rt.paths, stripAndRewrite)
 	rt.findPrefix(c.prefixSegments)
-	if r.URL != "" {
-		rt.url, err = parseURL(r.URL)
-		if err != nil {
-			return fail("URL", err)
-		}
-		rt.base = strings.TrimRight(rawPath(rt.url), "/")
-		if _, ok := readPath(nil, rt.base+"/"); !ok || rt.url.RawQuery != "" || rt.url.Fragment != "" {
-			return fail("URL", errors.New("it must have no query, fragment or dot segment"))
-		}
-		rt.Location, rt.key = r.URL, names.Fold(r.ID)
-		if strings.HasPrefix(r.URL, forwardScheme) {
-			rt.Local, rt.headers = true, c.commonHeaders // cookies and credentials do not leave the gateway
-		}
-	} else {
-		rt.service = cmp.Or(r.Service, r.ID)
-		if !isServiceName(rt.service) {
-			return fail("Service", errors.New("a service's name has only letters, digits, dots, dashes and underscores"))
-		}
-		rt.Location, rt.key = rt.service, names.Fold(rt.service)
-	}
-	rt.maxConcurrent = cmp.Or(c.maxConcurrent[rt.key], c.maxConcurrent["*"])
 	if r.Rewrite != (Rewrite{}) {
-		rt.rewrite, err = compileRewrite(r.Rewrite)
-		if err != nil {
-			return fail("Rewrite", err)
+		rt.replacement = r.Rewrite.Replacement
+		if rt.rewrite, err = compileRewrite(r.Rewrite); err != nil {
+			return b.fail("Rewrite", err)
 		}
 	}
+	return nil
+}
+
+func (b *builder) setLimits() (err error) {
+	c, r, rt := b.config, b.source, b.route
+	rt.maxConcurrent = cmp.Or(c.maxConcurrent[rt.key], c.maxConcurrent["*"])
 	if r.SensitiveHeaders != nil {
-		rt.headers, err = c.commonHeaders.with(dropBoth, r.SensitiveHeaders...)
-		if err != nil {
-			return fail("SensitiveHeaders", err)
+		if rt.headers, err = c.commonHeaders.with(dropBoth, r.SensitiveHeaders...); err != nil {
+			return b.fail("SensitiveHeaders", err)
 		}
 	}
 	if err := rt.limit.validate(); err != nil {
-		return fail("RateLimit", err)
+		return b.fail("RateLimit", err)
 	}
-	return rt, nil
+	if min(r.ConnectTimeout, r.ReadTimeout) < 0 || max(r.ConnectTimeout, r.ReadTimeout) > maxTimeout {
+		return b.fail("ReadTimeout", errors.New("a timeout must be from zero to 24 hours"))
+	}
+	if r.ConnectTimeout > 0 || r.ReadTimeout > 0 {
+		b.policy().ConnectTimeout, b.policy().ReadTimeout = r.ConnectTimeout, r.ReadTimeout
+	}
+	return nil
 }
 
 // findPrefix computes the route's own prefix: the segments before the first
 // that has a *, if one has.
 func (rt *route) findPrefix(skip int) {
-	segments := rt.pattern.Segments()[skip:]
+	segments := rt.patterns[0].Segments()[skip:]
 	rt.ownSegments = max(0, slices.IndexFunc(segments, func(s ant.Segment) bool { return strings.Contains(s.Text, "*") }))
 	if rt.PrefixStripped && rt.ownSegments > 0 {
 		head, rest := cutSegments(rt.Path, rt.ownSegments)
@@ -142,18 +189,6 @@ func (rt *route) findPrefix(skip int) {
 		rt.prefixVaries = slices.ContainsFunc(segments[:rt.ownSegments], func(s ant.Segment) bool { return s.Kind != ant.Literal })
 	}
 	rt.forwardedPrefix = (&url.URL{Path: rt.Prefix}).EscapedPath()
-}
-
-// parseURL keeps the URL out of its errors, since it may hold a password.
-func parseURL(text string) (*url.URL, error) {
-	if !strings.HasPrefix(text, forwardScheme) {
-		return httpurl.Parse(text)
-	}
-	u, err := url.Parse(text)
-	if err != nil || u.Opaque != "" || u.Host != "" || u.User != nil {
-		return nil, errors.New("want a path after forward:, such as forward:/login")
-	}
-	return u, nil
 }
 
 var groupReference = regexp.MustCompile(`\$(?:\$|\{(\w+)\}|(\w+))`)
@@ -190,51 +225,4 @@ func orElse[T any](p *T, otherwise T) T {
 		return *p
 	}
 	return otherwise
-}
-
-// A mapping is how one request's path becomes the backend's. All are raw.
-type mapping struct {
-	public  string // the head of the client's path that was stripped
-	backend string // what replaced it
-	path    string // the whole path that the backend gets
-}
-
-func (c *config) mapPath(rt *route, raw string) mapping {
-	prefix, rest := cutSegments(raw, c.prefixSegments)
-	if rt.PrefixStripped {
-		_, rest = cutSegments(rest, rt.ownSegments)
-	}
-	m := mapping{public: raw[:len(raw)-len(rest)], backend: rt.base}
-	if c.KeepPrefix {
-		m.backend += prefix
-	}
-	if rt.rewrite != nil {
-		rest = rt.rewrite.ReplaceAllString(cmp.Or(rest, "/"), rt.replacement)
-		if rest != "" && rest[0] != '/' {
-			rest = "/" + rest
-		}
-	}
-	m.path = cmp.Or(m.backend+rest, "/")
-	return m
-}
-
-// check validates the path that the backend would get, which a rewrite may have made
-// unsafe. It also looks for management paths just below a kept prefix or a URL's path,
-// which is where a backend with a context path has them.
-func (m mapping) check(rt *route) (management, ok bool) {
-	var space [2]string
-	readings, ok := readPath(space[:0], m.path)
-	if !ok {
-		return false, false
-	}
-	root := strings.Count(m.backend, "/")
-	if !rt.PrefixStripped {
-		root += rt.ownSegments
-	}
-	for _, path := range readings {
-		if _, below := cutSegments(path, root); isManagement(path) || root > 0 && isManagement(below) || rt.Local && isDebug(path) {
-			return true, true
-		}
-	}
-	return false, true
 }

@@ -17,11 +17,14 @@ var (
 	errBadBody         = httpapi.NewError(http.StatusBadRequest, "bad_body", "the request's body could not be read")
 	errUnauthorized    = httpapi.NewError(http.StatusUnauthorized, "unauthorized", "valid credentials are required")
 	errForbidden       = httpapi.NewError(http.StatusForbidden, "forbidden", "the credentials do not allow this request")
+	errCORS            = httpapi.NewError(http.StatusForbidden, "cors", "this request is not allowed from another site")
+	errBadVariable     = httpapi.NewError(http.StatusBadRequest, "bad_path", "a part of the path or host cannot be put in a header")
 	errNoRoute         = httpapi.NewError(http.StatusNotFound, "no_route", "no route serves this path")
 	errManagement      = httpapi.NewError(http.StatusNotFound, "management_path", "a backend's management paths are forwarded only if listed as exposed paths")
 	errBadMethod       = httpapi.NewError(http.StatusMethodNotAllowed, "bad_method", "CONNECT and TRACE are not supported")
 	errSlowBody        = httpapi.NewError(http.StatusRequestTimeout, "slow_body", "the request's body came too slowly")
 	errLargeBody       = httpapi.NewError(http.StatusRequestEntityTooLarge, "large_body", "the request's body is too large")
+	errLargeHeader     = httpapi.NewError(http.StatusRequestHeaderFieldsTooLarge, "large_header", "a header of the request is too large")
 	errLongPath        = httpapi.NewError(http.StatusRequestURITooLong, "long_path", "the path is too long")
 	errRateLimited     = httpapi.NewError(http.StatusTooManyRequests, "rate_limited", "too many requests")
 	errClientGone      = httpapi.NewError(499, "client_left", "the client closed the request")
@@ -51,9 +54,7 @@ func (g *Gateway) handle(x *Exchange, r *http.Request) {
 		r.Body, x.Request = x.body, r
 	}
 	defer x.recoverPanic()
-	x.addCORSHeaders()
-	if x.table.cors != nil && isPreflight(r) {
-		x.result.Status = http.StatusNoContent
+	if x.applyCORS() {
 		return
 	}
 	switch left, ok := httpapi.Timeout(r.Header); {
@@ -77,20 +78,35 @@ func (g *Gateway) serve(x *Exchange) {
 		err = g.admit(x)
 		if err == nil {
 			x.prepare()
-			err = x.runUntilAnswered(g.filters.AfterRouting)
+			err = g.dispatch(x, g.filters.AfterRouting)
 		}
-	}
-	switch {
-	case err != nil || x.Response != nil:
-	case x.route.Local:
-		err = g.serveLocal(x)
-	default:
-		err = g.forward(x)
 	}
 	err = g.answer(x, err)
 	if err != nil {
 		x.fail(err)
 	}
+}
+
+// dispatch passes Outbound through the route's filters and the given ones, and then
+// to the route's target, unless a filter fails or answers the request.
+func (g *Gateway) dispatch(x *Exchange, filters []Filter) error {
+	rt := x.route
+	for _, filters := range [...][]Filter{rt.requests, filters} {
+		if err := x.runUntilAnswered(filters); err != nil || x.Response != nil {
+			return err
+		}
+	}
+	switch {
+	case rt.Local:
+		return g.serveLocal(x)
+	case rt.noOp:
+		x.Respond(Reply{})
+		x.answered = x
+		return nil
+	case rt.cache != nil && isCacheable(x):
+		return rt.cache.serve(g, x)
+	}
+	return g.forward(x)
 }
 
 // admit chooses the route, and returns an error if the request must be refused.
@@ -109,8 +125,8 @@ func (g *Gateway) admit(x *Exchange) error {
 	if !ok {
 		return errBadPath
 	}
-	i := x.table.index.first(readings[0], 0)
-	if i >= len(x.table.declared) && g.discovery != nil {
+	i := x.table.match(x, readings[0])
+	if i >= x.table.firstAutomatic && g.discovery != nil {
 		i, ok = g.findAutomatic(x, readings)
 		if !ok {
 			return errRoutesUnknown
@@ -120,9 +136,8 @@ func (g *Gateway) admit(x *Exchange) error {
 	if i == noMatch || t.ignored.matchesAny(readings) {
 		return errNoRoute
 	}
-	x.route, x.Route = t.routes[i], &t.routes[i].RouteInfo
-
-	x.mapping, x.mount = t.mapPath(x.route, raw), mountOf(r, raw)
+	x.route, x.Route, x.mount = t.entries[i], &t.entries[i].RouteInfo, mountOf(r, raw)
+	x.mapPath(raw)
 	switch management, ok := x.mapping.check(x.route); {
 	case !ok:
 		return errBadPath
@@ -161,10 +176,12 @@ func (g *Gateway) answer(x *Exchange, err error) error {
 	}
 	body, length := first.Body, first.ContentLength
 	defer body.Close()
-	for _, filter := range g.filters.BeforeResponse {
-		if err == nil {
-			err = filter(x)
-		}
+	if y := x.answered; y != nil && err == nil {
+		err = y.run(y.route.responses)
+		x.Response = y.Response
+	}
+	if err == nil {
+		err = x.run(g.filters.BeforeResponse)
 	}
 	resp := x.Response
 	if resp.Body != body {

@@ -14,6 +14,9 @@ const (
 	DefaultReadTimeout    = 10 * time.Second
 )
 
+// maxTimeout is the longest timeout that the client takes.
+const maxTimeout = 24 * time.Hour
+
 // The defaults for settings that are zero.
 const (
 	defaultMaxBodyBytes  = 2 << 30
@@ -33,7 +36,23 @@ type Settings struct {
 	// Routes are tried in order, then the automatic routes, then the route
 	// whose path is "/**". Of two routes with one path, the later replaces
 	// the earlier in that order.
+	//
+	// Routes with predicates are sorted by Order, and never replace each other.
 	Routes []Route
+	// DefaultFilters apply to every route with predicates. As in Spring Cloud
+	// Gateway, the first runs before the route's first filter, the second before
+	// its second, and so on.
+	DefaultFilters []Definition
+	// FilterArgs holds, by the name of a built-in filter, the named arguments that
+	// it takes where a route gives none.
+	FilterArgs map[string]Args
+	// KeyResolvers gives further names to the keys of RequestRateLimiter: "user",
+	// "address", "path" or "header:NAME". The entry "default" is for a filter
+	// that names no key.
+	KeyResolvers map[string]string
+	// Automatic, if set, makes the automatic route of a service. These routes come
+	// before the first route with an Order above zero, or that takes every request.
+	Automatic func(service string) Route
 	// IgnoredServices get no automatic route. A * matches any characters.
 	IgnoredServices []string
 	// IgnoredPatterns are paths, Prefix included, that no route serves.
@@ -51,11 +70,16 @@ type Settings struct {
 	IgnoredHeaders []string
 	// NoProxyHeaders stops the gateway from adding X-Forwarded-* headers.
 	NoProxyHeaders bool
+	// OmittedProxyHeaders are those of them that it does not send.
+	OmittedProxyHeaders []string
 	// PreserveHost sends the client's Host header to backends.
 	PreserveHost bool
 	// TrustedProxies are the peers whose forwarding headers are accepted.
 	// Those of any other peer are dropped.
 	TrustedProxies []netip.Prefix
+	// TrustedProxyPattern also trusts the peers whose whole address it matches. It
+	// is a regular expression in Java's syntax.
+	TrustedProxyPattern string
 	// RewriteLocations turns a backend's redirect to itself into one to the
 	// gateway.
 	RewriteLocations bool
@@ -84,37 +108,54 @@ type Settings struct {
 	RateLimit RateLimit
 	Auth      Auth
 	CORS      CORS
+	// CORSRules are tried in order, and the first that matches a path replaces CORS.
+	CORSRules []CORSRule
 	// AccessLog writes a line for each request to the logger.
 	AccessLog bool
 }
 
-// Validate reports why New or Update would refuse s, as a *SettingError. It does
-// not know whether there is a handler for local routes.
+// Validate reports why New or Update would refuse s, as a *SettingError. It
+// assumes that there is a handler for local routes, and an extension for each
+// name that is not built in. [Options.Validate] checks those too.
 func (s Settings) Validate() error {
-	_, err := compile(s)
+	_, err := compile(s, nil)
 	return err
 }
 
 // Table returns the routes that s gives, in the order they are tried, without
 // the automatic ones. It fails as Validate does.
 func (s Settings) Table() ([]RouteInfo, error) {
-	c, err := compile(s)
+	c, err := compile(s, nil)
 	if err != nil {
 		return nil, err
 	}
 	return newTable(c, nil).infos(), nil
 }
 
-// A Route sends the requests for some paths to a service or a URL.
+// A Route sends some requests to a service or a URL.
+//
+// A route with Predicates has Spring Cloud Gateway's defaults: it takes neither
+// Path, Rewrite nor Settings.Prefix, strips nothing, passes cookies and credentials on,
+// and has no retry without a Retry filter. Any other route has Zuul's.
 type Route struct {
 	// ID names the route in errors, logs and hooks. It is required and unique.
 	ID string
 	// Path is the pattern, without Settings.Prefix. Empty means /ID/**.
 	Path string
+	// Predicates, unless nil, choose the route's requests in place of Path. All must hold.
+	Predicates []Definition
+	// Filters run in order on the request, and in reverse order on the response.
+	Filters []Definition
+	// Order ranks the route. The lowest is tried first.
+	Order int
 	// Service is the service to call. Empty means ID.
 	Service string
 	// URL, if set, is called in place of a service. Its path goes before the
 	// request's. With "forward:/path", Options.Local serves the request.
+	//
+	// With Predicates, the URL's path is not used, except that forward:/path
+	// replaces the request's. The URL may then also be ws://host, wss://host,
+	// lb://service, lb:https://service, or no://op for an empty response.
 	URL string
 	// KeepPrefix leaves in the path the segments of Path that come before its
 	// first *. By default they are stripped.
@@ -128,6 +169,9 @@ type Route struct {
 	Retry *bool
 	// RewriteLocations, unless nil, overrides that of the Settings.
 	RewriteLocations *bool
+	// ConnectTimeout and ReadTimeout, unless zero, replace those of the service or
+	// the Settings.
+	ConnectTimeout, ReadTimeout time.Duration
 	// MaxBodyBytes, unless zero, overrides that of the Settings.
 	MaxBodyBytes int64
 	// RateLimit, unless nil, replaces that of the Settings.
@@ -212,6 +256,18 @@ type CORS struct {
 	Credentials bool
 	// MaxAge is how long browsers may keep an answer. Zero means 30 minutes.
 	MaxAge time.Duration
+}
+
+// A CORSRule is the CORS policy of some paths, as Spring applies one. A request
+// from another site that it does not allow gets 403. Empty Methods mean GET and
+// HEAD, empty Headers none, and a zero MaxAge leaves the time to the browser.
+type CORSRule struct {
+	// Path is a pattern, as for the Path predicate.
+	Path string
+	CORS
+	// OriginPatterns are origins in which * is any text, and a final :[80,8080] or
+	// :[*] lists ports. Unlike Origins, they allow * with Credentials.
+	OriginPatterns []string
 }
 
 // A SettingError says which setting is wrong.

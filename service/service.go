@@ -32,11 +32,12 @@ import (
 // A Service is one instance of a service. Its methods are safe for concurrent
 // use.
 type Service struct {
-	app     App
-	modules []Module // the built-in ones, then the app's
-	opts    options
-	log     *slog.Logger
-	logs    logSwitch
+	app      App
+	modules  []Module // the built-in ones, then the app's
+	provided provided
+	opts     options
+	log      *slog.Logger
+	logs     logSwitch
 
 	life, serving    context.Context // end with Close, and when the drain begins
 	end, stopServing context.CancelFunc

@@ -1,6 +1,7 @@
-// Package zuul runs a gateway as a service, configured by Zuul's keys. It is
-// what "virga gateway" runs, and the way to add filters, fallbacks and local
-// routes of your own while keeping that configuration.
+// Package zuul runs a gateway as a service, configured by the keys of Spring
+// Cloud Gateway or Zuul. It is what "virga gateway" runs, and the way to add
+// predicates, filters, fallbacks and local routes of your own while keeping that
+// configuration.
 package zuul
 
 import (
@@ -20,7 +21,7 @@ import (
 
 // App describes a gateway, by default named "gateway" and on port 8080. Its
 // routes follow the configuration and the registry, and are listed at
-// /actuator/routes.
+// /actuator/gateway/routes and /actuator/routes.
 //
 // customize, unless nil, is called once before the gateway is made, with the
 // options that the service provides.
@@ -30,6 +31,7 @@ func App(customize func(*service.Service, *gateway.Options) error) service.App {
 		Defaults: map[string]string{"server.port": "8080"},
 		Build: func(svc *service.Service) (http.Handler, error) {
 			opts := gateway.Options{Services: svc.Discovery(), Name: svc.Name(), Logger: svc.Logger()}
+			opts.Buckets, _ = service.Provided[gateway.BucketStore](svc)
 			if customize != nil {
 				if err := customize(svc, &opts); err != nil {
 					return nil, err
@@ -47,26 +49,30 @@ type config struct {
 }
 
 func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
+	// Deleting the last of Spring Cloud Gateway's keys must not turn Zuul's automatic routes on.
+	startedWithCloudKeys := gatewaykeys.UsesCloudKeys(svc.Config().Snapshot())
 	live, err := configcenter.Derive(svc.Config(), func(snapshot *configcenter.Snapshot) (config, error) {
 		r := springkeys.NewReader(snapshot)
-		settings := gatewaykeys.Gateway(r)
-		if opts.Local == nil && r.Err() == nil {
-			refuseLocalRoutes(r, settings)
+		settings := gatewaykeys.GatewayFor(r, opts)
+		if startedWithCloudKeys && settings.Automatic == nil {
+			settings.IgnoredServices = []string{"*"}
 		}
 		return config{settings, r.Keys()}, r.Err()
 	})
 	if err != nil {
 		return nil, err
 	}
-	if opts.Hooks, err = observed(svc, opts.Hooks); err != nil {
+	observing := opts
+	if observing.Hooks, err = observed(svc, opts.Hooks); err != nil {
 		return nil, err
 	}
-	g, err := gateway.New(svc.Client(), live.Get().settings, opts)
+	g, err := gateway.New(svc.Client(), live.Get().settings, observing)
 	if err != nil {
 		return nil, err
 	}
 	svc.OnDrain(g.Close)
 	svc.Manage("routes", routesHandler(g))
+	svc.Manage("gateway", gatewayHandler(g))
 	telemetry.RecorderOf(svc).SetRoutes(func() []telemetry.Route { return routesOf(g) })
 
 	svc.ClaimKeys(gatewaykeys.TokenKeys()...) // also those that only a later configuration has
@@ -83,16 +89,6 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 	return g, nil
 }
 
-// refuseLocalRoutes names the key of each route that would need a local handler.
-func refuseLocalRoutes(r *springkeys.Reader, settings gateway.Settings) {
-	routes, _ := settings.Table() // the reader has validated them
-	for _, route := range routes {
-		if route.Local {
-			r.Fail(gatewaykeys.RouteOrigins(r.Snapshot())[route.ID].Errorf("%w", gateway.ErrNoLocalHandler))
-		}
-	}
-}
-
 // routesHandler is Zuul's routes endpoint. A POST, which there reloads the
 // table, only lists it, since it is always current.
 func routesHandler(g *gateway.Gateway) http.Handler {
@@ -100,7 +96,12 @@ func routesHandler(g *gateway.Gateway) http.Handler {
 		details := strings.HasSuffix(r.URL.Path, "/details") || r.URL.Query().Get("format") == "details"
 		// The order of the members is the order of matching, which a map would lose.
 		var members []string
+		listed := map[string]bool{}
 		for _, route := range g.Routes() {
+			if listed[route.FullPath] { // routes with predicates may share a path
+				continue
+			}
+			listed[route.FullPath] = true
 			var value any = route.Location
 			if details {
 				value = route

@@ -1,6 +1,7 @@
 package servers
 
 import (
+	"github.com/virga/virga/gateway/redislimit"
 	"github.com/virga/virga/gateway/zuul"
 	"github.com/virga/virga/service"
 )
@@ -8,6 +9,6 @@ import (
 // Gateway describes the gateway, with no filters.
 func Gateway() service.App {
 	app := zuul.App(nil)
-	app.Modules = Modules()
+	app.Modules = append(Modules(), redislimit.Module())
 	return app
 }

@@ -15,6 +15,8 @@ func ReadKeys(r *keys.Reader, part keys.Part) {
 	switch part {
 	case keys.PartGateway:
 		gatewaykeys.Gateway(r)
+		keys.GatewayClient(r, nil)
+		gatewaykeys.Redis(r)
 		claimed = gatewaykeys.TokenKeys()
 	case keys.PartRegistry:
 		serverkeys.Registry(r)

@@ -123,6 +123,9 @@ func (c Call) fit() string {
 
 // RetriesFrom returns the key that most raises the number of attempts, if any does.
 func (c Call) RetriesFrom() configcenter.Property {
+	if c.RetryFilter.Key != "" {
+		return c.RetryFilter
+	}
 	same, _ := c.From.SameInstance.Int()
 	next, _ := c.From.NextInstance.Int()
 	if same > 0 && same >= next || c.From.NextInstance.Key == "" {

@@ -36,6 +36,8 @@ type Call struct {
 
 	From        springkeys.CallOrigins
 	TimeoutFrom configcenter.Property
+	// RetryFilter is the route whose filter decides the attempts, if one does.
+	RetryFilter configcenter.Property
 	// ReadKey is the key that would set Read.
 	ReadKey string
 }

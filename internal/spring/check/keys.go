@@ -144,7 +144,7 @@ func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.K
 	}
 	switch {
 	case part == springkeys.PartGateway && under("virga.gateway.routes."):
-		return "zuul.routes has no route of this name", "declare the route, even an automatic one"
+		return "there is no route of this name", "declare the route, even an automatic one"
 	case known.Part != springkeys.PartService && known.Part != part:
 		return "only " + cmp.Or(serverNames[known.Part], "the "+string(known.Part)) + " reads it", ""
 	case under("spring.cloud.consul.", "virga.consul.") && !has("spring.cloud.consul.host"):

@@ -23,8 +23,8 @@ import (
 // A route is one that is in the gateway's table.
 type route struct {
 	gateway.RouteInfo
-	from    configcenter.Property
-	pattern *ant.Pattern
+	from     configcenter.Property
+	patterns []*ant.Pattern // nil if they cannot be compared
 }
 
 // shown returns the route's path, unless a secret went into it.
@@ -43,7 +43,10 @@ func Check(s *configcenter.Snapshot) ([]check.Call, []check.Finding) {
 	origins := gatewaykeys.RouteOrigins(s)
 	// A route that the environment completes cannot be checked.
 	declared := slices.DeleteFunc(slices.Clone(settings.Routes), func(rt gateway.Route) bool { return origins[rt.ID].Err != nil })
-	table, err := gateway.Settings{Prefix: settings.Prefix, NoRetry: settings.NoRetry, Routes: declared}.Table()
+	table, err := gateway.Settings{
+		Prefix: settings.Prefix, NoRetry: settings.NoRetry, Routes: declared,
+		DefaultFilters: settings.DefaultFilters, TrustedProxyPattern: ".*",
+	}.Table()
 	if err != nil {
 		// The reader reports this itself, unless other errors have stopped it.
 		if bad, ok := errors.AsType[*gateway.SettingError](err); ok && bad.Route != "" && r.Err() != nil && !strings.Contains(r.Err().Error(), bad.Err.Error()) {
@@ -53,10 +56,10 @@ func Check(s *configcenter.Snapshot) ([]check.Call, []check.Finding) {
 	}
 	routes := make([]route, len(table))
 	for i, info := range table {
-		routes[i] = route{info, origins[info.ID], compile(info.FullPath)}
+		routes[i] = route{RouteInfo: info, from: origins[info.ID], patterns: patternsOf(info)}
 	}
-	calls := plan(check.NewPlanner(s, springkeys.GatewayClient(r, nil), springkeys.Hystrix(r), true), settings, routes)
-	findings := slices.Concat(misindented(routes), replaced(declared, routes, origins), shadowed(routes))
+	calls := plan(check.NewPlanner(s, springkeys.GatewayClient(r, nil), springkeys.Hystrix(r), true), s, settings, routes)
+	findings := slices.Concat(misindented(routes), replaced(declared, routes, origins), shadowed(routes), notes(routes), fallbacks(settings, routes), openCORS(s))
 	if prefix, _ := s.Lookup("zuul.prefix"); prefix.Err == nil {
 		findings = append(findings, ignored(s, settings.Prefix, routes)...)
 	}
@@ -126,14 +129,26 @@ func heads(p *ant.Pattern) []string {
 type index map[string][]route
 
 func (x index) add(rt route) {
-	h := heads(rt.pattern)
-	x[h[len(h)-1]] = append(x[h[len(h)-1]], rt)
+	for _, p := range rt.patterns {
+		h := heads(p)
+		x[h[len(h)-1]] = append(x[h[len(h)-1]], rt)
+	}
 }
 
-func (x index) covering(rt route) (route, bool) {
-	for _, head := range heads(rt.pattern) {
+// covering returns a route that covers a pattern of rt, if each of them is covered.
+func (x index) covering(rt route) (first route, found bool) {
+	for _, p := range slices.Backward(rt.patterns) {
+		if first, found = x.coveringPattern(p); !found {
+			break
+		}
+	}
+	return first, found
+}
+
+func (x index) coveringPattern(p *ant.Pattern) (route, bool) {
+	for _, head := range heads(p) {
 		for _, other := range x[head] {
-			if other.pattern.Covers(rt.pattern) {
+			if slices.ContainsFunc(other.patterns, func(o *ant.Pattern) bool { return o.Covers(p) }) {
 				return other, true
 			}
 		}
@@ -149,7 +164,7 @@ func shadowed(routes []route) (findings []check.Finding) {
 				fmt.Sprintf("route %s (%s) is shadowed and gets no request: route %s (%s, %s) comes first and matches all that it does",
 					rt.ID, rt.shown(), first.ID, first.shown(), first.from.Origin()),
 				fmt.Sprintf("declare %s before %s; the first match wins, not the most specific", rt.ID, first.ID)))
-		} else {
+		} else if rt.takesAllOfItsPaths() {
 			earlier.add(rt)
 		}
 	}
@@ -164,7 +179,7 @@ func ignored(s *configcenter.Snapshot, prefix string, routes []route) (findings 
 		if p.Err != nil || p.Value == "" || pattern == nil {
 			continue
 		}
-		patterns.add(route{from: p, pattern: pattern})
+		patterns.add(route{from: p, patterns: []*ant.Pattern{pattern}})
 		own := heads(pattern)
 		if n := min(len(own), len(under)) - 1; own[n] != under[n] {
 			findings = append(findings, check.At(p, check.Warning,
@@ -184,7 +199,7 @@ func ignored(s *configcenter.Snapshot, prefix string, routes []route) (findings 
 
 // plan follows the gateway's forwarding: a route with a URL has the host
 // timeouts and a command named by its ID.
-func plan(p *check.Planner, settings gateway.Settings, routes []route) (calls []check.Call) {
+func plan(p *check.Planner, s *configcenter.Snapshot, settings gateway.Settings, routes []route) (calls []check.Call) {
 	add := func(name, service string, retryable, fixed bool) {
 		c := p.Plan(service, service, func(s *client.Service) {
 			if fixed {
@@ -202,10 +217,13 @@ func plan(p *check.Planner, settings gateway.Settings, routes []route) (calls []
 		}
 		calls = append(calls, c)
 	}
-	routed := map[string]bool{}
+	routed, planner := map[string]bool{}, newPolicyPlanner(p, s)
 	for _, rt := range routes {
 		switch {
-		case rt.Local:
+		case rt.Local, strings.HasPrefix(rt.Location, "no:"):
+		case rt.Policy != nil:
+			calls = append(calls, planner.plan(rt))
+			routed[names.Fold(rt.Location)] = true
 		case strings.Contains(rt.Location, "://"):
 			add("route "+rt.ID, rt.ID, rt.Retryable, true)
 		default:
@@ -215,6 +233,14 @@ func plan(p *check.Planner, settings gateway.Settings, routes []route) (calls []
 	}
 	if slices.Contains(settings.IgnoredServices, "*") {
 		return calls
+	}
+	if settings.Automatic != nil {
+		example, _ := gateway.Settings{Routes: []gateway.Route{settings.Automatic("service")}, DefaultFilters: settings.DefaultFilters}.Table()
+		if len(example) == 1 && example[0].Policy != nil {
+			c := planner.plan(route{RouteInfo: example[0]})
+			c.Name, c.Service = "automatic routes", ""
+			return append(calls, c)
+		}
 	}
 	for _, service := range slices.Concat(p.Services(), p.Commands) {
 		if !routed[names.Fold(service)] && !strings.Contains(service, "#") {

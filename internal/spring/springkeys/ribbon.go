@@ -26,7 +26,7 @@ func Client(r *Reader, rules map[string]lb.Chooser) client.Settings {
 
 // GatewayClient is Client without Feign's keys, which Zuul ignores.
 func GatewayClient(r *Reader, rules map[string]lb.Chooser) client.Settings {
-	return newCallKeys(r, true).settings(rules)
+	return withHTTPClient(r, newCallKeys(r, true).settings(rules))
 }
 
 const longestTimeout = 24 * time.Hour

@@ -159,14 +159,17 @@ var protections = []protection{
 	},
 
 	{
-		keys: cloudGateway, parts: []Part{PartGateway},
-		// Kubernetes sets these variables for a Service called spring-cloud-gateway.
-		harmless: cloudGateway + ".service",
-		unless: func(c situation) bool {
-			return c.isFalse(cloudGateway+".enabled", cloudGateway+".server.webflux.enabled")
-		},
-		risk: "Spring Cloud Gateway's routes and filters are not read, so every registered service would be exposed",
-		fix:  "write the routes under zuul.routes, with zuul.ignored-services='*'",
+		keys: strings.Join(CloudGateway("httpclient.ssl.key-store", "httpclient.ssl.ssl-bundle", "http-client.ssl-bundle"), " "), parts: []Part{PartGateway},
+		unless: func(c situation) bool { return c.hasClientTLS("cert-file") || c.hasClientTLS("ca-file") },
+		risk:   "backends would be called without it", fix: "set virga.client.tls.ca-file, and cert-file and key-file for a client certificate",
+	},
+	{
+		keys: strings.Join(CloudGateway("httpclient.proxy.host"), " "), parts: []Part{PartGateway},
+		risk: "backends would be called directly, not through the proxy", fix: "let the gateway reach its backends",
+	},
+	{
+		keys: strings.Join(CloudGateway("redis-route-definition-repository.enabled"), " "), parts: []Part{PartGateway}, off: "false",
+		risk: "the routes in Redis would be missing", fix: "put the routes in the configuration",
 	},
 	{
 		keys: "zuul.ratelimit.enabled", parts: []Part{PartGateway}, off: "false",

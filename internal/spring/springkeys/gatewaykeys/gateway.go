@@ -58,8 +58,14 @@ func (r gatewayReader) list(route, field string, from ...string) []string {
 	return items
 }
 
-// Gateway reads Zuul's keys and those under virga.gateway.
+// Gateway is GatewayFor a gateway with no extensions. It may have local routes.
 func Gateway(reader *keys.Reader) gateway.Settings {
+	return GatewayFor(reader, gateway.Options{Local: http.NotFoundHandler()})
+}
+
+// GatewayFor reads the keys of Spring Cloud Gateway and Zuul, and those under
+// virga.gateway, and refuses what a gateway with these options could not apply.
+func GatewayFor(reader *keys.Reader, opts gateway.Options) gateway.Settings {
 	r := gatewayReader{reader, map[gatewayField][]string{}}
 	s := gateway.Settings{
 		Prefix:           r.text("", "Prefix", "zuul.prefix"),
@@ -89,9 +95,10 @@ func Gateway(reader *keys.Reader) gateway.Settings {
 	for _, name := range r.entries("zuul.routes", routeFields...) {
 		s.Routes = append(s.Routes, r.route(name, s.RateLimit))
 	}
+	r.cloud(&s)
 	r.acceptFixedBehaviour()
 	if reader.Err() == nil {
-		r.failAtKey(s.Validate())
+		r.failAtKey(opts.Validate(s))
 	}
 	return s
 }
@@ -99,7 +106,7 @@ func Gateway(reader *keys.Reader) gateway.Settings {
 // failAtKey reports a validation error at the key that caused it.
 func (r gatewayReader) failAtKey(err error) {
 	if e, ok := errors.AsType[*gateway.SettingError](err); ok {
-		for _, key := range r.origins[gatewayField{e.Route, e.Field}] {
+		for _, key := range slices.Concat(r.origins[gatewayField{e.Route, e.Field}], r.sharedOrigins(e)) {
 			for p := range r.Snapshot().All(key) {
 				if e.Route != "" {
 					r.Fail(p.Errorf("route %s: %w", e.Route, e.Err))
@@ -111,6 +118,18 @@ func (r gatewayReader) failAtKey(err error) {
 		}
 	}
 	r.Fail(err)
+}
+
+// sharedOrigins returns where a route's error is, if not in the field's own keys: in
+// a default filter, or somewhere in the route.
+func (r gatewayReader) sharedOrigins(e *gateway.SettingError) []string {
+	if strings.HasPrefix(e.Field, "DefaultFilters") {
+		return r.origins[gatewayField{"", e.Field}]
+	}
+	if e.Route == "" {
+		return nil
+	}
+	return r.origins[gatewayField{e.Route, ""}]
 }
 
 // entries returns, in declared order, the names in a map whose entries are a
@@ -158,8 +177,6 @@ func (r gatewayReader) route(name string, limit gateway.RateLimit) gateway.Route
 		KeepPrefix:       !keys.Or(r.Reader, true, keys.Bool, key+".strip-prefix"),
 		SensitiveHeaders: r.list(id, "SensitiveHeaders", key+".sensitive-headers"),
 		Retry:            keys.Opt(r.Reader, keys.Bool, key+".retryable"),
-		RewriteLocations: keys.Opt(r.Reader, keys.Bool, ours+"rewrite-locations"),
-		MaxBodyBytes:     keys.Or(r.Reader, 0, bodyLimit, ours+"max-body-size"),
 		Rewrite: gateway.Rewrite{
 			Pattern: r.text(id, "Rewrite", ours+"rewrite.pattern"),
 			// $\{name} is how Spring users keep ${name} from being a placeholder.
@@ -169,9 +186,7 @@ func (r gatewayReader) route(name string, limit gateway.RateLimit) gateway.Route
 	if keys.Or(r.Reader, false, keys.Bool, key+".custom-sensitive-headers") && route.SensitiveHeaders == nil {
 		route.SensitiveHeaders = []string{}
 	}
-	if own := r.rateLimit(id, ours, limit); own != limit {
-		route.RateLimit = &own
-	}
+	r.edgeSettings(&route, name, limit)
 	// As in Zuul, either key may hold either kind of target.
 	targets := []string{key + ".url", key + ".location", key + ".service-id"}
 	r.track(id, "Service", targets...)
@@ -185,6 +200,16 @@ func (r gatewayReader) route(name string, limit gateway.RateLimit) gateway.Route
 		r.track(id, field, key)
 	}
 	return route
+}
+
+// edgeSettings reads the keys under virga.gateway.routes that every kind of route has.
+func (r gatewayReader) edgeSettings(route *gateway.Route, name string, limit gateway.RateLimit) {
+	ours := gatewayKeys + "routes." + name + "."
+	route.RewriteLocations = keys.Opt(r.Reader, keys.Bool, ours+"rewrite-locations")
+	route.MaxBodyBytes = keys.Or(r.Reader, 0, bodyLimit, ours+"max-body-size")
+	if own := r.rateLimit(route.ID, ours, limit); own != limit {
+		route.RateLimit = &own
+	}
 }
 
 // RouteOrigins returns, by ID, the property that gives each route its path, or
@@ -203,7 +228,33 @@ func RouteOrigins(s *configcenter.Snapshot) map[string]configcenter.Property {
 		}
 		origins[keys.Or(r.Reader, name, keys.Text, key+".id")] = origin
 	}
+	taken := map[string]bool{}
+	for id := range origins {
+		taken[id] = true
+	}
+	for _, n := range r.routeNodes() {
+		origin := n.first
+		origin.Err, origin.Secret = n.firstError(), n.child("predicates").hasSecret()
+		origins[routeID(n, taken)] = origin
+	}
 	return origins
+}
+
+// RouteTimeouts returns, by ID, the properties in a route's metadata that give its
+// connect and read timeouts.
+func RouteTimeouts(s *configcenter.Snapshot) (connect, read map[string]configcenter.Property) {
+	r, taken := gatewayReader{Reader: keys.NewReader(s)}, map[string]bool{}
+	connect, read = map[string]configcenter.Property{}, map[string]configcenter.Property{}
+	for _, n := range r.routeNodes() {
+		id, metadata := routeID(n, taken), n.child("metadata")
+		if timeout := metadata.child("connect-timeout"); timeout != nil {
+			connect[id] = timeout.first
+		}
+		if timeout := metadata.child("response-timeout"); timeout != nil {
+			read[id] = timeout.first
+		}
+	}
+	return connect, read
 }
 
 func (r gatewayReader) semaphores() map[string]int {
@@ -279,18 +330,21 @@ func (r gatewayReader) acceptFixedBehaviour() {
 		"zuul.set-content-length":                   "true",
 		"zuul.ssl-hostname-validation-enabled":      "true",
 	} {
-		if p, _ := r.Snapshot().Lookup(key); strings.EqualFold(p.Value, value) {
-			r.Accept(key)
-		}
+		r.acceptValue(key, value)
+	}
+}
+
+func (r gatewayReader) acceptValue(key, value string) {
+	if p, _ := r.Snapshot().Lookup(key); strings.EqualFold(p.Value, value) {
+		r.Accept(key)
 	}
 }
 
 // hostTimeout follows Zuul's HTTP client, for which zero or less is no limit.
 func hostTimeout(p configcenter.Property) (time.Duration, error) {
-	const longest = 24 * time.Hour
 	d, err := p.Duration(time.Millisecond)
-	if d <= 0 || d > longest {
-		d = longest
+	if d <= 0 || d > noTimeout {
+		d = noTimeout
 	}
 	return d, err
 }
