@@ -258,7 +258,10 @@ func buildWith[T any](b *builder, d Definition, inherited bool, build func(*argu
 // wrap names the definition in its error, unless that could show a secret.
 func (d Definition) wrap(err error) error {
 	for _, arg := range d.Args {
-		if arg.Secret {
+		if arg.Secret && slices.ContainsFunc(props.SplitList(arg.Value), func(item string) bool {
+			quoted := strconv.Quote(item)
+			return strings.Contains(err.Error(), item) || strings.Contains(err.Error(), quoted[1:len(quoted)-1])
+		}) {
 			return fmt.Errorf("%s: it cannot be applied; the reason is not shown, since an argument is secret", d.Name)
 		}
 	}

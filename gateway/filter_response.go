@@ -142,6 +142,9 @@ func secureHeaders(a *arguments) RouteFilter {
 			headers[h.name] = []string{value}
 		}
 	}
+	if a.secureHeaders == nil {
+		a.secureHeaders = headers
+	}
 	return RouteFilter{Response: func(x *Exchange) error {
 		for name, values := range headers {
 			if x.Response.Header[name] == nil {
@@ -190,12 +193,14 @@ func redirectTo(a *arguments) RouteFilter {
 	if strings.Contains(base, "?") {
 		separator = "&"
 	}
+	secure := a.secureHeaders
 	return RouteFilter{Request: func(x *Exchange) error {
 		to := location
 		if query := x.Outbound.URL.RawQuery; withQuery && query != "" {
 			to = base + separator + query + fragment
 		}
-		x.Respond(Reply{Status: status, Header: http.Header{"Location": {to}}})
+		x.Respond(Reply{Status: status, Header: secure})
+		x.Response.Header.Set("Location", to)
 		return nil
 	}}
 }

@@ -15,10 +15,15 @@ type mapping struct {
 // mapPath sets the mapping by running the route's path filters.
 func (x *Exchange) mapPath(raw string) {
 	path := x.pathAfter(len(x.route.paths), raw)
-	x.mapping.path = path
 	if x.route.Predicates == nil {
+		x.mapping.path = path
 		return
 	}
+	// Spring does this too, and many a RewritePath depends on it.
+	for strings.Contains(path, "//") {
+		path = strings.ReplaceAll(path, "//", "/")
+	}
+	x.mapping.path = path
 	if head, ok := strings.CutSuffix(strings.TrimSuffix(raw, "/"), strings.TrimSuffix(path, "/")); ok {
 		x.mapping.public = head
 	} else if base, ok := strings.CutSuffix(path, raw); ok {

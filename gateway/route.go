@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -126,6 +127,8 @@ type builder struct {
 	own map[string]bool
 	// These say whether the filters so far include PrefixPath and PreserveHostHeader.
 	prefixed, preservesHost bool
+	// secureHeaders are those of the first SecureHeaders filter so far.
+	secureHeaders http.Header
 }
 
 func (b *builder) fail(field string, err error) error {

@@ -13,6 +13,7 @@ import (
 	"runtime/metrics"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/gateway"
@@ -56,18 +57,23 @@ func routes(n int, pattern string) []gateway.Route {
 // BenchmarkRouting is all that the gateway itself does for a request to the
 // last route declared. A filter answers in place of the backend.
 func BenchmarkRouting(b *testing.B) {
-	for _, shape := range []struct{ name, pattern string }{{"literal", "/service-%04d/**"}, {"wildcard", "/*/service-%04d/**"}} {
+	for _, shape := range []struct{ name, pattern string }{{"literal", "/service-%04d/**"}, {"wildcard", "/*/service-%04d/**"}, {"predicates", "/api/service-%04d/**"}} {
 		for _, n := range []int{10, 1000, 10_000} {
 			b.Run(fmt.Sprintf("%s/routes=%d", shape.name, n), func(b *testing.B) {
 				var chosen string
 				answer := &http.Response{StatusCode: http.StatusNoContent, Body: http.NoBody}
-				g := newGateway(b, gateway.Settings{Prefix: "/api", Routes: routes(n, shape.pattern)}, gateway.Options{Filters: gateway.Filters{
+				declared := routes(n, shape.pattern)
+				for i := 0; shape.name == "predicates" && i < n; i++ {
+					r := &declared[i]
+					r.Path, r.Predicates, r.Filters = "", gateway.Define("Path="+r.Path, "Method=GET"), gateway.Define("StripPrefix=2")
+				}
+				g := newGateway(b, gateway.Settings{Prefix: "/api", Routes: declared}, gateway.Options{Filters: gateway.Filters{
 					AfterRouting: []gateway.Filter{func(x *gateway.Exchange) error {
 						chosen, x.Response = x.Route.ID, answer
 						return nil
 					}},
 				}})
-				path := fmt.Sprintf(map[string]string{"literal": "/api/", "wildcard": "/api/acme/"}[shape.name]+"service-%04d/orders/7", n-1)
+				path := fmt.Sprintf(map[string]string{"literal": "/api/", "predicates": "/api/", "wildcard": "/api/acme/"}[shape.name]+"service-%04d/orders/7", n-1)
 				w, r := discard{http.Header{}}, httptest.NewRequest(http.MethodGet, path, nil)
 				b.ReportAllocs()
 				for b.Loop() {
@@ -108,6 +114,10 @@ func BenchmarkSmallRequest(b *testing.B) {
 		handler http.Handler
 	}{
 		{"virga", newGateway(b, gateway.Settings{Routes: []gateway.Route{{ID: "users"}}}, gateway.Options{}, backend.URL)},
+		{"virga-filters", newGateway(b, gateway.Settings{Routes: []gateway.Route{{
+			ID: "users", Predicates: gateway.Define("Path=/users/**"), ReadTimeout: time.Hour,
+			Filters: gateway.Define("StripPrefix=1", "AddRequestHeader=X-Edge,shop", "AddResponseHeader=X-Served-By,gateway"),
+		}}}, gateway.Options{}, backend.URL)},
 		{"ReverseProxy", &httputil.ReverseProxy{Transport: backend.Client().Transport, Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(target)
 			r.SetXForwarded()

@@ -28,14 +28,25 @@ type proxy func(b *testing.B, upstream string) (addr string, pid int)
 // virga is the real command with nothing configured but the route: balancer,
 // retries, breaker, deadline header and metrics are all on.
 func virga(b *testing.B, upstream string) (addr string, pid int) {
+	return virgaWith(b, upstream, "--zuul.routes.users=/users/**")
+}
+
+// virgaFilters has a route of Spring Cloud Gateway's with three filters. The
+// benchmark in interop/gateway gives the same route to the real one.
+func virgaFilters(b *testing.B, upstream string) (addr string, pid int) {
+	const route = "--spring.cloud.gateway.server.webflux.routes[0]."
+	return virgaWith(b, upstream, route+"uri=lb://users", route+"predicates[0]=Path=/users/**", route+"filters[0]=StripPrefix=1",
+		route+"filters[1]=AddRequestHeader=X-Edge,shop", route+"filters[2]=AddResponseHeader=X-Served-By,gateway")
+}
+
+func virgaWith(b *testing.B, upstream string, route ...string) (addr string, pid int) {
 	binary := filepath.Join(b.TempDir(), "virga")
 	if output, err := exec.CommandContext(b.Context(), "go", "build", "-C", "../..", "-o", binary, "./cmd/virga").CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, output)
 	}
 	addr = rig.FreeAddr(b)
 	_, port, _ := net.SplitHostPort(addr)
-	cmd := exec.CommandContext(b.Context(), binary, "gateway", "--server.port="+port,
-		"--zuul.routes.users=/users/**", "--users.ribbon.listOfServers="+upstream)
+	cmd := exec.CommandContext(b.Context(), binary, append([]string{"gateway", "--server.port=" + port, "--users.ribbon.listOfServers=" + upstream}, route...)...)
 	return addr, rig.Start(b, cmd, "http://"+addr+path)
 }
 
@@ -82,6 +93,7 @@ func BenchmarkProxy(b *testing.B) {
 		start proxy
 	}{
 		{"virga", virga},
+		{"virga-filters", virgaFilters},
 		{"traefik", traefik()},
 		{"traefik-fast", traefik("--experimental.fastProxy=true")},
 		{"reverse-proxy", reverseProxy},

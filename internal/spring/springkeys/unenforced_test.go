@@ -49,9 +49,9 @@ func TestProtectionIsRefusedUntilItIsMootOrReplaced(t *testing.T) {
 		{keys.PartService, "spring.cloud.consul.tls.key-store-path=x", "virga.consul.tls.cert-file=x"},
 		{keys.PartService, "ribbon.TrustStore=x virga.client.services.stock.tls.ca-file=x", "virga.client.tls.ca-file=x"},
 		{keys.PartService, "stock.ribbon.KeyStore=x", "virga.client.services.stock.tls.cert-file=x"},
-		{keys.PartGateway, "spring.cloud.gateway.routes[0].uri=x", "spring.cloud.gateway.enabled=false"},
-		{keys.PartGateway, "spring.cloud.gateway.server.webmvc.routes[0].uri=x", ""},
-		{keys.PartGateway, "spring.cloud.gateway.discovery.locator.enabled=false", ""},
+		{keys.PartGateway, "spring.cloud.gateway.httpclient.ssl.key-store=x", "virga.client.tls.cert-file=x"},
+		{keys.PartGateway, "spring.cloud.gateway.server.webflux.httpclient.proxy.host=x", ""},
+		{keys.PartGateway, "spring.cloud.gateway.redis-route-definition-repository.enabled=true", ""},
 		{keys.PartGateway, "zuul.ratelimit.enabled=true", "virga.gateway.rate-limit.total=5"},
 		{keys.PartRegistry, "eureka.server.rate-limiter-enabled=true", "eureka.server.rate-limiter-enabled=false"},
 		{keys.PartConfig, "spring.cloud.config.server.monitor.github.enabled=false", "spring.cloud.config.server.monitor.github.enabled=true"},
@@ -79,7 +79,7 @@ func TestKeysThatProtectNothingAreNotRefused(t *testing.T) {
 
 func TestVariablesAreRefusedToo(t *testing.T) {
 	for _, name := range []string{
-		"SECURITY_OAUTH2_RESOURCE_USER_INFO_URI", "SPRING_SECURITY_OAUTH2_RESOURCESERVER_JWT_JWKSETURI", "SPRING_CLOUD_GATEWAY_ROUTES_0_URI",
+		"SECURITY_OAUTH2_RESOURCE_USER_INFO_URI", "SPRING_SECURITY_OAUTH2_RESOURCESERVER_JWT_JWKSETURI", "SPRING_CLOUD_GATEWAY_HTTPCLIENT_PROXY_HOST",
 		"SPRING_SECURITY_OAUTH2_CLIENT_REGISTRATION_SHOP_CLIENT_ID", "USER_CENTER_RIBBON_TRUSTSTORE",
 	} {
 		if err := unenforced(t, keys.PartGateway, "", name+"=s3cret"); err == nil || !strings.Contains(err.Error(), name) || strings.Contains(err.Error(), "s3cret") {

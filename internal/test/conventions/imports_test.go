@@ -31,6 +31,7 @@ var heavy = map[string]string{
 	"go-tools":    "golang.org/x/tools",
 	"jwt":         "github.com/golang-jwt/jwt",
 	"prometheus":  "github.com/prometheus/",
+	"redis":       "github.com/redis/go-redis",
 	"grpc":        "google.golang.org/grpc",
 	"otel":        "go.opentelemetry.io/",
 }
@@ -41,8 +42,8 @@ const (
 	observeLib = "hystrix go-kit prometheus otel"
 	serviceKit = clientKit + " client shed access bus configcenter configcenter/consulkv registry/consul registry/eureka observe"
 	serviceLib = "hystrix go-kit consul viper nats prometheus otel"
-	serversKit = serviceKit + " service auth gateway gateway/zuul observe/edge observe/otlp bus/server configcenter/server registry/eureka/server"
-	serversLib = serviceLib + " nats-server go-git jwt grpc"
+	serversKit = serviceKit + " service auth gateway gateway/zuul gateway/redislimit observe/edge observe/otlp bus/server configcenter/server registry/eureka/server"
+	serversLib = serviceLib + " nats-server go-git jwt grpc redis"
 )
 
 var rules = map[string]rule{
@@ -64,6 +65,7 @@ var rules = map[string]rule{
 	"client":                  {clientKit, "hystrix go-kit"},
 	"gateway":                 {clientKit + " client auth", "hystrix go-kit jwt"},
 	"gateway/zuul":            {serviceKit + " service auth gateway observe/edge", serviceLib + " jwt"},
+	"gateway/redislimit":      {serviceKit + " service auth gateway", serviceLib + " jwt redis"},
 	"configcenter":            {"", "viper"},
 	"configcenter/consulkv":   {"configcenter", "viper consul"},
 	"configcenter/sourcetest": {"configcenter", "viper"},

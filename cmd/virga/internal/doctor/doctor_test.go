@@ -312,7 +312,7 @@ func TestUnenforcedProtectionIsAnErrorWhereItIsNotEnforced(t *testing.T) {
 	inFolder(t, map[string]string{
 		"application.yml": "spring.security.oauth2.resourceserver.jwt.issuer-uri: ${ISSUER}",
 		"gateway.yml":     "zuul.prefix: /api",
-		"edge.yml":        "spring.cloud.gateway.routes: [{id: a, uri: 'lb://stock'}]",
+		"edge.yml":        "spring.cloud.gateway.routes: [{id: a, uri: 'lb://stock', filters: [Auth]}]",
 		"stock.yml":       "server.port: 8001",
 	})
 	report, out := run(t, ".")
@@ -320,7 +320,7 @@ func TestUnenforcedProtectionIsAnErrorWhereItIsNotEnforced(t *testing.T) {
 	for _, f := range report.Findings {
 		got = append(got, fmt.Sprint(f.Level, " ", f.Key, " ", f.Only))
 	}
-	want := []string{"error spring.security.oauth2.resourceserver.jwt.issuer-uri [stock]", "error spring.cloud.gateway.routes[0].id []"}
+	want := []string{"error spring.security.oauth2.resourceserver.jwt.issuer-uri [stock]", "error spring.cloud.gateway.routes[0].filters[0] []"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q:\n%s", got, out)
 	}

@@ -41,6 +41,7 @@ spring.cloud.consul.discovery.health-check-headers.NAME=x
 spring.cloud.consul.config.enabled=true
 spring.cloud.config.server.git.repos.NAME.uri=/repo
 zuul.routes.NAME.id=NAME
+spring.cloud.gateway.enabled=true
 zuul.eureka.NAME.semaphore.max-semaphores=1000
 virga.gateway.fallbacks.NAME.body=x
 virga.dashboard.services.NAME.password=x

@@ -171,9 +171,7 @@ func appendArgs(args gateway.Args, n *node, name string) gateway.Args {
 			own = strings.TrimPrefix(name+"."+child.name, ".")
 		}
 		if child.set {
-			// A name such as key-resolver looks like a secret's, but a bean's name is none.
-			secret := child.first.Secret && !strings.HasPrefix(child.first.Value, "#{")
-			args = append(args, gateway.Arg{Name: own, Value: child.first.Value, Secret: secret})
+			args = append(args, gateway.Arg{Name: own, Value: child.first.Value, Secret: child.first.Secret})
 		}
 		args = appendArgs(args, child, own)
 	}
