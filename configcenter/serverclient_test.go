@@ -51,7 +51,7 @@ func (s *configServer) options(dir string, settings ...string) configcenter.Opti
 
 func TestValuesSurviveTheServer(t *testing.T) {
 	s := startServer(t, files{
-		"shop.yml":        "branch: 00417\nrelease: 2.10\nserial: 9007199254740993\ntenants: {NorthCo: 1, northco: 2, X-Team: 3}\nmotto: [早安 Zürich]\nhidden: '" + encryptedValue + "'",
+		"shop.yml":        "branch: '00417'\nrelease: '2.10'\nserial: 9007199254740993\ntenants: {NorthCo: 1, northco: 2, X-Team: 3}\nmotto: [早安 Zürich]\nhidden: '" + encryptedValue + "'",
 		"shop.properties": "plain=早安 Zürich\nescaped=\\u65e9\\u5b89 Z\\u00fcrich",
 	})
 	type settings struct {
@@ -148,6 +148,18 @@ func TestBadAnswers(t *testing.T) {
 		_, err := configcenter.Load(t.Context(), options("", "--spring.config.import=configserver:"+url, "--spring.cloud.config.request-read-timeout="+tt.timeout))
 		wantError(t, err, "config server http://127.0.0.1", tt.want)
 	}
+}
+
+func TestEmptyListsAndMapsInAnAnswer(t *testing.T) {
+	url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"propertySources":[{"name":"s","source":{"x.a":[],"x.b":{"value":[ ],"origin":"s:1"},"x.c":{},"x.d":{"value":{},"origin":"s:2"}}}]}`)
+	})
+	type settings struct {
+		A, B []string
+		C, D map[string]int
+	}
+	s := read(t, yml("x: {a: [1], b: [2], c.k: 3, d.k: 4}"), "--spring.cloud.config.uri="+url)
+	wantDecoded(t, s, "x", settings{}, settings{[]string{}, []string{}, map[string]int{"k": 3}, map[string]int{"k": 4}})
 }
 
 func TestValueTheServerCouldNotDecryptDoesNotFallThrough(t *testing.T) {

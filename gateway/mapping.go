@@ -59,6 +59,9 @@ func stripAndRewrite(x *Exchange, raw string) string {
 		}
 	}
 	x.mapping = m
+	if rest == "" && m.backend == rt.base && strings.HasSuffix(rt.Location, "/") { // a request for the URL itself
+		rest = "/"
+	}
 	return cmp.Or(m.backend+rest, "/")
 }
 

@@ -7,11 +7,13 @@ package zuul
 import (
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/gateway"
 	"github.com/virga/virga/internal/spring/check"
+	"github.com/virga/virga/internal/spring/names"
 	"github.com/virga/virga/internal/spring/routecheck"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/spring/springkeys/gatewaykeys"
@@ -54,6 +56,9 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 	live, err := configcenter.Derive(svc.Config(), func(snapshot *configcenter.Snapshot) (config, error) {
 		r := springkeys.NewReader(snapshot)
 		settings := gatewaykeys.GatewayFor(r, opts)
+		if opts.Buckets == nil && limitsRates(settings) {
+			gatewaykeys.RefuseRedis(r)
+		}
 		if startedWithCloudKeys && settings.Automatic == nil {
 			settings.IgnoredServices = []string{"*"}
 		}
@@ -87,6 +92,13 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 		return findings
 	}))
 	return g, nil
+}
+
+// limitsRates reports whether a declared route or a default filter has a RequestRateLimiter.
+func limitsRates(s gateway.Settings) bool {
+	isLimiter := func(d gateway.Definition) bool { return names.Fold(d.Name) == "requestratelimiter" }
+	return slices.ContainsFunc(s.DefaultFilters, isLimiter) ||
+		slices.ContainsFunc(s.Routes, func(r gateway.Route) bool { return slices.ContainsFunc(r.Filters, isLimiter) })
 }
 
 // routesHandler is Zuul's routes endpoint. A POST, which there reloads the

@@ -13,6 +13,7 @@ import (
 
 	"github.com/virga/virga/access"
 	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/platform/brokers"
 	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/internal/spring/check"
 	"github.com/virga/virga/internal/spring/props"
@@ -47,6 +48,7 @@ func (e *exam) run(ctx context.Context, flags []string) {
 	r := springkeys.NewReader(s)
 	c := springkeys.Service(r, part == springkeys.PartGateway)
 	servers.ReadKeys(r, part)
+	brokers.ReadKeys(r, part)
 	for _, err := range r.Errors() {
 		e.refuse(err)
 	}
@@ -57,6 +59,10 @@ func (e *exam) run(ctx context.Context, flags []string) {
 	}
 	e.add(check.Keys(r, part)...)
 	e.checkBuildTokens()
+	for _, f := range check.Imports(s, nil) {
+		e.places[placeOf(f)] = use{spring: true, refused: true}
+		e.add(f)
+	}
 
 	switch part {
 	case springkeys.PartService:
@@ -101,6 +107,13 @@ func (e *exam) load(ctx context.Context, flags []string) (configcenter.Options, 
 			opts.Args = append(opts.Args, "--"+bad.Key+"=")
 			continue
 		}
+		if ignore := "--spring.config.on-not-found=ignore"; errors.Is(err, fs.ErrNotExist) && !slices.Contains(opts.Args, ignore) {
+			for _, missing := range unjoin(err) {
+				e.add(findingOf(missing, check.Error, "refused at start: ", "add the file, or write optional: before it"))
+			}
+			opts.Args = append(opts.Args, ignore)
+			continue
+		}
 		if !isKey || !errors.Is(err, props.ErrUnresolved) {
 			e.refuse(err)
 			return opts, false
@@ -114,6 +127,13 @@ func (e *exam) load(ctx context.Context, flags []string) (configcenter.Options, 
 		}
 		opts.Environ = append(slices.Clip(opts.Environ), variable[1]+"=")
 	}
+}
+
+func unjoin(err error) []error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only the outermost matters
+		return joined.Unwrap()
+	}
+	return []error{err}
 }
 
 var unresolved = regexp.MustCompile(`\$\{([^}]+)\}`)
@@ -284,7 +304,8 @@ func (e *exam) checkAddress(c springkeys.ServiceConfig) {
 	at, _ := e.snapshot.List("eureka.client.service-url.defaultZone")
 	if c.Consul.Enabled {
 		hosts, host, registers = []string{c.Consul.Host}, c.Consul.Instance.Host, c.Consul.Register
-		at, _ = e.snapshot.List("spring.cloud.consul.host")
+		key, _ := springkeys.ConsulChosenBy(e.snapshot)
+		at = []configcenter.Property{key}
 	}
 	address, _ := e.snapshot.Lookup(springkeys.KeyAddress)
 	remote := slices.ContainsFunc(hosts, func(host string) bool { return !access.IsLoopback(host) })

@@ -1,0 +1,70 @@
+package zuul_test
+
+import (
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/virga/virga/gateway"
+	"github.com/virga/virga/gateway/zuul"
+	"github.com/virga/virga/internal/platform"
+	"github.com/virga/virga/internal/test/testkit"
+	"github.com/virga/virga/service"
+)
+
+func startWith(t *testing.T, app service.App, yaml string) (*platform.Member, error) {
+	file := filepath.Join(t.TempDir(), "application.yml")
+	if err := os.WriteFile(file, []byte(yaml), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	m, err := platform.Start(t.Context(), app, []string{"--server.port=0", "--spring.config.location=" + file}, io.Discard)
+	if err == nil {
+		t.Cleanup(m.Kill)
+	}
+	return m, err
+}
+
+func TestYAMLUsesAFilterWrittenInGo(t *testing.T) {
+	const yaml = "spring.cloud.gateway.routes: [{id: hello, uri: 'no://op', predicates: [Path=/hello], filters: [Greet=Ada]}]"
+	if _, err := startWith(t, zuul.App(nil), yaml); err == nil || !strings.Contains(err.Error(), "route hello: Greet") {
+		t.Errorf("without the filter: %v", err)
+	}
+	m, err := startWith(t, zuul.App(func(_ *service.Service, opts *gateway.Options) error {
+		opts.Extensions.Filters = map[string]func(gateway.Args) (gateway.RouteFilter, error){"Greet": func(args gateway.Args) (gateway.RouteFilter, error) {
+			return gateway.RouteFilter{Request: func(x *gateway.Exchange) error {
+				x.Respond(gateway.Reply{Body: "Hello, " + args.Get("name", 0)})
+				return nil
+			}}, nil
+		}}
+		return nil
+	}), yaml)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const listed = `{"predicate":"Path=/hello","route_id":"hello","filters":["Greet=******"],"uri":"no://op","order":0}`
+	for path, want := range map[string]string{
+		"/hello": "Hello, Ada", "/actuator/gateway/routes": "[" + listed + "]", "/actuator/gateway/routes/hello": listed,
+		"/actuator/prometheus": `uri="/hello"`,
+	} {
+		var body string
+		testkit.Eventually(t, path+" to have "+want, func() bool {
+			_, body = testkit.Answer(http.Get("http://" + m.Addr() + path))
+			return strings.Contains(body, want)
+		})
+	}
+}
+
+func TestSharedRateLimitsNeedTheModule(t *testing.T) {
+	const redis, limiter = "spring.data.redis.host: 127.0.0.1\n", "{name: RequestRateLimiter, args: {key-resolver: address, redis-rate-limiter.replenishRate: 1}}"
+	route := func(filter string) string {
+		return "spring.cloud.gateway.routes: [{uri: 'no://op', filters: [" + filter + "]}]"
+	}
+	for yaml, refused := range map[string]bool{redis + route(limiter): true, redis + route(""): false, route(limiter): false} {
+		if _, err := startWith(t, zuul.App(nil), yaml); (err != nil) != refused || refused && !strings.Contains(err.Error(), "redislimit.Module()") {
+			t.Errorf("%s: %v", yaml, err)
+		}
+	}
+}
