@@ -116,10 +116,15 @@ func (a *arguments) rest() (items []string) {
 		}
 		a.used[i] = true
 		a.refuseExpression(arg.Value)
-		if strings.Contains(arg.Value, "{") { // its commas may belong to a regular expression
-			items = append(items, arg.Value)
-		} else {
-			items = append(items, props.SplitList(arg.Value)...)
+		// A comma inside braces belongs to a regular expression.
+		var item string
+		for _, part := range props.SplitList(arg.Value) {
+			if item += "," + part; strings.Count(item, "{") <= strings.Count(item, "}") {
+				items, item = append(items, item[1:]), ""
+			}
+		}
+		if item != "" {
+			items = append(items, item[1:])
 		}
 	}
 	if items == nil {

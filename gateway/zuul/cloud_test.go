@@ -45,14 +45,13 @@ func TestYAMLUsesAFilterWrittenInGo(t *testing.T) {
 		t.Fatal(err)
 	}
 	const listed = `{"predicate":"Path=/hello","route_id":"hello","filters":["Greet=******"],"uri":"no://op","order":0}`
-	for path, want := range map[string]string{
-		"/hello": "Hello, Ada", "/actuator/gateway/routes": "[" + listed + "]", "/actuator/gateway/routes/hello": listed,
-		"/actuator/prometheus": `uri="/hello"`,
+	for _, c := range []struct{ path, want string }{
+		{"/hello", "Hello, Ada"}, {"/actuator/gateway/routes", "[" + listed + "]"}, {"/actuator/gateway/routes/hello", listed},
+		{"/actuator/prometheus", `uri="/hello"`},
 	} {
-		var body string
-		testkit.Eventually(t, path+" to have "+want, func() bool {
-			_, body = testkit.Answer(http.Get("http://" + m.Addr() + path))
-			return strings.Contains(body, want)
+		testkit.Eventually(t, c.path+" to have "+c.want, func() bool {
+			_, body := testkit.Answer(http.Get("http://" + m.Addr() + c.path))
+			return strings.Contains(body, c.want)
 		})
 	}
 }

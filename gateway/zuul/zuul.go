@@ -6,6 +6,7 @@ package zuul
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -44,6 +45,9 @@ func App(customize func(*service.Service, *gateway.Options) error) service.App {
 	}
 }
 
+var errNoRedis = errors.New("spring.data.redis is set, but rate limits would not be shared: " +
+	"add redislimit.Module(), from github.com/virga/virga/gateway/redislimit, to the app's Modules")
+
 // A config holds the settings in a snapshot, and the keys that they were read from.
 type config struct {
 	settings gateway.Settings
@@ -57,7 +61,9 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 		r := springkeys.NewReader(snapshot)
 		settings := gatewaykeys.GatewayFor(r, opts)
 		if opts.Buckets == nil && limitsRates(settings) {
-			gatewaykeys.RefuseRedis(r)
+			if redis := gatewaykeys.Redis(r); redis.URL != "" || redis.Addrs != nil {
+				r.Fail(errNoRedis)
+			}
 		}
 		if startedWithCloudKeys && settings.Automatic == nil {
 			settings.IgnoredServices = []string{"*"}

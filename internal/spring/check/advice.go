@@ -72,7 +72,6 @@ var advices = []advice{
 	{keys: "zuul.ssl-hostname-validation-enabled", why: "backends' certificates are checked by the client", fix: "set virga.client.tls.ca-file or virga.client.tls.server-name"},
 	{keys: "zuul.ratelimit.**", why: "it belongs to a Zuul add-on, so nothing is limited", fix: "set virga.gateway.rate-limit.*"},
 	{keys: "zuul.*.pre.disable zuul.*.route.disable zuul.*.post.disable zuul.*.error.disable", why: "Zuul's filter classes do not exist"},
-	{keys: "spring.cloud.gateway.**", why: "the gateway has no such setting", fix: "see the keys in docs/gateway-routes.md"},
 
 	{keys: "eureka.client.tls.** spring.cloud.consul.tls.** spring.cloud.config.tls.**", why: "Java key stores are not read", ifOn: true},
 	{keys: "eureka.dashboard.path", why: "the registry's page is always at /"},

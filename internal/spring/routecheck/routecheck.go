@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -43,15 +44,20 @@ func Check(s *configcenter.Snapshot) ([]check.Call, []check.Finding) {
 	origins := gatewaykeys.RouteOrigins(s)
 	// A route that the environment completes cannot be checked.
 	declared := slices.DeleteFunc(slices.Clone(settings.Routes), func(rt gateway.Route) bool { return origins[rt.ID].Err != nil })
-	table, err := gateway.Settings{
-		Prefix: settings.Prefix, NoRetry: settings.NoRetry, Routes: declared,
-		DefaultFilters: settings.DefaultFilters, TrustedProxyPattern: ".*",
-	}.Table()
-	if err != nil {
-		// The reader reports this itself, unless other errors have stopped it.
-		if bad, ok := errors.AsType[*gateway.SettingError](err); ok && bad.Route != "" && r.Err() != nil && !strings.Contains(r.Err().Error(), bad.Err.Error()) {
+	// The other settings may be incomplete too, so some that no route objects to stand in.
+	alone := gateway.Settings{
+		Prefix: settings.Prefix, NoRetry: settings.NoRetry, Routes: declared, DefaultFilters: settings.DefaultFilters, KeyResolvers: settings.KeyResolvers,
+		TrustedProxyPattern: ".*", Auth: gateway.Auth{Users: []gateway.User{{Name: "any", Password: "any"}}},
+	}
+	// The reader reports a bad route itself, unless other errors have stopped it.
+	if r.Err() != nil {
+		bad, ok := errors.AsType[*gateway.SettingError](gateway.Options{Local: http.NotFoundHandler()}.Validate(alone))
+		if ok && bad.Route != "" && !strings.Contains(r.Err().Error(), bad.Err.Error()) {
 			return nil, []check.Finding{check.At(origins[bad.Route], check.Error, fmt.Sprintf("route %s: %v", bad.Route, bad.Err), "")}
 		}
+	}
+	table, err := alone.Table()
+	if err != nil {
 		return nil, nil
 	}
 	routes := make([]route, len(table))
@@ -160,10 +166,14 @@ func shadowed(routes []route) (findings []check.Finding) {
 	earlier := index{}
 	for _, rt := range routes {
 		if first, found := earlier.covering(rt); found {
+			fix := fmt.Sprintf("declare %s before %s", rt.ID, first.ID)
+			if rt.Order != first.Order {
+				fix = fmt.Sprintf("give %s a lower order than %s", rt.ID, first.ID)
+			}
 			findings = append(findings, check.At(rt.from, check.Error,
 				fmt.Sprintf("route %s (%s) is shadowed and gets no request: route %s (%s, %s) comes first and matches all that it does",
 					rt.ID, rt.shown(), first.ID, first.shown(), first.from.Origin()),
-				fmt.Sprintf("declare %s before %s; the first match wins, not the most specific", rt.ID, first.ID)))
+				fix+"; the first match wins, not the most specific"))
 		} else if rt.takesAllOfItsPaths() {
 			earlier.add(rt)
 		}

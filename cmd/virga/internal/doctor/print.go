@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
 
 	"github.com/virga/virga/internal/spring/check"
@@ -81,10 +82,17 @@ func (r *Report) printBudgets(w io.Writer) {
 		if sum := b.ConnectMs + b.ReadMs; b.TotalFrom == "" {
 			whole = fmt.Sprintf("%d ms = (%d + %d) × %d", b.TotalMs, b.ConnectMs, b.ReadMs, (b.TotalMs+sum/2)/max(sum, 1))
 		}
+		read := fmt.Sprintf("%d ms", b.ReadMs)
+		if time.Duration(b.ReadMs)*time.Millisecond >= 24*time.Hour { // which stands for none
+			read = "none"
+			if b.TotalFrom == "" {
+				whole = "no limit"
+			}
+		}
 		if b.Unknown {
 			whole += ", with defaults for values that are bad or not known yet"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d ms\t%d ms\t%d\t%s\n", plain(abridge(b.Applications)), plain(b.Call), b.ConnectMs, b.ReadMs, b.Attempts, plain(whole))
+		fmt.Fprintf(table, "%s\t%s\t%d ms\t%s\t%d\t%s\n", plain(abridge(b.Applications)), plain(b.Call), b.ConnectMs, read, b.Attempts, plain(whole))
 	}
 	_ = table.Flush() // w keeps the error
 	fmt.Fprintln(w)

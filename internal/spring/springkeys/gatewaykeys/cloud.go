@@ -39,7 +39,8 @@ func (r gatewayReader) cloud(s *gateway.Settings) {
 	}
 	s.DefaultFilters = r.definitions(r.cloudTree("default-filters"), "", "DefaultFilters")
 	s.FilterArgs = r.filterArgs()
-	if r.cloudFlag(false, "filter.local-response-cache.enabled") && r.cloudFlag(true, "global-filter.local-response-cache.enabled") {
+	cached, everywhere := r.cloudFlag(false, "filter.local-response-cache.enabled"), r.cloudFlag(true, "global-filter.local-response-cache.enabled")
+	if cached && everywhere {
 		r.track("", fmt.Sprintf("DefaultFilters[%d]", len(s.DefaultFilters)), keys.CloudGateway("filter.local-response-cache")...)
 		s.DefaultFilters = append(s.DefaultFilters, gateway.Definition{Name: "LocalResponseCache"})
 	}

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/virga/virga/configcenter"
 	keys "github.com/virga/virga/internal/spring/springkeys"
 )
 
@@ -29,16 +28,6 @@ type RedisSettings struct {
 // RedisKeys returns a key as Spring Boot 3 spells it, and as Spring Boot 2 does.
 func RedisKeys(key string) []string {
 	return []string{"spring.data.redis." + key, "spring.redis." + key}
-}
-
-// RefuseRedis records an error if a Redis is configured, for a gateway that cannot use one.
-func RefuseRedis(r *keys.Reader) {
-	for _, key := range []string{"url", "host", "port", "cluster.nodes", "sentinel.nodes"} {
-		if found, _ := keys.List(keys.NewReader(r.Snapshot()), func(p configcenter.Property) (configcenter.Property, error) { return p, nil }, RedisKeys(key)...); len(found) > 0 {
-			r.Fail(found[0].Errorf("rate limits would not be shared: add redislimit.Module(), from github.com/virga/virga/gateway/redislimit, to the app's Modules"))
-			return
-		}
-	}
 }
 
 // Redis reads spring.data.redis.
