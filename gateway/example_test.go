@@ -51,3 +51,30 @@ func Example() {
 	// 200 orders got /2031%2Fq1?x=1 by route buy
 	// 200 {"success":false,"msg":"error"}
 }
+
+func ExampleDefine() {
+	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.URL.Path, " for ", r.Header.Get("X-Tenant"))
+	}))
+	defer backend.Close()
+	calls, err := client.New(client.Settings{}, client.Options{})
+	if err != nil {
+		panic(err)
+	}
+	defer calls.Close()
+
+	g, err := gateway.New(calls, gateway.Settings{Routes: []gateway.Route{{
+		ID: "orders", URL: backend.URL,
+		Predicates: gateway.Define("Path=/{tenant}/orders/**", "Method=GET"),
+		Filters:    gateway.Define("StripPrefix=1", "SetRequestHeader=X-Tenant,{tenant}"),
+	}}}, gateway.Options{})
+	if err != nil {
+		panic(err)
+	}
+	defer g.Close()
+
+	w := httptest.NewRecorder()
+	g.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/acme/orders/7", nil))
+	fmt.Println(w.Body)
+	// Output: /orders/7 for acme
+}

@@ -29,6 +29,8 @@ spring.cloud.gateway.server.webflux:
     metadata.cors: {allowedOrigins: '*', allowedMethods: POST}
   - {id: empty, uri: 'no://op', predicates: [Path=/empty], filters: [SetStatus=418, 'AddResponseHeader=X-Backend,none']}
   - {id: redirect, uri: 'no://op', predicates: [Path=/redirect], filters: ['RedirectTo=307,https://other.example/x,true']}
+  - {id: set-redirect, uri: 'no://op', predicates: [Path=/set-redirect], filters: ['SetResponseHeader=X-A,1', 'RedirectTo=302,/x']}
+  - {id: secure-redirect, uri: 'no://op', predicates: [Path=/secure-redirect], filters: [SecureHeaders, 'RedirectTo=302,/x']}
   - {id: secure, uri: BACKEND, predicates: [Path=/secure], filters: [SecureHeaders]}
   - {id: rest, uri: BACKEND, predicates: ['Path=/rest/{*rest}'], filters: ['SetPath=/to{rest}', 'AddRequestHeader=X-Rest,{rest}']}
   - {id: one, uri: BACKEND, predicates: ['Path=/one/{id}'], filters: ['SetPath=/to/{id}', 'AddRequestParameter=id,{id}']}
@@ -176,6 +178,8 @@ func testDepartures(t *testing.T, gateways pair, g spring.Generation) {
 		java, virga string // a line of each result
 	}{
 		{get("/secure/"), either("200", "404"), "200"},
+		{get("/set-redirect"), either("500", "302"), "302"},
+		{get("/secure-redirect"), either("answer Referrer-Policy: no-referrer", "302"), "answer Referrer-Policy: no-referrer"},
 		{get("/refused"), "500", "502"},
 		{get("/bare", "X-Status: 502"), "500", "502"},
 		{get("/plain/actuator/env"), "200", "404"},

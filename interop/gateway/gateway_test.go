@@ -36,7 +36,7 @@ spring.cloud.gateway.server.webflux.routes:
 	var generators []*generator
 	routes := map[*generator]string{}
 	for seed := first; seed < first+*tables/2; seed++ {
-		g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), seed: seed, generation: r.generation}
+		g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), seed: seed, generation: r.generation, redirects: defaults == "[]"}
 		generators, routes[g] = append(generators, g), g.routes()
 		yaml += routes[g]
 	}

@@ -16,6 +16,7 @@ type generator struct {
 	*rand.Rand
 	seed       uint64
 	generation spring.Generation
+	redirects  bool
 	patterns   []string
 }
 
@@ -69,7 +70,6 @@ func (g *generator) filter(id string) string {
 		"RewriteResponseHeader=X-B,password=[^&]+,password=***", "RewriteResponseHeader=X-A,"+g.pick("o*", `\b`, "(?i)O(.)?", "^|e$")+",<$0>",
 		"RewriteLocationResponseHeader="+g.pick("AS_IN_REQUEST", "NEVER_STRIP,Location,other.example", "ALWAYS_STRIP"),
 		"SecureHeaders", "SetStatus="+g.pick("401", "ACCEPTED", "I_AM_A_TEAPOT"), "RequestHeaderSize=1KB",
-		g.pick("RedirectTo=302,https://other.example/x", "RedirectTo=MOVED_PERMANENTLY,/moved", "SecureHeaders"),
 	)
 }
 
@@ -102,6 +102,9 @@ func (g *generator) filters(id string) (filters []any) {
 	var texts []string
 	for range g.IntN(5) {
 		texts = append(texts, g.filter(id))
+	}
+	if g.redirects && g.IntN(10) == 0 { // first, since a response filter before it is a departure
+		texts = slices.Insert(texts, 0, g.pick("RedirectTo=302,https://other.example/x", "RedirectTo=MOVED_PERMANENTLY,/moved"))
 	}
 	paths := g.IntN(3)
 	for range paths {
