@@ -147,7 +147,11 @@ func (a *attempt) result(now time.Time) core.Result {
 	if a.Outcome == Answered && a.Status < http.StatusInternalServerError {
 		result.Latency = max(a.Duration, 1)
 	}
-	result.Retryable = r.config.retries(a) && !a.final && (!r.oneShot() || a.upload.reclaimable())
+	failed := r.config.retries(a)
+	if r.retry != nil {
+		failed = failed && !result.Sent || r.retry.Matches(a.failure())
+	}
+	result.Retryable = failed && !a.final && (!r.oneShot() || a.upload.reclaimable())
 	switch {
 	case !result.Retryable:
 	case a.err != nil:

@@ -70,7 +70,7 @@ func (m *method) bind(config *config, limit int) (*resilience.Circuit, error) {
 	if b != nil && (b.config == config && b.limit == limit && b.untimed == untimed || config != m.service.config.Load()) {
 		return b.circuit, nil
 	}
-	spec := resilience.Spec{Name: m.name, Group: m.group}
+	spec := resilience.Spec{Name: m.name, Group: m.group, AttemptTimeout: config.ConnectTimeout + config.ReadTimeout}
 	spec.Defaults.Timeout = min(config.CallTimeout(), resilience.MaxDuration)
 	if untimed {
 		spec.Defaults.Timeout = resilience.MaxDuration
@@ -78,6 +78,9 @@ func (m *method) bind(config *config, limit int) (*resilience.Circuit, error) {
 	spec.Defaults.Breaker.Enabled = config.Breaker
 	if m.forwards {
 		spec.Settings.Isolation, spec.Settings.MaxConcurrent = resilience.Semaphore, limit
+		// Spring's gateways never retry by Resilience4j's settings, and apply its defaults
+		// only to a route's named command.
+		spec.NoRetry, spec.NoDefaultInstance = true, m == &m.service.forward
 	}
 	circuit, err := m.service.client.commands.Define(spec)
 	if err != nil {
@@ -160,8 +163,15 @@ func (c *call) fetch(ctx context.Context, req *http.Request) (*attempt, error) {
 		bufferQuickBody(ctx, req)
 		resume()
 	}
+	if err := c.config.Compression.apply(req); err != nil {
+		return nil, err
+	}
 	c.run.setRequest(req, typedFront)
-	return c.run.execute(ctx)
+	a, err := c.run.execute(ctx)
+	if err == nil && a.Status/100 == 3 && c.config.Redirects != NoRedirects {
+		return c.run.follow(ctx, a)
+	}
+	return a, err
 }
 
 // setRequest makes req the template of the run's attempts. It takes over req, its

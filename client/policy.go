@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -72,8 +71,12 @@ func (p *Policy) apply(s *service) *appliedPolicy {
 		}
 	}
 	a := &appliedPolicy{base: base, config: c, method: &s.forward}
-	if p.Command != "" && !strings.EqualFold(p.Command, s.name) {
-		m, _ := s.named.LoadOrStore(p.Command, &method{service: s, name: p.Command, group: s.name, forwards: true})
+	if p.Command != "" {
+		group := s.name
+		if p.Command == s.name { // the command of RoundTrip has that name and group
+			group = "CircuitBreaker"
+		}
+		m, _ := s.named.LoadOrStore(p.Command, &method{service: s, name: p.Command, group: group, forwards: true})
 		a.method = m.(*method)
 	}
 	a.method.untimed.Store(true)

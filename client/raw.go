@@ -142,12 +142,11 @@ type streamedCall struct {
 	claimed atomic.Bool
 }
 
-// The work returns these errors to tell the breaker about a status that is not an error
-// for the caller.
-var (
-	errNeutralStatus = resilience.BadRequest(errors.New("the service rejected the request"))
-	errFailingStatus = resilience.Tolerate(errors.New("the service answered with a server error"))
-)
+// errNeutralStatus tells the breaker never to count a response.
+var errNeutralStatus = resilience.BadRequest(errors.New("the service rejected the request"))
+
+// errListedStatus tells it to count one of a policy's FailureStatuses.
+var errListedStatus = resilience.Tolerate(errors.New("the service answered with a status that counts as a failure"))
 
 // stream runs the command of a request until it has the response's headers. own,
 // unless nil, replaces the service's config.
@@ -226,9 +225,10 @@ func (sc *streamedCall) work(ctx context.Context) (*attempt, error) {
 		return nil, err
 	case a.missedClientDeadline(), overloaded(a.response):
 		return a, errNeutralStatus
-	case a.Status >= http.StatusInternalServerError && !forwarded,
-		c.config.policy != nil && slices.Contains(c.config.policy.FailureStatuses, a.Status):
-		return a, errFailingStatus
+	case !forwarded:
+		return a, a.failure()
+	case c.config.policy != nil && slices.Contains(c.config.policy.FailureStatuses, a.Status):
+		return a, errListedStatus
 	case a.Status >= http.StatusBadRequest && a.Status < http.StatusInternalServerError:
 		return a, errNeutralStatus
 	}

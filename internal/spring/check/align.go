@@ -82,7 +82,7 @@ func (a *aligner) align(i, j int, so alignment) {
 }
 
 // takesDefault holds the levels after which a name may be "default".
-var takesDefault = map[string]bool{"command": true, "threadpool": true, "collapser": true, "config": true, "breaker": true}
+var takesDefault = map[string]bool{"command": true, "threadpool": true, "collapser": true, "config": true, "configs": true, "breaker": true}
 
 // pair tries the ways in which typed level i can stand for right level j.
 func (a *aligner) pair(i, j int, so alignment) {
@@ -90,7 +90,8 @@ func (a *aligner) pair(i, j int, so alignment) {
 	switch {
 	case isWild(right):
 		// The name of a section in the place of a name is a level out of place.
-		if (j > 1 || !slices.Contains(roots, typed)) && !slices.Contains(a.right.levels, typed) {
+		isSection := slices.ContainsFunc(a.sections[typed], key{levels: a.typed.levels[:i]}.matches)
+		if (j > 1 || !slices.Contains(roots, typed)) && !slices.Contains(a.right.levels, typed) && (i == 1 || !isSection) {
 			so.endsInName = so.endsInName || so.levels == nil
 			a.align(i-1, j-1, so.with(0, a.typed.written[i-1]))
 		}

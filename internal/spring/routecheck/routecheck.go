@@ -64,7 +64,7 @@ func Check(s *configcenter.Snapshot) ([]check.Call, []check.Finding) {
 	for i, info := range table {
 		routes[i] = route{RouteInfo: info, from: origins[info.ID], patterns: patternsOf(info)}
 	}
-	calls := plan(check.NewPlanner(s, springkeys.GatewayClient(r, nil), springkeys.Hystrix(r), true), s, settings, routes)
+	calls := plan(check.NewPlanner(s, springkeys.GatewayClient(r, nil), springkeys.Commands(r), true), s, settings, routes)
 	findings := slices.Concat(misindented(routes), replaced(declared, routes, origins), shadowed(routes), notes(routes), fallbacks(settings, routes), openCORS(s))
 	if prefix, _ := s.Lookup("zuul.prefix"); prefix.Err == nil {
 		findings = append(findings, ignored(s, settings.Prefix, routes)...)

@@ -2,7 +2,6 @@ package springkeys
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
 	"github.com/virga/virga/client"
@@ -42,18 +41,35 @@ func withHTTPClient(r *Reader, s client.Settings) client.Settings {
 	if Or(r, false, OneOf(map[string]bool{"ELASTIC": false, "FIXED": true, "DISABLED": false}), CloudGateway("httpclient.pool.type")...) {
 		d.MaxConnections = cmp.Or(connections, d.MaxConnections)
 	}
-
-	tls := *cmp.Or(d.TLS, &client.TLS{})
-	changed := Set(r, &tls.InsecureSkipVerify, Bool, CloudGateway("httpclient.ssl.use-insecure-trust-manager")...)
-	trusted := CloudGateway("httpclient.ssl.trusted-x509-certificates")
-	switch files, _ := List(r, Text, trusted...); {
-	case len(files) > 1:
-		r.Failf(trusted[0], "put all the certificates in one PEM file")
-	case len(files) == 1:
-		tls.CAFile, changed = strings.TrimPrefix(strings.TrimPrefix(files[0], "classpath:"), "file:"), true
-	}
-	if changed {
-		d.TLS = &tls
-	}
 	return s
+}
+
+// gateway is CloudGateway for a gateway's client. Any other has no such keys.
+func (k callKeys) gateway(keys ...string) []string {
+	if len(k.feignPrefixes) > 0 {
+		return nil
+	}
+	return CloudGateway(keys...)
+}
+
+func (k callKeys) gatewayIdentity() tlsPart {
+	keys := k.gateway("httpclient.ssl.key-store")
+	k.Accept(k.gateway("httpclient.ssl.key-store-type")...) // the file says what format it has
+	s := client.Store{
+		File:     Or(k.Reader, "", location, keys...),
+		Password: Or(k.Reader, "", Text, k.gateway("httpclient.ssl.key-store-password", "httpclient.ssl.key-password")...),
+	}
+	return tlsPart{client.TLS{KeyStore: s}, keys}
+}
+
+func (k callKeys) gatewayAuthorities() (part tlsPart) {
+	files, _ := List(k.Reader, func(p configcenter.Property) (configcenter.Property, error) { return p, p.Err }, k.gateway("httpclient.ssl.trusted-x509-certificates")...)
+	if len(files) > 1 {
+		k.Fail(files[1].Errorf("put all the certificates in one PEM file"))
+	}
+	if len(files) > 0 {
+		part.CAFile, _ = location(files[0]) // List has reported any error
+		part.keys = []string{files[0].Key}
+	}
+	return part
 }

@@ -34,6 +34,11 @@ feign.client.config.NAME.default-request-headers.NAME=x
 feign.client.config.NAME.default-query-parameters.NAME=x
 spring.cloud.openfeign.client.config.NAME.default-request-headers.NAME=x
 spring.cloud.openfeign.client.config.NAME.default-query-parameters.NAME=x
+spring.cloud.discovery.client.simple.instances.NAME[0].uri=localhost:1
+virga.client.tls.bundle=NAME
+server.ssl.bundle=NAME2
+spring.ssl.bundle.pem.NAME.keystore.private-key-password=x
+spring.ssl.bundle.jks.NAME2.keystore.location=x
 hystrix.command.NAME.fallback.enabled=true
 hystrix.threadpool.NAME.maximumSize=1000
 hystrix.collapser.NAME.requestCache.enabled=true
@@ -50,6 +55,26 @@ virga.gateway.auth.users[0].name=x
 virga.gateway.auth.rules[0].path=/x
 management.endpoint.NAME.enabled=true
 `
+
+// resilience4jProbe is apart from probe, since it replaces the defaults of commands.
+func resilience4jProbe() string {
+	var text strings.Builder
+	text.WriteString(`
+spring.cloud.circuitbreaker.resilience4j.disable-time-limiter-map.NAME=true
+resilience4j.circuitbreaker.configs.default.allow-health-indicator-to-fail=false
+resilience4j.circuitbreaker.instances.NAME.allow-health-indicator-to-fail=false
+resilience4j.retry.instances.default.base-config=default
+`)
+	// A name has one bulkhead, and a retry's config is read only through an instance.
+	for entry := range strings.FieldsSeq("circuitbreaker.NAME timelimiter.NAME retry.NAME ratelimiter.NAME bulkhead.default thread-pool-bulkhead.NAME") {
+		module, name, _ := strings.Cut(entry, ".")
+		for key := range strings.FieldsSeq(`event-consumer-buffer-size wait-duration wait-duration-in-open-state enable-exponential-backoff
+			exponential-backoff-multiplier enable-randomized-wait randomized-wait-factor`) {
+			fmt.Fprintf(&text, "resilience4j.%s.instances.%s.%s=1\nresilience4j.%[1]s.configs.default.%[3]s=1\n", module, name, key)
+		}
+	}
+	return text.String()
+}
 
 // eachRegistry completes the probe, since only one registry's keys are read.
 var eachRegistry = []string{"", "spring.cloud.consul.host=localhost\n"}
@@ -86,7 +111,7 @@ func readersKeys(t *testing.T) map[string]springkeys.Part {
 				switch {
 				case level == "*":
 					levels[i] = "**"
-				case level == "NAME", level == "default" && i < len(levels)-1, level == "us-east-1", props.IsIndex(level):
+				case level == "NAME", level == "NAME2", level == "default" && i < len(levels)-1, level == "us-east-1", props.IsIndex(level):
 					levels[i] = "*"
 				}
 			}
@@ -97,7 +122,7 @@ func readersKeys(t *testing.T) map[string]springkeys.Part {
 	}
 	add(springkeys.PartLoader, loadersKeys(t))
 	for _, registry := range eachRegistry {
-		r := springkeys.NewRecorder(snapshotOf(t, probe+registry))
+		r := springkeys.NewRecorder(snapshotOf(t, probe+resilience4jProbe()+registry))
 		springkeys.Service(r, false)
 		add(springkeys.PartService, r.Asked())
 	}

@@ -61,7 +61,9 @@ func (c chain) check() {
 }
 
 // slowest is how long a call takes when every instance is slow.
-func slowest(c check.Call) time.Duration { return min(c.Timeout, c.Read*time.Duration(c.Attempts)) }
+func slowest(c check.Call) time.Duration {
+	return c.Admission + min(c.Timeout, c.Read*time.Duration(c.Attempts)+c.Waits)
+}
 
 func target(c check.Call) string { return cmp.Or(c.Service, "any service that it calls") }
 
@@ -73,7 +75,7 @@ func (c chain) reportMultipliedRetries(next check.Call) {
 	blamed.add(check.At(at, check.Warning,
 		fmt.Sprintf("retries multiply across layers: %d attempts from %s to %s × %d from there = up to %d requests to %s for one, until the retry budgets are spent",
 			c.call.Attempts, c.outer.name, c.inner.name, next.Attempts, c.call.Attempts*next.Attempts, target(next)),
-		"retry in one layer: set retryable=false on the route, or the ribbon.MaxAutoRetries* keys to 0 in the other"))
+		"retry in one layer: set retryable=false on the route, or spring.cloud.loadbalancer.retry.enabled=false in the other"))
 }
 
 func (c chain) reportLongerBudget(next check.Call, given time.Duration) {

@@ -2,12 +2,15 @@ package gatewaykeys_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/virga/virga/gateway"
 	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func describe(t *testing.T, s gateway.Settings) (lines []string) {
@@ -122,5 +125,24 @@ spring.cloud.gateway:
 	want := "3s 0s 700ms 9 4s [X-Forwarded-Prefix] [{LocalResponseCache []}] map[LocalResponseCache:[{time-to-live 1m false}]] [https://*.example:[80,81] http://b] true 2"
 	if got != want || r.Err() != nil || len(r.Unread()) > 0 {
 		t.Errorf("%v, unread %v, got %s", r.Err(), r.Unread(), got)
+	}
+}
+
+func TestHTTPClientTLSIsOnlyForAGateway(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "ca.pem")
+	certificate, _, _ := testkit.Certificate(t)
+	if err := os.WriteFile(file, certificate, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	_, r := readGateway(t, "a.yml", "spring.cloud.gateway.httpclient.ssl: {use-insecure-trust-manager: true, trustedX509Certificates: ['file:"+file+"']}")
+	edge, other := springkeys.GatewayClient(r, nil).For("a").TLS, springkeys.Client(r, nil).For("a").TLS
+	if r.Err() != nil || edge.CAFile != file || !edge.InsecureSkipVerify || other.CAFile != "" || other.InsecureSkipVerify {
+		t.Errorf("%v: the gateway has %+v, and a service %+v", r.Err(), edge, other)
+	}
+	for _, key := range []string{"key-store", "ssl-bundle"} {
+		_, r = readGateway(t, "a.yml", "spring.cloud.gateway.httpclient.ssl."+key+": missing")
+		if springkeys.GatewayClient(r, nil); r.Err() == nil || !strings.Contains(r.Err().Error(), "ssl."+key) {
+			t.Errorf("%s: got %v", key, r.Err())
+		}
 	}
 }
