@@ -103,7 +103,7 @@ func (g *Gateway) detourRoute(y *Exchange, failed *route, path string) *route {
 
 // takeDetour answers x with the result of y.
 func (g *Gateway) takeDetour(x, y *Exchange) error {
-	err := g.dispatch(y, nil)
+	err := g.dispatch(y, g.filters.AfterRouting)
 	x.Response, x.answered, x.result = y.Response, y.answered, y.result
 	x.result.Fallback, x.result.Err = true, y.detour.cause
 	return err

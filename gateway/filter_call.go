@@ -87,10 +87,10 @@ func circuitBreaker(a *arguments) RouteFilter {
 		return RouteFilter{}
 	}
 	rt.fallback = path
-	position := len(rt.requests)
+	position, g := len(rt.requests), a.config.gateway
 	return RouteFilter{Request: func(x *Exchange) error {
 		if rt.fallback == path && (x.detour == nil || x.detour.cause == nil) {
-			x.markDetour(position < len(rt.requests)-1)
+			x.markDetour(position < len(rt.requests)-1 || len(g.filters.AfterRouting) > 0)
 		}
 		return nil
 	}}

@@ -193,7 +193,7 @@ func TestARoutesTimeoutReplacesTheServices(t *testing.T) {
 	r := newRig(t, func(s *client.Settings) {
 		s.Default.ConnectTimeout, s.Default.ReadTimeout, s.Default.Retry = 500*time.Millisecond, time.Millisecond, &client.Retry{}
 	})
-	r.backend("a", func(w http.ResponseWriter, req *http.Request) {
+	r.backend("a", func(_ http.ResponseWriter, req *http.Request) {
 		select {
 		case <-time.After(700 * time.Millisecond):
 		case <-req.Context().Done():
@@ -235,9 +235,25 @@ func TestCircuitBreakerFallback(t *testing.T) {
 
 func TestALocalFallbackComesBeforeACatchAll(t *testing.T) {
 	t.Parallel()
-	newRig(t).echoes("site").start(only(
+	stamp := func(x *gateway.Exchange) error {
+		x.Outbound.Header.Add("X-Stamp", "1")
+		return nil
+	}
+	got := newRig(t).echoes("site").start(only(
 		with(to("nobody", "Path=/x", ""), full("CircuitBreaker", "fallbackUri", "forward:/fallback")), to("site", "Path=/**", ""),
-	), gateway.Options{Local: echo("local")}).expect(map[string]string{"/x": "local /fallback"})
+	), gateway.Options{Local: echo("local"), Filters: gateway.Filters{AfterRouting: []gateway.Filter{stamp}}}).get("/x")
+	equal(t, "fallback", fmt.Sprint(got.where(), got.seen.Header["X-Stamp"]), "local /fallback[1]")
+}
+
+func TestAListedStatusOpensOnlyThatServicesCircuit(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).echoes("b")
+	r.counting("a")
+	s := only(to("a", "Host=shop.example Query=a", ""), to("b", "", ""))
+	s.DefaultFilters = []gateway.Definition{full("CircuitBreaker", "name", t.Name(), "statusCodes", "NOT_FOUND")}
+	r.start(s)
+	testkit.Eventually(t, "the circuit to open", func() bool { return r.get("/x?a", "X-Status: 404").StatusCode == http.StatusServiceUnavailable })
+	r.expect(map[string]string{"/x": "b /x"})
 }
 
 func limiter(key string) gateway.Definition {

@@ -47,7 +47,7 @@ func App(customize func(*service.Service, *gateway.Options) error) service.App {
 }
 
 var errNoRedis = errors.New("spring.data.redis is set, but rate limits would not be shared: " +
-	"add redislimit.Module(), from github.com/virga/virga/gateway/redislimit, to the app's Modules")
+	"add redislimit.Module(), from github.com/virga/virga/gateway/redislimit, to the app's Modules, or restart if it is there")
 
 // A config holds the settings in a snapshot, and the keys that they were read from.
 type config struct {

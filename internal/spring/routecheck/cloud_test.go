@@ -16,6 +16,7 @@ func TestCloudRoutes(t *testing.T) {
 		"routes: [" + wide + ", {id: b, uri: 'lb://b', predicates: ['Path=/x/y,/z']}]":                                 "",
 		"routes: [" + wide + ", {id: b, uri: 'lb://b', order: -1, predicates: [Path=/x/y]}]":                           "",
 		"routes: [{id: a, uri: 'lb://a', predicates: [Method=GET]}, {id: b, uri: 'lb://b'}]":                           "",
+		"routes: [{id: a, uri: '${LATER}'}, {id: b, uri: 'lb://b', filters: [Own]}]":                                   "route b: Own: there is no such filter",
 		"routes: [{id: a, uri: 'lb://a', filters: ['AddRequestHeader=X-A,b,c']}]":                                      "argument 3 has no effect",
 		"routes: [{id: a, uri: 'lb://a', filters: [{name: CircuitBreaker, args: {fallbackUri: 'forward:/f'}}]}]":       "no route serves the fallback /f",
 		"globalcors.cors-configurations.[/**]: {allowedOriginPatterns: '*', allowCredentials: true}":                   "any site can act as the user",

@@ -320,7 +320,7 @@ func TestUnenforcedProtectionIsAnErrorWhereItIsNotEnforced(t *testing.T) {
 	for _, f := range report.Findings {
 		got = append(got, fmt.Sprint(f.Level, " ", f.Key, " ", f.Only))
 	}
-	want := []string{"error spring.cloud.gateway.routes[0].id []", "note spring.security.oauth2.resourceserver.jwt.issuer-uri [stock]"}
+	want := []string{"error spring.cloud.gateway.routes[0].filters[0] []", "note spring.security.oauth2.resourceserver.jwt.issuer-uri [stock]"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q:\n%s", got, out)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/virga/virga/gateway"
 	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys/gatewaykeys"
 	"github.com/virga/virga/internal/test/testkit"
 )
 
@@ -144,5 +145,12 @@ func TestHTTPClientTLSIsOnlyForAGateway(t *testing.T) {
 		if springkeys.GatewayClient(r, nil); r.Err() == nil || !strings.Contains(r.Err().Error(), "ssl."+key) {
 			t.Errorf("%s: got %v", key, r.Err())
 		}
+	}
+}
+
+func TestAZuulGatewayLeavesRedisAlone(t *testing.T) {
+	_, r := readGateway(t, "a.yml", "spring.data.redis: {host: redis, password: '${NOT_SET}'}")
+	if got := gatewaykeys.Redis(r); got.Addrs != nil || r.Err() != nil {
+		t.Errorf("got %v, %v", got.Addrs, r.Err())
 	}
 }

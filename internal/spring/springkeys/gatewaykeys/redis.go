@@ -30,8 +30,12 @@ func RedisKeys(key string) []string {
 	return []string{"spring.data.redis." + key, "spring.redis." + key}
 }
 
-// Redis reads spring.data.redis.
+// Redis reads spring.data.redis. Without Spring Cloud Gateway's keys it reads nothing,
+// since that Redis is then another application's.
 func Redis(r *keys.Reader) RedisSettings {
+	if !UsesCloudKeys(r.Snapshot()) {
+		return RedisSettings{}
+	}
 	text := func(key string) string { return keys.Or(r, "", keys.Text, RedisKeys(key)...) }
 	timeout := keys.Duration(time.Millisecond, 0)
 	s := RedisSettings{
