@@ -92,6 +92,7 @@ func (a *arguments) setHost(text string) RouteFilter {
 	if !httpguts.ValidHostHeader(host.expand(new(Exchange))) {
 		a.failf("%q is not a host", text)
 	}
+	a.host = host
 	return RouteFilter{Request: func(x *Exchange) error {
 		if x.Outbound.Host = host.expand(x); !httpguts.ValidHostHeader(x.Outbound.Host) {
 			return errBadVariable

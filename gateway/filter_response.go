@@ -64,7 +64,7 @@ func rewriteLocationResponseHeader(a *arguments) RouteFilter {
 	name, host := a.header(1, "locationHeaderName", "Location"), a.text(2, "hostValue", "")
 	schemes, err := javaregex.Compile(a.text(3, "protocols protocolsRegex", "https?|ftps?"))
 	a.check(err)
-	earlier := len(a.route.paths)
+	earlier, sent := len(a.route.paths), a.host // it sees the request as the filters before it have left it
 	return RouteFilter{Response: func(x *Exchange) error {
 		m := absoluteLocation.FindStringSubmatch(x.Response.Header.Get(name))
 		if m == nil || !schemes.MatchString(m[1]) {
@@ -73,7 +73,11 @@ func rewriteLocationResponseHeader(a *arguments) RouteFilter {
 		if strip == "ALWAYS_STRIP" || strip == "AS_IN_REQUEST" && !versionedPath.MatchString(x.pathAfter(earlier, rawPath(x.Request.URL))) {
 			m[2] = ""
 		}
-		x.Response.Header.Set(name, m[1]+"://"+cmp.Or(host, x.Request.Host)+m[2]+m[3])
+		seen := x.Request.Host
+		if sent != nil {
+			seen = sent.expand(x)
+		}
+		x.Response.Header.Set(name, m[1]+"://"+cmp.Or(host, seen)+m[2]+m[3])
 		return nil
 	}}
 }

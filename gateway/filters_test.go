@@ -82,6 +82,7 @@ func TestResponseFilters(t *testing.T) {
 		{"RewriteResponseHeader=X-A,1,<$0>", "X-A", "<1>|2|<1>"},
 		{"RewriteLocationResponseHeader", "Location", "http://shop.example/x"},
 		{"RewriteLocationResponseHeader=NEVER_STRIP,Location,other", "Location", "http://other/v2/x"},
+		{"SetRequestHostHeader=set RewriteLocationResponseHeader", "Location", "http://set/x"},
 		{"SecureHeaders", "X-Frame-Options", "SAMEORIGIN"},
 		{"SecureHeaders", "Referrer-Policy", "no-referrer"},
 		{"RedirectTo=FOUND,/to?a=1,true", "Location", "/to?a=1&q"},

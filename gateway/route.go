@@ -129,6 +129,8 @@ type builder struct {
 	prefixed, preservesHost bool
 	// secureHeaders are those of the first SecureHeaders filter so far.
 	secureHeaders http.Header
+	// host is what the filters so far have set Host to, or nil.
+	host *template
 }
 
 func (b *builder) fail(field string, err error) error {
