@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/virga/virga/httpapi"
@@ -148,7 +147,7 @@ func (a *attempt) result(now time.Time) core.Result {
 	if a.Outcome == Answered && a.Status < http.StatusInternalServerError {
 		result.Latency = max(a.Duration, 1)
 	}
-	failed := a.err != nil || a.Outcome == Refused || unavailable(a.Status) || slices.Contains(r.config.Retry.Statuses, a.Status)
+	failed := r.config.retries(a)
 	if r.retry != nil {
 		failed = failed && !result.Sent || r.retry.Matches(a.failure())
 	}

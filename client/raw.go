@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -41,7 +42,7 @@ func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // roundTrip is RoundTrip in the method's command.
 func (m *method) roundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := m.stream(req, rawFront, Route{})
+	resp, err := m.stream(req, rawFront, Route{}, nil)
 	if err == nil {
 		resp.Request = req
 	}
@@ -65,6 +66,8 @@ type Route struct {
 	// response, unless the command's own settings do. All routes to a service
 	// must agree on it.
 	MaxConcurrent int
+	// Policy, if set, replaces some of the service's settings.
+	Policy *Policy
 }
 
 // Forward sends a request on a proxy's behalf. It takes req over, and may
@@ -100,7 +103,10 @@ func (c *Client) Forward(req *http.Request, route Route) (*http.Response, error)
 	if _, ok := req.Header["User-Agent"]; !ok {
 		req.Header["User-Agent"] = nil
 	}
-	return s.forward.stream(req, forwardFront, route)
+	if route.Policy != nil {
+		return route.Policy.forward(s, req, route)
+	}
+	return s.forward.stream(req, forwardFront, route, nil)
 }
 
 // failEarly fails a request for which there is no service.
@@ -139,8 +145,12 @@ type streamedCall struct {
 // errNeutralStatus tells the breaker never to count a response.
 var errNeutralStatus = resilience.BadRequest(errors.New("the service rejected the request"))
 
-// stream runs the command of a request until it has the response's headers.
-func (m *method) stream(req *http.Request, f front, route Route) (*http.Response, error) {
+// errListedStatus tells it to count one of a policy's FailureStatuses.
+var errListedStatus = resilience.Tolerate(errors.New("the service answered with a status that counts as a failure"))
+
+// stream runs the command of a request until it has the response's headers. own,
+// unless nil, replaces the service's config.
+func (m *method) stream(req *http.Request, f front, route Route, own *config) (*http.Response, error) {
 	sc := &streamedCall{}
 	c, r := &sc.call, &sc.call.run
 	var unreadable error
@@ -157,6 +167,7 @@ func (m *method) stream(req *http.Request, f front, route Route) (*http.Response
 		outbound.CloseBody(req)
 		return nil, c.end(ctx, err)
 	}
+	c.config = cmp.Or(own, c.config)
 	if f == rawFront {
 		c.config.addHeaders(req.Header)
 	}
@@ -216,6 +227,8 @@ func (sc *streamedCall) work(ctx context.Context) (*attempt, error) {
 		return a, errNeutralStatus
 	case !forwarded:
 		return a, a.failure()
+	case c.config.policy != nil && slices.Contains(c.config.policy.FailureStatuses, a.Status):
+		return a, errListedStatus
 	case a.Status >= http.StatusBadRequest && a.Status < http.StatusInternalServerError:
 		return a, errNeutralStatus
 	}

@@ -19,6 +19,8 @@ func ReadKeys(r *keys.Reader, part keys.Part) {
 		claimed = tokenkeys.All()
 	case keys.PartGateway:
 		gatewaykeys.Gateway(r)
+		keys.GatewayClient(r, nil)
+		gatewaykeys.Redis(r)
 		claimed = tokenkeys.All()
 	case keys.PartRegistry:
 		serverkeys.Registry(r)

@@ -184,6 +184,9 @@ func (c Call) fit() string {
 
 // RetriesFrom returns the key that most raises the number of attempts, if any does.
 func (c Call) RetriesFrom() configcenter.Property {
+	if c.RetryFilter.Key != "" {
+		return c.RetryFilter
+	}
 	if c.Retry != nil {
 		return cmp.Or(c.CommandFrom.Attempts, c.CommandFrom.Wait)
 	}

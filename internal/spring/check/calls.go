@@ -47,6 +47,8 @@ type Call struct {
 	From        springkeys.CallOrigins
 	CommandFrom springkeys.CommandOrigins
 	TimeoutFrom configcenter.Property
+	// RetryFilter is the route whose filter decides the attempts, if one does.
+	RetryFilter configcenter.Property
 	// ReadKey is the key that would set Read.
 	ReadKey string
 }

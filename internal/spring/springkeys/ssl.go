@@ -103,8 +103,8 @@ func (k callKeys) tls() *client.TLS {
 	if k.name != "" {
 		ownBundle = []string{k.ours("tls.bundle")[0], serviceClients + "." + k.name + ".ssl.bundle"}
 	}
-	bundleKeys := append(slices.Clip(ownBundle), "virga.client.tls.bundle",
-		"spring.http.clients.ssl.bundle", "spring.http.client.ssl.bundle", "spring.http.reactiveclient.ssl.bundle")
+	bundleKeys := slices.Concat(ownBundle, []string{"virga.client.tls.bundle"}, k.gateway("httpclient.ssl.ssl-bundle", "http-client.ssl-bundle"),
+		[]string{"spring.http.clients.ssl.bundle", "spring.http.client.ssl.bundle", "spring.http.reactiveclient.ssl.bundle"})
 	var b bundle
 	if p, ok := r.Lookup(bundleKeys...); ok {
 		b = readBundle(r, p)
@@ -126,17 +126,19 @@ func (k callKeys) tls() *client.TLS {
 		tlsPart{client.TLS{CertFile: Or(r, "", Text, certKeys...), KeyFile: Or(r, "", Text, keyKeys...)}, slices.Concat(certKeys, keyKeys)},
 		tlsPart{client.TLS{CertFile: b.Certificate, KeyFile: b.Key, KeyPassword: b.KeyPassword, KeyStore: client.Store(b.KeyStore)}, bundleKeys},
 		tlsPart{client.TLS{KeyStore: keyStore}, k.ribbon("KeyStore")},
+		k.gatewayIdentity(),
 	)
 	caKeys := files("tls.ca-file", b.HasAuthorities())
 	trust := k.firstTLS(
 		tlsPart{client.TLS{CAFile: Or(r, "", Text, caKeys...)}, caKeys},
 		tlsPart{client.TLS{CAFile: b.Authorities, TrustStore: client.Store(b.TrustStore)}, bundleKeys},
 		tlsPart{client.TLS{TrustStore: trustStore}, k.ribbon("TrustStore")},
+		k.gatewayAuthorities(),
 	)
 	t.CAFile, t.TrustStore, t.Config = trust.CAFile, trust.TrustStore, k.bundleOptions(b)
 	t.ServerName = Or(r, "", Text, k.ours("tls.server-name")...)
 	t.InsecureSkipVerify = Or(r, false, Bool,
-		slices.Concat(k.ours("tls.insecure-skip-verify"), k.feignWide("httpclient.disable-ssl-validation"))...)
+		slices.Concat(k.ours("tls.insecure-skip-verify"), k.feignWide("httpclient.disable-ssl-validation"), k.gateway("httpclient.ssl.use-insecure-trust-manager"))...)
 	if required := k.ribbon("IsClientAuthRequired"); Or(r, false, Bool, required...) && cmp.Or(t.CertFile, t.KeyStore.File) == "" {
 		failFirst(r, required, "there is no certificate to present; set ribbon.KeyStore or virga.client.tls.bundle")
 	}
