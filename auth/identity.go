@@ -16,6 +16,8 @@ const (
 	ScopesHeader = "X-Verified-Scopes"
 )
 
+const rolePrefix = "ROLE_"
+
 // An Identity describes a client whose credentials were verified. It may be shared
 // between requests and must not be changed.
 type Identity struct {
@@ -23,6 +25,8 @@ type Identity struct {
 	Subject string
 	// Scopes are the user's, or the token's scope, scp and authorities.
 	Scopes []string
+	// Roles are the authorities that start with ROLE_, without that prefix.
+	Roles []string
 	// Claims are the token's, with numbers as json.Number.
 	Claims map[string]any
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/virga/virga/auth"
 	"github.com/virga/virga/auth/resourceserver"
 	"github.com/virga/virga/service"
 )
@@ -24,7 +25,7 @@ func ExampleModule() {
 				}
 			}()
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				fmt.Fprint(w, resourceserver.Caller(r.Context()).Subject)
+				fmt.Fprint(w, auth.Caller(r.Context()).Subject)
 			}), nil
 		},
 	}

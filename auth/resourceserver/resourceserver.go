@@ -3,7 +3,6 @@
 package resourceserver
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"sync/atomic"
@@ -27,14 +26,6 @@ var (
 // The module is idle until a key under spring.security.oauth2.resourceserver.jwt
 // names an issuer or its keys. Changes to those keys apply at once.
 func Module() service.Module { return service.Module{Name: "resourceserver", Start: start} }
-
-type callerKey struct{}
-
-// Caller returns who sent the request that ctx belongs to, or nil if the module is idle.
-func Caller(ctx context.Context) *auth.Identity {
-	id, _ := ctx.Value(callerKey{}).(*auth.Identity)
-	return id
-}
 
 func start(svc *service.Service) error {
 	live, err := configcenter.Derive(svc.Config(), read)
@@ -90,7 +81,7 @@ func (g *guard) wrap(next http.Handler) http.Handler {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			httpapi.WriteError(w, r, errUnauthorized.Wrap(err))
 		default:
-			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, id)))
+			next.ServeHTTP(w, r.WithContext(auth.WithCaller(r.Context(), id)))
 		}
 	})
 }

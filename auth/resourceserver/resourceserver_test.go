@@ -13,6 +13,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/virga/virga/auth"
 	"github.com/virga/virga/auth/resourceserver"
 	"github.com/virga/virga/service"
 	"github.com/virga/virga/service/servicetest"
@@ -25,7 +26,7 @@ func ledger() service.App {
 		Name: "ledger", Modules: []service.Module{resourceserver.Module()},
 		Build: func(*service.Service) (http.Handler, error) {
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				if caller := resourceserver.Caller(r.Context()); caller != nil {
+				if caller := auth.Caller(r.Context()); caller != nil {
 					fmt.Fprint(w, caller.Subject, caller.Scopes)
 				} else {
 					fmt.Fprint(w, "nobody")

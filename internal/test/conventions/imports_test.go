@@ -52,7 +52,7 @@ var rules = map[string]rule{
 	strings.TrimSuffix(module, "/"): {"", "none"},
 
 	"access":                  {"", "none"},
-	"auth":                    {"", "jwt"},
+	"auth":                    {"httpapi", "go-kit jwt"},
 	"auth/resourceserver":     {serviceKit + " service auth", serviceLib + " jwt"},
 	"registry":                {"", "none"},
 	"registry/static":         {"registry", "none"},
