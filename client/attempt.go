@@ -74,7 +74,7 @@ func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
 	*x = outbound.Exchange{
 		Request: a.req, Start: a.Start,
 		ConnectTimeout: r.config.ConnectTimeout, ReadTimeout: r.config.ReadTimeout,
-		Brief: r.front == typedFront,
+		Brief: r.front == typedFront && !r.wantsHead,
 	}
 	a.err = r.takeBody(a.req)
 	if r.openEnded && a.err == nil {

@@ -32,6 +32,17 @@ func (a *attempt) Close() (err error) {
 	return err
 }
 
+// keep has the attempt release its command when its body has been read or closed. a
+// may be nil.
+func (a *attempt) keep(releaseCommand func()) {
+	if a != nil {
+		a.releaseCommand = releaseCommand
+	}
+	if a == nil || a.released.Load() {
+		releaseCommand()
+	}
+}
+
 func (a *attempt) release() {
 	if !a.released.CompareAndSwap(false, true) {
 		return

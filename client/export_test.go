@@ -24,7 +24,7 @@ func (c *Client) FetchOr(service string, req *http.Request, fallback func(contex
 		return nil, err
 	}
 	resp, err := invoke(req.Context(), m, req.Method, req.URL.Path, !outbound.HasBody(req), func(ctx context.Context, call *call) (*http.Response, error) {
-		a, err := call.fetch(ctx, cloneRequest(req))
+		a, err := call.fetch(ctx, cloneRequest(req), typedFront)
 		if err != nil {
 			return nil, err
 		}
@@ -33,7 +33,7 @@ func (c *Client) FetchOr(service string, req *http.Request, fallback func(contex
 			return nil, httpapi.ReadError(resp)
 		}
 		return resp, nil
-	}, fallback)
+	}, fallback, nil)
 	if answer, ok := errors.AsType[*httpapi.Error](err); ok {
 		return &http.Response{StatusCode: answer.Status, Body: io.NopCloser(bytes.NewReader(answer.Body))}, nil
 	}

@@ -107,8 +107,11 @@ func (m *method) outlivesCaller() bool {
 //
 // An *httpapi.Error with a 4xx status, and whatever work marks as a
 // [resilience.BadRequest], neither counts for the breaker nor runs the fallback.
+//
+// hold, unless nil, runs the command in place of its Do method.
 func invoke[T any](ctx context.Context, m *method, httpMethod, path string, prompt bool,
 	work func(context.Context, *call) (T, error), fallback resilience.Fallback[T],
+	hold func(context.Context, resilience.Command[T], resilience.Work[T], resilience.Fallback[T]) (T, error),
 ) (value T, err error) {
 	c := &call{}
 	ctx, err = c.begin(ctx, m, httpMethod, path, 0)
@@ -122,13 +125,18 @@ func invoke[T any](ctx context.Context, m *method, httpMethod, path string, prom
 			return fallback(ctx, c.cause)
 		}
 	}
-	value, err = commandFor[T](c, prompt).Do(ctx, func(ctx context.Context) (T, error) {
+	run := func(ctx context.Context) (T, error) {
 		value, err := work(ctx, c)
 		if err != nil && (callersFault(err) || isClientError(err)) {
 			err = resilience.BadRequest(err)
 		}
 		return value, err
-	}, guarded)
+	}
+	if hold != nil {
+		value, err = hold(ctx, commandFor[T](c, prompt), run, guarded)
+	} else {
+		value, err = commandFor[T](c, prompt).Do(ctx, run, guarded)
+	}
 	return value, c.end(ctx, err)
 }
 
@@ -151,9 +159,9 @@ func isClientError(err error) bool {
 // settings returns the service's settings, with every default filled in.
 func (c *call) settings() *Service { return &c.config.Service }
 
-// fetch sends req, which it takes over, and reads the whole response. Of the
-// URL it uses the path and the query. The body is the attempt's content.
-func (c *call) fetch(ctx context.Context, req *http.Request) (*attempt, error) {
+// fetch sends req, which it takes over. Of the URL it uses the path and the query.
+// For typedFront it reads the whole response, whose body is the attempt's content.
+func (c *call) fetch(ctx context.Context, req *http.Request, f front) (*attempt, error) {
 	if req.Header == nil {
 		req.Header = http.Header{}
 	}
@@ -166,9 +174,9 @@ func (c *call) fetch(ctx context.Context, req *http.Request) (*attempt, error) {
 	if err := c.config.Compression.apply(req); err != nil {
 		return nil, err
 	}
-	c.run.setRequest(req, typedFront)
+	c.run.setRequest(req, f)
 	a, err := c.run.execute(ctx)
-	if err == nil && a.Status/100 == 3 && c.config.Redirects != NoRedirects {
+	if err == nil && a.Status/100 == 3 && c.config.Redirects != NoRedirects && f == typedFront && !c.run.wantsHead {
 		return c.run.follow(ctx, a)
 	}
 	return a, err

@@ -179,13 +179,9 @@ func (m *method) stream(req *http.Request, f front, route Route, own *config) (*
 	if sc.claimed.CompareAndSwap(false, true) {
 		outbound.CloseBody(req)
 	}
+	a.keep(release)
 	if a == nil {
-		release()
 		return nil, c.end(ctx, err)
-	}
-	a.releaseCommand = release
-	if a.released.Load() {
-		release()
 	}
 	return a.response, c.end(ctx, nil)
 }

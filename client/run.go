@@ -31,8 +31,10 @@ type run struct {
 	unsentOnly bool
 	// requiresTLS means that the caller asked for TLS, whatever the instance offers.
 	requiresTLS bool
-	hasBody     bool
-	openEnded   bool
+	// wantsHead means that the caller gets the status and headers, even of a redirect.
+	wantsHead bool
+	hasBody   bool
+	openEnded bool
 }
 
 // A front is one of the entry points to the retry loop.

@@ -15,6 +15,7 @@ import (
 	"github.com/virga/virga/httpapi"
 	"github.com/virga/virga/internal/quickjson"
 	"github.com/virga/virga/internal/transport/outbound"
+	"github.com/virga/virga/internal/transport/result"
 	"github.com/virga/virga/resilience"
 )
 
@@ -91,14 +92,24 @@ func WithDecode404() Option {
 //
 // A Result of []byte is the response's body, a string is its text, struct{} ignores
 // the body, and any other is decoded from JSON. An empty body, which is how
-// Spring sends null, gives the zero Result.
+// Spring sends null, gives the zero Result. An [httpapi.Response] adds the status and
+// the headers.
+//
+// An [io.ReadCloser] and an iter.Seq2[T, error] of server-sent events are streams. The
+// call, with its timeout and retries, lasts until the response's headers; then only
+// the caller's context limits the stream. The caller must close the first kind, and
+// range over the second or cancel the context.
 type Method[Args, Result any] struct {
 	// Fallback, if set before the first call, answers in place of a call that
 	// has failed. Its cause is an [*Error]. It does not run for a 4xx, for
 	// [ErrArgument], or when the caller has cancelled.
 	Fallback func(ctx context.Context, args Args, cause error) (Result, error)
+	// Accept, if set before the first call, is the media type to ask for, in place of
+	// the one that follows from Result.
+	Accept string
 
 	api        *API
+	shape      result.Shape
 	command    *method
 	verb, path string
 	template   *pathTemplate
@@ -113,7 +124,10 @@ type Method[Args, Result any] struct {
 // there are none. If the route or the API's URL is malformed, every call returns
 // an error that says so.
 func NewMethod[Args, Result any](api *API, name, route string, encode func(*Request, Args)) *Method[Args, Result] {
-	m := &Method[Args, Result]{api: api, encode: encode}
+	m := &Method[Args, Result]{api: api, encode: encode, shape: result.ShapeOf[Result]()}
+	if m.shape.Kind == result.JSON || m.shape.Kind == result.Events {
+		m.Accept = m.shape.Kind.MediaType() // left to itself, a Spring service may answer in XML
+	}
 	m.prompt = len(api.interceptors) == 0 && !quickjson.RunsOwnCode(reflect.TypeFor[Result]())
 	m.verb, m.path, _ = strings.Cut(route, " ")
 	if strings.HasPrefix(m.path, "/") {
@@ -164,30 +178,40 @@ func (m *Method[Args, Result]) Call(ctx context.Context, args Args) (Result, err
 		return m.call(ctx, args)
 	}
 	response, err := m.wrapped(ctx, args)
-	result, mismatch := unbox[Result](response)
+	value, mismatch := unbox[Result](response)
 	if err == nil {
 		err = mismatch
 	}
-	return result, err
+	return value, err
 }
 
-func (m *Method[Args, Result]) call(ctx context.Context, args Args) (result Result, err error) {
+func (m *Method[Args, Result]) call(ctx context.Context, args Args) (none Result, err error) {
 	if m.err != nil {
-		return result, m.err
+		return none, m.err
 	}
 	// The arguments are encoded before the command starts. Its work can outlive
 	// the call, and by then the caller is free to change them.
 	req, err := m.request(args)
 	if err != nil {
-		return result, fmt.Errorf("%s: %w", m.command.name, err)
+		return none, fmt.Errorf("%s: %w", m.command.name, err)
+	}
+	if m.shape.Kind.IsStream() {
+		return m.open(ctx, args, req)
 	}
 	var fallback resilience.Fallback[Result]
 	if m.Fallback != nil {
 		fallback = func(ctx context.Context, cause error) (Result, error) { return m.Fallback(ctx, args, cause) }
 	}
 	return invoke(ctx, m.command, m.verb, m.path, m.prompt && !outbound.OpenEnded(&req.request), func(ctx context.Context, c *call) (Result, error) {
-		return m.exchange(ctx, c, req)
-	}, fallback)
+		a, err := m.send(ctx, c, req)
+		if err != nil {
+			return *new(Result), err
+		}
+		if len(m.api.interceptors) == 0 && len(c.attempts) == 1 && a.exchange.Done {
+			req.recycle()
+		}
+		return m.interpret(ctx, a)
+	}, fallback, nil)
 }
 
 func (m *Method[Args, Result]) request(args Args) (*Request, error) {
@@ -198,47 +222,42 @@ func (m *Method[Args, Result]) request(args Args) (*Request, error) {
 	return r, r.build(m.verb)
 }
 
-func (m *Method[Args, Result]) exchange(ctx context.Context, c *call, r *Request) (result Result, err error) {
+// send runs the interceptors and the retry loop.
+func (m *Method[Args, Result]) send(ctx context.Context, c *call, r *Request) (*attempt, error) {
 	req := &r.request
-	settings := c.settings()
-	hasResult := true
-	switch any((*Result)(nil)).(type) {
-	case *struct{}:
-		hasResult = false
-	case *string, *[]byte:
-	default:
-		// Left to itself, a Spring service may answer in XML.
-		if req.Header["Accept"] == nil && settings.Header["Accept"] == nil {
-			req.Header["Accept"] = []string{"application/json"}
-		}
+	if m.Accept != "" && req.Header["Accept"] == nil && c.settings().Header["Accept"] == nil {
+		req.Header["Accept"] = []string{m.Accept}
 	}
 	if len(m.api.interceptors) > 0 {
 		req = req.WithContext(ctx)
 	}
 	for _, intercept := range m.api.interceptors {
 		if err := intercept(req); err != nil {
-			return result, fmt.Errorf("interceptor: %w", err)
+			return nil, fmt.Errorf("interceptor: %w", err)
 		}
 	}
+	c.run.wantsHead = m.shape.IsResponse
+	if m.shape.Kind.IsStream() {
+		return c.fetch(ctx, req, rawFront)
+	}
+	return c.fetch(ctx, req, typedFront)
+}
 
-	a, err := c.fetch(ctx, req)
-	if err != nil {
-		return result, err
-	}
-	if len(m.api.interceptors) == 0 && len(c.attempts) == 1 && a.exchange.Done {
-		r.recycle()
-	}
-	resp := a.response
+// interpret returns the result or the error for a response that has been read.
+func (m *Method[Args, Result]) interpret(ctx context.Context, a *attempt) (value Result, err error) {
+	resp, kind := a.response, m.shape.Kind
 	switch {
 	case resp.StatusCode/100 == 2:
 		return m.decode(ctx, a)
-	case resp.StatusCode == http.StatusNotFound && hasResult && (m.api.decode404 || *settings.Decode404):
-		return result, nil
+	case resp.StatusCode/100 == 3 && m.shape.IsResponse,
+		resp.StatusCode == http.StatusNotFound && kind != result.None && !kind.IsStream() && (m.api.decode404 || *a.run.settings().Decode404):
+		m.bodyOf(&value, a)
+		return value, nil
 	}
 	body, _ := a.decompressed() // the status is worth having without it
 	err = httpapi.ReadError(&http.Response{StatusCode: resp.StatusCode, Header: resp.Header, Body: io.NopCloser(bytes.NewReader(body))})
 	if overloaded(resp) {
 		err = resilience.Busy(err)
 	}
-	return result, err
+	return value, err
 }

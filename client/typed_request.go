@@ -9,12 +9,14 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/virga/virga/httpapi"
 	"github.com/virga/virga/internal/javatime"
 	"github.com/virga/virga/internal/quickjson"
 	"github.com/virga/virga/internal/transport/content"
@@ -111,6 +113,22 @@ func (r *Request) QueryValues(values url.Values) {
 		for _, value := range values[name] {
 			r.Query(name, value)
 		}
+	}
+}
+
+// Pageable adds the query parameters page, size and sort, but for those that are zero.
+func (r *Request) Pageable(p httpapi.Pageable) {
+	if p.Page != 0 {
+		r.Query("page", strconv.Itoa(p.Page))
+	}
+	if p.Size != 0 {
+		r.Query("size", strconv.Itoa(p.Size))
+	}
+	for _, order := range p.Sort {
+		if order.Property == "" || strings.Contains(order.Property, ",") {
+			r.fail("a property to sort by cannot be empty or hold a comma")
+		}
+		r.Query("sort", order.String())
 	}
 }
 

@@ -8,10 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
+	"reflect"
 	"strings"
 
 	"github.com/virga/virga/internal/quickjson"
 	"github.com/virga/virga/internal/transport/content"
+	"github.com/virga/virga/internal/transport/result"
 )
 
 // quickBody is the size up to which decoding takes under a millisecond or so.
@@ -20,7 +23,7 @@ const quickBody = 256 << 10
 // decode gives up when ctx ends, if the call runs on its caller's goroutine.
 func (m *Method[Args, Result]) decode(ctx context.Context, a *attempt) (none Result, err error) {
 	if !m.prompt || len(a.content) <= quickBody && a.response.Header["Content-Encoding"] == nil {
-		return decodeResult[Result](a)
+		return m.decodeNow(a)
 	}
 	var decoded struct {
 		result Result
@@ -29,7 +32,7 @@ func (m *Method[Args, Result]) decode(ctx context.Context, a *attempt) (none Res
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		decoded.result, decoded.err = decodeResult[Result](a)
+		decoded.result, decoded.err = m.decodeNow(a)
 	}()
 	select {
 	case <-done:
@@ -39,54 +42,62 @@ func (m *Method[Args, Result]) decode(ctx context.Context, a *attempt) (none Res
 	}
 }
 
-func decodeResult[Result any](a *attempt) (result Result, err error) {
-	if err := readResult(a, &result); err != nil {
+func (m *Method[Args, Result]) decodeNow(a *attempt) (value Result, err error) {
+	if err := readBody(a, m.shape.Kind, m.bodyOf(&value, a)); err != nil {
 		if _, ok := errors.AsType[*quickjson.SizeError](err); ok {
 			err = fmt.Errorf("%w: %w", ErrResponseTooLarge, err)
 		}
 		return *new(Result), fmt.Errorf("decoding the %d answer, of type %q: %w", a.Status, a.exchange.ContentType(a.response), err)
 	}
-	return result, nil
+	return value, nil
 }
 
-func readResult[Result any](a *attempt, result *Result) error {
-	if _, ignored := any(result).(*struct{}); ignored {
+// bodyOf returns a pointer to where the body goes in value. If value is an
+// httpapi.Response, it first sets the status and the headers.
+func (m *Method[Args, Result]) bodyOf(value *Result, a *attempt) any {
+	if !m.shape.IsResponse {
+		return value
+	}
+	status, header, body := result.ResponseFields(reflect.ValueOf(value).Elem())
+	status.SetInt(int64(a.Status))
+	h := a.response.Header.Clone()
+	if m.shape.Kind != result.None && h["Content-Encoding"] != nil { // they do not describe the body that the caller gets
+		h.Del("Content-Encoding")
+		h.Del("Content-Length")
+	}
+	header.Set(reflect.ValueOf(h))
+	return body.Addr().Interface()
+}
+
+func readBody(a *attempt, kind result.Kind, dst any) error {
+	if kind == result.None {
 		return nil
 	}
 	body, err := a.decompressed()
 	if err != nil {
 		return err
 	}
-	if dst, ok := any(result).(*[]byte); ok {
-		*dst = body
+	if kind == result.Bytes {
+		reflect.ValueOf(dst).Elem().SetBytes(body)
 		return nil
 	}
 	charset, err := content.CharsetOf(a.exchange.ContentType(a.response))
 	if err != nil || len(body) == 0 {
 		return err
 	}
-	if dst, ok := any(result).(*string); ok {
-		*dst = string(charset.Decode(body))
+	if kind == result.Text {
+		*dst.(*string) = string(charset.Decode(body))
 		return nil
 	}
-	return quickjson.Decode(charset.Decode(body), result, a.run.config.MaxResponseBytes)
+	return quickjson.DecodeValue(charset.Decode(body), dst, a.run.config.MaxResponseBytes)
 }
 
 // decompressed returns the response's body without its Content-Encoding.
 func (a *attempt) decompressed() (body []byte, err error) {
-	var r io.Reader
-	switch encoding := strings.ToLower(a.response.Header.Get("Content-Encoding")); {
-	case encoding == "", encoding == "identity", len(a.content) == 0:
+	if len(a.content) == 0 || a.response.Header["Content-Encoding"] == nil {
 		return a.content, nil
-	case encoding == "gzip", encoding == "x-gzip":
-		r, err = gzip.NewReader(bytes.NewReader(a.content))
-	case encoding == "deflate":
-		r, err = zlib.NewReader(bytes.NewReader(a.content))
-	case strings.HasPrefix(encoding, "utf"): // some servers put their charset here
-		return a.content, nil
-	default:
-		err = fmt.Errorf("the Content-Encoding %.40q is not supported", encoding)
 	}
+	r, err := decompress(a.response.Header, bytes.NewReader(a.content))
 	if err != nil {
 		return nil, err
 	}
@@ -96,4 +107,22 @@ func (a *attempt) decompressed() (body []byte, err error) {
 		return nil, fmt.Errorf("%w: it has over %d bytes when decompressed", ErrResponseTooLarge, limit)
 	}
 	return body, err
+}
+
+// decompress returns a reader of what body holds, or nil and an error.
+func decompress(header http.Header, body io.Reader) (r io.Reader, err error) {
+	switch encoding := strings.ToLower(header.Get("Content-Encoding")); {
+	case encoding == "", encoding == "identity", strings.HasPrefix(encoding, "utf"): // some servers put their charset here
+		return body, nil
+	case encoding == "gzip", encoding == "x-gzip":
+		r, err = gzip.NewReader(body)
+	case encoding == "deflate":
+		r, err = zlib.NewReader(body)
+	default:
+		err = fmt.Errorf("the Content-Encoding %.40q is not supported", encoding)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
 }

@@ -101,7 +101,7 @@ func admit(w http.ResponseWriter, r *http.Request) (deadline time.Time, ok bool)
 		return time.Time{}, true
 	}
 	if left == 0 {
-		Refuse(w, Expired)
+		refuse(w, r, Expired)
 		return time.Time{}, false
 	}
 	deadline = time.Now().Add(left)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -32,6 +33,7 @@ type Error struct {
 	Header http.Header
 	Body   []byte
 
+	sent     http.Header // from WithHeader
 	cause    error
 	received bool
 }
@@ -45,6 +47,16 @@ func NewError(status int, code, message string) *Error {
 func (e *Error) Withf(format string, args ...any) *Error {
 	c := *e
 	c.Message = fmt.Sprintf(format, args...)
+	return &c
+}
+
+// WithHeader returns a copy of e that is sent with one more header, such as
+// Retry-After. The caller finds it in the Header of the error that it gets.
+func (e *Error) WithHeader(name, value string) *Error {
+	c := *e
+	c.sent = make(http.Header, len(e.sent)+1)
+	maps.Copy(c.sent, e.sent.Clone())
+	c.sent.Add(name, value)
 	return &c
 }
 
@@ -123,25 +135,4 @@ func (s *scalar) UnmarshalJSON(data []byte) error {
 		*s = scalar(data)
 	}
 	return nil
-}
-
-// write sends e with the field names of Spring Boot's error body, which Java
-// callers already read.
-func (e *Error) write(w http.ResponseWriter) {
-	body := struct {
-		Status  int             `json:"status"`
-		Error   string          `json:"error,omitempty"`
-		Code    string          `json:"code,omitempty"`
-		Message string          `json:"message,omitempty"`
-		Details json.RawMessage `json:"details,omitempty"`
-	}{Status: e.Status, Error: http.StatusText(e.Status), Code: e.Code, Message: e.Message}
-	if json.Valid(e.Details) {
-		body.Details = e.Details
-	}
-	h := w.Header()
-	h.Del("Content-Length")
-	h.Set("Content-Type", "application/json")
-	h.Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(e.Status)
-	_ = json.NewEncoder(w).Encode(body) // fails only if the caller has gone
 }

@@ -2,40 +2,46 @@ package httpapi
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
+	"reflect"
 	"runtime/debug"
 	"slices"
-	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/go-kit/kit/endpoint"
 
-	kithttp "github.com/go-kit/kit/transport/http"
-
-	"github.com/virga/virga/internal/quickjson"
 	"github.com/virga/virga/internal/timing/lazyctx"
 	"github.com/virga/virga/internal/transport/response"
+	"github.com/virga/virga/internal/transport/result"
 )
 
 // Handle returns a handler that reads its arguments with decode, passes them
 // to serve as a go-kit endpoint, and answers with status and the result.
 //
-// A string result is sent as text, a []byte as it is, struct{} as no body, and
-// any other type as JSON. A result that is a go-kit Headerer adds its headers.
+// A string result is sent as text, a []byte as it is, struct{} as no body, an
+// [io.ReadCloser] as a download, an iter.Seq2[T, error] as server-sent events (see
+// [Event]), and any other type as JSON. A [Response] around any of them sets the
+// status and headers, and a result that is a go-kit Headerer adds its headers.
 // Errors and panics are answered by [WriteError]. decode may be nil if there
 // are no arguments.
 func Handle[Args, Result any](status int, decode func(*Params) Args, serve func(context.Context, Args) (Result, error), opts ...Option) http.Handler {
 	h := &handler{
-		options: options{maxBody: DefaultMaxBodyBytes, maxUpload: DefaultMaxUploadBytes},
+		options: options{args: reflect.TypeFor[Args](), maxBody: DefaultMaxBodyBytes, maxUpload: DefaultMaxUploadBytes},
 		status:  status,
-		format:  formatOf[Result](),
+		result:  reflect.TypeFor[Result](),
+		shape:   result.ShapeOf[Result](),
 	}
 	for _, opt := range opts {
 		opt(&h.options)
+	}
+	h.contentType = cmp.Or(h.contentType, h.shape.Kind.MediaType())
+	if h.shape.Kind == result.Text && !strings.Contains(h.contentType, ";") {
+		h.contentType += "; charset=utf-8"
 	}
 	h.decode = func(p *Params) any {
 		var args Args
@@ -47,7 +53,7 @@ func Handle[Args, Result any](status int, decode func(*Params) Args, serve func(
 	h.endpoint = func(ctx context.Context, request any) (any, error) {
 		args, ok := request.(Args)
 		if !ok && request != nil {
-			return nil, wrongType(request, args)
+			return nil, wrongType(request, h.args)
 		}
 		return serve(ctx, args)
 	}
@@ -57,14 +63,15 @@ func Handle[Args, Result any](status int, decode func(*Params) Args, serve func(
 	return h
 }
 
-func wrongType(got, want any) error {
-	return fmt.Errorf("middleware gave a value of type %T in place of %T", got, want)
+func wrongType(got any, want reflect.Type) error {
+	return fmt.Errorf("middleware gave a value of type %T in place of %v", got, want)
 }
 
 type handler struct {
 	options
 	status   int
-	format   format
+	result   reflect.Type
+	shape    result.Shape
 	decode   func(*Params) any
 	endpoint endpoint.Endpoint
 }
@@ -76,10 +83,20 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	ctx := r.Context()
-	if !deadline.IsZero() {
+	if !deadline.IsZero() && h.shape.Kind != result.Events {
 		limited := &lazyctx.Liftable{Context: lazyctx.Context{Parent: ctx}, Due: deadline}
 		defer limited.End()
 		ctx = limited
+		if h.shape.Kind == result.Download {
+			wrapped := response.Wrap(w, r)
+			wrapped.LiftOnBegin(limited)
+			w = wrapped
+		}
+	}
+	if h.shape.Kind == result.Events {
+		var stop func()
+		ctx, stop = response.UntilShutdown(ctx, errStopping)
+		defer stop()
 	}
 	if err := h.serve(ctx, &Params{w: w, r: r, options: &h.options}); err != nil {
 		WriteError(w, r, err)
@@ -96,6 +113,9 @@ func (h *handler) serve(ctx context.Context, p *Params) (err error) {
 			panic(v)
 		default:
 			err = fmt.Errorf("panic: %v\n%s", v, debug.Stack())
+			if p.streaming {
+				abort(p.r, err)
+			}
 		}
 	}()
 
@@ -107,88 +127,14 @@ func (h *handler) serve(ctx context.Context, p *Params) (err error) {
 		return p.err
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) { // reading the body used up the timeout
-		Refuse(p.w, Expired)
+		refuse(p.w, p.r, Expired)
 		return nil
 	}
-	response, err := h.endpoint(ctx, request)
+	value, err := h.endpoint(ctx, request)
 	if err != nil {
 		return err
 	}
-	return h.respond(p.w, response)
-}
-
-// A format is how a result is sent. It follows from the declared type, not
-// from the value, because that is all a client knows.
-type format int
-
-const (
-	asJSON format = iota
-	asText
-	asBytes
-	asNothing
-)
-
-func formatOf[Result any]() format {
-	switch any((*Result)(nil)).(type) {
-	case *string:
-		return asText
-	case *[]byte:
-		return asBytes
-	case *struct{}:
-		return asNothing
-	}
-	return asJSON
-}
-
-func (h *handler) respond(w http.ResponseWriter, response any) error {
-	switch h.format {
-	case asNothing:
-		w.WriteHeader(h.status)
-	case asText:
-		text, ok := response.(string)
-		if !ok {
-			return wrongType(response, text)
-		}
-		h.writeHeader(w, "text/plain; charset=utf-8", len(text))
-		_, _ = io.WriteString(w, text)
-	case asBytes:
-		data, ok := response.([]byte)
-		if !ok {
-			return wrongType(response, data)
-		}
-		h.writeHeader(w, "application/octet-stream", len(data))
-		_, _ = w.Write(data)
-	case asJSON:
-		// Encoding comes first, so that a failure can still be a 500.
-		buf := takeBuffer()
-		defer buf.release()
-		if err := quickjson.Encode(&buf.Buffer, response); err != nil {
-			return fmt.Errorf("encoding the result: %w", err)
-		}
-		if headerer, ok := response.(kithttp.Headerer); ok {
-			for name, values := range headerer.Headers() {
-				for _, value := range values {
-					w.Header().Add(name, value)
-				}
-			}
-		}
-		h.writeHeader(w, "application/json", buf.Len())
-		_, _ = w.Write(buf.Bytes())
-	}
-	return nil
-}
-
-// unchunkedSize is the size up to which net/http works out Content-Length by
-// itself, more cheaply than it can be told.
-const unchunkedSize = 1 << 10
-
-func (h *handler) writeHeader(w http.ResponseWriter, contentType string, size int) {
-	header := w.Header()
-	header["Content-Type"] = []string{contentType}
-	if size > unchunkedSize {
-		header["Content-Length"] = []string{strconv.Itoa(size)}
-	}
-	w.WriteHeader(h.status)
+	return h.respond(ctx, p, value)
 }
 
 // A buffer holds one body while it is decoded or sent.

@@ -1,6 +1,8 @@
 package httpapi
 
 import (
+	"reflect"
+
 	"github.com/go-kit/kit/endpoint"
 	kithttp "github.com/go-kit/kit/transport/http"
 )
@@ -15,10 +17,12 @@ const (
 type Option func(*options)
 
 type options struct {
-	middleware []endpoint.Middleware
-	before     []kithttp.RequestFunc
-	maxBody    int64
-	maxUpload  int64
+	args        reflect.Type
+	contentType string
+	middleware  []endpoint.Middleware
+	before      []kithttp.RequestFunc
+	maxBody     int64
+	maxUpload   int64
 }
 
 // WithMiddleware wraps the handler's endpoint. The first middleware is the
@@ -42,4 +46,24 @@ func WithMaxBodyBytes(n int64) Option {
 // WithMaxUploadBytes replaces [DefaultMaxUploadBytes].
 func WithMaxUploadBytes(n int64) Option {
 	return func(o *options) { o.maxUpload = n }
+}
+
+// WithContentType replaces the Content-Type that follows from the result's type. A
+// string result is declared as UTF-8.
+func WithContentType(mediaType string) Option {
+	return func(o *options) { o.contentType = mediaType }
+}
+
+// For applies opts only to the handler whose arguments have the type Args. That
+// selects one method of a generated Mount function:
+//
+//	MountOwners(mux, impl, httpapi.For[OwnersCreateArgs](httpapi.WithMiddleware(audit)))
+func For[Args any](opts ...Option) Option {
+	return func(o *options) {
+		if o.args == reflect.TypeFor[Args]() {
+			for _, opt := range opts {
+				opt(o)
+			}
+		}
+	}
 }

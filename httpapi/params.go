@@ -25,14 +25,17 @@ type Params struct {
 	options *options
 	err     error
 	form    *form // nil until a field or file is asked for
+
+	streaming bool // the response has begun, so an error can no longer be answered
 }
 
 // A Param names one parameter of a request, to be read by [Bind] or a similar
 // function.
 type Param struct {
-	p     *Params
-	place place
-	name  string
+	p        *Params
+	place    place
+	name     string
+	fallback string // the default, if not empty
 }
 
 type place string
@@ -46,17 +49,24 @@ const (
 )
 
 // Path names a wildcard of the pattern under which the handler is mounted.
-func (p *Params) Path(name string) Param { return Param{p, inPath, name} }
+func (p *Params) Path(name string) Param { return Param{p: p, place: inPath, name: name} }
 
 // Query names a query parameter. As in Spring, it may also be a field of a form.
-func (p *Params) Query(name string) Param { return Param{p, inQuery, name} }
+func (p *Params) Query(name string) Param { return Param{p: p, place: inQuery, name: name} }
 
 // Header names a request header.
-func (p *Params) Header(name string) Param { return Param{p, inHeader, name} }
+func (p *Params) Header(name string) Param { return Param{p: p, place: inHeader, name: name} }
 
 // Form names a field of a URL-encoded or multipart body. As in Spring, it may also
 // be in the query.
-func (p *Params) Form(name string) Param { return Param{p, inForm, name} }
+func (p *Params) Form(name string) Param { return Param{p: p, place: inForm, name: name} }
+
+// Or gives the parameter a default: text stands in for it if it is absent or empty,
+// as with Spring's defaultValue.
+func (v Param) Or(text string) Param {
+	v.fallback = text
+	return v
+}
 
 // Request returns the request, for what the other methods do not cover.
 func (p *Params) Request() *http.Request { return p.r }
@@ -68,6 +78,9 @@ func (p *Params) Fail(err error) {
 		p.err = err
 	}
 }
+
+// Err returns what has been found wrong with the request, or nil.
+func (p *Params) Err() error { return p.err }
 
 // QueryValues returns every query parameter and URL-encoded form field but those
 // named.
@@ -149,6 +162,9 @@ func (v Param) first() (text string, repeated, ok bool) {
 		}
 		text, ok = value, true
 	}
+	if text == "" && v.fallback != "" {
+		return v.fallback, false, true
+	}
 	return text, false, ok
 }
 
@@ -207,11 +223,16 @@ func BindList[S ~[]T, T any](dst *S, v Param, parse func(string) (T, error)) {
 		addItems(first)
 		return
 	}
-	for text := range v.values {
-		value, err := parse(text)
-		if err == nil && !add(value, nil) || err != nil && !addItems(text) {
-			return
+	addValue := func(text string) bool {
+		if value, err := parse(text); err == nil {
+			return add(value, nil)
 		}
+		return addItems(text)
+	}
+	if repeated {
+		v.values(addValue)
+	} else {
+		addValue(first)
 	}
 }
 

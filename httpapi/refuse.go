@@ -1,6 +1,10 @@
 package httpapi
 
-import "net/http"
+import (
+	"net/http"
+
+	"github.com/virga/virga/internal/transport/response"
+)
 
 // RefusedHeader is the response header by which a server says that it refused a
 // request before doing any of its work, so that the request is safe to send again
@@ -24,12 +28,21 @@ const (
 // and 503 otherwise, with the reason as the error's code and in
 // [RefusedHeader].
 func Refuse(w http.ResponseWriter, reason Refusal) {
+	var r *http.Request
+	if wrapped, ok := w.(*response.Writer); ok {
+		r = wrapped.Request()
+	}
+	refuse(w, r, reason)
+}
+
+// refuse takes a nil r if the request is not known.
+func refuse(w http.ResponseWriter, r *http.Request, reason Refusal) {
 	status := http.StatusServiceUnavailable
 	if reason == Expired {
 		status = http.StatusGatewayTimeout
 	}
 	w.Header().Set(RefusedHeader, string(reason))
-	NewError(status, string(reason), "the request was not started: "+string(reason)).write(w)
+	NewError(status, string(reason), "the request was not started: "+string(reason)).write(w, r)
 }
 
 // Refused reports whether resp says that none of its request's work was done,

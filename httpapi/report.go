@@ -29,7 +29,7 @@ const statusCallerLeft = 499
 func WriteError(w http.ResponseWriter, r *http.Request, err error) {
 	public := publicError(r.Context(), err)
 	report(r, public.Status, err)
-	public.write(w)
+	public.write(w, r)
 }
 
 type statusError interface {

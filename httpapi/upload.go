@@ -47,7 +47,7 @@ func (p *Params) StreamFile(name string) File {
 		part, err := parts.NextPart()
 		switch {
 		case err == io.EOF: // a wrapped EOF is a body that was truncated
-			Param{p, inFile, name}.missing()
+			Param{p: p, place: inFile, name: name}.missing()
 		case err != nil:
 			p.Fail(readError(err))
 		case part.FormName() == name:
@@ -74,7 +74,7 @@ func (p *Params) File(name string) File {
 	if file := p.OptionalFile(name); file != nil {
 		return *file
 	}
-	Param{p, inFile, name}.missing()
+	Param{p: p, place: inFile, name: name}.missing()
 	return File{}
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/virga/virga/httpapi"
 	"github.com/virga/virga/internal/gcballast"
 )
 
@@ -25,6 +26,9 @@ type App struct {
 	// Modules are added to those that are built in. Each is idle until its keys
 	// are set.
 	Modules []Module
+	// ErrorFormat, if set, writes every error of the service, also that of an unknown
+	// route. It takes the place of spring.mvc.problemdetails.enabled.
+	ErrorFormat httpapi.ErrorFormat
 
 	// Role marks a part of the platform, such as "registry", rather than a
 	// business service. The gateway gives it no automatic route, and it

@@ -36,7 +36,7 @@ func (s *Service) route(own http.Handler) http.Handler {
 			observed.ServeHTTP(w, r)
 		}
 	})
-	root := s.withManagement(work, own)
+	root := s.withManagement(s.withAPIDocs(work, own), own)
 	if s.server.ContextPath != "" {
 		// Management also answers outside the context path, where registries and
 		// probes look for it by default.

@@ -18,6 +18,7 @@ import (
 	"github.com/virga/virga/httpapi"
 	"github.com/virga/virga/internal/timing"
 	"github.com/virga/virga/internal/transport/http1"
+	"github.com/virga/virga/internal/transport/response"
 	"github.com/virga/virga/internal/transport/socket"
 )
 
@@ -86,6 +87,7 @@ func (s *Service) newServer(handler http.Handler, secure *tls.Config) *http1.Ser
 	// A stream's deadline cannot end a write to a connection that nobody reads.
 	http2 := &http.HTTP2Config{WriteByteTimeout: timing.MaxStall(c.ClientTimeout)}
 	base := httpapi.WithErrorHook(s.life, httpapi.LogErrors(s.log))
+	base = response.WithServing(httpapi.WithErrorFormat(base, s.errorFormat()), s.serving)
 	server := http1.NewServer(&http.Server{
 		Handler:           limitClients(recoverPanics(handler), c.ClientTimeout),
 		TLSConfig:         secure.Clone(),

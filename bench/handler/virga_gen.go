@@ -4,6 +4,7 @@ package handler
 
 import (
 	"context"
+	_ "embed"
 	"net/http"
 	"strconv"
 
@@ -56,8 +57,12 @@ func (c *UsersClient) Create(ctx context.Context, user User) (User, error) {
 	return c.create.Call(ctx, UsersCreateArgs{User: user})
 }
 
+//go:embed users.openapi.json
+var usersOpenAPI string
+
 // MountUsers serves impl on mux.
 func MountUsers(mux *http.ServeMux, impl Users, opts ...httpapi.Option) {
+	httpapi.Describe(mux, usersOpenAPI)
 	mux.Handle("GET /get/{id}", httpapi.Handle(http.StatusOK, decodeUsersGet,
 		func(ctx context.Context, args UsersGetArgs) (User, error) {
 			return impl.Get(ctx, args.ID, args.Lang)

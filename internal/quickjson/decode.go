@@ -28,12 +28,15 @@ var exact = json.JoinOptions(
 //
 // Decode fails with a [*SizeError] if the values would take too much memory for a
 // body limit of maxBody. Any other error names the field or the offset.
-func Decode[T any](data []byte, dst *T, maxBody int64) error {
+func Decode[T any](data []byte, dst *T, maxBody int64) error { return DecodeValue(data, dst, maxBody) }
+
+// DecodeValue is [Decode] for a pointer whose type is not known at compile time.
+func DecodeValue(data []byte, dst any, maxBody int64) error {
 	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
 	if !utf8.Valid(data) {
 		return errors.New("the text is not UTF-8, and declares no other charset")
 	}
-	plan := plans.of(reflect.TypeFor[T]())
+	plan := plans.of(reflect.TypeOf(dst).Elem())
 	limit := allowance(len(data), maxBody)
 	if plan.mayExceed(data, limit) {
 		if _, err := walk(data, plan.shape, limit, false); err != nil {
@@ -47,7 +50,7 @@ func Decode[T any](data []byte, dst *T, maxBody int64) error {
 	if err != nil {
 		return describe(err)
 	}
-	*dst = *new(T)
+	reflect.ValueOf(dst).Elem().SetZero()
 	return describe(json.Unmarshal(converted, dst, plan.options))
 }
 

@@ -4,6 +4,7 @@ package calls
 
 import (
 	"context"
+	_ "embed"
 	"net/http"
 	"strconv"
 	"time"
@@ -109,8 +110,12 @@ func (c *ShopClient) Photo(ctx context.Context, caption *string, photo httpapi.F
 	return c.photo.Call(ctx, ShopPhotoArgs{Caption: caption, Photo: photo})
 }
 
+//go:embed shop.openapi.json
+var shopOpenAPI string
+
 // MountShop serves impl on mux.
 func MountShop(mux *http.ServeMux, impl Shop, opts ...httpapi.Option) {
+	httpapi.Describe(mux, shopOpenAPI)
 	mux.Handle("POST /orders", httpapi.Handle(http.StatusOK, decodeShopPlace,
 		func(ctx context.Context, args ShopPlaceArgs) (Order, error) {
 			return impl.Place(ctx, args.Order)
@@ -361,8 +366,12 @@ func (c *JavaOnlyClient) JSON(ctx context.Context, charset string, texts []strin
 	return c.json.Call(ctx, JavaOnlyJSONArgs{Charset: charset, Texts: texts})
 }
 
+//go:embed javaonly.openapi.json
+var javaOnlyOpenAPI string
+
 // MountJavaOnly serves impl on mux.
 func MountJavaOnly(mux *http.ServeMux, impl JavaOnly, opts ...httpapi.Option) {
+	httpapi.Describe(mux, javaOnlyOpenAPI)
 	mux.Handle("GET /times/{millis}", httpapi.Handle(http.StatusOK, decodeJavaOnlyTimes,
 		func(ctx context.Context, args JavaOnlyTimesArgs) (map[string]time.Time, error) {
 			return impl.Times(ctx, args.Millis)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/virga/virga/interop/internal/spring"
@@ -34,13 +35,14 @@ spring.cloud.gateway.server.webflux.default-filters: %s
 spring.cloud.gateway.server.webflux.routes:
 `, defaults)
 	var generators []*generator
+	var table strings.Builder
 	routes := map[*generator]string{}
 	for seed := first; seed < first+*tables/2; seed++ {
 		g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), seed: seed, generation: r.generation, redirects: defaults == "[]"}
 		generators, routes[g] = append(generators, g), g.routes()
-		yaml += routes[g]
+		table.WriteString(routes[g])
 	}
-	gateways, sent, forwarded := r.start(t, yaml), 0, 0
+	gateways, sent, forwarded := r.start(t, yaml+table.String()), 0, 0
 	for _, g := range generators {
 		for range 40 {
 			got, same := gateways.compare(t, g.request())

@@ -4,6 +4,7 @@ package business
 
 import (
 	"context"
+	_ "embed"
 	"net/http"
 	"strconv"
 
@@ -70,8 +71,12 @@ func (c *ShopClient) Order(ctx context.Context, number int64) error {
 	return err
 }
 
+//go:embed shop.openapi.json
+var shopOpenAPI string
+
 // MountShop serves impl on mux.
 func MountShop(mux *http.ServeMux, impl Shop, opts ...httpapi.Option) {
+	httpapi.Describe(mux, shopOpenAPI)
 	mux.Handle("GET /api/v1/business/get/{id}", httpapi.Handle(http.StatusOK, decodeShopGet,
 		func(ctx context.Context, args ShopGetArgs) (Account, error) {
 			return impl.Get(ctx, args.ID)

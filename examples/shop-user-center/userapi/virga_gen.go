@@ -4,6 +4,7 @@ package userapi
 
 import (
 	"context"
+	_ "embed"
 	"net/http"
 	"strconv"
 
@@ -57,8 +58,12 @@ func (c *UsersClient) Order(ctx context.Context, number int64) error {
 	return err
 }
 
+//go:embed users.openapi.json
+var usersOpenAPI string
+
 // MountUsers serves impl on mux.
 func MountUsers(mux *http.ServeMux, impl Users, opts ...httpapi.Option) {
+	httpapi.Describe(mux, usersOpenAPI)
 	mux.Handle("GET /get/{id}", httpapi.Handle(http.StatusOK, decodeUsersGet,
 		func(ctx context.Context, args UsersGetArgs) (User, error) {
 			return impl.Get(ctx, args.ID)

@@ -52,6 +52,9 @@ type ServerConfig struct {
 	IdleTimeout    time.Duration
 	// FastPath serves plain HTTP/1.1 with virga's own loop instead of net/http.
 	FastPath bool
+	// ProblemDetails sends errors as RFC 9457 says.
+	ProblemDetails bool
+	APIDocs        APIDocs
 }
 
 // BodyLimits bound the size of request bodies, in bytes. Zero is no limit.
@@ -73,6 +76,8 @@ func Server(r *Reader) ServerConfig {
 		ClientTimeout:  Or(r, time.Minute, Duration(time.Millisecond, time.Millisecond), "virga.server.client-timeout"),
 		IdleTimeout:    Or(r, 2*time.Minute, Duration(time.Millisecond, time.Millisecond), "virga.server.idle-timeout"),
 		FastPath:       fastPath(r),
+		ProblemDetails: Or(r, false, Bool, "spring.mvc.problemdetails.enabled", "spring.webflux.problemdetails.enabled"),
+		APIDocs:        apiDocs(r),
 	}
 	c.ManagementAddress = strings.Trim(Or(r, c.Address, Text, "management.server.address", "management.address"), "[]")
 	if port := c.ManagementPort; port != nil && (*port < 0 || *port == c.Port && c.Port != 0) {

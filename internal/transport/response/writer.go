@@ -29,6 +29,7 @@ const bufferedBytes = 2048
 // another client's response.
 type Writer struct {
 	inner               http.ResponseWriter
+	request             *http.Request
 	ctx                 context.Context
 	http10, http2, head bool // describe the request
 
@@ -61,7 +62,7 @@ func Wrap(w http.ResponseWriter, r *http.Request) *Writer {
 		return wrapped
 	}
 	wrapped := &Writer{
-		inner: w, ctx: r.Context(),
+		inner: w, request: r, ctx: r.Context(),
 		http10: !r.ProtoAtLeast(1, 1), http2: r.ProtoMajor > 1, head: r.Method == http.MethodHead,
 	}
 	wrapped.deadlines = wrapped.firstDeadline[:0]
@@ -71,6 +72,9 @@ func Wrap(w http.ResponseWriter, r *http.Request) *Writer {
 // Status returns the status of the response, which is zero until it has begun
 // and 101 after a hijack. It may be called from any goroutine.
 func (w *Writer) Status() int { return int(w.status.Load()) }
+
+// Request returns the request that w was made for.
+func (w *Writer) Request() *http.Request { return w.request }
 
 // Written returns the size of the body so far.
 func (w *Writer) Written() int64 { return w.written }

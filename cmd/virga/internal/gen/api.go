@@ -43,7 +43,7 @@ func (g *generator) readAPIs(src *source) []*api {
 	var apis []*api
 	taken := map[string]token.Pos{}
 	for _, file := range src.files {
-		for _, found := range g.findAnnotated(file, g.index([]*ast.File{file})) {
+		for _, found := range g.findAnnotated(file) {
 			if a := g.readAPI(src, found); a != nil {
 				g.checkNames(src, a, found.spec.Pos(), taken)
 				apis = append(apis, a)
@@ -56,7 +56,8 @@ func (g *generator) readAPIs(src *source) []*api {
 func (g *generator) readAPI(src *source, found annotated) *api {
 	a := &api{Name: found.spec.Name.Name, file: found.file}
 	var iface *types.Interface
-	if obj, ok := src.types.Scope().Lookup(a.Name).(*types.TypeName); ok {
+	obj, ok := src.types.Scope().Lookup(a.Name).(*types.TypeName)
+	if ok {
 		iface, _ = obj.Type().Underlying().(*types.Interface)
 	}
 	switch {
@@ -69,23 +70,18 @@ func (g *generator) readAPI(src *source, found annotated) *api {
 	}
 	g.readTarget(a, found.client)
 
-	funcs, complete := methodsOf(iface)
+	funcs, complete := methodsOf(iface, []*types.TypeName{obj})
 	if !complete {
 		g.mistake(found.spec.Pos(), "%s embeds something that is not a valid interface: %s", a.Name, src.whyInvalid(found.spec))
 	} else if len(funcs) == 0 {
 		g.mistake(found.spec.Pos(), "%s has no methods", a.Name)
 	}
 	for _, fn := range funcs {
-		field, err := g.declaration(src, fn)
-		switch {
-		case err != nil:
-			g.mistake(found.spec.Pos(), "reading the embedded method %s: %v", fn.Name(), err)
-		case field == nil:
+		field := g.declaration(src, fn)
+		if fn.Pkg() != src.types && directivesIn(field.Doc, field.Comment) == nil {
 			g.mistake(found.spec.Pos(), "%s embeds the method %s, which has no //virga:route directive", a.Name, fn.Name())
-		default:
-			if m := g.readMethod(src, a, fn, field); m != nil {
-				a.Methods = append(a.Methods, m)
-			}
+		} else if m := g.readMethod(src, a, fn, field); m != nil {
+			a.Methods = append(a.Methods, m)
 		}
 	}
 	g.checkConflicts(a)
@@ -118,9 +114,15 @@ func (g *generator) readTarget(a *api, d directive) {
 	}
 }
 
+// A member is a method, with the interfaces that hold it from the inside out.
+type member struct {
+	*types.Func
+	holders []*types.TypeName
+}
+
 // methodsOf lists embedded methods and then the interface's own, each in the
 // order written. complete is false if something embedded is not an interface.
-func methodsOf(iface *types.Interface) (funcs []*types.Func, complete bool) {
+func methodsOf(iface *types.Interface, holders []*types.TypeName) (funcs []member, complete bool) {
 	complete = true
 	for embedded := range iface.EmbeddedTypes() {
 		inner, ok := embedded.Underlying().(*types.Interface)
@@ -128,15 +130,19 @@ func methodsOf(iface *types.Interface) (funcs []*types.Func, complete bool) {
 			complete = false
 			continue
 		}
-		more, ok := methodsOf(inner)
+		innerHolders := holders
+		if named, ok := types.Unalias(embedded).(*types.Named); ok {
+			innerHolders = append([]*types.TypeName{named.Obj()}, holders...)
+		}
+		more, ok := methodsOf(inner, innerHolders)
 		funcs, complete = append(funcs, more...), complete && ok
 	}
-	funcs = append(funcs, slices.SortedStableFunc(iface.ExplicitMethods(), func(a, b *types.Func) int {
-		return cmp.Compare(a.Pos(), b.Pos())
-	})...)
+	for _, fn := range slices.SortedStableFunc(iface.ExplicitMethods(), func(a, b *types.Func) int { return cmp.Compare(a.Pos(), b.Pos()) }) {
+		funcs = append(funcs, member{fn, holders})
+	}
 
 	// A method declared again takes the place of the one it repeats.
-	var unique []*types.Func
+	var unique []member
 	index := map[string]int{}
 	for _, fn := range funcs {
 		if i, ok := index[fn.Name()]; ok {
@@ -151,7 +157,7 @@ func methodsOf(iface *types.Interface) (funcs []*types.Func, complete bool) {
 
 // checkNames reports generated names that the package already uses.
 func (g *generator) checkNames(src *source, a *api, pos token.Pos, taken map[string]token.Pos) {
-	names := []string{a.Client(), a.Fallback(), a.New(), a.Mount()}
+	names := []string{a.Client(), a.Fallback(), a.New(), a.Mount(), a.Document(), a.DocumentFile()}
 	for _, m := range a.Methods {
 		names = append(names, m.Args())
 		if len(m.Params) > 0 {

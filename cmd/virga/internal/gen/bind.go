@@ -13,6 +13,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/transport/rules"
 )
 
 // A value is a parameter, or a field of one, that is sent as text.
@@ -22,6 +23,10 @@ type value struct {
 	wire      string
 	selector  string // below the parameter: "" or such as ".Page"
 	omitEmpty bool
+	fallback  string // the default, if not empty
+
+	field *types.Var // nil for a whole parameter
+	tags  reflect.StructTag
 }
 
 // bindParams checks that each parameter can be sent in its part of the request,
@@ -49,6 +54,11 @@ func (g *generator) bindParams(m *method, local *types.Package) {
 		for _, v := range p.values {
 			claim(slot{p.place, v.wire}, p.Name+v.selector)
 		}
+		if p.paging != nil {
+			for _, name := range pagingNames {
+				claim(slot{inQuery, name}, p.Name)
+			}
+		}
 		if p.place == inFile {
 			claim(slot{inForm, p.wire}, p.Name)
 		}
@@ -67,6 +77,8 @@ func (g *generator) bindParams(m *method, local *types.Package) {
 		g.mistake(m.pos, "%s has two url.Values, %s and %s, which a server could not tell apart", m.Name, maps[0].Name, maps[1].Name)
 	}
 }
+
+var pagingNames = []string{"page", "size", "sort"}
 
 // reservedHeaders are set by the transport, which would drop or contradict a
 // parameter.
@@ -87,6 +99,9 @@ func (p *param) bind(local *types.Package) error {
 		return nil
 	case p.wire != "" && (p.place == inBody || !isScalar):
 		return errors.New("has no name of its own on the wire, so it cannot be given one")
+	case p.place == inQuery && isNamed(p.Type, httpapiPath, "Pageable"):
+		p.paging = new(paging)
+		return nil
 	case p.place == inBody:
 		return checkJSON(p.Type, local)
 	case p.place == inQuery && isValues(p.Type):
@@ -134,13 +149,14 @@ func (pl place) accepts() string {
 func (p *param) bindFields(fields *types.Struct, selector string, local *types.Package) error {
 	for i := range fields.NumFields() {
 		field, tags := fields.Field(i), reflect.StructTag(fields.Tag(i))
-		// Gin and go-zero use the form tag for queries too.
-		tag := cmp.Or(tags.Get(string(p.place)), tags.Get("form"), tags.Get("json"))
+		tag := rules.FieldTag(tags, string(p.place))
 		s, shape, isScalar := scalarOf(field.Type())
 		_, isStruct := pointee(field.Type()).Underlying().(*types.Struct)
 		inner, isInline := field.Type().Underlying().(*types.Struct)
 		switch {
 		case tag == "-":
+		case isNamed(field.Type(), httpapiPath, "Pageable"):
+			return errors.New("holds an httpapi.Pageable; make that a parameter of its own")
 		case field.Embedded() && isInline && !isScalar:
 			if err := p.bindFields(inner, selector+"."+field.Name(), local); err != nil {
 				return err
@@ -152,8 +168,11 @@ func (p *param) bindFields(fields *types.Struct, selector string, local *types.P
 			return fmt.Errorf("cannot go in the %s: its field %s is %s, not %s; tag it `%[1]s:\"-\"` to leave it out",
 				p.place, field.Name(), typeName(field.Type(), local), inHeader.accepts())
 		default:
-			name, options, _ := strings.Cut(tag, ",")
-			v := value{scalar: s, shape: shape, wire: cmp.Or(name, unexported(field.Name())), selector: "." + field.Name()}
+			_, options, _ := strings.Cut(tag, ",")
+			v := value{scalar: s, shape: shape, wire: rules.WireName(field.Name(), tags, string(p.place)), selector: "." + field.Name(), field: field, tags: tags}
+			if err := v.setDefault(tags.Get("default")); err != nil {
+				return fmt.Errorf("has the field %s, which %w", field.Name(), err)
+			}
 			v.omitEmpty = strings.Contains(options, "omitempty") || strings.Contains(options, "omitzero")
 			if promoted, _, _ := types.LookupFieldOrMethod(p.Type, true, local, field.Name()); promoted != field {
 				v.selector = selector + v.selector

@@ -23,6 +23,8 @@ func (im *imports) encode(m *method) string {
 		case p.place == inFile:
 			sh, _ := fileShape(p.Type)
 			lines = append(lines, each(sh, arg, func(v string) string { return fmt.Sprintf("r.File(%q, %s)", p.wire, v) }))
+		case p.paging != nil:
+			lines = append(lines, fmt.Sprintf("r.Pageable(%s)", arg))
 		case isValues(p.Type):
 			// QueryValues leaves out the names that have been added before it.
 			last = append(last, fmt.Sprintf("r.QueryValues(%s)", arg))
@@ -45,7 +47,7 @@ func bodyAccessor(t types.Type) string {
 	switch {
 	case isBasic(t, types.String):
 		return "Text"
-	case types.Identical(t, types.NewSlice(types.Typ[types.Byte])):
+	case isBytes(t):
 		return "Bytes"
 	}
 	return "JSON"
@@ -155,6 +157,9 @@ func (im *imports) decode(m *method) string {
 			lines = append(lines, fmt.Sprintf("%s.BindBody(&%s, p)", im.pkg(httpapiPath), arg))
 		case p.place == inFile:
 			lines = append(lines, fmt.Sprintf("%s = p.%s(%q)", arg, m.fileAccessor(p), p.wire))
+		case p.paging != nil:
+			args := []string{"&" + arg, reader(inQuery, "page", ""), reader(inQuery, "size", p.paging.defaultSize), reader(inQuery, "sort", p.paging.defaultSort)}
+			lines = append(lines, fmt.Sprintf("%s.BindPageable(%s)", im.pkg(httpapiPath), strings.Join(append(args, quoteAll(p.paging.sortable)...), ", ")))
 		case isValues(p.Type):
 			lines = append(lines, fmt.Sprintf("%s = p.QueryValues(%s)", arg, strings.Join(m.queryNames(), ", ")))
 		default:
@@ -181,13 +186,33 @@ func (m *method) fileAccessor(p *param) string {
 	return "File"
 }
 
-func (m *method) queryNames() (quoted []string) {
+func (m *method) queryNames() []string {
+	var names []string
 	for _, p := range m.in(inQuery, inForm) {
 		for _, v := range p.values {
-			quoted = append(quoted, strconv.Quote(v.wire))
+			names = append(names, v.wire)
 		}
 	}
+	if m.pageable() != nil {
+		names = append(names, pagingNames...)
+	}
+	return quoteAll(names)
+}
+
+func quoteAll(texts []string) (quoted []string) {
+	for _, text := range texts {
+		quoted = append(quoted, strconv.Quote(text))
+	}
 	return quoted
+}
+
+// reader returns an expression for an httpapi.Param.
+func reader(pl place, name, fallback string) string {
+	expr := fmt.Sprintf("p.%s(%q)", pl.accessor(), name)
+	if fallback != "" {
+		expr += fmt.Sprintf(".Or(%q)", fallback)
+	}
+	return expr
 }
 
 func (im *imports) decodeValue(pl place, v value, expr string) string {
@@ -200,5 +225,5 @@ func (im *imports) decodeValue(pl place, v value, expr string) string {
 	case v.selector != "":
 		bind = "BindOptional"
 	}
-	return fmt.Sprintf("%s.%s(&%s, p.%s(%q), %s.Parse%s)", im.pkg(httpapiPath), bind, expr, pl.accessor(), v.wire, im.pkg(httpapiPath), v.kind)
+	return fmt.Sprintf("%s.%s(&%s, %s, %s.Parse%s)", im.pkg(httpapiPath), bind, expr, reader(pl, v.wire, v.fallback), im.pkg(httpapiPath), v.kind)
 }

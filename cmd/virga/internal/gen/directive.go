@@ -11,10 +11,17 @@ import (
 type directive struct {
 	pos  token.Pos
 	name string
+	text string // all after the name
 	args []string
 }
 
-var directiveNames = []string{"client", "route", "query", "header", "form", "file", "body"}
+var (
+	placeDirectives = []string{"query", "header", "form", "file", "body"}
+	// sharedDirectives may also stand above an interface, for all its methods.
+	sharedDirectives = []string{"errors", "public", "scope", "role"}
+	directiveNames   = slices.Concat([]string{"client", "route"}, placeDirectives,
+		[]string{"default", "validate", "pattern", "sort", "produces"}, sharedDirectives)
+)
 
 func parseDirective(c *ast.Comment) (directive, bool) {
 	text, ok := strings.CutPrefix(c.Text, "//virga:")
@@ -25,6 +32,7 @@ func parseDirective(c *ast.Comment) (directive, bool) {
 	d := directive{pos: c.Pos()}
 	if words := strings.Fields(text); len(words) > 0 {
 		d.name, d.args = words[0], words[1:]
+		d.text = strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(text), d.name))
 	}
 	return d, true
 }
@@ -53,7 +61,7 @@ type annotated struct {
 
 // findAnnotated returns the annotated types in file, and reports the directives
 // that would have no effect.
-func (g *generator) findAnnotated(file *ast.File, methods declarations) []annotated {
+func (g *generator) findAnnotated(file *ast.File) []annotated {
 	var found []annotated
 	placed := map[token.Pos]bool{}
 	for _, decl := range file.Decls {
@@ -63,9 +71,10 @@ func (g *generator) findAnnotated(file *ast.File, methods declarations) []annota
 		}
 		for _, spec := range decl.Specs {
 			spec := spec.(*ast.TypeSpec)
-			doc := spec.Doc
-			if doc == nil && len(decl.Specs) == 1 {
-				doc = decl.Doc
+			doc := typeDoc(decl, spec)
+			for _, d := range directivesIn(doc) {
+				_, isInterface := spec.Type.(*ast.InterfaceType)
+				placed[d.pos] = isInterface && slices.Contains(sharedDirectives, d.name)
 			}
 			clients := slices.DeleteFunc(directivesIn(doc), func(d directive) bool { return d.name != "client" })
 			for i, d := range clients {
@@ -78,9 +87,13 @@ func (g *generator) findAnnotated(file *ast.File, methods declarations) []annota
 			}
 		}
 	}
-	for _, field := range methods {
-		for _, d := range directivesIn(field.Doc, field.Comment) {
-			placed[d.pos] = d.name != "client"
+	for node := range ast.Preorder(file) {
+		if iface, ok := node.(*ast.InterfaceType); ok {
+			for _, field := range iface.Methods.List {
+				for _, d := range directivesIn(field.Doc, field.Comment) {
+					placed[d.pos] = d.name != "client" && field.Names != nil
+				}
+			}
 		}
 	}
 	for _, group := range file.Comments {
@@ -89,6 +102,13 @@ func (g *generator) findAnnotated(file *ast.File, methods declarations) []annota
 		}
 	}
 	return found
+}
+
+func typeDoc(decl *ast.GenDecl, spec *ast.TypeSpec) *ast.CommentGroup {
+	if spec.Doc == nil && len(decl.Specs) == 1 {
+		return decl.Doc
+	}
+	return spec.Doc
 }
 
 func (g *generator) checkComment(c *ast.Comment, placed bool) {

@@ -60,7 +60,7 @@ func (g *generator) load(pattern string) ([]*source, error) {
 		}
 		src := &source{dir: filepath.Dir(pkg.GoFiles[0]), path: pkg.PkgPath}
 		src.otherBuild = slices.Contains(pkg.IgnoredFiles, filepath.Join(src.dir, FileName))
-		if src.files, err = g.parse(pkg.GoFiles); err != nil {
+		if src.files, err = g.parse(pkg.GoFiles, true); err != nil {
 			return nil, err
 		}
 		for _, file := range src.files {
@@ -99,9 +99,9 @@ func (g *generator) list(dir string, mode packages.LoadMode, patterns ...string)
 	return listed, nil
 }
 
-// parse returns the hand-written files among paths, or none if not one of them
-// holds a directive.
-func (g *generator) parse(paths []string) ([]*ast.File, error) {
+// parse returns the hand-written files among paths. With onlyAnnotated, it returns none
+// if not one of them holds a directive.
+func (g *generator) parse(paths []string, onlyAnnotated bool) ([]*ast.File, error) {
 	texts := map[string][]byte{}
 	annotated := false
 	for _, path := range paths {
@@ -115,7 +115,7 @@ func (g *generator) parse(paths []string) ([]*ast.File, error) {
 		texts[path] = text
 		annotated = annotated || bytes.Contains(text, []byte("//virga:")) || bytes.Contains(text, []byte("// virga:"))
 	}
-	if !annotated {
+	if onlyAnnotated && !annotated {
 		return nil, nil
 	}
 	var files []*ast.File
@@ -173,55 +173,4 @@ func (m importer) Import(path string) (*types.Package, error) {
 		return nil, errors.New(strings.Join(strings.Fields(pkg.Errors[0].Msg), " "))
 	}
 	return nil, errors.New("no such package")
-}
-
-// declarations finds the syntax of a package's interface methods, where their
-// directives are. Compiled packages keep a method's file and line, but no
-// comments.
-type declarations map[declarationKey]*ast.Field
-
-type declarationKey struct {
-	file, name string
-	line       int
-}
-
-func (g *generator) key(name string, pos token.Pos) declarationKey {
-	at := g.fset.Position(pos)
-	return declarationKey{filepath.Base(at.Filename), name, at.Line}
-}
-
-func (g *generator) index(files []*ast.File) declarations {
-	found := declarations{}
-	for _, file := range files {
-		for node := range ast.Preorder(file) {
-			if iface, ok := node.(*ast.InterfaceType); ok {
-				for _, field := range iface.Methods.List {
-					for _, name := range field.Names {
-						found[g.key(name.Name, name.Pos())] = field
-					}
-				}
-			}
-		}
-	}
-	return found
-}
-
-// declaration returns nil for a method whose package has no directives.
-func (g *generator) declaration(src *source, method *types.Func) (*ast.Field, error) {
-	if method.Pkg() == nil { // the Error method of the built-in type
-		return nil, nil
-	}
-	path := method.Pkg().Path()
-	if _, ok := g.declared[path]; !ok {
-		listed, err := g.list(src.dir, packages.NeedFiles, path)
-		if err != nil || len(listed) == 0 {
-			return nil, err
-		}
-		files, err := g.parse(listed[0].GoFiles)
-		if err != nil {
-			return nil, err
-		}
-		g.declared[path] = g.index(files)
-	}
-	return g.declared[path][g.key(method.Name(), method.Pos())], nil
 }

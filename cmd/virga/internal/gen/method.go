@@ -6,17 +6,26 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
-	"net/http"
+	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/virga/virga/internal/transport/rules"
 )
 
 // A method is one method of an api.
 type method struct {
 	route
-	Name   string
-	Params []*param   // without the context
-	Result types.Type // nil if it returns only an error
+	answer
+	Name      string
+	Params    []*param   // without the context
+	Result    types.Type // nil if it returns only an error
+	Validates bool       // its arguments have rules or Validate methods
+
+	doc      string
+	errors   []int
+	public   bool
+	requires []requirement
 
 	api      *api
 	pos      token.Pos
@@ -32,7 +41,11 @@ type param struct {
 	place  place
 	wire   string    // its name on the wire, if a directive gives one
 	pos    token.Pos // of the directive that places it, or of the method
-	values []value   // none for a body, a file or url.Values
+	values []value   // none for a body, a file, url.Values or paging
+	paging *paging   // for an httpapi.Pageable
+
+	tags     reflect.StructTag // validate and pattern, from directives
+	rulesPos token.Pos
 }
 
 // A place is the part of a request that carries a parameter. Its text is the
@@ -54,7 +67,7 @@ func (m *method) Decode() string { return "decode" + Exported(m.api.Name) + m.Na
 
 // Field is the method's field in the generated client.
 func (m *method) Field() string {
-	name := unexported(m.Name)
+	name := rules.LowerCamel(m.Name)
 	if token.IsKeyword(name) {
 		name += "Method"
 	}
@@ -74,8 +87,8 @@ func (p *param) Local() string {
 
 // readMethod parses a method and its directives. It returns nil after a mistake
 // that prevents further checks.
-func (g *generator) readMethod(src *source, a *api, fn *types.Func, field *ast.Field) *method {
-	m := &method{Name: fn.Name(), api: a, pos: field.Pos()}
+func (g *generator) readMethod(src *source, a *api, fn member, field *ast.Field) *method {
+	m := &method{Name: fn.Name(), api: a, pos: field.Pos(), doc: g.docOf(src, fn)}
 	directives := directivesIn(field.Doc, field.Comment)
 	if !g.readRoute(m, directives) {
 		return nil
@@ -84,16 +97,29 @@ func (g *generator) readMethod(src *source, a *api, fn *types.Func, field *ast.F
 		g.mistake(m.pos, "the signature of %s does not compile: %s", m.Name, src.whyInvalid(field))
 		return nil
 	}
-	if err := m.readSignature(fn, src.types); err != nil {
+	if err := m.readSignature(fn.Func, src.types); err != nil {
 		g.mistake(m.pos, "%s %v", m.Name, err)
 		return nil
 	}
-	if m.Result != nil && (m.verb == http.MethodHead || m.status == http.StatusNoContent || m.status == http.StatusResetContent) {
-		g.mistake(m.routePos, "the answer to this route has no body, so %s can return only an error", m.Name)
+	if err := m.checkStatuses(); err != nil {
+		g.mistake(m.routePos, "%v", err)
 	}
-	if g.placeParams(m, directives) {
-		g.bindParams(m, src.types)
+	levels := [][]directive{directives}
+	for _, holder := range fn.holders {
+		levels = append(levels, directivesIn(g.declaration(src, holder).Doc))
 	}
+	g.readAccess(m, levels)
+	if !g.placeParams(m, directives) {
+		return m
+	}
+	g.bindParams(m, src.types)
+	g.readSettings(m, directives)
+	if paging := m.pageable(); paging != nil {
+		if err := paging.check(); err != nil {
+			g.mistake(m.pos, "%v", err)
+		}
+	}
+	g.checkRules(m)
 	return m
 }
 
@@ -125,13 +151,14 @@ func (m *method) readSignature(fn *types.Func, local *types.Package) error {
 		return errors.New("must be exported")
 	case len(params) == 0 || !isNamed(params[0].Type(), "context", "Context"):
 		return errors.New("must take a context.Context first")
-	case n == 0 || n > 2 || !types.Identical(results[n-1].Type(), types.Universe.Lookup("error").Type()):
+	case n == 0 || n > 2 || !isError(results[n-1].Type()):
 		return errors.New("must return an error, or a result and an error")
 	case n == 2:
 		m.Result = results[0].Type()
-		if err := checkJSON(m.Result, local); err != nil {
-			return fmt.Errorf("has a result that %w", err)
-		}
+	}
+	var err error
+	if m.answer, err = answerOf(m.Result, local); err != nil {
+		return fmt.Errorf("has a result that %w", err)
 	}
 	for _, v := range slices.Concat(params, results) {
 		if hidden := hiddenType(v.Type(), local); hidden != "" {
@@ -175,7 +202,7 @@ func (g *generator) placeParams(m *method, directives []directive) (ok bool) {
 		}
 	}
 	for _, d := range directives {
-		if d.name == "route" || d.name == "client" || !slices.Contains(directiveNames, d.name) {
+		if !slices.Contains(placeDirectives, d.name) {
 			continue
 		}
 		if len(d.args) == 0 {
@@ -200,7 +227,7 @@ func (g *generator) placeParams(m *method, directives []directive) (ok bool) {
 		case p.place != "":
 		case isFile(p.Type):
 			p.place = inFile
-		case !m.takesBody() || isScalar && shape != list || isValues(p.Type):
+		case !m.takesBody() || isScalar && shape != list || isValues(p.Type) || isNamed(p.Type, httpapiPath, "Pageable"):
 			p.place = inQuery
 		default:
 			p.place = inBody

@@ -33,16 +33,3 @@ func Exported(name string) string {
 	}
 	return b.String()
 }
-
-// unexported turns ID into id, IDs into ids and URLPath into urlPath.
-func unexported(name string) string {
-	runes := []rune(name)
-	n := 0
-	for n < len(runes) && unicode.IsUpper(runes[n]) {
-		n++
-	}
-	if n > 1 && n < len(runes) && unicode.IsLower(runes[n]) && string(runes[n:]) != "s" {
-		n-- // the last capital starts the next word
-	}
-	return strings.ToLower(string(runes[:n])) + string(runes[n:])
-}

@@ -23,17 +23,20 @@ func render(src *source, apis []*api) ([]byte, error) {
 	for _, path := range []string{"context", "net/http", clientPath, httpapiPath} {
 		im.pkg(path)
 	}
+	im.specs["embed"] = `_ "embed"`
 	tmpl, err := template.New("api").Funcs(template.FuncMap{
-		"context": func() string { return im.pkg("context") },
-		"http":    func() string { return im.pkg("net/http") },
-		"client":  func() string { return im.pkg(clientPath) },
-		"httpapi": func() string { return im.pkg(httpapiPath) },
-		"type":    im.typ,
-		"params":  im.params,
-		"results": im.results,
-		"status":  im.status,
-		"encode":  im.encode,
-		"decode":  im.decode,
+		"context":  func() string { return im.pkg("context") },
+		"http":     func() string { return im.pkg("net/http") },
+		"client":   func() string { return im.pkg(clientPath) },
+		"httpapi":  func() string { return im.pkg(httpapiPath) },
+		"validate": func() string { return im.pkg(httpapiPath + "/validate") },
+		"guard":    im.guard,
+		"type":     im.typ,
+		"params":   im.params,
+		"results":  im.results,
+		"status":   im.status,
+		"encode":   im.encode,
+		"decode":   im.decode,
 	}).Parse(apiTemplate)
 	if err != nil {
 		return nil, err
@@ -95,18 +98,33 @@ func (im *imports) results(m *method) string {
 }
 
 func (im *imports) status(m *method) string {
-	status := m.status
-	switch {
-	case status != 0:
-	case m.Result == nil && m.verb != http.MethodHead:
-		status = http.StatusNoContent
-	default:
-		status = http.StatusOK
-	}
-	switch status {
+	switch status := m.statuses[0]; status {
 	case http.StatusOK, http.StatusCreated, http.StatusAccepted, http.StatusNoContent,
-		http.StatusResetContent, http.StatusPartialContent, http.StatusMultiStatus:
+		http.StatusResetContent, http.StatusPartialContent, http.StatusMultiStatus,
+		http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
 		return im.pkg("net/http") + ".Status" + strings.NewReplacer(" ", "", "-", "").Replace(http.StatusText(status))
+	default:
+		return strconv.Itoa(status)
 	}
-	return strconv.Itoa(status)
+}
+
+// A wrapper is the code around an expression.
+type wrapper struct{ Before, After string }
+
+// guard returns the code that says who may use a method's handler.
+func (im *imports) guard(m *method) (w wrapper) {
+	switch {
+	case m.public:
+		return wrapper{im.pkg(authPath) + ".Public(", ")"}
+	case m.requires == nil:
+		return w
+	}
+	for _, r := range m.requires {
+		rule := "AnyScope"
+		if r.isRole {
+			rule = "AnyRole"
+		}
+		w.After += fmt.Sprintf(", %s.%s(%s)", im.pkg(authPath), rule, strings.Join(quoteAll(r.names), ", "))
+	}
+	return wrapper{im.pkg(authPath) + ".Require(", w.After + ")"}
 }

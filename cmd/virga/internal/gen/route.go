@@ -17,7 +17,7 @@ type route struct {
 	verb      string
 	path      string
 	variables []string
-	status    int // 0 if not stated
+	statuses  []int // of successes; the first is the default
 }
 
 var verbs = []string{
@@ -26,8 +26,8 @@ var verbs = []string{
 }
 
 func parseRoute(prefix string, args []string) (route, error) {
-	if len(args) < 2 || len(args) > 3 {
-		return route{}, errors.New("want //virga:route METHOD /PATH [STATUS]")
+	if len(args) < 2 {
+		return route{}, errors.New("want //virga:route METHOD /PATH [STATUS...]")
 	}
 	r := route{verb: args[0], path: prefix + args[1]}
 	switch {
@@ -43,11 +43,12 @@ func parseRoute(prefix string, args []string) (route, error) {
 	if prefix != "" && args[1] == "/" {
 		r.path = prefix
 	}
-	if len(args) == 3 {
-		r.status, _ = strconv.Atoi(args[2])
-		if r.status/100 != 2 {
-			return r, fmt.Errorf("the status of a success must be from 200 to 299, not %s", args[2])
+	for _, arg := range args[2:] {
+		status, _ := strconv.Atoi(arg)
+		if status < 200 || status > 399 {
+			return r, fmt.Errorf("the status of a success must be from 200 to 399, not %s; errors go in //virga:errors", arg)
 		}
+		r.statuses = append(r.statuses, status)
 	}
 	segments := strings.Split(r.path, "/")[1:]
 	for i, segment := range segments {

@@ -3,6 +3,8 @@ package gen
 import (
 	"net/http"
 	"testing"
+
+	"github.com/virga/virga/internal/transport/rules"
 )
 
 func FuzzAcceptedRoutesMount(f *testing.F) {
@@ -27,8 +29,8 @@ func TestNames(t *testing.T) {
 		}
 	}
 	for name, want := range map[string]string{"ID": "id", "IDs": "ids", "URLPath": "urlPath", "MaxPrice": "maxPrice", "UserID": "userID", "X": "x"} {
-		if got := unexported(name); got != want {
-			t.Errorf("unexported(%s) = %s, want %s", name, got, want)
+		if got := rules.LowerCamel(name); got != want {
+			t.Errorf("LowerCamel(%s) = %s, want %s", name, got, want)
 		}
 	}
 }

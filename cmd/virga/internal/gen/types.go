@@ -4,11 +4,16 @@ import (
 	"fmt"
 	"go/types"
 	"reflect"
+	"strconv"
+
+	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/javatime"
 )
 
 const (
 	clientPath  = "github.com/virga/virga/client"
 	httpapiPath = "github.com/virga/virga/httpapi"
+	authPath    = "github.com/virga/virga/auth"
 )
 
 // A scalar is a type whose values are written as one piece of text.
@@ -30,6 +35,27 @@ const (
 	durationKind kind = "Duration"
 	textKind     kind = "Text"
 )
+
+// parse returns the JSON value of a parameter's text. The text of a type of the user's
+// cannot be checked.
+func (s scalar) parse(text string) (value any, err error) {
+	switch {
+	case s.kind == boolKind:
+		return httpapi.ParseBool[bool](text)
+	case s.kind == floatKind:
+		return httpapi.ParseFloat[float64](text)
+	case s.kind == intKind:
+		return strconv.ParseInt(text, 10, mirror(s.typ).Bits())
+	case s.kind == uintKind:
+		return strconv.ParseUint(text, 10, mirror(s.typ).Bits())
+	case s.kind == durationKind:
+		d, err := httpapi.ParseDuration(text)
+		return string(javatime.AppendDuration(nil, d)), err
+	case s.kind == textKind && textFormats[s.typ.String()] != "" && isTime(s.typ):
+		_, err = javatime.ParseTime(text)
+	}
+	return text, err
+}
 
 // A shape is how many scalars a type holds.
 type shape int
@@ -91,6 +117,10 @@ func isNamed(t types.Type, path, name string) bool {
 
 func isBasic(t types.Type, k types.BasicKind) bool { return types.Identical(t, types.Typ[k]) }
 
+func isBytes(t types.Type) bool { return types.Identical(t, types.NewSlice(types.Typ[types.Byte])) }
+
+func isError(t types.Type) bool { return types.Identical(t, types.Universe.Lookup("error").Type()) }
+
 func isValues(t types.Type) bool { return isNamed(t, "net/url", "Values") }
 
 func isFile(t types.Type) bool {
@@ -113,6 +143,14 @@ func fileShape(t types.Type) (shape, bool) {
 func pointee(t types.Type) types.Type {
 	if ptr, ok := types.Unalias(t).(*types.Pointer); ok {
 		return ptr.Elem()
+	}
+	return t
+}
+
+// indirect is like pointee, for any number of pointers.
+func indirect(t types.Type) types.Type {
+	for pointee(t) != t {
+		t = pointee(t)
 	}
 	return t
 }
@@ -177,6 +215,9 @@ func encodesItself(t types.Type) bool {
 }
 
 func unencodable(t types.Type, seen map[types.Type]bool) types.Type {
+	if isNamed(t, httpapiPath, "Page") {
+		return unencodable(typeArg(t, 0), seen)
+	}
 	if seen[t] || encodesItself(t) {
 		return nil
 	}

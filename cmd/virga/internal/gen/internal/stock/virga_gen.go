@@ -4,6 +4,7 @@ package stock
 
 import (
 	"context"
+	_ "embed"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -205,8 +206,12 @@ func (c *StockClient) Album(ctx context.Context, title string, cover httpapi.Fil
 	return err
 }
 
+//go:embed stock.openapi.json
+var stockOpenAPI string
+
 // MountStock serves impl on mux.
 func MountStock(mux *http.ServeMux, impl Stock, opts ...httpapi.Option) {
+	httpapi.Describe(mux, stockOpenAPI)
 	mux.Handle("GET /api/items/{key}", httpapi.Handle(http.StatusOK, decodeStockGet,
 		func(ctx context.Context, args StockGetArgs) (Item, error) {
 			return impl.Get(ctx, args.Key)
