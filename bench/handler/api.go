@@ -12,6 +12,20 @@ type User struct {
 	Name string `json:"name"`
 }
 
+// An Owner is a body with validation rules. Each server reads its own tags.
+type Owner struct {
+	Name  string `json:"name" validate:"required,max=50" minLength:"1" maxLength:"50"`
+	Email string `json:"email" validate:"required,email" format:"email"`
+	Age   int    `json:"age" validate:"min=18,max=130" minimum:"18" maximum:"130"`
+	Pets  []Pet  `json:"pets" validate:"max=1000,dive" maxItems:"1000"`
+}
+
+// A Pet belongs to an Owner.
+type Pet struct {
+	Name string `json:"name" validate:"required,max=30" minLength:"1" maxLength:"30"`
+	Kind string `json:"kind" validate:"oneof=cat dog" enum:"cat,dog"`
+}
+
 // Users is the API that every server offers.
 //
 //virga:client users
@@ -21,4 +35,7 @@ type Users interface {
 
 	//virga:route POST /users
 	Create(ctx context.Context, user User) (User, error)
+
+	//virga:route POST /owners
+	Register(ctx context.Context, owner Owner) (Owner, error)
 }

@@ -10,8 +10,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"github.com/go-kratos/kratos/v2/middleware/recovery"
 	khttp "github.com/go-kratos/kratos/v2/transport/http"
+	"github.com/go-playground/validator/v10"
 	"github.com/zeromicro/go-zero/core/conf"
 	"github.com/zeromicro/go-zero/core/logx"
 	"github.com/zeromicro/go-zero/rest"
@@ -24,6 +27,8 @@ type users struct{}
 
 func (users) Get(_ context.Context, id int64, lang string) (User, error) { return User{id, lang}, nil }
 func (users) Create(_ context.Context, u User) (User, error)             { return u, nil }
+
+func (users) Register(_ context.Context, o Owner) (Owner, error) { return o, nil }
 
 // Each server routes, binds, sets a deadline, recovers from panics and encodes,
 // and does nothing else: no logs, metrics, traces or shedding.
@@ -106,11 +111,34 @@ func goZeroServer() (http.Handler, error) {
 		var in User
 		answer(w, r, &in, func() (User, error) { return users{}.Create(r.Context(), in) })
 	}})
+	rules := validator.New() // go-zero's own tags have no lengths or formats
+	srv.AddRoute(rest.Route{Method: http.MethodPost, Path: "/owners", Handler: func(w http.ResponseWriter, r *http.Request) {
+		var in Owner
+		err := httpx.Parse(r, &in)
+		if err == nil {
+			err = rules.Struct(&in)
+		}
+		if err != nil {
+			httpx.ErrorCtx(r.Context(), w, err)
+			return
+		}
+		httpx.OkJsonCtx(r.Context(), w, in)
+	}})
 	serverless, err := rest.NewServerless(srv)
 	if err != nil {
 		return nil, err
 	}
 	return http.HandlerFunc(serverless.Serve), nil
+}
+
+// humaServer has only the validated route, and no deadline or recovery.
+func humaServer() (http.Handler, error) {
+	mux, config := http.NewServeMux(), huma.DefaultConfig("users", "1")
+	config.CreateHooks = nil // which would add a $schema link to each body
+	type message struct{ Body Owner }
+	huma.Post(humago.New(mux, config), "/owners", func(_ context.Context, in *message) (*message, error) { return in, nil })
+	mux.HandleFunc("GET /get/{id}", func(http.ResponseWriter, *http.Request) {}) // shows that it is up
+	return mux, nil
 }
 
 // sink is a ResponseWriter that costs next to nothing.

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -14,7 +15,8 @@ import (
 
 func TestMain(m *testing.M) {
 	rig.Main(m, map[string]func([]string) error{
-		"virga": runService, "kratos": listen(kratosServer), "go-zero": listen(goZeroServer), "net-http": listen(floorServer),
+		"virga": runService, "kratos": listen(kratosServer), "go-zero": listen(goZeroServer), "huma": listen(humaServer),
+		"net-http": listen(floorServer),
 	})
 }
 
@@ -47,14 +49,42 @@ func floorServer() (http.Handler, error) {
 	}), nil
 }
 
+func owner(pets int) string {
+	list := strings.Repeat(`,{"name":"Leo","kind":"cat"}`, pets)[1:]
+	return `{"name":"George Franklin","email":"george@example.com","age":44,"pets":[` + list + `]}`
+}
+
+func TestEachValidatingServerRefusesABrokenRule(t *testing.T) {
+	for name, server := range map[string]func() (http.Handler, error){"virga": virgaServer, "go-zero": goZeroServer, "huma": humaServer} {
+		h, err := server()
+		if err != nil {
+			t.Fatal(err)
+		}
+		for body, wantClass := range map[string]int{owner(2): 2, strings.Replace(owner(2), "cat", "rat", 1): 4, strings.Replace(owner(2), "@", "", 1): 4} {
+			w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/owners", strings.NewReader(body))
+			r.Header.Set("Content-Type", "application/json")
+			h.ServeHTTP(w, r)
+			if w.Code/100 != wantClass {
+				t.Errorf("%s answered %d to %s", name, w.Code, body)
+			}
+		}
+	}
+}
+
 // BenchmarkSocket reports the CPU time of a server process for each request that
 // comes over one of 64 connections.
 func BenchmarkSocket(b *testing.B) {
-	for _, call := range []struct{ name, method, target, body string }{
-		{"get", http.MethodGet, "/get/11?lang=Ada", ""},
-		{"post", http.MethodPost, "/users", rig.User},
+	plain, validating := []string{"virga", "kratos", "go-zero", "net-http"}, []string{"virga", "go-zero", "huma"}
+	for _, call := range []struct {
+		name, method, target, body, want string
+		servers                          []string
+	}{
+		{"get", http.MethodGet, "/get/11?lang=Ada", "", rig.User, plain},
+		{"post", http.MethodPost, "/users", rig.User, rig.User, plain},
+		{"validated", http.MethodPost, "/owners", owner(2), owner(2), validating},
+		{"validated50", http.MethodPost, "/owners", owner(50), owner(50), validating},
 	} {
-		for _, server := range []string{"virga", "kratos", "go-zero", "net-http"} {
+		for _, server := range call.servers {
 			b.Run(call.name+"/"+server, func(b *testing.B) {
 				addr := rig.FreeAddr(b)
 				pid := rig.Start(b, rig.Child(b, server, addr), "http://"+addr+"/get/11?lang=en")
@@ -66,7 +96,7 @@ func BenchmarkSocket(b *testing.B) {
 				if call.body != "" {
 					req.Header.Set("Content-Type", "application/json")
 				}
-				rig.Measure(b, pid, rig.Connections(b, 64, req, rig.User))
+				rig.Measure(b, pid, rig.Connections(b, 64, req, call.want))
 			})
 		}
 	}

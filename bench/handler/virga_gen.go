@@ -10,12 +10,14 @@ import (
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/httpapi/validate"
 )
 
 // UsersClient implements [Users] by calling users.
 type UsersClient struct {
-	get    *client.Method[UsersGetArgs, User]
-	create *client.Method[UsersCreateArgs, User]
+	get      *client.Method[UsersGetArgs, User]
+	create   *client.Method[UsersCreateArgs, User]
+	register *client.Method[UsersRegisterArgs, Owner]
 }
 
 var _ Users = (*UsersClient)(nil)
@@ -23,16 +25,18 @@ var _ Users = (*UsersClient)(nil)
 // UsersFallback holds what to answer when a call fails. A method whose field is
 // nil returns the failure. A 4xx is an answer, and runs no fallback.
 type UsersFallback struct {
-	Get    func(ctx context.Context, id int64, lang string, cause error) (User, error)
-	Create func(ctx context.Context, user User, cause error) (User, error)
+	Get      func(ctx context.Context, id int64, lang string, cause error) (User, error)
+	Create   func(ctx context.Context, user User, cause error) (User, error)
+	Register func(ctx context.Context, owner Owner, cause error) (Owner, error)
 }
 
 // NewUsersClient returns a client that is safe for concurrent use.
 func NewUsersClient(c *client.Client, fallback UsersFallback, opts ...client.Option) *UsersClient {
 	target := client.NewAPI(c, "Users", "users", opts...)
 	typed := &UsersClient{
-		get:    client.NewMethod[UsersGetArgs, User](target, "Get", "GET /get/{id}", encodeUsersGet),
-		create: client.NewMethod[UsersCreateArgs, User](target, "Create", "POST /users", encodeUsersCreate),
+		get:      client.NewMethod[UsersGetArgs, User](target, "Get", "GET /get/{id}", encodeUsersGet),
+		create:   client.NewMethod[UsersCreateArgs, User](target, "Create", "POST /users", encodeUsersCreate),
+		register: client.NewMethod[UsersRegisterArgs, Owner](target, "Register", "POST /owners", encodeUsersRegister),
 	}
 	if fallback.Get != nil {
 		typed.get.Fallback = func(ctx context.Context, args UsersGetArgs, cause error) (User, error) {
@@ -42,6 +46,11 @@ func NewUsersClient(c *client.Client, fallback UsersFallback, opts ...client.Opt
 	if fallback.Create != nil {
 		typed.create.Fallback = func(ctx context.Context, args UsersCreateArgs, cause error) (User, error) {
 			return fallback.Create(ctx, args.User, cause)
+		}
+	}
+	if fallback.Register != nil {
+		typed.register.Fallback = func(ctx context.Context, args UsersRegisterArgs, cause error) (Owner, error) {
+			return fallback.Register(ctx, args.Owner, cause)
 		}
 	}
 	return typed
@@ -57,6 +66,11 @@ func (c *UsersClient) Create(ctx context.Context, user User) (User, error) {
 	return c.create.Call(ctx, UsersCreateArgs{User: user})
 }
 
+// Register calls POST /owners.
+func (c *UsersClient) Register(ctx context.Context, owner Owner) (Owner, error) {
+	return c.register.Call(ctx, UsersRegisterArgs{Owner: owner})
+}
+
 //go:embed users.openapi.json
 var usersOpenAPI string
 
@@ -70,6 +84,10 @@ func MountUsers(mux *http.ServeMux, impl Users, opts ...httpapi.Option) {
 	mux.Handle("POST /users", httpapi.Handle(http.StatusOK, decodeUsersCreate,
 		func(ctx context.Context, args UsersCreateArgs) (User, error) {
 			return impl.Create(ctx, args.User)
+		}, opts...))
+	mux.Handle("POST /owners", httpapi.Handle(http.StatusOK, validate.Args(decodeUsersRegister),
+		func(ctx context.Context, args UsersRegisterArgs) (Owner, error) {
+			return impl.Register(ctx, args.Owner)
 		}, opts...))
 }
 
@@ -101,5 +119,19 @@ func encodeUsersCreate(r *client.Request, args UsersCreateArgs) {
 
 func decodeUsersCreate(p *httpapi.Params) (args UsersCreateArgs) {
 	httpapi.BindBody(&args.User, p)
+	return args
+}
+
+// UsersRegisterArgs is the request that middleware sees for Users.Register.
+type UsersRegisterArgs struct {
+	Owner Owner `param:"body"`
+}
+
+func encodeUsersRegister(r *client.Request, args UsersRegisterArgs) {
+	r.JSON(args.Owner)
+}
+
+func decodeUsersRegister(p *httpapi.Params) (args UsersRegisterArgs) {
+	httpapi.BindBody(&args.Owner, p)
 	return args
 }

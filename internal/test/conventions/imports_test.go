@@ -34,6 +34,7 @@ var heavy = map[string]string{
 	"jwt":         "github.com/golang-jwt/jwt",
 	"prometheus":  "github.com/prometheus/",
 	"redis":       "github.com/redis/go-redis",
+	"validator":   "github.com/go-playground/validator",
 	"grpc":        "google.golang.org/grpc",
 	"otel":        "go.opentelemetry.io/",
 }
@@ -64,6 +65,7 @@ var rules = map[string]rule{
 	"lb":                      {"registry", "none"},
 	"resilience":              {"", "hystrix go-kit"},
 	"httpapi":                 {"", "go-kit"},
+	"httpapi/validate":        {"httpapi", "go-kit validator"},
 	"shed":                    {"httpapi", "go-kit"},
 	"client":                  {clientKit, "hystrix go-kit"},
 	"gateway":                 {clientKit + " client auth", "hystrix go-kit jwt"},

@@ -12,7 +12,8 @@ func genCommand() *cobra.Command {
 		Use:   "gen [DIR...]",
 		Short: "Generate typed clients and handlers from Go interfaces",
 		Long: `Generate a typed client and the matching server handlers for each interface
-marked //virga:client, into the file ` + gen.FileName + ` of its package.
+marked //virga:client, into the file ` + gen.FileName + ` of its package, and
+its OpenAPI document.
 
   //virga:client shop-user-center
   type Users interface {
@@ -22,9 +23,20 @@ marked //virga:client, into the file ` + gen.FileName + ` of its package.
 
 Directives on a method:
 
-  //virga:route METHOD /PATH [STATUS]
+  //virga:route METHOD /PATH [STATUS...]
   //virga:query|header|form|file PARAMETER[=NAME] ...
   //virga:body PARAMETER
+  //virga:default PARAMETER=VALUE ...
+  //virga:validate PARAMETER RULES
+  //virga:pattern PARAMETER REGEXP
+  //virga:sort PROPERTY ...
+  //virga:produces TYPE
+
+On a method, or on the interface for all its methods:
+
+  //virga:errors STATUS ...
+  //virga:public
+  //virga:scope|role NAME ...
 
 DIR is the current directory by default. DIR/... includes those below it.`,
 		Example: `  virga gen

@@ -33,8 +33,8 @@ type Users interface {
 `
 	save("go.mod", "module shop\n\ngo 1.26\n")
 	save("api.go", api)
-	expect(1, "virga_gen.go is out of date; run virga gen\n", "gen", "--check")
-	expect(0, "wrote virga_gen.go\n", "gen")
+	expect(1, "users.openapi.json is out of date; run virga gen\nvirga_gen.go is out of date; run virga gen\n", "gen", "--check")
+	expect(0, "wrote users.openapi.json\nwrote virga_gen.go\n", "gen")
 	expect(0, "", "gen", "./...")
 
 	save("api.go", strings.Replace(api, "{id}", "{key}", 1))
@@ -43,7 +43,7 @@ type Users interface {
 	expect(0, "", "gen", "--check", "./...")
 
 	save("api.go", "package shop\n")
-	expect(1, "virga_gen.go is out of date; run virga gen\n", "gen", "--check")
-	expect(0, "removed virga_gen.go\n", "gen")
+	expect(1, "users.openapi.json is out of date; run virga gen\nvirga_gen.go is out of date; run virga gen\n", "gen", "--check")
+	expect(0, "removed users.openapi.json\nremoved virga_gen.go\n", "gen")
 	expect(1, "virga gen: no interface in . has a //virga:client directive\n", "gen")
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -73,8 +74,23 @@ func compile(t *testing.T, dir string) {
 
 func TestCommittedCodeIsFresh(t *testing.T) {
 	files, err := gen.Plan(t.Context(), "internal/...", "internal/stock/stock.go")
-	if err != nil || len(files) != 1 || !files[0].Fresh {
+	if err != nil || len(files) != 4 || !allFresh(files) {
 		t.Fatalf("run go generate ./cmd/virga/internal/gen/...: got %d files, %v", len(files), err)
+	}
+}
+
+func allFresh(files []gen.File) bool {
+	return !slices.ContainsFunc(files, func(f gen.File) bool { return !f.Fresh })
+}
+
+func TestAUsersOwnOpenAPIDocumentIsKept(t *testing.T) {
+	dir := module(t, map[string]string{"api.go": usersAPI, "java.openapi.json": "{}"})
+	if files := generate(t, dir); len(files) != 2 || read(t, filepath.Join(dir, "java.openapi.json")) != "{}" {
+		t.Errorf("got %d files", len(files))
+	}
+	write(t, filepath.Join(dir, "users.openapi.json"), "{}")
+	if _, err := gen.Plan(t.Context(), dir); !strings.Contains(fmt.Sprint(err), "users.openapi.json:1: this file was not written by virga gen") {
+		t.Errorf("got %v", err)
 	}
 }
 
@@ -110,20 +126,24 @@ func TestGeneratedFileHasNoBearingOnItself(t *testing.T) {
 		"lost import":    strings.Replace(want, `"context"`, `"shop/gone"`, 1),
 	} {
 		write(t, path, text)
-		if files := generate(t, dir); files[0].Fresh || read(t, path) != want {
+		if files := generate(t, dir); allFresh(files) || read(t, path) != want {
 			t.Errorf("%s: the file was not restored", name)
 		}
 	}
 	write(t, path, strings.ReplaceAll(want, "\n", "\r\n"))
 	write(t, filepath.Join(dir, "api.go"), "\uFEFF"+strings.ReplaceAll(usersAPI, "\n", "\r\n"))
-	if files := generate(t, dir); !files[0].Fresh {
+	document := filepath.Join(dir, "users.openapi.json")
+	write(t, document, strings.ReplaceAll(read(t, document), "\n", "\r\n"))
+	if files := generate(t, dir); !allFresh(files) {
 		t.Error("CRLF or a byte order mark made the file stale")
 	}
 
 	write(t, filepath.Join(dir, "api.go"), "package api\n")
 	generate(t, dir)
-	if _, err := os.Stat(path); !errors.Is(err, os.ErrNotExist) {
-		t.Errorf("the file outlived its interface: %v", err)
+	for _, path := range []string{path, document} {
+		if _, err := os.Stat(path); !errors.Is(err, os.ErrNotExist) {
+			t.Errorf("%s outlived its interface: %v", path, err)
+		}
 	}
 }
 
