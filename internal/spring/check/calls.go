@@ -104,7 +104,7 @@ func (p *Planner) Calls() []Call {
 	var calls []Call
 	stems := map[string]string{}
 	for _, service := range services {
-		calls = append(calls, p.Plan(service, service, nil))
+		calls = append(calls, p.Plan(service, "", nil))
 		stems[stem(service)] = service
 	}
 	for _, command := range p.Commands {
@@ -157,9 +157,11 @@ func stem(name string) string {
 	return name
 }
 
-// Plan works out the calls to a service that run in the named command. adjust,
-// unless nil, changes the service's settings first.
+// Plan works out the calls to a service that run in the named command, or with an empty
+// name in the service's own. adjust, unless nil, changes the service's settings first.
 func (p *Planner) Plan(service, command string, adjust func(*client.Service)) Call {
+	given := command
+	command = cmp.Or(command, service)
 	// Handing For only the entries that matter keeps many services linear.
 	spelt := cmp.Or(p.services[names.Fold(service)], service)
 	settings := client.Settings{Default: p.client.Default, Services: map[string]client.Service{spelt: p.client.Services[spelt]}}.For(spelt)
@@ -169,7 +171,7 @@ func (p *Planner) Plan(service, command string, adjust func(*client.Service)) Ca
 	spec := resilience.Spec{Name: command, Group: service, Defaults: resilience.Settings{Timeout: settings.CallTimeout()}}
 	spec.AttemptTimeout = settings.ConnectTimeout + settings.ReadTimeout
 	if p.edge {
-		spec.Settings.Isolation, spec.NoRetry, spec.NoDefaultInstance = resilience.Semaphore, true, command == service
+		spec.Settings.Isolation, spec.NoRetry, spec.NoDefaultInstance = resilience.Semaphore, true, given == ""
 	}
 	relevant := resilience.Config{Commands: map[string]resilience.Settings{resilience.Default: p.commands.Commands[resilience.Default]}}
 	relevant.Instances, relevant.DefaultInstance = map[string]resilience.Settings{}, p.commands.DefaultInstance
@@ -186,13 +188,13 @@ func (p *Planner) Plan(service, command string, adjust func(*client.Service)) Ca
 		RunsOn: run.Isolation == resilience.Thread && !*run.InterruptOnTimeout,
 		From:   p.Call(spelt), ReadKey: "ribbon.ReadTimeout",
 	}
-	c.CommandFrom = p.Command(command, service)
+	c.CommandFrom = p.Command(given, service)
 	if r := run.Retry; r != nil {
 		c.Retry, c.Attempts, c.Waits = r, r.Attempts, r.MaxWait()
 		c.Timeout = spec.AttemptTimeout*time.Duration(c.Attempts) + c.Waits
 	}
 	if c.Bounded {
-		c.Timeout, c.TimeoutFrom = run.Timeout, p.Timeout(command, service)
+		c.Timeout, c.TimeoutFrom = run.Timeout, p.Timeout(given, service)
 	}
 	// Advice keeps to the generation of keys that the file has.
 	current := func(from configcenter.Property) bool { return strings.HasPrefix(names.Fold(from.Key), "springcloud") }

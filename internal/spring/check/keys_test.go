@@ -85,8 +85,8 @@ func TestNothingIsSuggestedForKeysThatAreMerelyUnknown(t *testing.T) {
 		eureka.instance.data-center-info.name eureka.instance.secure-health-check-url-path2x eureka.client.proxy-password eureka.client.proxy-port
 		eureka.client.cache-refresh-executor-thread-pool-size eureka.client.timeout.connect-timeout eureka.client.refresh.enable
 		zuul.debug.request zuul.ratelimit.enabled zuul.host.connection-request-timeout-millis zuul.SendErrorFilter.error.disable
-		feign.sentinel.enabled feign.client.refresh-enabled feign.client.default-to-properties feign.httpclient.connection-timer-repeat
-		spring.cloud.consul.retry.max-attempts spring.cloud.consul.retry.enabled spring.cloud.consul.ribbon.enabled spring.cloud.loadbalancer.enabled
+		feign.sentinel.enabled feign.httpclient.connection-timer-repeat
+		spring.cloud.consul.retry.max-attempts spring.cloud.consul.retry.enabled spring.cloud.consul.ribbon.enabled
 		spring.cloud.consul.discovery.management-tags spring.cloud.consul.discovery.catalog-services-watch-delay spring.cloud.config.server.health.enabled
 		spring.cloud.config.server.bootstrap spring.cloud.config.server.git.proxy.http.password spring.cloud.config.import-check.enabled
 		spring.cloud.discovery.reactive.enabled spring.cloud.compatibility-verifier.enabled spring.cloud.service-registry.auto-registration.fail-fast
@@ -114,7 +114,7 @@ func TestSpringsOtherKeysAreNotedButNotCorrected(t *testing.T) {
 		server.shutdown server.error.path server.servlet.session.timeout server.servlet.path server.undertow.accesslog.enabled
 		management.endpoints.jmx.exposure.include management.health.consul.enabled management.server.base-path
 		logging.level.boot logging.level.com.acme logging.file.name logging.structured.format.file security.user.role
-		spring.security.oauth2.authorizationserver.issuer springdoc.api-docs.path`) {
+		spring.security.oauth2.authorizationserver.issuer springdoc.swagger-ui.path`) {
 		if got := say(t, key); !strings.HasPrefix(got, "note: "+notActedOn) || strings.Contains(got, "; write") {
 			t.Errorf("%s: got %q", key, got)
 		}

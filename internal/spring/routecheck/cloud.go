@@ -112,7 +112,7 @@ func (p policyPlanner) plan(rt route) check.Call {
 	if strings.Contains(service, ":") {
 		service = rt.ID
 	}
-	c := p.Plan(service, cmp.Or(policy.Command, service), func(s *client.Service) {
+	c := p.Plan(service, policy.Command, func(s *client.Service) {
 		s.ConnectTimeout, s.ReadTimeout = cmp.Or(policy.ConnectTimeout, s.ConnectTimeout), cmp.Or(policy.ReadTimeout, s.ReadTimeout)
 		s.Retry = new(client.Retry)
 		if retry := policy.Retry; retry != nil && retry.Timeouts && slices.Contains(retry.Methods, "GET") {

@@ -34,3 +34,15 @@ func TestCloudRoutes(t *testing.T) {
 		}
 	}
 }
+
+func TestABreakerNamedAfterItsServiceGetsTheDefaultTimeLimit(t *testing.T) {
+	s, err := configcenter.Parse("a.yml", `
+resilience4j.timelimiter.configs.default.timeout-duration: 2s
+spring.cloud.gateway.routes: [{id: orders, uri: 'lb://orders', filters: [CircuitBreaker=orders], metadata: {response-timeout: 3000}}]`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, findings := routecheck.Check(s); !strings.Contains(fmt.Sprint(findings), "the read timeout of 3000 ms can never fire") {
+		t.Errorf("got %v", findings)
+	}
+}

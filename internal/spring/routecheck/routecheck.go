@@ -211,7 +211,7 @@ func ignored(s *configcenter.Snapshot, prefix string, routes []route) (findings 
 // timeouts and a command named by its ID.
 func plan(p *check.Planner, s *configcenter.Snapshot, settings gateway.Settings, routes []route) (calls []check.Call) {
 	add := func(name, service string, retryable, fixed bool) {
-		c := p.Plan(service, service, func(s *client.Service) {
+		c := p.Plan(service, "", func(s *client.Service) {
 			if fixed {
 				s.ConnectTimeout = cmp.Or(settings.ConnectTimeout, gateway.DefaultConnectTimeout)
 				s.ReadTimeout = cmp.Or(settings.ReadTimeout, gateway.DefaultReadTimeout)

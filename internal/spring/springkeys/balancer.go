@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -87,9 +86,9 @@ func Balancer(r *Reader, service string, custom map[string]lb.Chooser) lb.Settin
 	if !Or(r, byZone, Bool, keys("", "EnableZoneAffinity", "")...) && !s.ZoneOnly {
 		s.Zone = ""
 	}
-	acceptIf(r, keys("", "NIWSServerListFilterClassName", ""), "ZonePreferenceServerListFilter", "ZoneAffinityServerListFilter")
-	acceptIf(r, keys("", "NFLoadBalancerClassName", ""), "ZoneAwareLoadBalancer", "DynamicServerListLoadBalancer")
-	acceptIf(r, keys("", "NFLoadBalancerPingClassName", ""), "NIWSDiscoveryPing", "ConsulPing", "DummyPing", "NoOpPing")
+	r.AcceptIf(keys("", "NIWSServerListFilterClassName", ""), "ZonePreferenceServerListFilter", "ZoneAffinityServerListFilter")
+	r.AcceptIf(keys("", "NFLoadBalancerClassName", ""), "ZoneAwareLoadBalancer", "DynamicServerListLoadBalancer")
+	r.AcceptIf(keys("", "NFLoadBalancerPingClassName", ""), "NIWSDiscoveryPing", "ConsulPing", "DummyPing", "NoOpPing")
 
 	s.Require, s.Canary.Metadata = metadata("require"), metadata("canary.metadata")
 	percent := keys("canary.percent", "", "")
@@ -138,16 +137,5 @@ func balancingRule(custom map[string]lb.Chooser) Parser[lb.Settings] {
 func failFirst(r *Reader, keys []string, text string) {
 	if p, ok := r.Lookup(keys...); ok {
 		r.Fail(p.Errorf("%s", text))
-	}
-}
-
-// acceptIf accepts each key that names, after any package, something that virga
-// does anyway. A key with another value stays unread, and so is reported.
-func acceptIf(r *Reader, keys []string, done ...string) {
-	for _, key := range keys {
-		p, _ := r.Snapshot().Lookup(key)
-		if slices.Contains(done, strings.TrimSpace(p.Value[strings.LastIndexByte(p.Value, '.')+1:])) {
-			r.Accept(key)
-		}
 	}
 }

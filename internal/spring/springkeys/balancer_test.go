@@ -104,3 +104,9 @@ func TestBadBalancerKeysAreNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeyThatAsksForWhatIsSoAnywayIsAcceptedInAnySpelling(t *testing.T) {
+	r := readerOfYAML(t, "ribbon: {a: False, b: 'off', c: 'no', d: 'on', e: com.netflix.Ping}")
+	r.AcceptIf([]string{"ribbon.a", "ribbon.b", "ribbon.c", "ribbon.d", "ribbon.e"}, "false", "Ping")
+	wantOnlyUnread(t, r, "ribbon.d")
+}

@@ -42,9 +42,7 @@ func Consul(r *Reader, base registry.Instance) ConsulConfig {
 	const d = consulDiscovery
 	r.Accept(consulHost)
 	if _, ok := ConsulChosenBy(r.Snapshot()); !ok {
-		if p, ok := r.Snapshot().Lookup(consulEnabled); ok && p.Value == "false" {
-			r.Accept(consulEnabled) // it asks for what is so anyway
-		}
+		r.AcceptIf([]string{consulEnabled}, "false")
 		return ConsulConfig{}
 	}
 	c := ConsulConfig{

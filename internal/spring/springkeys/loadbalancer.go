@@ -183,15 +183,15 @@ func instanceAt(uri string) (registry.Instance, error) {
 // acceptWhatIsDone accepts the keys that ask for what virga does anyway.
 func (k callKeys) acceptWhatIsDone() {
 	r := k.Reader
-	acceptIf(r, slices.Concat(
+	r.AcceptIf(slices.Concat(
 		k.loadBalancer("retry.avoid-previous-instance"), k.loadBalancer("retry.retry-on-all-exceptions"),
 		k.loadBalancer("health-check.update-results-list"), k.loadBalancer("call-get-with-request-on-delegates"),
 		[]string{loadBalancer + "enabled", loadBalancer + "stats.micrometer.enabled"},
 		k.feignWide("client.refresh-enabled"), k.feignWide("client.default-to-properties"), k.feignWide("micrometer.enabled"),
 	), "true")
-	acceptIf(r, slices.Concat(k.feignWide("client.decode-slash"), k.feignWide("client.remove-trailing-slash")), "false")
-	acceptIf(r, k.feignWide("compression.request.content-encoding-types"), "gzip")
-	acceptIf(r, k.loadBalancer("health-check.initial-delay"), "0", "0s", "0ms")
+	r.AcceptIf(slices.Concat(k.feignWide("client.decode-slash"), k.feignWide("client.remove-trailing-slash")), "false")
+	r.AcceptIf(k.feignWide("compression.request.content-encoding-types"), "gzip")
+	r.AcceptIf(k.loadBalancer("health-check.initial-delay"), "0", "0s", "0ms")
 	if k.name == "" {
 		// Instances follow the registry as it changes, and a client has no slow first start.
 		r.Accept(loadBalancer+"cache.enabled", loadBalancer+"cache.ttl", loadBalancer+"cache.capacity", loadBalancer+"cache.caffeine.spec")

@@ -66,11 +66,12 @@ func (o *Origins) entry(m module, name string, wholeService bool) (entry, bool) 
 	return e, ok && (name != "" || !o.edge || !wholeService)
 }
 
-// Command returns the origins for a command in a group.
+// Command returns the origins for a command in a group, or with no name for the
+// group's own.
 func (o *Origins) Command(name, group string) CommandOrigins {
 	first := func(m module, property string) configcenter.Property {
-		for _, n := range []string{name, cmp.Or(group, name), ""} {
-			if e, ok := o.entry(m, n, name == group); ok {
+		for _, n := range []string{cmp.Or(name, group), cmp.Or(group, name), ""} {
+			if e, ok := o.entry(m, n, name == ""); ok {
 				return o.First(e.keys(property)...)
 			}
 		}
@@ -101,8 +102,8 @@ func (o *Origins) Call(service string) CallOrigins {
 // Timeout returns the origin of a command's timeout.
 func (o *Origins) Timeout(name, group string) configcenter.Property {
 	var keys []string
-	for _, n := range []string{name, cmp.Or(group, name), ""} {
-		if e, ok := o.entry(timeLimiterModule, n, name == group); ok {
+	for _, n := range []string{cmp.Or(name, group), cmp.Or(group, name), ""} {
+		if e, ok := o.entry(timeLimiterModule, n, name == ""); ok {
 			return o.First(append(keys, e.keys("timeout-duration")...)...)
 		}
 		keys = append(keys, o.commands[names.FoldCommand(cmp.Or(n, resilience.Default))].under("hystrix.command")(commandTimeout)...)

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/virga/virga/configcenter"
@@ -248,4 +249,23 @@ func Addressed(key string) bool {
 	return strings.Contains(key, ".ribbon.") || slices.ContainsFunc(
 		[]string{"hystrix.", "resilience4j.", "ribbon.", "niws.", "feign.", "zuul.", "eureka.", "spring.cloud.", "virga."},
 		func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+}
+
+// AcceptIf accepts each key whose value asks for something that virga does anyway: one of
+// done, in any spelling of a bool or with any package before a class. A key with
+// another value stays unread, and so is reported.
+func (r *Reader) AcceptIf(keys []string, done ...string) {
+	for _, key := range keys {
+		p, _ := r.Snapshot().Lookup(key)
+		value := strings.TrimSpace(p.Value)
+		asks := []string{value, value[strings.LastIndexByte(value, '.')+1:]}
+		if on, err := p.Bool(); err == nil {
+			asks = append(asks, strconv.FormatBool(on))
+		}
+		for _, value := range asks {
+			if slices.ContainsFunc(done, func(done string) bool { return strings.EqualFold(done, value) }) {
+				r.Accept(key)
+			}
+		}
+	}
 }

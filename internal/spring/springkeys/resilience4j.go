@@ -148,7 +148,7 @@ func (e entry) breaker() resilience.BreakerSettings {
 	}
 	w.Classify = classifier(e.exceptions("record-exceptions"), e.exceptions("ignore-exceptions"))
 	r.Accept(e.keys("register-health-indicator")...)
-	acceptIf(r, e.keys("allow-health-indicator-to-fail"), "false")
+	r.AcceptIf(e.keys("allow-health-indicator-to-fail"), "false")
 	s := resilience.BreakerSettings{Sliding: &w}
 	e.readInitialState(&s)
 	return s

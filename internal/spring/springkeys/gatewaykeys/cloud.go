@@ -68,7 +68,7 @@ func (r gatewayReader) cloud(s *gateway.Settings) {
 	}
 	for key, value := range map[string]string{"fail-on-route-definition-error": "true", "metrics.enabled": "true", "forwarded.enabled": "false"} {
 		for _, key := range keys.CloudGateway(key) {
-			r.acceptValue(key, value)
+			r.AcceptIf([]string{key}, value)
 		}
 	}
 }

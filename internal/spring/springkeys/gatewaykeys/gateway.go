@@ -330,13 +330,7 @@ func (r gatewayReader) acceptFixedBehaviour() {
 		"zuul.set-content-length":                   "true",
 		"zuul.ssl-hostname-validation-enabled":      "true",
 	} {
-		r.acceptValue(key, value)
-	}
-}
-
-func (r gatewayReader) acceptValue(key, value string) {
-	if p, _ := r.Snapshot().Lookup(key); strings.EqualFold(p.Value, value) {
-		r.Accept(key)
+		r.AcceptIf([]string{key}, value)
 	}
 }
 
