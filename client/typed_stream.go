@@ -3,6 +3,7 @@ package client
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,6 @@ import (
 	"net/http"
 	"reflect"
 	"strings"
-	"sync/atomic"
 
 	"github.com/tmaxmax/go-sse"
 
@@ -87,7 +87,7 @@ func (m *Method[Args, Result]) stream(a *attempt) (value Result, err error) {
 	if mediaType, _, _ := mime.ParseMediaType(contentType); mediaType != result.Events.MediaType() && a.Status != http.StatusNoContent {
 		return *new(Result), fmt.Errorf("the %d answer is of type %q, not an event stream", a.Status, contentType)
 	}
-	dst.Set(eventIterator(dst.Type(), body, a.run.config.MaxResponseBytes))
+	dst.Set(eventIterator(a.run.caller, dst.Type(), body, a.run.config.MaxResponseBytes))
 	return value, nil
 }
 
@@ -111,9 +111,10 @@ func (d *download) Close() error { return d.attempt.Close() }
 var errStreamUsed = errors.New("an event stream can be read only once")
 
 // eventIterator returns an iter.Seq2[T, error] of the given type, which closes body
-// when its loop ends. An error is the last thing that it yields.
-func eventIterator(seq reflect.Type, body io.ReadCloser, limit int64) reflect.Value {
-	var used atomic.Bool
+// when its loop ends, or when ctx ends before that has begun. An error is the last thing
+// that it yields.
+func eventIterator(ctx context.Context, seq reflect.Type, body io.ReadCloser, limit int64) reflect.Value {
+	claim := context.AfterFunc(ctx, func() { _ = body.Close() })
 	return reflect.MakeFunc(seq, func(args []reflect.Value) []reflect.Value {
 		itemType := seq.In(0).In(0)
 		yield := func(item reflect.Value, err error) bool {
@@ -122,8 +123,8 @@ func eventIterator(seq reflect.Type, body io.ReadCloser, limit int64) reflect.Va
 			}
 			return args[0].Call([]reflect.Value{item, reflect.ValueOf(&err).Elem()})[0].Bool() && err == nil
 		}
-		if used.Swap(true) {
-			yield(reflect.Value{}, errStreamUsed)
+		if !claim() {
+			yield(reflect.Value{}, cmp.Or(ctx.Err(), errStreamUsed))
 			return nil
 		}
 		defer body.Close()

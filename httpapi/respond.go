@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"reflect"
 	"strconv"
@@ -54,8 +55,15 @@ func (h *handler) respond(ctx context.Context, p *Params, value any) error {
 	if h.shape.IsResponse {
 		status, header, body := result.ResponseFields(reflect.ValueOf(value))
 		head.status, head.header, value = cmp.Or(int(status.Int()), h.status), header.Interface().(http.Header), body.Interface()
-	} else if headerer, ok := value.(kithttp.Headerer); ok {
-		head.header = headerer.Headers()
+		if head.status == http.StatusOK && notModified(p.r, head.header) {
+			head.status = http.StatusNotModified
+		}
+	}
+	if headerer, ok := value.(kithttp.Headerer); ok {
+		header := http.Header{}
+		maps.Copy(header, headerer.Headers())
+		maps.Copy(header, head.header)
+		head.header = header
 	}
 	if kind == result.Download {
 		return download(ctx, p, head, value)
@@ -94,9 +102,6 @@ func (h *handler) respond(ctx context.Context, p *Params, value any) error {
 
 // writeIfBodiless answers if the status allows no body, or is not valid.
 func (h head) writeIfBodiless(p *Params) (done bool, err error) {
-	if h.status == http.StatusOK && h.header != nil && notModified(p.r, h.header) {
-		h.status = http.StatusNotModified
-	}
 	switch {
 	case h.status < 200 || h.status > 599:
 		return true, fmt.Errorf("the result has the status %d", h.status)

@@ -160,6 +160,14 @@ func TestAnEndlessStreamEndsWithItsCallerOrItsService(t *testing.T) {
 		t.Error("the stream was read twice")
 	}
 
+	ctx, cancel := context.WithCancel(t.Context())
+	events, err = books.Loans(ctx, "endless")
+	cancel()
+	<-d.ended
+	if _, err := drain(events, err); !errors.Is(err, context.Canceled) {
+		t.Errorf("a stream that was given up: got %v", err)
+	}
+
 	events, err = books.Loans(t.Context(), "endless")
 	instance.Stop()
 	if _, err := drain(events, err); !errors.Is(err, httpapi.NewError(http.StatusServiceUnavailable, "draining", "")) {
