@@ -1,7 +1,9 @@
-// Package auth verifies the credentials in an Authorization header: JSON Web
-// Tokens, and the passwords of basic authentication. It takes the header's values,
-// so it works for HTTP and gRPC alike. What an [Identity] may do is for the caller
-// to decide.
+// Package auth verifies credentials, and tells handlers who is calling.
+//
+// A [Verifier] checks the values of an Authorization header: a JSON Web Token, an
+// opaque token or a password. A handler reads the resulting [Identity] with
+// [Caller]. [Require] limits a route to some callers, and [Public] opens it to all.
+// Package auth/resourceserver connects these to a service.
 package auth
 
 import (
@@ -12,19 +14,24 @@ import (
 	"strings"
 )
 
-// ErrUnavailable means that a token could not be checked, because its issuer's keys
-// could not be fetched. The token may be valid, so answer 503 rather than 401.
-var ErrUnavailable = errors.New("the issuer's keys could not be fetched")
+var (
+	// ErrNoCredentials means that a request has no credentials of a kind that the
+	// Verifier accepts.
+	ErrNoCredentials = errors.New("no credentials of a kind that is in use")
+	// ErrUnavailable means that a token could not be checked, because its issuer did
+	// not answer. The token may be valid, so answer 503 rather than 401.
+	ErrUnavailable = errors.New("the token's issuer is unavailable")
+)
 
 // A Verifier checks credentials. It is safe for concurrent use, and needs no closing.
 type Verifier struct {
-	tokens *tokenVerifier // nil without JWT
+	tokens *tokenVerifier // nil without JWT or Introspection
 	users  *userList      // nil without users
 }
 
 // New returns a Verifier, or a [*SettingError]. It does not contact the issuer.
 func New(s Settings) (*Verifier, error) {
-	tokens, err := newTokenVerifier(s.JWT)
+	tokens, err := newTokenVerifier(s)
 	if err != nil {
 		return nil, err
 	}
@@ -39,21 +46,18 @@ func New(s Settings) (*Verifier, error) {
 // if the issuer is the same. Settings can then change while the issuer is down.
 func (v *Verifier) WithSettings(s Settings) (*Verifier, error) {
 	next, err := New(s)
-	if err != nil || v.tokens == nil || next.tokens == nil {
-		return next, err
+	if err == nil && v.tokens != nil && next.tokens != nil {
+		next.tokens.inherit(v.tokens)
 	}
-	if old, fresh := v.tokens.keys, next.tokens.keys; old != nil && fresh != nil && old.url == fresh.url && old.issuer == fresh.issuer {
-		next.tokens.keys = old
-	}
-	return next, nil
+	return next, err
 }
 
 // Verify checks the values of a request's Authorization header, of which there must
-// be exactly one. It may block to fetch the issuer's keys or to hash a password.
+// be exactly one. It may block to ask the issuer or to hash a password.
 // Its errors never quote the credentials.
 func (v *Verifier) Verify(ctx context.Context, authorization []string) (*Identity, error) {
 	if len(authorization) == 0 {
-		return nil, errors.New("no Authorization header")
+		return nil, ErrNoCredentials
 	}
 	if len(authorization) > 1 {
 		// A backend might read a different one from the one verified.
@@ -67,7 +71,7 @@ func (v *Verifier) Verify(ctx context.Context, authorization []string) (*Identit
 	if name, password, ok := r.BasicAuth(); ok && v.users != nil {
 		return v.users.verify(ctx, name, password)
 	}
-	return nil, errors.New("credentials of a kind that is not in use")
+	return nil, ErrNoCredentials
 }
 
 // Challenges returns the values of the WWW-Authenticate header for a 401 response:

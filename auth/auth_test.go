@@ -47,7 +47,7 @@ func TestKeySetURLMustBeHTTP(t *testing.T) {
 func TestRememberedTokenStillExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		key := strings.Repeat("k", 32)
-		v, err := newTokenVerifier(JWT{Secret: key})
+		v, err := newTokenVerifier(Settings{JWT: JWT{Secret: key}})
 		if err != nil {
 			t.Fatal(err)
 		}

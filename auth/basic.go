@@ -66,10 +66,10 @@ func newAccount(u User) (*account, error) {
 	if u.Name == "" || strings.Contains(u.Name, ":") {
 		return nil, errors.New("a name is required, and cannot have a colon")
 	}
-	if i := slices.IndexFunc(u.Scopes, func(s string) bool { return !isScope(s) }); i >= 0 {
+	if i := slices.IndexFunc(u.Scopes, isNotWord); i >= 0 {
 		return nil, fmt.Errorf("%q is not a scope", u.Scopes[i])
 	}
-	id, err := newIdentity(u.Name, slices.Clone(u.Scopes))
+	id, err := newIdentity(u.Name, slices.Clone(u.Scopes), withoutRolePrefix(u.Roles))
 	if err != nil {
 		return nil, err
 	}

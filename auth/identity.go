@@ -14,42 +14,54 @@ const (
 	SubjectHeader = "X-Verified-Subject"
 	// ScopesHeader holds the scopes, separated by spaces.
 	ScopesHeader = "X-Verified-Scopes"
+	// RolesHeader holds the roles in the same way, except for any with a space in it.
+	RolesHeader = "X-Verified-Roles"
 )
-
-const rolePrefix = "ROLE_"
 
 // An Identity describes a client whose credentials were verified. It may be shared
 // between requests and must not be changed.
 type Identity struct {
-	// Subject is the user's name, or the token's sub, user_name or client_id.
+	// Subject, Scopes and Roles are the user's, or come from the token by the
+	// [ClaimMapping]. Roles have no ROLE_ prefix.
 	Subject string
-	// Scopes are the user's, or the token's scope, scp and authorities.
-	Scopes []string
-	// Roles are the authorities that start with ROLE_, without that prefix.
-	Roles []string
+	Scopes  []string
+	Roles   []string
 	// Claims are the token's, with numbers as json.Number.
 	Claims map[string]any
 
 	header http.Header // for SetHeaders
+	token  *string     // a pointer, so that printing an Identity does not show it
 }
 
-func newIdentity(subject string, scopes []string) (*Identity, error) {
+func newIdentity(subject string, scopes, roles []string) (*Identity, error) {
 	if !isExactHeaderValue(subject) {
 		return nil, errors.New("the name has a control character, or space at an end")
 	}
-	id := &Identity{Subject: subject, Scopes: scopes, header: http.Header{}}
+	id := &Identity{Subject: subject, Scopes: scopes, Roles: roles, header: http.Header{}}
 	if subject != "" {
 		id.header.Set(SubjectHeader, subject)
 	}
 	if len(scopes) > 0 {
 		id.header.Set(ScopesHeader, strings.Join(scopes, " "))
 	}
+	if words := slices.DeleteFunc(slices.Clone(roles), isNotWord); len(words) > 0 {
+		id.header.Set(RolesHeader, strings.Join(words, " "))
+	}
 	return id, nil
 }
 
-// SetHeaders sets [SubjectHeader], [ScopesHeader] and the [JWT.ClaimHeaders] in h,
-// where the identity has a value for them. It removes nothing: a proxy must first
-// drop the headers of those names that its client sent.
+// Token returns the bearer token that was verified. It returns "" for a user with a
+// password, and if id is nil.
+func (id *Identity) Token() string {
+	if id == nil || id.token == nil {
+		return ""
+	}
+	return *id.token
+}
+
+// SetHeaders sets [SubjectHeader], [ScopesHeader], [RolesHeader] and the
+// [JWT.ClaimHeaders] in h, where the identity has a value for them. It removes nothing:
+// a proxy must first drop the headers of those names that its client sent.
 func (id *Identity) SetHeaders(h http.Header) {
 	for name, values := range id.header {
 		h[name] = slices.Clone(values)
@@ -62,6 +74,14 @@ func isExactHeaderValue(value string) bool {
 	return httpguts.ValidHeaderFieldValue(value) && strings.TrimSpace(value) == value
 }
 
-func isScope(s string) bool {
-	return s != "" && isExactHeaderValue(s) && !strings.ContainsAny(s, " \t")
+// isNotWord reports whether s cannot be an item of a header that spaces separate.
+func isNotWord(s string) bool {
+	return s == "" || !isExactHeaderValue(s) || strings.ContainsAny(s, " \t")
+}
+
+func withoutRolePrefix(roles []string) (bare []string) {
+	for _, role := range roles {
+		bare = append(bare, strings.TrimPrefix(role, rolePrefix))
+	}
+	return bare
 }

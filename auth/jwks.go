@@ -2,12 +2,8 @@ package auth
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +11,8 @@ import (
 	"github.com/MicahParks/jwkset"
 	"github.com/MicahParks/keyfunc/v3"
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/virga/virga/auth/internal/issuer"
 )
 
 const (
@@ -22,8 +20,6 @@ const (
 	keysTTL = 5 * time.Minute
 	// minFetchInterval keeps tokens with invented key ids from flooding the issuer.
 	minFetchInterval = time.Second
-	fetchTimeout     = 5 * time.Second
-	maxKeySetBytes   = 1 << 20
 )
 
 // A keySet holds an issuer's published keys. They are fetched by the request
@@ -74,7 +70,7 @@ func (s *keySet) refresh(ctx context.Context) *fetchedKeys {
 		return old
 	}
 	// Other requests wait for this fetch, so one client's disconnect must not cancel it.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), issuer.Timeout)
 	defer cancel()
 	keys, err := s.fetch(ctx)
 	now := time.Now()
@@ -89,20 +85,14 @@ func (s *keySet) refresh(ctx context.Context) *fetchedKeys {
 func (s *keySet) fetch(ctx context.Context) (keyfunc.Keyfunc, error) {
 	url := s.url
 	if url == "" {
-		var provider struct {
-			Issuer string `json:"issuer"`
-			Keys   string `json:"jwks_uri"`
-		}
-		if err := getJSON(ctx, strings.TrimSuffix(s.issuer, "/")+"/.well-known/openid-configuration", &provider); err != nil {
+		metadata, err := issuer.Discover(ctx, s.issuer)
+		if err != nil {
 			return nil, err
 		}
-		if provider.Issuer != s.issuer {
-			return nil, fmt.Errorf("%s calls itself %q", s.issuer, provider.Issuer)
-		}
-		url = provider.Keys
+		url = metadata.KeysURL
 	}
 	var set jwkset.JWKSMarshal
-	if err := getJSON(ctx, url, &set); err != nil {
+	if err := issuer.Get(ctx, url, &set); err != nil {
 		return nil, err
 	}
 	store, usable := jwkset.NewMemoryStorage(), false
@@ -117,24 +107,4 @@ func (s *keySet) fetch(ctx context.Context) (keyfunc.Keyfunc, error) {
 		return nil, errors.New("the key set has no public key for signatures")
 	}
 	return keyfunc.New(keyfunc.Options{Storage: store})
-}
-
-func getJSON(ctx context.Context, url string, into any) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	req.Close = true // fetches are minutes apart
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s%s answered %s", req.URL.Host, req.URL.Path, resp.Status)
-	}
-	if err := json.NewDecoder(io.LimitReader(resp.Body, maxKeySetBytes)).Decode(into); err != nil {
-		return fmt.Errorf("%s%s: %w", req.URL.Host, req.URL.Path, err)
-	}
-	return nil
 }

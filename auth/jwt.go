@@ -4,29 +4,24 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
-	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/virga/virga/internal/transport/httpurl"
 )
 
 const (
-	// clockSkew is how far the issuer's clock may be from ours.
-	clockSkew     = 5 * time.Second
-	maxTokenBytes = 16 << 10
-	// Checking a signature costs more than forwarding a request, so a valid
-	// token is cached for a short time.
-	maxCachedTokens = 4096
-	tokenCacheTTL   = time.Minute
+	// clockSkew is how far the issuer's clock may be from ours, as in Spring Security.
+	clockSkew   = 60 * time.Second
+	jwtCacheTTL = time.Minute
 )
+
+var errNothingToVerifyBy = errors.New("tokens are described, but there is no key or issuer to verify them by")
 
 var (
 	hmacAlgorithms    = []string{"HS256", "HS384", "HS512"}
@@ -35,28 +30,22 @@ var (
 	ed25519Algorithms = []string{"EdDSA"}
 )
 
-type tokenVerifier struct {
-	parser       *jwt.Parser
-	key          any     // a fixed key, or
-	keys         *keySet // the issuer's
-	claimHeaders map[string]string
-	cache        *lru.Cache[[sha256.Size]byte, cachedToken]
+// A jwtChecker checks the signature and the standard claims of JSON Web Tokens.
+type jwtChecker struct {
+	parser *jwt.Parser
+	key    any     // a fixed key, or
+	keys   *keySet // the issuer's
 }
 
-type cachedToken struct {
-	identity *Identity
-	until    time.Time
-}
-
-// newTokenVerifier returns nil if s is empty.
-func newTokenVerifier(s JWT) (*tokenVerifier, error) {
+// newJWTChecker returns nil if s has no key or issuer.
+func newJWTChecker(s JWT) (*jwtChecker, error) {
 	if s.Secret+s.PublicKey+s.JWKSURL+s.Issuer == "" {
-		if len(s.Audiences)+len(s.Algorithms)+len(s.ClaimHeaders) > 0 {
-			return nil, settingError("JWT", errors.New("tokens are described, but there is no key or issuer to verify them by"))
+		if len(s.Audiences)+len(s.Algorithms) > 0 {
+			return nil, settingError("JWT", errNothingToVerifyBy)
 		}
 		return nil, nil
 	}
-	v := &tokenVerifier{claimHeaders: maps.Clone(s.ClaimHeaders)}
+	v := new(jwtChecker)
 	algorithms, err := v.findKey(s)
 	if err != nil {
 		return nil, err
@@ -77,13 +66,12 @@ func newTokenVerifier(s JWT) (*tokenVerifier, error) {
 		options = append(options, jwt.WithAudience(slices.Clone(s.Audiences)...))
 	}
 	v.parser = jwt.NewParser(options...)
-	v.cache, err = lru.New[[sha256.Size]byte, cachedToken](maxCachedTokens)
-	return v, err
+	return v, nil
 }
 
 // findKey sets the key and returns the algorithms that fit it. Leaving that to
 // the token would let a public key be used as an HMAC secret.
-func (v *tokenVerifier) findKey(s JWT) (algorithms []string, err error) {
+func (v *jwtChecker) findKey(s JWT) (algorithms []string, err error) {
 	switch {
 	case s.Secret+s.PublicKey+s.JWKSURL != cmp.Or(s.Secret, s.PublicKey, s.JWKSURL):
 		return nil, settingError("JWT", errors.New("give only one of a secret, a public key and a key set's URL"))
@@ -120,14 +108,8 @@ func (v *tokenVerifier) findKey(s JWT) (algorithms []string, err error) {
 	return slices.Concat(rsaAlgorithms, ecdsaAlgorithms, ed25519Algorithms), nil
 }
 
-func (v *tokenVerifier) verify(ctx context.Context, text string) (*Identity, error) {
-	if len(text) > maxTokenBytes {
-		return nil, jwt.ErrTokenMalformed
-	}
-	digest, now := sha256.Sum256([]byte(text)), time.Now()
-	if cached, ok := v.cache.Get(digest); ok && now.Before(cached.until) {
-		return cached.identity, nil
-	}
+// check returns the claims of a valid token.
+func (v *jwtChecker) check(ctx context.Context, text string) (jwt.MapClaims, error) {
 	claims := jwt.MapClaims{}
 	var keyErr error
 	_, err := v.parser.ParseWithClaims(text, claims, func(t *jwt.Token) (key any, _ error) {
@@ -146,16 +128,7 @@ func (v *tokenVerifier) verify(ctx context.Context, text string) (*Identity, err
 	if err != nil {
 		return nil, withoutToken(err)
 	}
-	id, err := v.identityOf(claims)
-	if err != nil {
-		return nil, err
-	}
-	until := now.Add(tokenCacheTTL)
-	if expiry, _ := claims.GetExpirationTime(); expiry.Before(until) {
-		until = expiry.Time
-	}
-	v.cache.Add(digest, cachedToken{id, until})
-	return id, nil
+	return claims, nil
 }
 
 // withoutToken reduces an error to its kind, because its text may quote the token.
@@ -169,41 +142,4 @@ func withoutToken(err error) error {
 		}
 	}
 	return jwt.ErrTokenMalformed
-}
-
-func (v *tokenVerifier) identityOf(claims jwt.MapClaims) (*Identity, error) {
-	var scopes []string
-	for _, name := range [...]string{"scope", "scp", "authorities"} {
-		switch claim := claims[name].(type) {
-		case string:
-			scopes = append(scopes, strings.Fields(claim)...)
-		case []any:
-			for _, item := range claim {
-				scopes = append(scopes, claimText(item))
-			}
-		}
-	}
-	id, err := newIdentity(
-		cmp.Or(claimText(claims["sub"]), claimText(claims["user_name"]), claimText(claims["client_id"])),
-		slices.DeleteFunc(scopes, func(s string) bool { return !isScope(s) }),
-	)
-	if err != nil {
-		return nil, err
-	}
-	id.Claims = claims
-	for name, header := range v.claimHeaders {
-		if text := claimText(claims[name]); text != "" && isExactHeaderValue(text) {
-			id.header.Set(header, text)
-		}
-	}
-	return id, nil
-}
-
-// claimText returns a string as it is, and any other claim as JSON.
-func claimText(claim any) string {
-	if text, ok := claim.(string); ok || claim == nil {
-		return text
-	}
-	text, _ := json.Marshal(claim) // it was decoded from JSON
-	return string(text)
 }

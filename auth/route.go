@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -40,6 +41,31 @@ type publicHandler struct{ http.Handler }
 // with an [http.ServeMux]: a handler that wraps it hides the mark.
 func Public(h http.Handler) http.Handler { return publicHandler{h} }
 
+// IsPublic reports whether routes would serve r with a handler from [Public]. It
+// looks into ServeMuxes, nested ones included, and into no other handler. A
+// ServeMux's own answers are not public, except for the redirect that adds a final
+// slash to a public route.
+func IsPublic(routes http.Handler, r *http.Request) bool {
+	mux, ok := routes.(*http.ServeMux)
+	if !ok {
+		_, public := routes.(publicHandler)
+		return public
+	}
+	h, pattern := mux.Handler(r)
+	if IsPublic(h, r) {
+		return true
+	}
+	if _, nested := h.(*http.ServeMux); nested || pattern == "" || strings.HasSuffix(r.URL.Path, "/") {
+		return false
+	}
+	// A pattern has one handler. So if that is public and h is not, h is the redirect.
+	slashed := r.WithContext(r.Context())
+	slashed.URL = &url.URL{Path: r.URL.Path + "/", RawPath: r.URL.EscapedPath() + "/"}
+	target, targetPattern := mux.Handler(slashed)
+	_, public := target.(publicHandler)
+	return public && targetPattern == pattern
+}
+
 // A Rule is a condition on the caller, for [Require]. The zero Rule admits nobody.
 type Rule struct {
 	scopes, roles []string
@@ -50,13 +76,7 @@ func AnyScope(scopes ...string) Rule { return Rule{scopes: slices.Clone(scopes)}
 
 // AnyRole admits a caller who has at least one of the roles. "ADMIN" and
 // "ROLE_ADMIN" name the same role. A scope of that name is not enough.
-func AnyRole(roles ...string) Rule {
-	var r Rule
-	for _, role := range roles {
-		r.roles = append(r.roles, strings.TrimPrefix(role, rolePrefix))
-	}
-	return r
-}
+func AnyRole(roles ...string) Rule { return Rule{roles: withoutRolePrefix(roles)} }
 
 // Admits reports whether id, which may be nil, satisfies the rule.
 func (r Rule) Admits(id *Identity) bool {

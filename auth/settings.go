@@ -1,13 +1,19 @@
 package auth
 
+import "time"
+
 // Settings say which credentials are valid. With the zero value, none are.
 type Settings struct {
-	JWT   JWT
-	Users []User
+	// At most one of JWT and Introspection may be set.
+	JWT           JWT
+	Introspection Introspection
+	// Claims applies to the tokens of either.
+	Claims ClaimMapping
+	Users  []User
 }
 
 // JWT says which bearer tokens are valid. At most one of Secret, PublicKey and
-// JWKSURL may be set. With none, but an Issuer, the keys are found by OpenID
+// JWKSURL may be set. With none, but an Issuer, the keys are found by
 // discovery. A token must have an expiry.
 type JWT struct {
 	// Secret is a key of at least 32 bytes for HMAC.
@@ -24,8 +30,18 @@ type JWT struct {
 	// fit the kind of key.
 	Algorithms []string
 	// ClaimHeaders maps a claim to the request header that takes it to
-	// backends; see [Identity.SetHeaders].
+	// backends; see [Identity.SetHeaders]. It also applies with Introspection.
 	ClaimHeaders map[string]string
+}
+
+// Introspection says where to ask whether a bearer token is valid (RFC 7662).
+type Introspection struct {
+	URL string
+	// ClientID and ClientSecret are this server's own credentials at the issuer.
+	ClientID, ClientSecret string
+	// CacheTTL is how long an active token is accepted without asking again, and so
+	// how long a revoked one may still work. Zero asks for every request.
+	CacheTTL time.Duration
 }
 
 // A User is an account for basic authentication.
@@ -34,6 +50,7 @@ type User struct {
 	// Password is plain text, or a hash written {bcrypt}$2a$...
 	Password string
 	Scopes   []string
+	Roles    []string
 }
 
 // A SettingError says which setting is wrong.

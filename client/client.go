@@ -43,6 +43,7 @@ type Client struct {
 	logger    *slog.Logger
 	hooks     Hooks
 	plan      atomic.Pointer[plan]
+	tokens    atomic.Pointer[TokenSource]
 	closed    atomic.Bool
 
 	// changing is held to add, reconfigure or remove services. Calls to services

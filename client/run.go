@@ -61,6 +61,10 @@ func (r *run) execute(ctx context.Context) (*attempt, error) {
 	if r.noteDeadline(ctx).IsZero() {
 		r.detached = r.method.outlivesCaller()
 	}
+	token, err := r.authorize(ctx)
+	if err != nil {
+		return nil, resilience.Excuse(err) // it says nothing about the service
+	}
 	opts := callOptionsFrom(ctx)
 	safe := r.request.Method == http.MethodGet || r.request.Method == http.MethodHead || opts.idempotent
 	r.loop = core.Call{
@@ -90,6 +94,9 @@ func (r *run) execute(ctx context.Context) (*attempt, error) {
 	a := last.(*attempt)
 	if a.upload != nil {
 		a.upload.commit()
+	}
+	if a.Status == http.StatusUnauthorized && token.Rejected != nil {
+		token.Rejected()
 	}
 	r.loopEnded(a)
 	return a, a.err

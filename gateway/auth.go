@@ -15,12 +15,20 @@ import (
 type authenticator struct {
 	verifier   *auth.Verifier
 	challenges []string
-	rules      []Rule
+	rules      []compiledRule
 	// Some backends ignore case, so the rules are also applied in lower case.
 	exact, lower index
 }
 
-func (s Auth) credentials() auth.Settings { return auth.Settings{JWT: s.JWT, Users: s.Users} }
+type compiledRule struct {
+	methods []string
+	public  bool
+	needs   []auth.Rule
+}
+
+func (s Auth) credentials() auth.Settings {
+	return auth.Settings{JWT: s.JWT, Introspection: s.Introspection, Claims: s.Claims, Users: s.Users}
+}
 
 func (c *config) compileAuth() error {
 	verifier, err := auth.New(c.Auth.credentials())
@@ -30,26 +38,32 @@ func (c *config) compileAuth() error {
 	if err != nil {
 		return err
 	}
-	a := &authenticator{verifier: verifier, challenges: verifier.Challenges("gateway"), rules: slices.Clone(c.Auth.Rules)}
+	a := &authenticator{verifier: verifier, challenges: verifier.Challenges("gateway")}
 	if len(a.challenges) == 0 {
-		if len(a.rules) > 0 {
+		if len(c.Auth.Rules) > 0 {
 			return settingError("Auth.Rules", errors.New("there are rules, but no key or user to verify anyone by"))
 		}
 		return nil
 	}
-	for i, rule := range a.rules {
+	for i, rule := range c.Auth.Rules {
 		if err := a.addRule(rule); err != nil {
 			return settingError(fmt.Sprintf("Auth.Rules[%d]", i), err)
 		}
-		a.rules[i].Methods, a.rules[i].Scopes = upperAll(rule.Methods), slices.Clone(rule.Scopes)
 	}
 	c.auth = a
 	return nil
 }
 
 func (a *authenticator) addRule(rule Rule) error {
-	if rule.Public && len(rule.Scopes) > 0 {
-		return errors.New("a rule cannot both be public and need scopes")
+	compiled := compiledRule{methods: upperAll(rule.Methods), public: rule.Public}
+	if len(rule.Scopes) > 0 {
+		compiled.needs = append(compiled.needs, auth.AnyScope(rule.Scopes...))
+	}
+	if len(rule.Roles) > 0 {
+		compiled.needs = append(compiled.needs, auth.AnyRole(rule.Roles...))
+	}
+	if rule.Public && len(compiled.needs) > 0 {
+		return errors.New("a rule cannot both be public and need scopes or roles")
 	}
 	for _, method := range rule.Methods {
 		if !httpguts.ValidHeaderFieldName(method) || method == "*" {
@@ -70,6 +84,7 @@ func (a *authenticator) addRule(rule Rule) error {
 		}
 	}
 	a.lower.add(lower)
+	a.rules = append(a.rules, compiled)
 	return nil
 }
 
@@ -93,21 +108,21 @@ func (a *authenticator) admits(id *Identity, r *http.Request, readings []string)
 	return true
 }
 
-func (a *authenticator) ruleFor(patterns *index, method, path string) Rule {
+func (a *authenticator) ruleFor(patterns *index, method, path string) compiledRule {
 	for i := patterns.firstIgnoringSlash(path, 0); i != noMatch; i = patterns.firstIgnoringSlash(path, i+1) {
-		methods := a.rules[i].Methods
+		methods := a.rules[i].methods
 		if len(methods) == 0 || slices.Contains(methods, method) || method == http.MethodHead && slices.Contains(methods, http.MethodGet) {
 			return a.rules[i]
 		}
 	}
-	return Rule{}
+	return compiledRule{}
 }
 
-func (r Rule) admits(id *Identity) bool {
+func (r compiledRule) admits(id *Identity) bool {
 	if id == nil {
-		return r.Public
+		return r.public
 	}
-	return len(r.Scopes) == 0 || slices.ContainsFunc(r.Scopes, func(s string) bool { return slices.Contains(id.Scopes, s) })
+	return !slices.ContainsFunc(r.needs, func(need auth.Rule) bool { return !need.Admits(id) })
 }
 
 // authenticate sets the exchange's Identity, or returns why the request is refused.

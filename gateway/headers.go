@@ -20,6 +20,8 @@ const (
 	SubjectHeader = auth.SubjectHeader
 	// ScopesHeader holds the scopes separated by spaces.
 	ScopesHeader = auth.ScopesHeader
+	// RolesHeader holds the roles in the same way.
+	RolesHeader = auth.RolesHeader
 )
 
 // A drop says when a header is not passed on.

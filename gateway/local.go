@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/virga/virga/auth"
 )
 
 // forwardScheme starts the URL of a route that Options.Local serves.
@@ -23,7 +25,7 @@ func (g *Gateway) serveLocal(x *Exchange) error {
 		return errBadPath
 	}
 	target.RawQuery = out.URL.RawQuery
-	r := out.WithContext(out.Context())
+	r := out.WithContext(auth.WithCaller(out.Context(), x.Identity))
 	r.URL, r.RequestURI, r.Host, r.RemoteAddr, r.TLS = target, target.RequestURI(), in.Host, in.RemoteAddr, in.TLS
 	r.Proto, r.ProtoMajor, r.ProtoMinor = in.Proto, in.ProtoMajor, in.ProtoMinor
 	if r.Body == nil {

@@ -211,7 +211,11 @@ type Reply struct {
 // Auth says who may send requests. It is on if it has a key, issuer or user; every
 // path then needs credentials unless a rule makes it public.
 type Auth struct {
-	JWT JWT
+	// At most one of JWT and Introspection may be set.
+	JWT           JWT
+	Introspection auth.Introspection
+	// Claims says which claims of a token give its subject, scopes and roles.
+	Claims auth.ClaimMapping
 	// Users may log in with basic authentication.
 	Users []User
 	// Rules are tried in order, and the first that matches decides.
@@ -228,7 +232,7 @@ type (
 	Identity = auth.Identity
 )
 
-// A Rule says what a request needs. With neither Public nor Scopes, any
+// A Rule says what a request needs. Without Public, Scopes or Roles, any
 // verified identity is accepted.
 type Rule struct {
 	// Path is a pattern, Settings.Prefix included.
@@ -239,6 +243,8 @@ type Rule struct {
 	Public bool
 	// Scopes admits only an identity that has one of them.
 	Scopes []string
+	// Roles does the same for roles. With Scopes, an identity needs one of each.
+	Roles []string
 }
 
 // CORS says which sites' pages may call the gateway. With no Origins, CORS is

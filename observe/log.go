@@ -9,8 +9,8 @@ import (
 )
 
 // LogHandler adds trace_id and span_id to the records that are logged with the
-// context of a traced request, as by [slog.Logger.InfoContext]. Applying it twice
-// is harmless.
+// context of a traced request, as by [slog.Logger.InfoContext]. It also adds the
+// request's [Baggage.LogFields]. Applying it twice is harmless.
 func LogHandler(next slog.Handler) slog.Handler {
 	if _, ok := next.(*logHandler); ok {
 		return next
@@ -27,17 +27,19 @@ type logHandler struct {
 }
 
 func (h *logHandler) Handle(ctx context.Context, r slog.Record) error {
-	span := trace.SpanContextFromContext(ctx)
-	if !span.IsValid() {
+	attrs := loggedBaggage(ctx)
+	if span := trace.SpanContextFromContext(ctx); span.IsValid() {
+		attrs = append([]slog.Attr{slog.String("trace_id", span.TraceID().String()), slog.String("span_id", span.SpanID().String())}, attrs...)
+	}
+	if len(attrs) == 0 {
 		return h.Handler.Handle(ctx, r)
 	}
-	traceID, spanID := slog.String("trace_id", span.TraceID().String()), slog.String("span_id", span.SpanID().String())
 	if len(h.steps) == 0 {
 		r = r.Clone()
-		r.AddAttrs(traceID, spanID)
+		r.AddAttrs(attrs...)
 		return h.Handler.Handle(ctx, r)
 	}
-	next := h.ungrouped.WithAttrs([]slog.Attr{traceID, spanID})
+	next := h.ungrouped.WithAttrs(slices.Clone(attrs))
 	for _, step := range h.steps {
 		next = step(next)
 	}

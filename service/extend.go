@@ -26,6 +26,14 @@ func (s *Service) Use(middleware func(http.Handler) http.Handler) {
 	s.extensions.change(func(e *extensions) { e.middleware = append(e.middleware, middleware) })
 }
 
+// UseLast adds middleware that runs after all that [Service.Use] has added, and so
+// sees a request as it will be routed. routes is the handler that was given to
+// [Service.Run]. Run calls middleware before it calls any that Use has added. UseLast
+// panics if Run has been called.
+func (s *Service) UseLast(middleware func(next, routes http.Handler) http.Handler) {
+	s.extensions.change(func(e *extensions) { e.last = append(e.last, middleware) })
+}
+
 // AddServer has [Service.Run] serve ln with server before the service registers,
 // and drain it together with the service's own listener. The service closes ln.
 // AddServer panics if Run has been called.
@@ -51,6 +59,7 @@ type extensions struct {
 	mu         sync.Mutex
 	frozen     bool
 	middleware []func(http.Handler) http.Handler
+	last       []func(next, routes http.Handler) http.Handler
 	servers    []boundServer
 	onStart    []func()
 }

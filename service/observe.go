@@ -51,6 +51,7 @@ func (s *Service) openTracing() (trace.TracerProvider, error) {
 
 func (s *Service) openObserver(context.Context) (err error) {
 	c := springkeys.Observe(springkeys.NewReader(s.config.Snapshot()))
+	s.baggage = springkeys.Baggage(springkeys.NewReader(s.config.Snapshot()))
 	opts := observe.Options{Logger: s.log}
 	if !c.NoTracing {
 		if opts.TracerProvider, err = s.openTracing(); err != nil {
@@ -97,7 +98,7 @@ func (s *Service) laterConfigHooks() configcenter.Hooks {
 }
 
 func (s *Service) clientHooks() client.Hooks {
-	hooks := s.observer.ClientHooks()
+	hooks := s.baggage.ClientHooks(s.observer.ClientHooks())
 	hooks.CallEnd = both(telemetry.RecorderOf(&s.recorded).CallEnd, hooks.CallEnd)
 	return hooks
 }

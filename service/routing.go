@@ -20,9 +20,13 @@ func (s *Service) route(own http.Handler) http.Handler {
 	if !s.app.Edge {
 		inner = finishRequests(recoverPanics(answerUnrouted(own)))
 	}
+	for _, wrap := range slices.Backward(s.extensions.last) {
+		inner = recoverPanics(wrap(inner, own))
+	}
 	for _, wrap := range slices.Backward(s.extensions.middleware) {
 		inner = recoverPanics(wrap(inner))
 	}
+	inner = s.withBaggage(inner)
 	inner = s.shedding(inner)
 	if !s.app.Edge {
 		inner = scoped(httpapi.Deadline(inner))

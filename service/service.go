@@ -78,6 +78,7 @@ type Service struct {
 
 	recorded
 	observer    *observe.Observer
+	baggage     observe.Baggage
 	configHooks atomic.Pointer[configcenter.Hooks]
 }
 

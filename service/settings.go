@@ -91,6 +91,7 @@ func (s *Service) deriveSettings(context.Context) (err error) {
 func (s *Service) readFixed(r *springkeys.Reader) {
 	springkeys.Server(r)
 	s.checkTracing(r, springkeys.Observe(r))
+	springkeys.Baggage(r)
 	springkeys.Bus(r, s.self.Service, s.self.Port)
 	s.readModuleKeys(r)
 }

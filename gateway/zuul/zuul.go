@@ -75,6 +75,9 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 		return nil, err
 	}
 	observing := opts
+	if opts.Local != nil {
+		observing.Local = springkeys.Baggage(springkeys.NewReader(svc.Config().Snapshot())).Handler(opts.Local)
+	}
 	if observing.Hooks, err = observed(svc, opts.Hooks); err != nil {
 		return nil, err
 	}

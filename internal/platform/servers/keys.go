@@ -16,6 +16,7 @@ func ReadKeys(r *keys.Reader, part keys.Part) {
 	switch part {
 	case keys.PartService: // taken to have the module, without which it does not start
 		tokenkeys.Service(r)
+		tokenkeys.Outgoing(r)
 		claimed = tokenkeys.All()
 	case keys.PartGateway:
 		gatewaykeys.Gateway(r)

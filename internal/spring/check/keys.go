@@ -14,6 +14,8 @@ const (
 	notActedOn    = "virga does not act on this key"
 	onlyForTheBus = "it uses a broker only for the bus, and reads only what it needs to connect"
 	joinTheBus    = "if the broker carries Spring Cloud Bus, set spring.cloud.bus.enabled=true and no virga.bus.url; a service also lists rabbitmq.Module() or kafka.Module()"
+
+	giveCallsTokens = "add oauth2client.Module(), from auth/oauth2client, to service.App.Modules, and set virga.client.services.SERVICE.oauth2.registration or .relay"
 )
 
 // Keys reports on the properties that r, which has read all that the given part
@@ -164,6 +166,8 @@ func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.K
 		return "the registry is Consul, since " + chooser.Key + " is set", ""
 	case part == springkeys.PartGateway && under("feign.", "spring.cloud.openfeign."):
 		return "like Zuul, the gateway takes only Ribbon's keys", "use ribbon.* or SERVICE.ribbon.*"
+	case under("spring.security.oauth2.client.", "spring.cloud.openfeign.oauth2.", "virga.client.services.*.oauth2."):
+		return "calls get a token only from a module, and only for the services that are named for it", giveCallsTokens
 	}
 	return "", ""
 }

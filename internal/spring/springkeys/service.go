@@ -28,6 +28,7 @@ func Service(r *Reader, edge bool) ServiceConfig {
 	}
 	self := registry.Instance{Service: c.Server.Name, Host: c.Server.Address, Port: c.Server.Port}
 	Observe(r)
+	Baggage(r)
 	ConsulKV(r)
 	Shedding(r)
 	c.Bus = Bus(r, self.Service, self.Port)

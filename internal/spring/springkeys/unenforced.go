@@ -54,8 +54,8 @@ var protections = []protection{
 			"security.oauth2.resource.filter-order security.oauth2.resource.service-id security.oauth2.resource.token-type " +
 			"security.oauth2.resource.prefer-token-info security.oauth2.resource.load-balanced",
 		risk: "tokens would not be checked as it says",
-		fix: "verify JWTs with " + resourceServer + ".jwt.jwk-set-uri, issuer-uri or public-key-location: at a gateway, or in a service " +
-			`that imports "github.com/virga/virga/auth/resourceserver" and has resourceserver.Module() in service.App.Modules`,
+		fix: "verify tokens with " + resourceServer + ".jwt.issuer-uri, jwt.jwk-set-uri, jwt.public-key-location or opaquetoken.introspection-uri: " +
+			`at a gateway, or in a service that imports "github.com/virga/virga/auth/resourceserver" and has resourceserver.Module() in service.App.Modules`,
 	},
 	{
 		keys: oauthClients + "*.client-id",

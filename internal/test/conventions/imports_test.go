@@ -32,6 +32,7 @@ var heavy = map[string]string{
 	"cobra":       "github.com/spf13/cobra",
 	"go-tools":    "golang.org/x/tools",
 	"jwt":         "github.com/golang-jwt/jwt",
+	"oauth2":      "golang.org/x/oauth2",
 	"prometheus":  "github.com/prometheus/",
 	"redis":       "github.com/redis/go-redis",
 	"grpc":        "google.golang.org/grpc",
@@ -53,6 +54,7 @@ var rules = map[string]rule{
 
 	"access":                  {"", "none"},
 	"auth":                    {"httpapi", "go-kit jwt"},
+	"auth/oauth2client":       {serviceKit + " service auth", serviceLib + " jwt oauth2"},
 	"auth/resourceserver":     {serviceKit + " service auth", serviceLib + " jwt"},
 	"registry":                {"", "none"},
 	"registry/static":         {"registry", "none"},

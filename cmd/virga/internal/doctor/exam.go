@@ -69,9 +69,13 @@ func (e *exam) run(ctx context.Context, flags []string) {
 	case springkeys.PartService:
 		e.calls = check.NewPlanner(s, c.Client, c.Commands, false).Calls()
 		e.add(check.Budgets(e.calls)...)
-		if p, found := tokenkeys.First(r, tokenkeys.All()); found {
+		if p, found := tokenkeys.First(r, tokenkeys.All()); found && tokenkeys.IsOn(tokenkeys.Read(r)) {
 			e.add(check.At(p, check.Note, "a service needs a module to verify tokens, and does not start without it",
 				"add resourceserver.Module(), from auth/resourceserver, to service.App.Modules"))
+		}
+		if p, found := tokenkeys.FirstOutgoing(r); found {
+			e.add(check.At(p, check.Note, "a service needs a module to send tokens, and its calls have none without it",
+				"add oauth2client.Module(), from auth/oauth2client, to service.App.Modules"))
 		}
 	case springkeys.PartGateway:
 		calls, findings := routecheck.Check(s)

@@ -36,6 +36,7 @@ spring.cloud.openfeign.client.config.NAME.default-request-headers.NAME=x
 spring.cloud.openfeign.client.config.NAME.default-query-parameters.NAME=x
 spring.cloud.discovery.client.simple.instances.NAME[0].uri=localhost:1
 virga.client.tls.bundle=NAME
+virga.client.services.NAME.oauth2.registration=NAME
 server.ssl.bundle=NAME2
 spring.ssl.bundle.pem.NAME.keystore.private-key-password=x
 spring.ssl.bundle.jks.NAME2.keystore.location=x
@@ -124,6 +125,7 @@ func readersKeys(t *testing.T) map[string]springkeys.Part {
 	for _, registry := range eachRegistry {
 		r := springkeys.NewRecorder(snapshotOf(t, probe+resilience4jProbe()+registry))
 		springkeys.Service(r, false)
+		servers.ReadKeys(r, springkeys.PartService)
 		add(springkeys.PartService, r.Asked())
 	}
 	for _, broker := range eachBroker {

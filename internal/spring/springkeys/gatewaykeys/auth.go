@@ -14,7 +14,7 @@ import (
 const authKeys = gatewayKeys + "auth."
 
 func (r gatewayReader) auth() gateway.Auth {
-	auth := gateway.Auth{JWT: r.jwt()}
+	auth := r.tokens()
 	r.Accept(authKeys+"users", authKeys+"rules") // present when they are empty
 	for i, index := range r.items(authKeys + "users") {
 		field, key := fmt.Sprintf("Auth.Users[%d]", i), authKeys+"users."+index
@@ -22,6 +22,7 @@ func (r gatewayReader) auth() gateway.Auth {
 			Name:     r.text("", field, key+".name"),
 			Password: keys.Or(r.Reader, "", keys.Text, r.track("", field, key+".password")...),
 			Scopes:   r.list("", field, key+".scopes"),
+			Roles:    r.list("", field, key+".roles"),
 		})
 	}
 	r.track("", "Auth.Rules", authKeys+"rules")
@@ -32,6 +33,7 @@ func (r gatewayReader) auth() gateway.Auth {
 			Methods: r.list("", field, key+".methods"),
 			Public:  keys.Or(r.Reader, false, keys.Bool, r.track("", field, key+".public")...),
 			Scopes:  r.list("", field, key+".scopes"),
+			Roles:   r.list("", field, key+".roles"),
 		})
 	}
 	// A misspelt key here would leave a door open, so a warning is not enough.
@@ -51,10 +53,11 @@ func (r gatewayReader) items(key string) []string {
 	return r.Names(key)
 }
 
-// jwt reads Spring's keys, and virga's own, which outrank them.
-func (r gatewayReader) jwt() gateway.JWT {
+// tokens reads Spring's keys, and virga's own, which outrank them.
+func (r gatewayReader) tokens() gateway.Auth {
 	const secret, publicKey = authKeys + "jwt.secret", authKeys + "jwt.public-key"
-	j := tokenkeys.JWT(r.Reader)
+	s := tokenkeys.Read(r.Reader)
+	j := &s.JWT
 	j.Secret = cmp.Or(keys.Or(r.Reader, "", keys.Text, r.track("", "Auth.JWT.Secret", secret)...), j.Secret)
 	j.PublicKey = cmp.Or(r.text("", "Auth.JWT.PublicKey", publicKey), j.PublicKey)
 	j.ClaimHeaders = r.Map(r.track("", "Auth.JWT.ClaimHeaders", authKeys+"jwt.claim-headers")[0])
@@ -62,8 +65,8 @@ func (r gatewayReader) jwt() gateway.JWT {
 	for field, from := range tokenkeys.Origins() {
 		r.track("", "Auth."+field, from...)
 	}
-	if !tokenkeys.IsOn(j) {
+	if !tokenkeys.IsOn(s) {
 		tokenkeys.RefuseEmpty(r.Reader, secret, publicKey)
 	}
-	return j
+	return gateway.Auth{JWT: s.JWT, Introspection: s.Introspection, Claims: s.Claims}
 }
