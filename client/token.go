@@ -52,7 +52,7 @@ func (r *run) authorize(ctx context.Context) (Token, error) {
 	if fixed := r.service.fixed; fixed != nil && !strings.EqualFold(fixed.base.Host, r.Service) {
 		return Token{}, nil
 	}
-	token, err := (*source)(ctx, Destination{Service: r.Service, Typed: r.front == typedFront, FixedURL: r.config.base != nil})
+	token, err := (*source)(ctx, Destination{Service: r.Service, Typed: r.method != &r.service.raw, FixedURL: r.config.base != nil})
 	if err != nil {
 		return Token{}, fmt.Errorf("getting a token: %w", err)
 	}

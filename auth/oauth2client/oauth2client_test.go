@@ -148,6 +148,16 @@ func TestATokenGoesOnlyToTheServicesNamedForIt(t *testing.T) {
 	}
 }
 
+func TestATypedDownloadGetsOpenFeignsToken(t *testing.T) {
+	t.Parallel()
+	r := mustRig(t, feignKeys+"enabled=true")
+	download := client.NewMethod[struct{}, io.ReadCloser](client.NewAPI(r.Client(), "Ledger", "ledger"), "Export", "GET /", nil)
+	body, err := download.Call(t.Context(), struct{}{})
+	if got := r.read(&http.Response{Body: body}, err); got != "orders:read write" {
+		t.Error(got)
+	}
+}
+
 func TestAFixedURLNeedsItsOwnKey(t *testing.T) {
 	t.Parallel()
 	partner := httptest.NewServer(http.HandlerFunc(showToken))
