@@ -78,10 +78,11 @@ func TestIsPublicAgreesWithTheServeMux(t *testing.T) {
 	}
 	served := 0
 	for range 20_000 {
-		path := ""
+		segments := []string{""}
 		for range 1 + random.IntN(4) {
-			path += "/" + pick("open docs docs closed api api  . .. %2e%2e %2F %63losed closed%2F docs%2Fclosed open;a")
+			segments = append(segments, pick("open docs docs closed api api  . .. %2e%2e %2F %63losed closed%2F docs%2Fclosed open;a"))
 		}
+		path := strings.Join(segments, "/")
 		r := httptest.NewRequest(http.MethodGet, path, nil)
 		r.Method, reached = pick("GET POST CONNECT OPTIONS"), ""
 		public := auth.IsPublic(mux, r)

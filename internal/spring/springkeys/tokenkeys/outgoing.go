@@ -102,6 +102,7 @@ func namedRegistration(r *keys.Reader, key string) *Registration {
 	}
 	if grantType(r, name) != clientCredentials {
 		r.Failf(key, "%s.%s.authorization-grant-type must be %s", registrations, name, clientCredentials)
+		return nil
 	}
 	return new(registration(r, name))
 }
