@@ -37,6 +37,7 @@ spring.cloud.openfeign.client.config.NAME.default-query-parameters.NAME=x
 spring.cloud.discovery.client.simple.instances.NAME[0].uri=localhost:1
 virga.client.tls.bundle=NAME
 virga.client.services.NAME.oauth2.registration=NAME
+spring.security.oauth2.client.registration.NAME.authorization-grant-type=client_credentials
 server.ssl.bundle=NAME2
 spring.ssl.bundle.pem.NAME.keystore.private-key-password=x
 spring.ssl.bundle.jks.NAME2.keystore.location=x
