@@ -58,7 +58,10 @@ require (
 	software.sslmate.com/src/go-pkcs12 v0.8.0
 )
 
-require go.uber.org/atomic v1.12.0 // indirect
+require (
+	github.com/swaggest/swgui v1.8.5 // indirect
+	go.uber.org/atomic v1.12.0 // indirect
+)
 
 require (
 	dario.cat/mergo v1.0.0 // indirect

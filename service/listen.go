@@ -12,6 +12,7 @@ import (
 
 	"github.com/virga/virga/access"
 	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/telemetry"
 	"github.com/virga/virga/internal/transport/netaddr"
 	"github.com/virga/virga/internal/transport/tlsfiles"
 	"github.com/virga/virga/registry"
@@ -81,6 +82,9 @@ func (s *Service) metadata(r *springkeys.Reader) map[string]string {
 	metadata := map[string]string{}
 	if s.app.Role != "" {
 		metadata[RoleKey] = s.app.Role
+	}
+	if s.server.ContextPath != "" {
+		metadata[telemetry.ContextPathKey] = s.server.ContextPath
 	}
 	if s.part() == springkeys.PartConfig {
 		// Clients that find the server by discovery add this to its address.

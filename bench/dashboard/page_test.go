@@ -6,6 +6,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+	swaggerui "github.com/swaggest/swgui/v5/static"
 
 	"github.com/virga/virga/examples/shop-business/business"
 	"github.com/virga/virga/examples/shop-user-center/usercenter"
@@ -14,7 +15,7 @@ import (
 )
 
 func watch(t *testing.T, fleet *servicetest.Fleet) (tab, *servicetest.Instance) {
-	dashboard := fleet.Start(servers.Dashboard(), "virga.dashboard.interval=200", "eureka.client.register-with-eureka=false")
+	dashboard := fleet.Start(servers.Dashboard(swaggerui.FS), "virga.dashboard.interval=200", "eureka.client.register-with-eureka=false")
 	return open(t, dashboard.URL()), dashboard
 }
 
@@ -43,7 +44,6 @@ func TestThePageFollowsABrokenInstanceAndSaysWhyACallFellBack(t *testing.T) {
 }
 
 func TestMarkupFromAServiceStaysText(t *testing.T) {
-	const markup = `<img src=x onerror="document.title='owned'"><b id=planted>&amp;</b>`
 	fleet := servicetest.New(t)
 	fleet.Start(usercenter.App(), "eureka.instance.metadata-map.note="+markup, "eureka.instance.metadata-map.zone="+markup)
 	b, _ := watch(t, fleet)

@@ -39,6 +39,7 @@ func routesOf(g *gateway.Gateway) []telemetry.Route {
 	for _, r := range g.Routes() {
 		routes = append(routes, telemetry.Route{
 			ID: r.ID, Path: r.FullPath, Location: errtext.Text(r.Location), Retryable: r.Retryable, Automatic: r.Automatic,
+			Predicates: r.Predicates, Filters: r.Filters,
 		})
 	}
 	return routes

@@ -162,6 +162,12 @@ type Peer struct {
 	Ejected  bool   `json:"ejected,omitempty"`
 }
 
+// The metadata by which an instance tells the dashboard where its API is.
+const (
+	ContextPathKey = "context-path"
+	APIDocsPathKey = "api-docs-path" // below the context path
+)
+
 // A Route is a route of a gateway. Routes are listed in the order they are tried.
 type Route struct {
 	ID   string `json:"id"`
@@ -171,6 +177,9 @@ type Route struct {
 	Retryable bool   `json:"retryable,omitempty"`
 	// Automatic marks the route of a discovered service.
 	Automatic bool `json:"automatic,omitempty"`
+	// Predicates and Filters are in Spring Cloud Gateway's short form, without secrets.
+	Predicates []string `json:"predicates,omitempty"`
+	Filters    []string `json:"filters,omitempty"`
 }
 
 // How a [Call] ended, before any fallback.

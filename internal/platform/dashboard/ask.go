@@ -20,6 +20,8 @@ import (
 	"github.com/virga/virga/registry"
 )
 
+const userAgent = "virga-dashboard"
+
 // sources are the paths at which an instance may tell of itself, the best first.
 var sources = [...]string{telemetry.Path, "/actuator/hystrix.stream", "/hystrix.stream"}
 
@@ -90,7 +92,7 @@ func newAsker(s Settings) *asker {
 // ask tries the source that last worked, and then the lesser ones.
 func (a *asker) ask(ctx context.Context, inst registry.Instance, c contact) answer {
 	if a.ignored[names.Fold(inst.Service)] {
-		return answer{failure: &failure{absent: true, note: "Not asked: it is in virga.dashboard.ignored-services."}}
+		return answer{failure: &failure{absent: true, note: noteIgnored}}
 	}
 	for {
 		r, f := a.read(ctx, inst, &c)
@@ -117,22 +119,10 @@ func (a *asker) read(ctx context.Context, inst registry.Instance, c *contact) (*
 	if c.source == 0 {
 		u.RawQuery = "since=" + strconv.FormatUint(c.seq, 10)
 	}
-	login := cmp.Or(a.logins[names.Fold(inst.Service)], a.settings.Login)
-	get := func() (*http.Response, error) {
-		req := &http.Request{Method: http.MethodGet, URL: u, Header: http.Header{"User-Agent": {"virga-dashboard"}}}
-		if c.challenged && login.Password != "" {
-			req.SetBasicAuth(cmp.Or(login.Username, "user"), login.Password)
-		}
-		return a.transport.RoundTrip(req.WithContext(ctx))
-	}
-	resp, err := get()
-	if err == nil && resp.StatusCode == http.StatusUnauthorized && !c.challenged && login.Password != "" {
-		resp.Body.Close()
-		c.challenged = true
-		resp, err = get()
-	}
+	login := a.loginFor(inst)
+	resp, err := a.get(ctx, u, login, &c.challenged)
 	if err != nil {
-		return nil, a.failureOf(err)
+		return nil, failureOf(err, a.settings.Timeout)
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
@@ -151,9 +141,29 @@ func (a *asker) read(ctx context.Context, inst registry.Instance, c *contact) (*
 		err = errForeign
 	}
 	if err != nil {
-		return nil, a.failureOf(err)
+		return nil, failureOf(err, a.settings.Timeout)
 	}
 	return r, nil
+}
+
+func (a *asker) loginFor(inst registry.Instance) Login {
+	return cmp.Or(a.logins[names.Fold(inst.Service)], a.settings.Login)
+}
+
+// get sends the login only to an instance that asks for it, now or, as challenged
+// records, at an earlier request.
+func (a *asker) get(ctx context.Context, u *url.URL, login Login, challenged *bool) (*http.Response, error) {
+	req := &http.Request{Method: http.MethodGet, URL: u, Header: http.Header{"User-Agent": {userAgent}}}
+	if *challenged && login.Password != "" {
+		req.SetBasicAuth(cmp.Or(login.Username, "user"), login.Password)
+	}
+	resp, err := a.transport.RoundTrip(req.WithContext(ctx))
+	if err == nil && resp.StatusCode == http.StatusUnauthorized && !*challenged && login.Password != "" {
+		resp.Body.Close()
+		*challenged = true
+		return a.get(ctx, u, login, challenged)
+	}
+	return resp, err
 }
 
 // managementURL honours the metadata that Spring Cloud and Spring Boot Admin use.
@@ -167,14 +177,21 @@ func managementURL(inst registry.Instance, endpoint string) *url.URL {
 	if base := inst.Metadata["management.context-path"]; base != "" {
 		endpoint = path.Join("/", base, path.Base(endpoint))
 	}
-	u := &url.URL{Scheme: "http", Host: inst.Addr(), Path: endpoint}
+	return instanceURL(inst, endpoint)
+}
+
+func instanceURL(inst registry.Instance, path string) *url.URL {
+	u := &url.URL{Scheme: "http", Host: inst.Addr(), Path: path}
 	if inst.Secure {
 		u.Scheme = "https"
 	}
 	return u
 }
 
-const noteAbsent = "Known only from the registry: it serves neither " + telemetry.Path + " nor hystrix.stream."
+const (
+	noteAbsent  = "Known only from the registry: it serves neither " + telemetry.Path + " nor hystrix.stream."
+	noteIgnored = "Not asked: it is in virga.dashboard.ignored-services."
+)
 
 func refusalOf(status int, loggedIn bool) *failure {
 	switch {
@@ -191,13 +208,13 @@ func refusalOf(status int, loggedIn bool) *failure {
 	}
 }
 
-func (a *asker) failureOf(err error) *failure {
+func failureOf(err error, timeout time.Duration) *failure {
 	op, isNet := errors.AsType[*net.OpError](err)
 	switch {
 	case errors.Is(err, errForeign):
 		return &failure{absent: true, note: noteAbsent}
 	case errors.Is(err, context.DeadlineExceeded), isNet && op.Timeout():
-		return &failure{silent: true, note: fmt.Sprintf("No answer within %v.", a.settings.Timeout)}
+		return &failure{silent: true, note: fmt.Sprintf("No answer within %v.", timeout)}
 	case isNet:
 		return &failure{silent: true, note: sentence(errtext.Of(op))}
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):

@@ -50,8 +50,8 @@ type collector struct {
 	links    histories
 }
 
-func newCollector(s Settings, l *listing) *collector {
-	return &collector{settings: s, listing: l, asker: newAsker(s), journal: newJournal()}
+func newCollector(s Settings, l *listing, a *asker) *collector {
+	return &collector{settings: s, listing: l, asker: a, journal: newJournal()}
 }
 
 // beat is how often requests are started.

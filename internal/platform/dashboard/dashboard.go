@@ -9,6 +9,7 @@ package dashboard
 import (
 	"cmp"
 	"context"
+	"io/fs"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -50,6 +51,9 @@ type Options struct {
 	// Demo, if not nil, serves /api/demo and what is below it, and makes the page
 	// show the demo's controls.
 	Demo http.Handler
+	// SwaggerUI holds swagger-ui-bundle.js.gz and swagger-ui.css.gz, for the API page.
+	// The command passes it in, so that users' tests, which link this package, do not need it.
+	SwaggerUI fs.FS
 }
 
 // A Dashboard is an http.Handler. It checks no credentials.
@@ -57,6 +61,8 @@ type Dashboard struct {
 	settings  Settings
 	hasDemo   bool
 	refreshes *Refreshes
+	listing   *listing
+	asker     *asker
 	handler   http.Handler
 	stop      context.CancelFunc
 	running   sync.WaitGroup
@@ -81,12 +87,12 @@ func New(s Settings, opts Options) *Dashboard {
 
 	ctx, stop := context.WithCancel(context.Background())
 	d := &Dashboard{settings: s, hasDemo: opts.Demo != nil, refreshes: opts.Refreshes, stop: stop, wake: make(chan struct{}, 1)}
-	d.handler = d.routes(opts.Demo)
+	d.listing, d.asker = follow(opts.Discovery), newAsker(s)
+	d.handler = d.routes(opts)
 	d.session.Store(&session{ready: make(chan struct{})})
-	listing := follow(opts.Discovery)
 	d.running.Go(func() {
-		defer listing.close()
-		c := newCollector(s, listing)
+		defer d.listing.close()
+		c := newCollector(s, d.listing, d.asker)
 		for {
 			select {
 			case <-d.wake:
@@ -140,4 +146,5 @@ func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) { d.handle
 func (d *Dashboard) Close() {
 	d.stop()
 	d.running.Wait()
+	d.asker.transport.CloseIdleConnections()
 }

@@ -23,17 +23,23 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 //go:embed assets
 var assets embed.FS
 
-func (d *Dashboard) routes(demo http.Handler) http.Handler {
+func (d *Dashboard) routes(opts Options) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", servePage)
 	mux.HandleFunc("GET /api/view", d.serveView)
+	mux.HandleFunc("GET /api/openapi", d.serveAPI)
+	mux.HandleFunc("POST /api/try", d.serveTry)
+	if opts.SwaggerUI != nil {
+		mux.Handle("GET /swagger-ui-bundle.js", compressedFile(opts.SwaggerUI, "swagger-ui-bundle.js.gz", "text/javascript"))
+		mux.Handle("GET /swagger-ui.css", compressedFile(opts.SwaggerUI, "swagger-ui.css.gz", "text/css"))
+	}
 	files, _ := fs.Glob(assets, "assets/*") // the pattern is well formed
 	for _, file := range files {
 		mux.HandleFunc("GET /"+path.Base(file), func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, assets, file) })
 	}
-	if demo != nil {
-		mux.Handle("/api/demo", demo)
-		mux.Handle("/api/demo/", demo)
+	if opts.Demo != nil {
+		mux.Handle("/api/demo", opts.Demo)
+		mux.Handle("/api/demo/", opts.Demo)
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
@@ -42,6 +48,15 @@ func (d *Dashboard) routes(demo http.Handler) http.Handler {
 		h.Set("Referrer-Policy", "no-referrer")
 		h.Set("Cache-Control", "no-store")
 		mux.ServeHTTP(w, r)
+	})
+}
+
+// compressedFile serves a gzip file as it is, since every browser accepts that.
+func compressedFile(files fs.FS, name, mediaType string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", mediaType+"; charset=utf-8")
+		w.Header().Set("Content-Encoding", "gzip")
+		http.ServeFileFS(w, r, files, name)
 	})
 }
 
@@ -67,7 +82,10 @@ func (d *Dashboard) serveView(w http.ResponseWriter, r *http.Request) {
 	if q.page == "config" && d.refreshes != nil {
 		v.Refreshes = d.refreshes.list(s, q)
 	}
+	writeJSON(w, r, v)
+}
 
+func writeJSON(w http.ResponseWriter, r *http.Request, v any) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(stallLimit)) // not every writer has one
 	w.Header().Set("Content-Type", "application/json")
 	var body io.Writer = w

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	swaggerui "github.com/swaggest/swgui/v5/static"
+
 	"github.com/virga/virga/internal/telemetry"
 	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/registry"
@@ -32,7 +34,7 @@ func newRig(t *testing.T, s Settings) *rig {
 	r := &rig{t: t, registry: static.New()}
 	cache := registry.NewCache(r.registry, registry.CacheOptions{})
 	t.Cleanup(cache.Close)
-	r.Dashboard = New(s, Options{Discovery: cache})
+	r.Dashboard = New(s, Options{Discovery: cache, SwaggerUI: swaggerui.FS})
 	t.Cleanup(r.Close)
 	return r
 }

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -61,6 +62,18 @@ func (l *listing) since(version int) (instances map[string][]registry.Instance, 
 		return nil, version
 	}
 	return maps.Clone(l.instances), l.changes
+}
+
+// of returns a copy of one service's instances, by id.
+func (l *listing) of(service string) []registry.Instance {
+	l.mu.Lock()
+	instances := slices.Clone(l.instances[service])
+	l.mu.Unlock()
+	for i := range instances {
+		instances[i].Service = service
+	}
+	slices.SortFunc(instances, func(a, b registry.Instance) int { return cmp.Compare(a.ID, b.ID) })
+	return instances
 }
 
 // status does not block.

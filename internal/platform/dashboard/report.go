@@ -19,12 +19,13 @@ import (
 
 // The limits on one answer. What is past maxItems in a list is left out.
 const (
-	maxAnswer   = 4 << 20
-	maxValues   = 200_000 // since a short value can decode to a large struct
-	maxItems    = 2000
-	maxAttempts = 20
-	maxChecks   = 100
-	maxMillis   = 1e12
+	maxAnswer     = 4 << 20
+	maxValues     = 200_000 // since a short value can decode to a large struct
+	maxItems      = 2000
+	maxAttempts   = 20
+	maxRouteParts = 20
+	maxChecks     = 100
+	maxMillis     = 1e12
 )
 
 var errForeign = errors.New("not the state of a virga service")
@@ -79,7 +80,11 @@ func (r *report) bound() {
 			clamp(&p.Latency)
 		})
 	})
-	each(&r.Routes, maxItems, func(route *telemetry.Route) { cut(&route.ID, &route.Path, &route.Location) })
+	each(&r.Routes, maxItems, func(route *telemetry.Route) {
+		cut(&route.ID, &route.Path, &route.Location)
+		each(&route.Predicates, maxRouteParts, func(text *string) { cut(text) })
+		each(&route.Filters, maxRouteParts, func(text *string) { cut(text) })
+	})
 	each(&r.Calls, maxItems, func(c *telemetry.Call) {
 		cut(&c.Service, &c.Command, &c.Method, &c.Route, &c.Outcome, &c.Cause, &c.Fallback, &c.FallbackError, &c.TraceID)
 		clamp(&c.Duration, &c.Deadline)

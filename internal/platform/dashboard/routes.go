@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -9,14 +10,18 @@ import (
 type route struct {
 	traffic
 	Gateway   string `json:"gateway"`
+	ID        string `json:"id"`
 	Path      string `json:"path"`
 	Target    string `json:"target"`
 	Fixed     bool   `json:"fixed,omitempty"` // Target is a URL
 	Automatic bool   `json:"automatic,omitempty"`
-	Holders   int    `json:"holders"`
-	Of        int    `json:"of"`
-	Level     level  `json:"level"`
-	Status    string `json:"status"`
+	// Conditions are the predicates other than the one that Path shows.
+	Conditions []string `json:"conditions,omitempty"`
+	Filters    []string `json:"filters,omitempty"`
+	Holders    int      `json:"holders"`
+	Of         int      `json:"of"`
+	Level      level    `json:"level"`
+	Status     string   `json:"status"`
 }
 
 func (s *snapshot) addRoutes(members []*member) {
@@ -24,15 +29,16 @@ func (s *snapshot) addRoutes(members []*member) {
 	for _, l := range s.links {
 		links[pair{l.From, l.To}] = l
 	}
-	type key struct{ gateway, path, target string }
+	type key struct{ gateway, id, path, target, parts string }
 	routes := map[key]*route{}
 	for m, r := range reports(members) {
 		for _, reported := range r.Routes {
-			k := key{m.Service, reported.Path, reported.Location}
+			k := key{m.Service, reported.ID, reported.Path, reported.Location, fmt.Sprint(reported.Predicates, reported.Filters)}
 			if routes[k] == nil {
 				made := &route{
-					Gateway: m.Service, Path: reported.Path, Target: reported.Location, Automatic: reported.Automatic,
+					Gateway: m.Service, ID: reported.ID, Path: reported.Path, Target: reported.Location, Automatic: reported.Automatic,
 					Fixed: strings.Contains(reported.Location, ":"), Of: s.byName[m.Service].Instances,
+					Conditions: conditions(reported.Predicates), Filters: reported.Filters,
 				}
 				callee := reported.ID // a gateway calls a URL by its route's id
 				if !made.Fixed {
@@ -47,6 +53,14 @@ func (s *snapshot) addRoutes(members []*member) {
 	}
 }
 
+func conditions(predicates []string) []string {
+	i := slices.IndexFunc(predicates, func(p string) bool { return strings.HasPrefix(strings.ToLower(p), "path=") })
+	if i < 0 {
+		return predicates
+	}
+	return slices.Concat(predicates[:i], predicates[i+1:])
+}
+
 // setStatus takes the route's service and its link, either of which may be nil.
 func (r *route) setStatus(target *service, l *link) {
 	if l != nil {
@@ -55,6 +69,8 @@ func (r *route) setStatus(target *service, l *link) {
 	switch {
 	case l != nil && l.Open:
 		r.Level, r.Status = bad, "Circuit open"
+	case strings.HasPrefix(r.Target, "forward:"), strings.HasPrefix(r.Target, "no:"):
+		r.Level, r.Status = unknown, "The gateway itself"
 	case r.Fixed:
 		r.Level, r.Status = unknown, "Fixed address"
 	case target == nil:

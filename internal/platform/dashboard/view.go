@@ -121,7 +121,9 @@ func (s *snapshot) view(q query) view {
 	case "config":
 		v.Configs = pick(s.configs, limit, func(c *config) bool { return q.finds(c.Service, c.Version, c.Status, c.Error) }, same)
 	case "routes":
-		v.Routes = pick(s.routes, limit, func(r *route) bool { return q.finds(r.Gateway, r.Path, r.Target) }, same)
+		v.Routes = pick(s.routes, limit, func(r *route) bool {
+			return q.finds(slices.Concat([]string{r.Gateway, r.ID, r.Path, r.Target}, r.Conditions, r.Filters)...)
+		}, same)
 	}
 	return v
 }

@@ -198,6 +198,25 @@ func TestRoutesKeepTheirOrderAndShowTheirTargets(t *testing.T) {
 	}
 }
 
+func TestRoutesThatDifferOnlyInPredicatesAreListedApart(t *testing.T) {
+	r := newRig(t, Settings{})
+	r.serve("gateway", says(func(s *telemetry.Instance, _ int64, _ string) {
+		s.Routes = []telemetry.Route{
+			{ID: "a", Path: "/**", Location: "users", Predicates: []string{"Host=a"}},
+			{ID: "b", Path: "/**", Location: "users", Predicates: []string{"Method=GET", "Path=/**"}, Filters: []string{"StripPrefix=1"}},
+			{ID: "c", Path: "/own", Location: "forward:/own", Predicates: []string{"Path=/own"}},
+		}
+	}))
+	var got []string
+	for _, route := range r.settled("page=routes", 1).Routes.Items {
+		got = append(got, fmt.Sprintln(route.ID, route.Conditions, route.Filters, route.Holders, route.Status))
+	}
+	want := []string{"a [Host=a] [] 1 Not in the registry\n", "b [Method=GET] [StripPrefix=1] 1 Not in the registry\n", "c [] [] 1 The gateway itself\n"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestAViewDoesNotGrowWithTheFleet(t *testing.T) {
 	r := newRig(t, Settings{})
 	r.serve("hub", says(func(s *telemetry.Instance, _ int64, _ string) {

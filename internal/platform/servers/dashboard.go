@@ -2,6 +2,7 @@ package servers
 
 import (
 	"errors"
+	"io/fs"
 	"maps"
 	"net/http"
 	"slices"
@@ -15,18 +16,18 @@ import (
 var errNoRegistry = errors.New("there is no registry to find services in: " +
 	"set eureka.client.service-url.defaultZone (such as http://localhost:8761/eureka/) or spring.cloud.consul.host")
 
-// Dashboard describes the dashboard.
-func Dashboard() service.App { return DemoDashboard(nil) }
+// Dashboard describes the dashboard. swaggerUI is as in [dashboard.Options].
+func Dashboard(swaggerUI fs.FS) service.App { return DemoDashboard(swaggerUI, nil) }
 
 // DemoDashboard is the dashboard with the demo's controls, unless those are nil.
-func DemoDashboard(controls http.Handler) service.App {
+func DemoDashboard(swaggerUI fs.FS, controls http.Handler) service.App {
 	return service.App{
 		Name: "dashboard", Role: "dashboard", Modules: Modules(), Defaults: serverkeys.DashboardDefaults(),
-		Build: func(svc *service.Service) (http.Handler, error) { return buildDashboard(svc, controls) },
+		Build: func(svc *service.Service) (http.Handler, error) { return buildDashboard(svc, swaggerUI, controls) },
 	}
 }
 
-func buildDashboard(svc *service.Service, controls http.Handler) (http.Handler, error) {
+func buildDashboard(svc *service.Service, swaggerUI fs.FS, controls http.Handler) (http.Handler, error) {
 	r := springkeys.NewRecorder(svc.Config().Snapshot())
 	settings := dashboard.ReadSettings(r)
 	if err := r.Err(); err != nil {
@@ -40,7 +41,7 @@ func buildDashboard(svc *service.Service, controls http.Handler) (http.Handler, 
 	svc.ClaimKeys(slices.Collect(maps.Keys(serverkeys.DashboardDefaults()))...)
 	warnOfChanges(svc, append(r.Asked(), r.Keys()...))
 
-	d := dashboard.New(settings, dashboard.Options{Discovery: svc.Discovery(), Refreshes: watchRefreshes(svc), Demo: controls})
+	d := dashboard.New(settings, dashboard.Options{Discovery: svc.Discovery(), Refreshes: watchRefreshes(svc), Demo: controls, SwaggerUI: swaggerUI})
 	svc.OnClose(d.Close)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		svc.Access().Protect(d).ServeHTTP(w, r)

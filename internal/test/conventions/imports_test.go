@@ -34,6 +34,7 @@ var heavy = map[string]string{
 	"jwt":         "github.com/golang-jwt/jwt",
 	"prometheus":  "github.com/prometheus/",
 	"redis":       "github.com/redis/go-redis",
+	"swagger-ui":  "github.com/swaggest/swgui",
 	"grpc":        "google.golang.org/grpc",
 	"otel":        "go.opentelemetry.io/",
 }

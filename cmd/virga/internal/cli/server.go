@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	swaggerui "github.com/swaggest/swgui/v5/static"
 
 	"github.com/virga/virga/cmd/virga/internal/doctor"
 	"github.com/virga/virga/configcenter"
@@ -76,7 +77,7 @@ Instances whose management has a password need virga.dashboard.instances.passwor
 		Example: `  virga dashboard --eureka.client.service-url.defaultZone=http://localhost:8761/eureka/
   virga dashboard --spring.cloud.consul.host=127.0.0.1`,
 	}, func(cmd *cobra.Command, _, keys []string) error {
-		return runServer(cmd, servers.Dashboard(), springkeys.PartDashboard, keys)
+		return runServer(cmd, servers.Dashboard(swaggerui.FS), springkeys.PartDashboard, keys)
 	})
 }
 

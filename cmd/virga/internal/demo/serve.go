@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	swaggerui "github.com/swaggest/swgui/v5/static"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/virga/virga/internal/platform"
@@ -84,7 +85,7 @@ func (s *shop) start() (dashboardURL string, err error) {
 
 	// The dashboard starts last, so that its controls find the whole shop and it
 	// stops first.
-	app := servers.DemoDashboard(s.controls())
+	app := servers.DemoDashboard(swaggerui.FS, s.controls())
 	port := app.Defaults[springkeys.KeyPort]
 	if platform.InUse(net.JoinHostPort(serverkeys.Loopback, port)) {
 		port = "0"

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"time"
 
+	swaggerui "github.com/swaggest/swgui/v5/static"
+
 	"github.com/virga/virga/bus"
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/platform"
@@ -42,7 +44,7 @@ func Servers() []Server {
 		{Name: busName, Port: serverkeys.BusPort},
 		serverOf(configName, servers.Config()),
 		serverOf(gatewayName, servers.Gateway()),
-		serverOf(dashboardName, servers.Dashboard()),
+		serverOf(dashboardName, servers.Dashboard(swaggerui.FS)),
 	}
 }
 

@@ -3,10 +3,10 @@
 
 const REQUEST_TIMEOUT = 8000;
 
-async function request(path, options) {
+export async function request(path, options) {
   // Not relative to the document, whose address may hold a user name and password.
   const response = await fetch(new URL(path, location.origin + location.pathname), { cache: "no-store", ...options });
-  if (!response.ok) throw new Refusal((await response.text()).trim().slice(0, 300) || `status ${response.status}`);
+  if (!response.ok) throw new Refusal((await response.text()).trim().slice(0, 500) || `status ${response.status}`);
   return response;
 }
 

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { ago, duration, number, percent, rate, span, version, NONE } from "./format.js";
 import { href } from "./route.js";
 import { mark } from "./icons.js";
-import { badge, card, chip, code, empty, more, seeAll, stat, table } from "./widgets.js";
+import { apiLink, badge, card, chip, code, empty, more, seeAll, stat, table } from "./widgets.js";
 import { problemList } from "./overview.js";
 import { graphCard } from "./graph.js";
 import { circuitsCard } from "./circuits.js";
@@ -17,7 +17,7 @@ export function servicePage(view, at) {
     h("section.card.verdict", { class: level },
       h("div.summary",
         h("div.headline", mark(level, { spoken: true }),
-          h("div", h("h1", at.service, s?.role && s.role !== s.name && chip(s.role)), h("p", h("a", { href: href({ page: "services" }) }, "All services")))),
+          h("div", h("h1", at.service, s?.role && s.role !== s.name && chip(s.role)), h("p", h("a", { href: href({ page: "services" }) }, "All services"), s && [" · ", apiLink(s.name)]))),
         s && h("dl.stats",
           stat("Instances up", number(s.up), `of ${number(s.instances)}`, s.up < s.instances && "warn"),
           stat("Calls in/s", s.called ? rate(s.rate) : NONE),

@@ -13,6 +13,8 @@ export const code = (text) => h("code", text);
 
 export const serviceLink = (name) => h("a.name", { href: href({ page: "service", service: name }) }, name);
 
+export const apiLink = (service) => h("a", { href: `api.html?${new URLSearchParams({ service })}` }, "API");
+
 export const hop = (from, to) => h("span.hop", serviceLink(from), to && [icon("arrow"), h("span.spoken", " calls "), serviceLink(to)]);
 
 export const empty = (title, ...hint) => h("div.empty", h("strong", title), hint.length > 0 && h("p", hint));
