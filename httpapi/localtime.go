@@ -1,7 +1,9 @@
 package httpapi
 
 import (
+	"database/sql/driver"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/virga/virga/internal/javatime"
@@ -36,6 +38,12 @@ func (d *LocalDate) UnmarshalJSON(data []byte) error {
 	return d.set(readTime(data))
 }
 
+// Value implements [driver.Valuer], for a DATE column.
+func (d LocalDate) Value() (driver.Value, error) { return d.String(), nil }
+
+// Scan implements [database/sql.Scanner].
+func (d *LocalDate) Scan(column any) error { return d.set(scanTime(column)) }
+
 func (d *LocalDate) set(t time.Time, err error) error {
 	*d = LocalDate(time.Date(t.Year(), t.Month(), t.Day(), 0, 0, 0, 0, time.UTC))
 	return err
@@ -65,9 +73,34 @@ func (d *LocalDateTime) UnmarshalText(text []byte) error {
 // UnmarshalJSON implements [encoding/json.Unmarshaler].
 func (d *LocalDateTime) UnmarshalJSON(data []byte) error { return d.set(readTime(data)) }
 
+// Value implements [driver.Valuer], for a TIMESTAMP column without a time zone.
+func (d LocalDateTime) Value() (driver.Value, error) {
+	return time.Time(d).Format("2006-01-02 15:04:05.999999999"), nil
+}
+
+// Scan implements [database/sql.Scanner].
+func (d *LocalDateTime) Scan(column any) error {
+	t, err := scanTime(column)
+	// A driver may give the time a location, which the column does not have.
+	_, offset := t.Zone()
+	return d.set(t.Add(time.Duration(offset)*time.Second), err)
+}
+
 func (d *LocalDateTime) set(t time.Time, err error) error {
 	*d = LocalDateTime(t.UTC())
 	return err
+}
+
+func scanTime(column any) (time.Time, error) {
+	switch v := column.(type) {
+	case time.Time:
+		return v, nil
+	case string:
+		return javatime.ParseTime(v)
+	case []byte:
+		return javatime.ParseTime(string(v))
+	}
+	return time.Time{}, fmt.Errorf("want a time or a text, not %T; for a column that may be NULL, use a pointer", column)
 }
 
 func readTime(data []byte) (t time.Time, err error) {

@@ -40,3 +40,20 @@ func TestLocalTimesReadEveryForm(t *testing.T) {
 		}
 	}
 }
+
+func TestLocalTimesKeepTheirClockInADatabase(t *testing.T) {
+	inTokyo := time.Date(2030, 1, 31, 1, 15, 30, 0, time.FixedZone("", 9*3600))
+	for _, column := range []any{inTokyo, "2030-01-31 01:15:30", []byte("2030-01-31T01:15:30")} {
+		var day httpapi.LocalDate
+		var at httpapi.LocalDateTime
+		dayErr, atErr := day.Scan(column), at.Scan(column)
+		dayValue, _ := day.Value()
+		atValue, _ := at.Value()
+		if dayErr != nil || atErr != nil || dayValue != "2030-01-31" || atValue != "2030-01-31 01:15:30" {
+			t.Errorf("%v is stored again as %v (%v) and %v (%v)", column, dayValue, dayErr, atValue, atErr)
+		}
+	}
+	if err := new(httpapi.LocalDate).Scan(nil); err == nil {
+		t.Error("NULL is taken for a date")
+	}
+}
