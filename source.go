@@ -14,7 +14,7 @@ import (
 // programs there.
 //
 //go:embed cmd/virga/virgagen/*.go examples/jsonconfig/*.go
-//go:embed LICENSE go.mod go.sum source.go cmd/virga/*.go cmd/virga/internal examples/timeline/*.go examples/*/*/*.go
+//go:embed LICENSE go.mod go.sum source.go cmd/virga/*.go cmd/virga/internal examples/timeline/*.go examples/shop-*/*/*.go
 //go:embed access auth bus client configcenter gateway httpapi internal lb observe registry resilience service shed
 var source embed.FS
 
