@@ -86,6 +86,9 @@ func (s *Service) metadata(r *springkeys.Reader) map[string]string {
 	if s.server.ContextPath != "" {
 		metadata[telemetry.ContextPathKey] = s.server.ContextPath
 	}
+	if path := s.server.APIDocs.Path; path != telemetry.APIDocsPath {
+		metadata[telemetry.APIDocsPathKey] = path
+	}
 	if s.part() == springkeys.PartConfig {
 		// Clients that find the server by discovery add this to its address.
 		if path := s.server.ContextPath + springkeys.ConfigServerPrefix(r); path != "" {

@@ -162,6 +162,9 @@ type Peer struct {
 	Ejected  bool   `json:"ejected,omitempty"`
 }
 
+// APIDocsPath is where a service has its OpenAPI document, unless its metadata says otherwise.
+const APIDocsPath = "/v3/api-docs"
+
 // The metadata by which an instance tells the dashboard where its API is.
 const (
 	ContextPathKey = "context-path"

@@ -124,7 +124,7 @@ func wantsToken(resp *http.Response) bool {
 }
 
 func documentURL(inst registry.Instance) *url.URL {
-	return serviceURL(inst, cmp.Or(inst.Metadata[telemetry.APIDocsPathKey], "/v3/api-docs"))
+	return serviceURL(inst, cmp.Or(inst.Metadata[telemetry.APIDocsPathKey], telemetry.APIDocsPath))
 }
 
 // serviceURL returns the address of a path under the instance's context path.

@@ -205,7 +205,7 @@ func FuzzAnswer(f *testing.F) {
 	f.Fuzz(func(t *testing.T, said string) {
 		cache := registry.NewCache(static.New(), registry.CacheOptions{})
 		defer cache.Close()
-		c := newCollector(Settings{Interval: time.Second, Rate: 1}, follow(cache))
+		c := newCollector(Settings{Interval: time.Second, Rate: 1}, follow(cache), nil)
 		defer c.listing.close()
 		c.members = []*member{{Instance: registry.Instance{Service: "shop"}}}
 		for round := range 2 {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -54,11 +55,29 @@ func Require(t testing.TB, program string) string {
 func (g Generation) Classpath(t testing.TB, dir string) string {
 	t.Helper()
 	out := g.cacheDir(t, dir)
-	libraries, err := os.ReadFile(filepath.Join(out, "classpath"))
-	if err != nil {
+	if _, err := os.Stat(filepath.Join(out, "classpath")); err != nil {
 		g.compile(t, dir, out)
-		libraries, err = os.ReadFile(filepath.Join(out, "classpath"))
 	}
+	return classpathIn(t, out)
+}
+
+// Build runs the Maven goals and then compiles the program in dir, into the folder
+// out. It returns the class path. Unlike Classpath, it builds every time.
+func (g Generation) Build(t testing.TB, dir, out string, goals ...string) string {
+	t.Helper()
+	options := []string{"--batch-mode", "--quiet", "-P" + string(g), "-Dout=" + out, "-Dmdep.outputFile=" + filepath.Join(out, "classpath")}
+	cmd := exec.CommandContext(t.Context(), Require(t, "mvn"), slices.Concat(options, goals, []string{"compiler:compile", "dependency:build-classpath"})...)
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "MAVEN_OPTS="+os.Getenv("MAVEN_OPTS")+" "+strings.Join(quickStart(), " "))
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("building %s for %s: %v\n%s", dir, g, err, output)
+	}
+	return classpathIn(t, out)
+}
+
+func classpathIn(t testing.TB, out string) string {
+	t.Helper()
+	libraries, err := os.ReadFile(filepath.Join(out, "classpath"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -86,7 +105,6 @@ func (g Generation) cacheDir(t testing.TB, dir string) string {
 // compile builds in a temporary folder, so that out is complete if it exists.
 func (g Generation) compile(t testing.TB, dir, out string) {
 	t.Helper()
-	mvn := Require(t, "mvn")
 	if err := os.MkdirAll(filepath.Dir(out), 0o755); err != nil {
 		t.Fatal(err)
 	}
@@ -95,12 +113,6 @@ func (g Generation) compile(t testing.TB, dir, out string) {
 		t.Fatal(err)
 	}
 	defer os.RemoveAll(tmp)
-	cmd := exec.CommandContext(t.Context(), mvn, "--batch-mode", "--quiet", "-P"+string(g), "-Dout="+tmp,
-		"-Dmdep.outputFile="+filepath.Join(tmp, "classpath"), "compiler:compile", "dependency:build-classpath")
-	cmd.Dir = dir
-	cmd.Env = append(os.Environ(), "MAVEN_OPTS="+os.Getenv("MAVEN_OPTS")+" "+strings.Join(quickStart(), " "))
-	if output, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("building %s for %s: %v\n%s", dir, g, err, output)
-	}
+	g.Build(t, dir, tmp)
 	_ = os.Rename(tmp, out) // it fails if another test has built the same
 }
