@@ -31,6 +31,7 @@ require (
 	github.com/skeema/knownhosts v1.3.1
 	github.com/spf13/cobra v1.10.2
 	github.com/spf13/viper v1.21.0
+	github.com/swaggest/swgui v1.8.5
 	github.com/tidwall/gjson v1.21.0
 	github.com/tmaxmax/go-sse v0.12.0
 	github.com/twmb/franz-go v1.22.5
@@ -61,14 +62,10 @@ require (
 )
 
 require (
-<<<<<<< HEAD
-	github.com/swaggest/swgui v1.8.5 // indirect
-=======
 	github.com/gabriel-vasile/mimetype v1.4.16 // indirect
 	github.com/go-playground/locales v0.14.2 // indirect
 	github.com/go-playground/universal-translator v0.18.2 // indirect
 	github.com/leodido/go-urn v1.5.0 // indirect
->>>>>>> main
 	go.uber.org/atomic v1.12.0 // indirect
 )
 
