@@ -66,7 +66,7 @@ public class Main {
     try {
       call.run();
     } catch (ApiException e) {
-      print("%s: %d %s", label, e.getCode(), owners.model.Error.fromJson(e.getResponseBody()).getCode());
+      print("%s: %d %s", label, e.getCode(), owners.model.ApiError.fromJson(e.getResponseBody()).getCode());
     }
   }
 
