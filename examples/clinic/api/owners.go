@@ -76,8 +76,8 @@ type Owners interface {
 
 // A Contact says who an owner is.
 type Contact struct {
-	FirstName string `json:"firstName" validate:"required,notblank,max=30"`
-	LastName  string `json:"lastName" validate:"required,notblank,max=30"`
+	FirstName string `json:"firstName" validate:"notblank,max=30"`
+	LastName  string `json:"lastName" validate:"notblank,max=30"`
 	City      string `json:"city" validate:"max=80"`
 	// Telephone has 6 to 15 digits, and may start with a plus sign.
 	Telephone string `json:"telephone" validate:"required" pattern:"[+]?[0-9]{6,15}"`
@@ -91,8 +91,8 @@ type Owner struct {
 
 // An Animal describes a pet.
 type Animal struct {
-	Name      string            `json:"name" validate:"required,notblank,max=30"`
-	Type      string            `json:"type" validate:"required,oneof=bird cat dog hamster lizard snake"`
+	Name      string            `json:"name" validate:"notblank,max=30"`
+	Type      string            `json:"type" validate:"oneof=bird cat dog hamster lizard snake"`
 	BirthDate httpapi.LocalDate `json:"birthDate" validate:"required"`
 }
 

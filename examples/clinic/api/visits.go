@@ -33,7 +33,7 @@ type Visits interface {
 
 // A Booking asks for a visit.
 type Booking struct {
-	PetID  int64             `json:"petId" validate:"required,min=1"`
+	PetID  int64             `json:"petId" validate:"min=1"`
 	Date   httpapi.LocalDate `json:"date" validate:"required"`
 	Reason string            `json:"reason" validate:"max=200"`
 }

@@ -24,6 +24,7 @@ type value struct {
 	selector  string // below the parameter: "" or such as ".Page"
 	omitEmpty bool
 	fallback  string // the default, if not empty
+	optional  bool   // it has a default, which may be empty
 
 	field *types.Var // nil for a whole parameter
 	tags  reflect.StructTag

@@ -222,7 +222,7 @@ func (im *imports) decodeValue(pl place, v value, expr string) string {
 		bind = "BindPointer"
 	case v.shape == list:
 		bind = "BindList"
-	case v.selector != "":
+	case v.selector != "", v.optional && v.fallback == "":
 		bind = "BindOptional"
 	}
 	return fmt.Sprintf("%s.%s(&%s, %s, %s.Parse%s)", im.pkg(httpapiPath), bind, expr, reader(pl, v.wire, v.fallback), im.pkg(httpapiPath), v.kind)

@@ -94,6 +94,15 @@ func TestAUsersOwnOpenAPIDocumentIsKept(t *testing.T) {
 	}
 }
 
+func TestAnEmptyDefaultMakesAParameterOptional(t *testing.T) {
+	dir := module(t, map[string]string{"api.go": strings.Replace(usersAPI, "/get/{id}", "/get\n//virga:default id=\"\"", 1)})
+	generate(t, dir)
+	code, document := read(t, filepath.Join(dir, "virga_gen.go")), read(t, filepath.Join(dir, "users.openapi.json"))
+	if !strings.Contains(code, "BindOptional(&args.ID") || strings.Contains(document, `"required": true`) {
+		t.Errorf("id is required:\n%s\n%s", code, document)
+	}
+}
+
 const usersAPI = `package api
 
 import "context"

@@ -219,7 +219,7 @@ func (ss *schemaSet) parameters(p *param) (all []parameter) {
 			s.describe(ss.doc(v.field))
 		}
 		s.Default, _ = v.parsedDefault() // it has been checked
-		required := ss.constrain(s, typ, tags, false) || v.field == nil && v.shape == single
+		required := ss.constrain(s, typ, tags, false) || v.field == nil && v.shape == single && !v.optional
 		all = append(all, parameter{Name: v.wire, In: p.place, Schema: s, Required: required && v.fallback == ""})
 	}
 	return all

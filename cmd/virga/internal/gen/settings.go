@@ -113,6 +113,7 @@ func (m *method) setDefault(name, text string) error {
 	case p.place == inPath || len(p.values) != 1 || p.values[0].selector != "":
 		return fmt.Errorf("%s is not a scalar in the query, a form or a header; a field of a struct takes the tag default", name)
 	default:
+		p.values[0].optional = true
 		if err := p.values[0].setDefault(text); err != nil {
 			return fmt.Errorf("%s %w", name, err)
 		}
