@@ -35,6 +35,7 @@ var heavy = map[string]string{
 	"oauth2":      "golang.org/x/oauth2",
 	"prometheus":  "github.com/prometheus/",
 	"redis":       "github.com/redis/go-redis",
+	"swagger-ui":  "github.com/swaggest/swgui",
 	"validator":   "github.com/go-playground/validator",
 	"grpc":        "google.golang.org/grpc",
 	"otel":        "go.opentelemetry.io/",
