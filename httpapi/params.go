@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -152,7 +153,10 @@ func BindOptional[T any](dst *T, v Param, parse func(string) (T, error)) bool {
 	return err == nil
 }
 
-func isString[T any]() bool { return reflect.TypeFor[T]().Kind() == reflect.String }
+func isString[T any]() bool {
+	t := reflect.TypeFor[T]()
+	return t.Kind() == reflect.String && t != reflect.TypeFor[json.Number]()
+}
 
 // first returns the parameter's first value, if it has one, and whether it has more.
 func (v Param) first() (text string, repeated, ok bool) {

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"encoding"
+	"encoding/json"
 	"errors"
 	"math"
 	"strconv"
@@ -21,8 +22,18 @@ var (
 	errRange      = errors.New("the number is out of range")
 )
 
-// ParseString takes a parameter as it is.
-func ParseString[T ~string](text string) (T, error) { return T(text), nil }
+// ParseString takes a parameter as it is. A json.Number must be a number, and keeps
+// its digits.
+func ParseString[T ~string](text string) (T, error) {
+	if _, isNumber := any(T("")).(json.Number); !isNumber {
+		return T(text), nil
+	}
+	f, err := ParseFloat[float64](text)
+	if text = strings.TrimSpace(text); !json.Valid([]byte(text)) { // such as .5
+		text = strconv.FormatFloat(f, 'f', -1, 64)
+	}
+	return T(text), err
+}
 
 // ParseBool parses what strconv.ParseBool does, and also yes and no, and the
 // on and off of a browser's check box, in upper or lower case.

@@ -15,7 +15,9 @@ var comparisons = map[string]struct{ amount, instant string }{
 // never shows the value, which may be a secret. wireName converts the Go name of
 // another field.
 func (f Failure) Message(t reflect.Type, wireName func(string) string) string {
-	t = Indirect(t)
+	if t = Indirect(t); t == numberType {
+		t = reflect.TypeFor[float64]()
+	}
 	name, ofField := strings.CutSuffix(f.Rule, "field")
 	if words, ok := comparisons[strings.TrimSuffix(name, "cs")]; ok {
 		limit := f.Param

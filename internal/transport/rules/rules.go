@@ -3,11 +3,13 @@
 package rules
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -104,11 +106,14 @@ type Failure struct{ Rule, Param string }
 // that name another field.
 func Test(rules string, value reflect.Value, parent any) (_ Failure, ok bool) {
 	var operand any
-	if IsComposite(Indirect(value.Type())) {
+	switch typ := Indirect(value.Type()); {
+	case typ == numberType:
+		operand = asFloat(value)
+	case IsComposite(typ):
 		// The validator would ignore the rules and check the fields, which is the
 		// caller's job. Only rules about presence apply.
 		operand = !value.IsZero()
-	} else {
+	default:
 		operand = value.Interface()
 	}
 	failures, _ := errors.AsType[validator.ValidationErrors](engine().VarWithValue(operand, parent, rules))
@@ -116,6 +121,24 @@ func Test(rules string, value reflect.Value, parent any) (_ Failure, ok bool) {
 		return Failure{}, true
 	}
 	return Failure{failures[0].Tag(), failures[0].Param()}, false
+}
+
+var numberType = reflect.TypeFor[json.Number]()
+
+// asFloat converts a json.Number, or a pointer to one, which the validator would take
+// for a string and measure by its length.
+func asFloat(number reflect.Value) any {
+	isPointer := number.Kind() == reflect.Pointer
+	for number.Kind() == reflect.Pointer {
+		if number = number.Elem(); !number.IsValid() {
+			return (*float64)(nil)
+		}
+	}
+	f, _ := strconv.ParseFloat(number.String(), 64) // zero if it is empty, and infinite if it is too large
+	if isPointer {
+		return &f
+	}
+	return f
 }
 
 // Indirect returns what t points to, through any number of pointers.

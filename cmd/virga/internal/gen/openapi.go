@@ -48,6 +48,7 @@ type parameter struct {
 	Required    bool    `json:"required,omitempty"`
 	Deprecated  bool    `json:"deprecated,omitempty"`
 	Schema      *schema `json:"schema"`
+	Rest        bool    `json:"x-rest-of-path,omitempty"` // {name...}, which OpenAPI lacks
 }
 
 // A payload is a request body or a response.
@@ -119,6 +120,7 @@ func (ss *schemaSet) operation(m *method, variables []string) *operation {
 				form.add(described.Name, described.Schema, described.Required)
 			case inPath:
 				described.Name = variables[slices.Index(m.variables, p.Name)]
+				described.Rest = strings.HasSuffix(m.path, "{"+p.Name+"...}")
 				fallthrough
 			default:
 				s := described.Schema

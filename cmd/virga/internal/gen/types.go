@@ -42,7 +42,7 @@ func (s scalar) parse(text string) (value any, err error) {
 	switch {
 	case s.kind == boolKind:
 		return httpapi.ParseBool[bool](text)
-	case s.kind == floatKind:
+	case s.kind == floatKind, isNamed(s.typ, "encoding/json", "Number"):
 		return httpapi.ParseFloat[float64](text)
 	case s.kind == intKind:
 		return strconv.ParseInt(text, 10, mirror(s.typ).Bits())

@@ -104,6 +104,8 @@ func mirrorTo(t types.Type, depth int) reflect.Type {
 		return reflect.TypeFor[struct{}]()
 	case isNamed(t, "time", "Duration"):
 		return reflect.TypeFor[time.Duration]()
+	case isNamed(t, "encoding/json", "Number"):
+		return reflect.TypeFor[float64]()
 	case isTime(t):
 		return reflect.TypeFor[time.Time]()
 	case !isPointer && hasMethod(t, "ValidatorValue"):
