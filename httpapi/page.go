@@ -69,6 +69,9 @@ func BindPageable(dst *Pageable, page, size, sort Param, sortable ...string) {
 	} else {
 		add(first)
 	}
+	if dst.Sort == nil { // as for sort=desc, which names no property
+		add(sort.fallback)
+	}
 }
 
 // count returns the parameter's value if it is a whole number from least up, or else
@@ -91,6 +94,7 @@ func appendOrders(orders []Order, text string, sortable []string) ([]Order, erro
 		return nil, fmt.Errorf("it has more than the limit of %d properties", maxSortOrders)
 	}
 	words := strings.FieldsFunc(text, func(r rune) bool { return r == ',' })
+	words = slices.DeleteFunc(words, func(word string) bool { return strings.Trim(word, ". ") == "" })
 	cutLast := func(word string) bool {
 		found := len(words) > 0 && strings.EqualFold(words[len(words)-1], word)
 		if found {
@@ -113,7 +117,8 @@ func appendOrders(orders []Order, text string, sortable []string) ([]Order, erro
 }
 
 // A Page is one page of a list. It is written as Spring Data writes a Page, with
-// totalPages, first, last and the rest, and is also read from a PagedModel.
+// totalPages, first, last and the rest, and also has the member "page" of a PagedModel.
+// It is read from either.
 type Page[T any] struct {
 	Content []T
 	// Number and Size are those that were asked for.
@@ -146,8 +151,9 @@ func (p Page[T]) MarshalJSON() ([]byte, error) {
 		return nil, err
 	}
 	sort := fmt.Sprintf(`{"sorted":%t,"unsorted":%t,"empty":%[2]t}`, p.Sorted, !p.Sorted)
-	return fmt.Appendf(make([]byte, 0, len(content)+400), `{"content":%s,"number":%d,"size":%d,"totalElements":%d,"totalPages":%d,`+
+	return fmt.Appendf(make([]byte, 0, len(content)+480), `{"content":%s,"number":%d,"size":%d,"totalElements":%d,"totalPages":%d,`+
 		`"numberOfElements":%d,"first":%t,"last":%t,"empty":%t,"sort":%s,`+
+		`"page":{"number":%[2]d,"size":%[3]d,"totalElements":%[4]d,"totalPages":%[5]d},`+
 		`"pageable":{"pageNumber":%[2]d,"pageSize":%[3]d,"offset":%[11]d,"paged":true,"unpaged":false,"sort":%[10]s}}`,
 		content, p.Number, p.Size, p.TotalElements, p.TotalPages(),
 		len(p.Content), p.Number == 0, p.IsLast(), len(p.Content) == 0, sort, int64(p.Number)*int64(p.Size)), nil

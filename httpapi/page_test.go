@@ -34,11 +34,25 @@ func TestPageableIsReadAsSpringReadsIt(t *testing.T) {
 		"page=99999999999&size=x":            "{0 20 []} true",
 		"page=3&size=5000":                   "{3 2000 []} true",
 		"sort=a,b,DESC&sort=c.d,ignorecase":  "{0 20 [a,desc b,desc c.d,asc,ignorecase]} true",
+		"sort=.,desc":                        "{0 20 []} true",
 		"sort=a%3Bdrop":                      "{0 0 []} false",
 		"sort=" + strings.Repeat("a,", 1000): "{0 0 []} false",
 	} {
 		if got := fmt.Sprint(readPageable(t, query)); got != want {
 			t.Errorf("%.40s: got %s, want %s", query, got, want)
+		}
+	}
+}
+
+func TestASortThatNamesNoPropertyGetsTheDefault(t *testing.T) {
+	h := httpapi.Handle(http.StatusOK, func(p *httpapi.Params) (paging httpapi.Pageable) {
+		httpapi.BindPageable(&paging, p.Query("page"), p.Query("size"), p.Query("sort").Default("name"))
+		return paging
+	}, func(_ context.Context, paging httpapi.Pageable) (string, error) { return fmt.Sprint(paging.Sort), nil })
+	for query, want := range map[string]string{"sort=,desc": "[name,asc]", "sort=&sort=": "[name,asc]", "sort=&sort=a": "[a,asc]"} {
+		w := httptest.NewRecorder()
+		if h.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/?"+query, nil)); w.Body.String() != want {
+			t.Errorf("%s: got %s, want %s", query, w.Body, want)
 		}
 	}
 }
@@ -61,7 +75,8 @@ func FuzzSort(f *testing.F) {
 func TestPageIsReadFromEachOfSpringsShapes(t *testing.T) {
 	want := httpapi.NewPage([]int{7}, httpapi.Pageable{Page: 2, Size: 3}, 7)
 	own, err := json.Marshal(want)
-	if text := string(own); err != nil || !strings.Contains(text, `"totalPages":3,"numberOfElements":1,"first":false,"last":true`) || !strings.Contains(text, `"offset":6`) {
+	if text := string(own); err != nil || !strings.Contains(text, `"totalPages":3,"numberOfElements":1,"first":false,"last":true`) || !strings.Contains(text, `"offset":6`) ||
+		!strings.Contains(text, `"page":{"number":2,"size":3,"totalElements":7,"totalPages":3}`) {
 		t.Errorf("got %s, %v", own, err)
 	}
 	for _, text := range []string{

@@ -2,6 +2,7 @@ package quickjson
 
 import (
 	"bytes"
+	stdjson "encoding/json"
 	"math"
 	"math/big"
 	"reflect"
@@ -62,14 +63,14 @@ const maxScalar = 128
 // has that kind or would lose anything.
 func convert(value jsontext.Value, t reflect.Type) []byte {
 	text, kind := string(value), value.Kind()
-	switch {
-	case kind == 'n', t.Kind() == reflect.String && kind == '"':
+	switch isString := t.Kind() == reflect.String && t != reflect.TypeFor[stdjson.Number](); {
+	case kind == 'n', isString && kind == '"':
 		return nil
-	case t.Kind() == reflect.String:
+	case isString:
 		return []byte(`"` + text + `"`)
 	case text == `""`: // what a browser sends for a blank field
 		return []byte("null")
-	case isTime(t):
+	case isTime(t), t.Kind() == reflect.String: // a json.Number keeps its digits
 		return nil
 	case kind == '"':
 		text = strings.TrimSpace(unquote(value))

@@ -1,6 +1,7 @@
 package quickjson_test
 
 import (
+	stdjson "encoding/json"
 	"net/netip"
 	"testing"
 	"time"
@@ -11,20 +12,21 @@ import (
 type (
 	count  int16
 	scalar struct {
-		Int    int64         `json:"int,omitzero"`
-		Count  *count        `json:"count,omitzero"`
-		Uint   uint8         `json:"uint,omitzero"`
-		Float  float64       `json:"float,omitzero"`
-		Bool   bool          `json:"bool,omitzero"`
-		Text   string        `json:"text,omitzero"`
-		Quoted int64         `json:"quoted,omitzero,string"`
-		Word   string        `json:"word,omitzero,string"`
-		At     *time.Time    `json:"at,omitzero"`
-		Wait   time.Duration `json:"wait,omitzero"`
-		Addr   netip.Addr    `json:"addr,omitzero"`
-		ByID   map[int]bool  `json:"byID,omitzero"`
-		Any    any           `json:"any,omitzero"`
-		List   []scalar      `json:"list,omitzero"`
+		Int    int64           `json:"int,omitzero"`
+		Count  *count          `json:"count,omitzero"`
+		Uint   uint8           `json:"uint,omitzero"`
+		Float  float64         `json:"float,omitzero"`
+		Bool   bool            `json:"bool,omitzero"`
+		Text   string          `json:"text,omitzero"`
+		Quoted int64           `json:"quoted,omitzero,string"`
+		Word   string          `json:"word,omitzero,string"`
+		At     *time.Time      `json:"at,omitzero"`
+		Wait   time.Duration   `json:"wait,omitzero"`
+		Addr   netip.Addr      `json:"addr,omitzero"`
+		ByID   map[int]bool    `json:"byID,omitzero"`
+		Any    any             `json:"any,omitzero"`
+		List   []scalar        `json:"list,omitzero"`
+		Exact  *stdjson.Number `json:"exact,omitzero"`
 	}
 )
 

@@ -55,7 +55,7 @@ func callOwners(t *testing.T, api clinic.OwnerAPI) {
 	expect(t, page("all", httpapi.Pageable{Size: 5, Sort: []httpapi.Order{{Property: "name"}}}))(api.List(ctx, httpapi.Pageable{}))
 	last := httpapi.Pageable{Page: 4, Size: 10, Sort: []httpapi.Order{{Property: "city", Descending: true}, {Property: "name", IgnoreCase: true}}}
 	expect(t, page("all", last))(api.List(ctx, last))
-	query := clinic.SearchQuery{Name: new("a&b"), Species: new(clinic.PetSpeciesGuineaPig), Insured: new(false)}
+	query := clinic.SearchQuery{Name: new("a&b"), Species: clinic.PetSpeciesGuineaPig, Insured: new(false)}
 	second := httpapi.Pageable{Page: 1, Size: 3}
 	expect(t, page("a&b GUINEA_PIG null false", second))(api.Search(ctx, query, second))
 

@@ -1,6 +1,7 @@
 package springdoc
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -58,7 +59,7 @@ func (owners) List(_ context.Context, pageable httpapi.Pageable) (httpapi.Page[c
 }
 
 func (owners) Search(_ context.Context, q clinic.SearchQuery, pageable httpapi.Pageable) (httpapi.Page[clinic.Owner], error) {
-	return page(text(q.Name)+" "+text(q.Species)+" "+text(q.MinPets)+" "+text(q.Insured), pageable), nil
+	return page(text(q.Name)+" "+cmp.Or(string(q.Species), "null")+" "+text(q.MinPets)+" "+text(q.Insured), pageable), nil
 }
 
 func (owners) Get(_ context.Context, id int64) (clinic.Owner, error) {

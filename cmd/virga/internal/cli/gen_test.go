@@ -47,3 +47,31 @@ type Users interface {
 	expect(0, "removed users.openapi.json\nremoved virga_gen.go\n", "gen")
 	expect(1, "virga gen: no interface in . has a //virga:client directive\n", "gen")
 }
+
+func TestGenFromADocument(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for name, text := range map[string]string{
+		"go.mod":  "module shop\n\ngo 1.26\n",
+		"api.yml": "openapi: 3.0.1\npaths: {/ping: {get: {}, trace: {}}}\n",
+	} {
+		if err := os.WriteFile(name, []byte(text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var stdout, stderr strings.Builder
+	code := Run(t.Context(), []string{"gen", "--from", "api.yml", "--service", "users"}, &stdout, &stderr)
+	if code != 0 || stdout.String() != "wrote api.go\nwrote usersapi.openapi.json\nwrote virga_gen.go\n" ||
+		stderr.String() != "api.go:3: TRACE /ping is left out: a route cannot have that method\n" {
+		t.Errorf("exit %d, %q, %q", code, &stdout, &stderr)
+	}
+	for args, want := range map[string]int{
+		"--from api.yml --service other": exitFailure, // api.go is there
+		"--from api.yml --check":         exitUsage,
+		"--from api.yml ./...":           exitUsage,
+		"--service users":                exitUsage,
+	} {
+		if code := Run(t.Context(), strings.Fields("gen "+args), &stdout, &stderr); code != want {
+			t.Errorf("virga gen %s: exit %d, want %d", args, code, want)
+		}
+	}
+}

@@ -133,7 +133,8 @@ func (d *declaration) parameterField(f input, c *comment) (typ string, tag tags)
 	required := f.required && !hasDefault
 	// Zero can stand for the default if it is the default, or if it is not valid.
 	isPlain := (required || hasDefault) && g.refusesZero() || hasDefault && g.isZero(fallback)
-	if isPlain && hasDefault {
+	isPlain = isPlain || f.isOptionalEnum()
+	if isPlain && !required {
 		tag.set(d.place, f.wire+",omitempty")
 	} else {
 		tag.set(d.place, f.wire)
@@ -151,6 +152,11 @@ func (d *declaration) parameterField(f input, c *comment) (typ string, tag tags)
 		return g.name, tag
 	}
 	return "*" + g.name, tag
+}
+
+// isOptionalEnum reports whether a blank parameter must count as absent, as it does in Spring.
+func (f input) isOptionalEnum() bool {
+	return !f.required && f.schema.Default == nil && f.typ.kind == textKind && f.typ.decl != nil && f.typ.refusesZero()
 }
 
 func (d *declaration) constrain(tag *tags, f input, required bool, c *comment) {

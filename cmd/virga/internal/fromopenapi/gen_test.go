@@ -104,18 +104,23 @@ func typeCheck(t *testing.T, dir string) {
 func TestOurOwnDocumentGivesTheSameRoutes(t *testing.T) {
 	t.Parallel()
 	dir := module(t)
-	const original = "../gen/internal/stock"
-	if _, err := Write(t.Context(), filepath.Join(original, "stock.openapi.json"), dir, "stock"); err != nil {
-		t.Fatal(err)
+	const originals = "../gen/internal"
+	names := []string{"stock", "library"}
+	for _, name := range names {
+		if _, err := Write(t.Context(), filepath.Join(originals, name, name+".openapi.json"), filepath.Join(dir, name), ""); err != nil {
+			t.Fatal(err)
+		}
 	}
 	generate(t, dir)
-	// A route is mounted with its pattern, its access rule and its status.
+	// A route is mounted with its pattern and its status, and perhaps an access rule.
 	routes := func(dir string) []string {
-		found := regexp.MustCompile(`mux\.Handle\(.*httpapi\.Handle\([\w.]+`).FindAllString(read(t, filepath.Join(dir, gen.FileName)), -1)
+		found := regexp.MustCompile(`mux\.Handle\(.*httpapi\.Handle\([\w.]+|auth\.Any\w+\(.*?\)`).FindAllString(read(t, filepath.Join(dir, gen.FileName)), -1)
 		return slices.Sorted(slices.Values(found))
 	}
-	if got, want := routes(dir), routes(original); len(want) < 10 || !slices.Equal(got, want) {
-		t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	for _, name := range names {
+		if got, want := routes(filepath.Join(dir, name)), routes(filepath.Join(originals, name)); len(want) < 5 || !slices.Equal(got, want) {
+			t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+		}
 	}
 }
 

@@ -210,10 +210,11 @@ func (m *method) admit(place, wire string, in input) bool {
 	return false
 }
 
-// addValues adds the parameters of a query or a form, as a struct if they are many.
+// addValues adds the parameters of a query or a form, as a struct if they are
+// many. Only in a struct can an enum be optional without a pointer.
 func (m *method) addValues(place string, inputs []input) {
 	inputs = slices.DeleteFunc(inputs, func(in input) bool { return !m.admit(place, in.wire, in) })
-	if len(inputs) <= maxLoose {
+	if len(inputs) <= maxLoose && !slices.ContainsFunc(inputs, input.isOptionalEnum) {
 		for _, in := range inputs {
 			name := m.locals.claim(local(in.wire))
 			if place == inForm || name != in.wire || in.typ.kind == listKind && m.takesBody() {

@@ -116,7 +116,7 @@ var examples = []example{
 		schemas: `CreateOrderRequest: {properties: {status: {type: string, enum: [NEW, ON HOLD]}, level: {@Level'}}},
 			OrderDto: {properties: {status: {type: string, enum: [NEW, ON HOLD]}}}, Level: {type: integer, enum: [-1, 1]}`,
 		want: []string{
-			"s *OrderStatus", "Status *OrderStatus", `OrderStatusOnHold OrderStatus = "ON HOLD"`, "//virga:validate s omitempty,oneof=NEW 'ON HOLD'",
+			`S OrderStatus 'query:"s,omitempty" validate:"omitempty,oneof=NEW 'ON HOLD'"'`, "Status *OrderStatus", `OrderStatusOnHold OrderStatus = "ON HOLD"`,
 			"LevelMinus1 Level = -1 Level1 Level = 1", "!OrderDto",
 		},
 	},

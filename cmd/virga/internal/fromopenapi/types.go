@@ -224,7 +224,7 @@ func (c *catalog) convert(s *openapi3.Schema, named bool, choices []string, dept
 // isPage reports whether s is Spring Data's Page or PagedModel.
 func isPage(s *openapi3.Schema) bool {
 	return is(valueOf(s.Properties["content"]), openapi3.TypeArray) &&
-		(hasShape(s, "content number size totalElements totalPages", "numberOfElements first last empty sort pageable") ||
+		(hasShape(s, "content number size totalElements totalPages", "numberOfElements first last empty sort pageable page") ||
 			hasShape(s, "content page", "") && hasShape(valueOf(s.Properties["page"]), "number size totalElements totalPages", ""))
 }
 

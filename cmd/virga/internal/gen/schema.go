@@ -300,5 +300,6 @@ func pageSchema(item *schema) *schema {
 	sort := property{"sort", object("sorted unsorted empty")}
 	return object("number:int32 size:int32 totalElements:int64 totalPages:int32 numberOfElements:int32 first last empty",
 		property{"content", &schema{Type: "array", Items: item}}, sort,
+		property{"page", object("number:int32 size:int32 totalElements:int64 totalPages:int32")},
 		property{"pageable", object("pageNumber:int32 pageSize:int32 offset:int64 paged unpaged", sort)})
 }

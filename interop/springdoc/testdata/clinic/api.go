@@ -65,6 +65,7 @@ type VisitAPI interface {
 	Reminders(ctx context.Context) (iter.Seq2[Reminder, error], error)
 
 	//virga:route POST /reminders
+	//virga:form text
 	Remind(ctx context.Context, text *string) (Reminder, error)
 
 	// TODO(openapi): the document does not describe the events; if they are JSON, put their type in place of string
@@ -115,10 +116,10 @@ const (
 
 // SearchQuery is the query of [OwnerAPI.Search].
 type SearchQuery struct {
-	Name    *string     `query:"name" validate:"omitempty,min=2"`
-	Species *PetSpecies `query:"species" validate:"omitempty,oneof=CAT DOG GUINEA_PIG"`
-	MinPets *int32      `query:"minPets" validate:"omitempty,min=1"`
-	Insured *bool       `query:"insured"`
+	Name    *string    `query:"name" validate:"omitempty,min=2"`
+	Species PetSpecies `query:"species,omitempty" validate:"omitempty,oneof=CAT DOG GUINEA_PIG"`
+	MinPets *int32     `query:"minPets" validate:"omitempty,min=1"`
+	Insured *bool      `query:"insured"`
 }
 
 type Reminder struct {

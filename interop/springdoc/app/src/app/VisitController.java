@@ -45,7 +45,7 @@ public class VisitController {
     }
 
     @PostMapping(path = "/reminders", consumes = MediaType.APPLICATION_FORM_URLENCODED_VALUE)
-    public Reminder remind(@ModelAttribute Reminder reminder) {
+    public Reminder remind(@io.swagger.v3.oas.annotations.parameters.RequestBody Reminder reminder) {
         return reminder;
     }
 
