@@ -46,7 +46,9 @@ type Call struct {
 	// Method and Path are the request's. Path has no query, and for a typed call
 	// is the route's pattern.
 	Method, Path string
-	Start        time.Time
+	// Typed reports whether the call is a typed one.
+	Typed bool
+	Start time.Time
 
 	// The other fields are set once the call has ended.
 

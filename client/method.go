@@ -113,7 +113,7 @@ func invoke[T any](ctx context.Context, m *method, httpMethod, path string, prom
 	work func(context.Context, *call) (T, error), fallback resilience.Fallback[T],
 	hold func(context.Context, resilience.Command[T], resilience.Work[T], resilience.Fallback[T]) (T, error),
 ) (value T, err error) {
-	c := &call{}
+	c := &call{Call: Call{Typed: true}}
 	ctx, err = c.begin(ctx, m, httpMethod, path, 0)
 	if err != nil {
 		return value, c.end(ctx, err)

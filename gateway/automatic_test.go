@@ -81,3 +81,22 @@ func TestANewGatewayHoldsARequestUntilItsServiceIsListed(t *testing.T) {
 		}
 	})
 }
+
+func TestManagementIsBlockedWhereABackendRegistersIt(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	for service, metadata := range map[string]map[string]string{
+		"moved": {"management.context-path": "/Admin/"},
+		"root":  {"management.context-path": "/"},
+		"apart": {"management.context-path": "/admin", "management.port": "1"},
+	} {
+		_, inst := r.backend(service, echo(service))
+		inst.Metadata = metadata
+		r.register(inst)
+	}
+	r.start(gateway.Settings{IgnoredServices: []string{"moved"}, Routes: []gateway.Route{{ID: "moved", Path: "/m/**"}}}).expect(map[string]string{
+		"/m/admin/env": "404", "/m/admin;x/loggers/ROOT": "404", "/m/admin/users": "moved /admin/users", "/moved/a": "404",
+		"/root/loggers": "404", "/root/sessions": "root /sessions",
+		"/apart/admin/env": "apart /admin/env",
+	})
+}

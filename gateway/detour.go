@@ -59,7 +59,7 @@ func (g *Gateway) findDetour(x *Exchange, cause error) *Exchange {
 	}
 	y.Route = &y.route.RouteInfo
 	y.mapPath(raw)
-	if management, ok := y.mapping.check(y.route); management || !ok {
+	if management, ok := y.mapping.check(y.route, g.basePaths(y)); management || !ok {
 		return nil
 	}
 

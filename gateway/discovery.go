@@ -5,10 +5,12 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/virga/virga/internal/spring/ant"
+	"github.com/virga/virga/internal/spring/names"
 	"github.com/virga/virga/registry"
 )
 
@@ -21,12 +23,15 @@ const (
 )
 
 // discovery decides which services get an automatic route. That depends on
-// their instances' metadata, so it follows each service that is not ignored.
+// their instances' metadata, so it follows each service that is not ignored. It also
+// follows those of declared routes, to learn where they serve management.
 type discovery struct {
 	cache *registry.Cache
 	self  string
 	names atomic.Pointer[[]string]
 	woken chan struct{}
+	// basePaths holds a []string for each folded service that has had instances.
+	basePaths sync.Map
 
 	// listed is set once the routes have covered a whole list from the registry.
 	listed atomic.Bool
@@ -58,8 +63,8 @@ func (d *discovery) wake() {
 // run keeps g's services current until g is closed.
 func (d *discovery) run(g *Gateway) {
 	defer d.endGrace()
-	list := d.cache.SubscribeServices(func(names []string) {
-		d.names.Store(&names)
+	list := d.cache.SubscribeServices(func(listed []string) {
+		d.names.Store(&listed)
 		d.wake()
 	})
 	defer list.Close()
@@ -79,17 +84,21 @@ func (d *discovery) run(g *Gateway) {
 			return
 		case <-d.woken:
 		}
-		names := d.names.Load()
-		if names == nil {
+		listed := d.names.Load()
+		if listed == nil {
 			continue
 		}
 		cfg := g.table.Load().config
-		wanted := slices.DeleteFunc(slices.Clone(*names), func(name string) bool {
-			return strings.EqualFold(name, d.self) || cfg.ignoresService(name)
+		declared := map[string]bool{}
+		for _, rt := range slices.Concat(cfg.declared, cfg.late) {
+			declared[names.Fold(rt.service)] = true
+		}
+		wanted := slices.DeleteFunc(slices.Clone(*listed), func(name string) bool {
+			return strings.EqualFold(name, d.self) || cfg.ignoresService(name) && !declared[names.Fold(name)]
 		})
 		d.follow(candidates, wanted)
 		complete := !slices.ContainsFunc(wanted, func(name string) bool { return !candidates[name].notified.Load() })
-		g.setServices(slices.DeleteFunc(wanted, func(name string) bool { return !candidates[name].exposed.Load() }))
+		g.setServices(slices.DeleteFunc(wanted, func(name string) bool { return cfg.ignoresService(name) || !candidates[name].exposed.Load() }))
 		if complete {
 			d.listed.Store(true)
 			d.started()
@@ -103,6 +112,7 @@ func (d *discovery) follow(candidates map[string]*candidate, wanted []string) {
 		if _, found := slices.BinarySearch(wanted, name); !found {
 			c.subscription.Close()
 			delete(candidates, name)
+			d.basePaths.Delete(names.Fold(name))
 		}
 	}
 	for _, name := range wanted {
@@ -116,6 +126,7 @@ func (d *discovery) follow(candidates map[string]*candidate, wanted []string) {
 			// With no instances there is no metadata, so the last decision is kept.
 			if len(instances) > 0 {
 				c.exposed.Store(!slices.ContainsFunc(instances, func(i registry.Instance) bool { return i.Metadata[roleKey] != "" }))
+				d.basePaths.Store(names.Fold(name), basePathsOf(instances))
 			}
 			first := !c.notified.Swap(true)
 			if first || was != c.exposed.Load() {

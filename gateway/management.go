@@ -1,16 +1,26 @@
 package gateway
 
 import (
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/virga/virga/internal/spring/ant"
+	"github.com/virga/virga/registry"
 )
 
 // isManagement reports whether a reading of the path that a backend would get
 // is one of its management endpoints. A backend's own routes should still work,
-// so only unambiguous names are recognised below the root.
-func isManagement(path string) bool {
+// so only unambiguous names are recognised below the root. bases are further
+// places for /actuator, from [basePathsOf].
+func isManagement(path string, bases ...string) bool {
 	path = strings.ToLower(path)
+	for _, base := range bases {
+		rest, ok := strings.CutPrefix(path, base+"/")
+		if name, _ := ant.Next(rest, '/'); ok && isEndpoint(trimExtension(name)) && (base != "" || !isCommonWord(name)) {
+			return true
+		}
+	}
 	first, rest := ant.Next(path, '/')
 	second, _ := ant.Next(rest, '/')
 	switch trimExtension(first) {
@@ -39,6 +49,53 @@ func isManagement(path string) bool {
 	}
 }
 
+// basePathsOf returns where instances say that they serve management on their main
+// port, in the metadata that Spring Boot Admin reads.
+func basePathsOf(instances []registry.Instance) (bases []string) {
+	for _, inst := range instances {
+		base, port := inst.Metadata["management.context-path"], inst.Metadata["management.port"]
+		if base != "" && (port == "" || port == strconv.Itoa(inst.Port)) {
+			bases = append(bases, strings.TrimSuffix("/"+strings.Trim(strings.ToLower(base), "/"), "/"))
+		}
+	}
+	slices.Sort(bases)
+	return slices.Compact(bases)
+}
+
+// basePaths returns those of the route's service. While the gateway is starting, a
+// request that may be for management waits for them.
+func (g *Gateway) basePaths(x *Exchange) []string {
+	d := g.discovery
+	if d == nil || x.route.service == "" {
+		return nil
+	}
+	if d.starting.Err() == nil && mayNameEndpoint(x.mapping.path) {
+		select {
+		case <-d.starting.Done():
+		case <-x.Request.Context().Done():
+		}
+	}
+	found, _ := d.basePaths.Load(x.route.key)
+	bases, _ := found.([]string)
+	return bases
+}
+
+// mayNameEndpoint reports whether some reading of a raw path could have an endpoint's name.
+func mayNameEndpoint(raw string) bool {
+	return strings.ContainsAny(raw, `%;\`) ||
+		slices.ContainsFunc(strings.Split(strings.ToLower(raw), "/"), func(name string) bool { return isEndpoint(trimExtension(name)) })
+}
+
+// isCommonWord reports whether an endpoint's name is as likely to be that of a
+// service's own route.
+func isCommonWord(name string) bool {
+	switch name {
+	case "beans", "bindings", "channels", "conditions", "features", "filters", "gateway", "info", "mappings", "resume", "routes", "sessions":
+		return true
+	}
+	return false
+}
+
 // trimExtension drops the extension that Spring Boot 1 accepts on any endpoint.
 func trimExtension(segment string) string { return strings.TrimSuffix(segment, ".json") }
 
@@ -46,7 +103,7 @@ func trimExtension(segment string) string { return strings.TrimSuffix(segment, "
 func isEndpoint(name string) bool {
 	switch strings.ReplaceAll(name, "-", "") {
 	case "archaius", "auditevents", "beans", "bindings", "busenv", "busrefresh", "busshutdown", "caches",
-		"channels", "conditions", "configprops", "consul", "env", "features", "filters", "flyway",
+		"channels", "circuitbreakers", "conditions", "configprops", "consul", "env", "features", "filters", "flyway",
 		"gateway", "health", "heapdump", "httpexchanges", "httptrace", "hystrix.stream", "info",
 		"integrationgraph", "jolokia", "liquibase", "logfile", "loggers", "mappings", "metrics", "pause",
 		"prometheus", "quartz", "refresh", "restart", "resume", "routes", "sbom", "scheduledtasks",

@@ -67,8 +67,9 @@ func stripAndRewrite(x *Exchange, raw string) string {
 
 // check validates the path that the backend would get, which a rewrite may have made
 // unsafe. It also looks for management paths just below a kept prefix or a URL's path,
-// which is where a backend with a context path has them.
-func (m mapping) check(rt *route) (management, ok bool) {
+// which is where a backend with a context path has them. bases are the base paths
+// that the backend has registered.
+func (m mapping) check(rt *route, bases []string) (management, ok bool) {
 	var space [2]string
 	readings, ok := readPath(space[:0], m.path)
 	if !ok {
@@ -82,7 +83,7 @@ func (m mapping) check(rt *route) (management, ok bool) {
 		root += rt.ownSegments
 	}
 	for _, path := range readings {
-		if _, below := cutSegments(path, root); isManagement(path) || root > 0 && isManagement(below) || rt.Local && isDebug(path) {
+		if _, below := cutSegments(path, root); isManagement(path, bases...) || root > 0 && isManagement(below, bases...) || rt.Local && isDebug(path) {
 			return true, true
 		}
 	}

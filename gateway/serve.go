@@ -138,7 +138,7 @@ func (g *Gateway) admit(x *Exchange) error {
 	}
 	x.route, x.Route, x.mount = t.entries[i], &t.entries[i].RouteInfo, mountOf(r, raw)
 	x.mapPath(raw)
-	switch management, ok := x.mapping.check(x.route); {
+	switch management, ok := x.mapping.check(x.route, g.basePaths(x)); {
 	case !ok:
 		return errBadPath
 	case management && !t.exposed.matchesAll(readings):

@@ -36,5 +36,5 @@ func Example() {
 			fmt.Print(line)
 		}
 	}
-	// Output: http_server_requests_seconds_count{method="GET",outcome="SUCCESS",status="200",uri="/users/{id}"} 1
+	// Output: http_server_requests_seconds_count{error="none",exception="none",method="GET",outcome="SUCCESS",status="200",uri="/users/{id}"} 1
 }

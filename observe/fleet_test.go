@@ -65,7 +65,10 @@ func TestAFleetsMetricsAreThoseOfTheManual(t *testing.T) {
 		_, page = gateway.Get("/actuator/prometheus")
 		return strings.Contains(page, `reason="unavailable"`)
 	})
-	if problems, err := promlint.New(strings.NewReader(page)).Lint(); err != nil || len(problems) > 0 {
+	problems, err := promlint.New(strings.NewReader(page)).Lint()
+	// Spring Cloud Gateway's labels are in camel case.
+	problems = slices.DeleteFunc(problems, func(p promlint.Problem) bool { return strings.HasPrefix(p.Metric, "spring_cloud_gateway") })
+	if err != nil || len(problems) > 0 {
 		t.Errorf("promlint: %v, %v", problems, err)
 	}
 

@@ -13,7 +13,7 @@ import (
 // ClientHooks returns the hooks that measure a client's calls, give each call
 // and each attempt a span, and send the trace on.
 func (o *Observer) ClientHooks() client.Hooks {
-	m, hooks := o.metrics, client.Hooks{AttemptStart: passTraceOn}
+	m, hooks := o.metrics, client.Hooks{AttemptStart: o.passTraceOn}
 	if m != nil {
 		hooks.CallEnd = func(_ context.Context, call client.Call) { m.callEnded(&call) }
 		hooks.ServiceGone = m.forgetService

@@ -1,12 +1,14 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -20,9 +22,12 @@ import (
 // metrics are those that have to be counted as things happen. The rest are read
 // from statistics at each scrape.
 type metrics struct {
-	requests                *series.Table[requestKey, prometheus.Observer]
-	requestTimes            *prometheus.HistogramVec
+	requests                *series.Table[requestKey, *series.Timer]
+	requestTimes            *series.Timers
 	arrived, served, failed atomic.Uint64
+
+	sent      *series.Table[sentKey, *series.Timer]
+	sentTimes *series.Timers
 
 	calls    *series.Table[callKey, *callSeries]
 	duration *prometheus.HistogramVec
@@ -34,30 +39,42 @@ type metrics struct {
 	registryFailures, registryChanges         prometheus.Counter
 }
 
-func newMetrics(r prometheus.Registerer) *metrics {
+// started is close enough to the start of the process.
+var started = time.Now()
+
+func newMetrics(r prometheus.Registerer, distributions map[string]Distribution) *metrics {
 	m, with := &metrics{}, promauto.With(r)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
-	histogram := func(name, help string, labels ...string) *prometheus.HistogramVec {
-		buckets := []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30}
-		return with.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
-	}
 
-	// The name and the labels are Spring Boot's, so that its dashboards go on working.
-	m.requestTimes = histogram("http_server_requests_seconds", "Time taken to serve a request.", "method", "uri", "status", "outcome")
+	// These names and labels are Spring Boot's, so that its dashboards go on working.
+	m.requestTimes = series.NewTimers("http_server_requests_seconds", "Time taken to serve a request.", distributions[ServerRequests].buckets(),
+		"method", "uri", "status", "outcome", "error", "exception")
 	m.requests = series.New(
-		func(k requestKey) prometheus.Observer {
-			return m.requestTimes.WithLabelValues(methods[k.method], series.Label(uriOf(k.pattern, int(k.status))), strconv.Itoa(int(k.status)), outcomeOf(int(k.status)))
+		func(k requestKey) *series.Timer {
+			status := int(k.status)
+			return m.requestTimes.With(series.Methods[k.method], uriOf(k.pattern, status), strconv.Itoa(status), series.Outcome(status), none, none)
 		},
 		func(k requestKey) requestKey { return requestKey{series.Other, k.method, k.status / 100 * 100} },
 	)
+	m.sentTimes = series.NewTimers("http_client_requests_seconds", "Time taken by a call, with its retries and fallback.", distributions[ClientRequests].buckets(),
+		"client_name", "method", "uri", "status", "outcome", "error", "exception")
+	m.sent = series.New(m.resolveSent, func(k sentKey) sentKey {
+		return sentKey{series.Other, series.Other, k.method, k.status / 100 * 100, k.outcome}
+	})
+	r.MustRegister(m.requestTimes, m.sentTimes)
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "process_uptime_seconds", Help: "Time since the process started."},
+		func() float64 { return time.Since(started).Seconds() })
+
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "virga_server_active_requests", Help: "Requests being served."}, func() float64 {
 		served := m.served.Load() // first, so that the difference is never negative
 		return float64(m.arrived.Load() - served)
 	})
 
-	m.duration = histogram("virga_client_call_duration_seconds", "Time taken by a call, with its retries and fallback.", "callee", "command", "outcome")
+	m.duration = with.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "virga_client_call_duration_seconds", Help: "Time taken by a call, with its retries and fallback.", Buckets: Distribution{}.buckets(),
+	}, []string{"callee", "command", "outcome"})
 	m.attempts = counter("virga_client_attempts_total", "Tries on an instance.", "callee", "outcome")
 	m.calls = series.New(
 		func(k callKey) *callSeries {
@@ -90,6 +107,8 @@ func newMetrics(r prometheus.Registerer) *metrics {
 func (m *metrics) forgetService(name string) {
 	m.calls.DeleteFunc(func(k callKey) bool { return k.service == name })
 	m.ejections.DeleteFunc(func(service string) bool { return strings.EqualFold(service, name) })
+	m.sent.DeleteFunc(func(k sentKey) bool { return k.service == name })
+	m.sentTimes.Delete("client_name", calleeLabel(name))
 	callee := prometheus.Labels{"callee": calleeLabel(name)}
 	m.duration.DeletePartialMatch(callee)
 	m.attempts.DeletePartialMatch(callee)
@@ -101,15 +120,16 @@ func (m *metrics) forgetService(name string) {
 func (o *Observer) ForgetRoute(pattern string) {
 	if m := o.metrics; m != nil {
 		m.requests.DeleteFunc(func(k requestKey) bool { return pathOf(k.pattern) == pathOf(pattern) })
-		m.requestTimes.DeletePartialMatch(prometheus.Labels{"uri": series.Label(pathOf(pattern))})
+		m.requestTimes.Delete("uri", pathOf(pattern))
 	}
 }
 
-const unknown = "UNKNOWN"
+// none is Micrometer's value for a label that does not apply.
+const none = "none"
 
 func calleeLabel(name string) string {
 	if name == "" {
-		return unknown
+		return series.Unknown
 	}
 	return series.Label(name)
 }
@@ -118,19 +138,6 @@ func calleeLabel(name string) string {
 type requestKey struct {
 	pattern        string
 	method, status uint32
-}
-
-var methods = [...]string{"GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", "CONNECT", "TRACE", series.Other}
-
-// methodIndex gives one index to all the methods that HTTP does not define, since a
-// client can send any number of them.
-func methodIndex(method string) uint32 {
-	for i, known := range &methods {
-		if method == known {
-			return uint32(i)
-		}
-	}
-	return uint32(len(methods) - 1)
 }
 
 // pathOf drops the method from a ServeMux's pattern.
@@ -150,14 +157,25 @@ func uriOf(pattern string, status int) string {
 	case status/100 == 3:
 		return "REDIRECTION"
 	}
-	return unknown
+	return series.Unknown
 }
 
-func outcomeOf(status int) string {
-	if class := status / 100; class >= 1 && class <= 5 {
-		return [...]string{"INFORMATIONAL", "SUCCESS", "REDIRECTION", "CLIENT_ERROR", "SERVER_ERROR"}[class-1]
+// A sentKey selects a series of http_client_requests_seconds.
+type sentKey struct {
+	service, pattern string
+	method, status   uint16 // status is zero if there was no response
+	outcome          uint32 // a callOutcome
+}
+
+func (m *metrics) resolveSent(k sentKey) *series.Timer {
+	status, failure := strconv.Itoa(int(k.status)), none
+	if k.status == 0 {
+		status = "CLIENT_ERROR" // as Spring has it
 	}
-	return unknown
+	if outcome := callOutcome(k.outcome); outcome == canceled || outcome > serverError {
+		failure = callOutcomes[outcome]
+	}
+	return m.sentTimes.With(calleeLabel(k.service), series.Methods[k.method], cmp.Or(k.pattern, none), status, series.Outcome(int(k.status)), failure, failure)
 }
 
 type callKey struct{ service, command string }
@@ -177,6 +195,12 @@ func (m *metrics) callEnded(call *client.Call) {
 		s.duration[outcome].Store(duration)
 	}
 	(*duration).Observe(call.Duration.Seconds())
+
+	sent := sentKey{service: call.Service, method: uint16(series.MethodIndex(call.Method)), status: uint16(call.Status), outcome: uint32(outcome)}
+	if call.Typed {
+		sent.pattern = call.Path
+	}
+	m.sent.Get(sent).Observe(call.Duration)
 
 	for i := range call.Attempts {
 		outcome := classifyAttempt(&call.Attempts[i])

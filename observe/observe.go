@@ -34,12 +34,20 @@ type Settings struct {
 	NoMetrics bool
 	// Labels are added to every metric, your own included.
 	Labels map[string]string
+	// Distributions choose the buckets of timers, by names such as [ServerRequests].
+	Distributions map[string]Distribution
+
+	// Consume are the formats in which a trace is read from a request. Zero means all.
+	Consume Formats
+	// Produce are those in which it is sent on. Zero means W3C, and also B3Multi for a
+	// trace that arrived in B3.
+	Produce Formats
 }
 
 // ownLabels are the names that the kit's metrics use, or Prometheus itself.
 var ownLabels = []string{
-	"callee", "command", "config_version", "group", "le", "method", "outcome", "peer", "pool",
-	"quantile", "reason", "result", "state", "status", "uri",
+	"callee", "client_name", "command", "config_version", "error", "exception", "group", "httpMethod", "httpStatusCode", "le", "method",
+	"outcome", "peer", "pool", "quantile", "reason", "result", "routeId", "routeUri", "state", "status", "uri",
 }
 
 // Validate reports a label that cannot be added to every metric.
@@ -73,6 +81,9 @@ type Observer struct {
 	metrics    *metrics // nil if they are off
 	provider   trace.TracerProvider
 	tracer     trace.Tracer // nil if tracing is off
+
+	distributions    map[string]Distribution
+	consume, produce Formats
 }
 
 // New returns an Observer, or the error of s.Validate.
@@ -81,6 +92,7 @@ func New(s Settings, opts Options) (*Observer, error) {
 		return nil, err
 	}
 	o := &Observer{registry: prometheus.NewRegistry(), log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), provider: opts.TracerProvider}
+	o.distributions, o.consume, o.produce = maps.Clone(s.Distributions), cmp.Or(s.Consume, W3C|B3|B3Multi), s.Produce
 	o.registerer = prometheus.WrapRegistererWith(s.Labels, o.registry)
 	if o.provider != nil {
 		o.tracer = o.provider.Tracer("github.com/virga/virga/observe")
@@ -98,7 +110,7 @@ func New(s Settings, opts Options) (*Observer, error) {
 	}
 	runtime.MustRegister(collectors.NewGoCollector())
 	o.registerer.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	o.metrics = newMetrics(o.registerer)
+	o.metrics = newMetrics(o.registerer, o.distributions)
 	return o, nil
 }
 

@@ -11,6 +11,16 @@ import (
 	"github.com/virga/virga/client"
 )
 
+// Formats are a set of the ways in which headers carry a trace.
+type Formats uint8
+
+// The formats, which may be joined with |.
+const (
+	W3C     Formats = 1 << iota // traceparent and tracestate
+	B3                          // the single header b3
+	B3Multi                     // X-B3-TraceId and the others
+)
+
 const (
 	traceparent, tracestate = "Traceparent", "Tracestate"
 	b3Single, b3TraceID     = "B3", "X-B3-Traceid"
@@ -22,38 +32,55 @@ type b3Key struct{}
 
 func hasB3(header http.Header) bool { return len(header[b3TraceID]) > 0 || len(header[b3Single]) > 0 }
 
-func b3Propagator() propagation.TextMapPropagator {
-	return b3.New(b3.WithInjectEncoding(b3.B3MultipleHeader))
-}
-
 // joinTrace returns r with the trace that it names, if any, in its context.
-func joinTrace(r *http.Request) *http.Request {
-	ctx := r.Context()
-	switch {
-	case hasB3(r.Header):
-		ctx = b3Propagator().Extract(context.WithValue(ctx, b3Key{}, true), propagation.HeaderCarrier(r.Header))
-	case len(r.Header[traceparent]) == 0:
+func (o *Observer) joinTrace(r *http.Request) *http.Request {
+	inB3, inW3C := o.consume&(B3|B3Multi) != 0 && hasB3(r.Header), o.consume&W3C != 0 && len(r.Header[traceparent]) > 0
+	if !inB3 && !inW3C {
 		return r
 	}
-	return r.WithContext(propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(r.Header)))
+	ctx, carrier := r.Context(), propagation.HeaderCarrier(r.Header)
+	if inB3 {
+		ctx = b3.New().Extract(context.WithValue(ctx, b3Key{}, true), carrier)
+	}
+	if inW3C {
+		ctx = propagation.TraceContext{}.Extract(ctx, carrier)
+	}
+	return r.WithContext(ctx)
 }
 
-// passTraceOn keeps a trace whole across a service that makes no spans.
-func passTraceOn(ctx context.Context, _ client.Attempt, header http.Header) context.Context {
-	if trace.SpanContextFromContext(ctx).IsValid() && len(header[traceparent]) == 0 && !hasB3(header) {
-		injectTrace(ctx, header)
+// passTraceOn keeps a trace whole across a service that makes no spans. Headers that
+// a request already has are left alone, unless the formats have been chosen.
+func (o *Observer) passTraceOn(ctx context.Context, _ client.Attempt, header http.Header) context.Context {
+	if trace.SpanContextFromContext(ctx).IsValid() && (o.produce != 0 || len(header[traceparent]) == 0 && !hasB3(header)) {
+		o.injectTrace(ctx, header)
 	}
 	return ctx
 }
 
 // injectTrace makes the span of ctx the parent in header, in place of any that a
 // forwarded request has.
-func injectTrace(ctx context.Context, header http.Header) {
+func (o *Observer) injectTrace(ctx context.Context, header http.Header) {
+	formats, carrier := o.produce, propagation.HeaderCarrier(header)
+	if formats == 0 {
+		formats = W3C
+		if ctx.Value(b3Key{}) != nil {
+			formats |= B3Multi
+		}
+	}
+	delete(header, traceparent)
 	delete(header, tracestate)
-	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(header))
-	if ctx.Value(b3Key{}) != nil {
-		delete(header, b3Single)
-		delete(header, "X-B3-Parentspanid")
-		b3Propagator().Inject(ctx, propagation.HeaderCarrier(header))
+	if hasB3(header) {
+		for _, name := range [...]string{b3Single, b3TraceID, "X-B3-Spanid", "X-B3-Parentspanid", "X-B3-Sampled", "X-B3-Flags"} {
+			delete(header, name)
+		}
+	}
+	if formats&W3C != 0 {
+		propagation.TraceContext{}.Inject(ctx, carrier)
+	}
+	if formats&B3 != 0 {
+		b3.New(b3.WithInjectEncoding(b3.B3SingleHeader)).Inject(ctx, carrier)
+	}
+	if formats&B3Multi != 0 {
+		b3.New(b3.WithInjectEncoding(b3.B3MultipleHeader)).Inject(ctx, carrier)
 	}
 }

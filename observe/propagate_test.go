@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/virga/virga/client"
 	"github.com/virga/virga/observe"
 )
 
@@ -28,6 +29,34 @@ func TestB3HeadersGoOnOnlyIfTheyCameIn(t *testing.T) {
 			if got := header.Get("X-B3-TraceId") + " " + header.Get("X-B3-Sampled"); got != c.want || !strings.Contains(header.Get("Traceparent"), traceID) {
 				t.Errorf("after %q the provider heard %v", c.sent, header)
 			}
+		}
+	}
+}
+
+func TestSettingsChooseTheFormats(t *testing.T) {
+	const b3 = traceID + "-b7ad6b7169203331-1"
+	for _, c := range []struct {
+		consume, produce observe.Formats
+		name, value      string
+		want             string
+	}{
+		{0, observe.B3, "Traceparent", parent, "B3"},
+		{0, observe.W3C, "B3", b3, "Traceparent"},
+		{observe.B3Multi, observe.W3C | observe.B3Multi, "B3", b3, "Traceparent X-B3-Traceid"},
+		{observe.W3C, observe.B3Multi, "B3", b3, "B3"}, // not read, and so forwarded as it is
+	} {
+		o := newObserver(t, observe.Settings{Consume: c.consume, Produce: c.produce}, observe.Options{})
+		var sent []string
+		serve(o.Handler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			o.ClientHooks().AttemptStart(r.Context(), client.Attempt{}, r.Header) // as a gateway would
+			for _, name := range []string{"B3", "Traceparent", "X-B3-Traceid"} {
+				if strings.Contains(r.Header.Get(name), traceID) {
+					sent = append(sent, name)
+				}
+			}
+		})), "GET", "/", c.name, c.value)
+		if got := strings.Join(sent, " "); got != c.want {
+			t.Errorf("%+v: sent %s", c, got)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/virga/virga/internal/telemetry/series"
 	"github.com/virga/virga/internal/transport/response"
 )
 
@@ -20,11 +21,11 @@ const statusClientLeft = 499
 // another router, see [SetRoute].
 func (o *Observer) Handler(next http.Handler) http.Handler {
 	if o.metrics == nil && o.tracer == nil {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { next.ServeHTTP(w, joinTrace(r)) })
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { next.ServeHTTP(w, o.joinTrace(r)) })
 	}
 	epoch := time.Now() // reading only the monotonic clock is cheaper
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		r = joinTrace(r)
+		r = o.joinTrace(r)
 		if o.tracer != nil {
 			r = o.startServerSpan(r)
 		}
@@ -40,7 +41,7 @@ func (o *Observer) Handler(next http.Handler) http.Handler {
 				pattern = "" // for this redirect, a ServeMux gives the path as the pattern
 			}
 			if m := o.metrics; m != nil {
-				m.requests.Get(requestKey{pattern, methodIndex(r.Method), uint32(status)}).Observe((time.Since(epoch) - start).Seconds())
+				m.requests.Get(requestKey{pattern, series.MethodIndex(r.Method), uint32(status)}).Observe(time.Since(epoch) - start)
 				m.served.Add(1)
 				if status >= http.StatusInternalServerError {
 					m.failed.Add(1)

@@ -35,9 +35,9 @@ func TestRequestsAreCountedByPatternAndNeverByWhatClientsSend(t *testing.T) {
 		serve(h, "CONNECT", fmt.Sprint("/teams/secret", i))
 	}
 	expectSeries(t, o,
-		requests+`{method="GET",outcome="SUCCESS",status="200",uri="/users/{id}"} 50`,
-		requests+`{method="GET",outcome="CLIENT_ERROR",status="404",uri="NOT_FOUND"} 50`,
-		requests+`{method="OTHER",outcome="SERVER_ERROR",status="503",uri="/teams/{id}/"} 50`,
+		requests+`{error="none",exception="none",method="GET",outcome="SUCCESS",status="200",uri="/users/{id}"} 50`,
+		requests+`{error="none",exception="none",method="GET",outcome="CLIENT_ERROR",status="404",uri="NOT_FOUND"} 50`,
+		requests+`{error="none",exception="none",method="OTHER",outcome="SERVER_ERROR",status="503",uri="/teams/{id}/"} 50`,
 		`virga_server_active_requests 0`)
 	if page := linesOf(scrape(o), requests); strings.Contains(strings.ToLower(page), "secret") {
 		t.Errorf("a client chose a label:\n%s", page)
@@ -71,7 +71,7 @@ func TestTypedHandlersNameTheirRouteFromBehindMiddleware(t *testing.T) {
 	mux := http.NewServeMux()
 	mux.Handle("GET /users/{id}", httpapi.Handle(200, func(*httpapi.Params) int { return 0 }, func(context.Context, int) (int, error) { return 1, nil }))
 	serve(o.Handler(httpapi.Deadline(mux)), "GET", "/users/7", httpapi.TimeoutHeader, "60000")
-	expectSeries(t, o, requests+`{method="GET",outcome="SUCCESS",status="200",uri="/users/{id}"} 1`)
+	expectSeries(t, o, requests+`{error="none",exception="none",method="GET",outcome="SUCCESS",status="200",uri="/users/{id}"} 1`)
 }
 
 func TestTheStatusIsWhatTheClientGot(t *testing.T) {

@@ -45,7 +45,7 @@ func TraceID(ctx context.Context) string {
 
 // spanMethod returns a method as a span's name and as its attribute.
 func spanMethod(method string) (string, attribute.KeyValue) {
-	if known := methods[methodIndex(method)]; known != series.Other {
+	if known := series.Methods[series.MethodIndex(method)]; known != series.Other {
 		return known, semconv.HTTPRequestMethodKey.String(known)
 	}
 	return "HTTP", semconv.HTTPRequestMethodOther
@@ -134,7 +134,7 @@ func (o *Observer) startAttemptSpan(ctx context.Context, a client.Attempt, heade
 			span.SetAttributes(semconv.HTTPRequestResendCount(a.Number-1), hedgeKey.Bool(a.Hedge))
 		}
 	}
-	injectTrace(ctx, header)
+	o.injectTrace(ctx, header)
 	return ctx
 }
 

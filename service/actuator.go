@@ -9,11 +9,6 @@ import (
 	"github.com/virga/virga/internal/spring/springkeys"
 )
 
-const (
-	actuatorIndex = "/actuator"
-	actuator      = actuatorIndex + "/"
-)
-
 // The media types of Spring Boot's actuator. Spring Boot Admin takes plain JSON
 // for the format of Spring Boot 1.
 const (
@@ -40,14 +35,14 @@ func writeJSON[T any](w http.ResponseWriter, r *http.Request, status int, body T
 	_ = json.NewEncoder(w).Encode(body) // fails only if the caller has left
 }
 
-// serveIndex answers /actuator with a link to each endpoint that is served.
+// serveIndex answers the base path with a link to each endpoint that is served.
 func (s *Service) serveIndex(w http.ResponseWriter, r *http.Request) {
 	endpoints := s.settings.Get().management.Endpoints
 	if !endpoints.Index {
 		http.NotFound(w, r)
 		return
 	}
-	self := url.URL{Scheme: "http", Host: r.Host, Path: actuatorIndex}
+	self := url.URL{Scheme: "http", Host: r.Host, Path: s.server.Paths.Base}
 	if r.TLS != nil {
 		self.Scheme = "https"
 	}
@@ -59,13 +54,16 @@ func (s *Service) serveIndex(w http.ResponseWriter, r *http.Request) {
 		Templated bool   `json:"templated"`
 	}
 	links := map[string]link{"self": {Href: self.String()}}
-	for _, name := range s.endpoints.all() {
-		if endpoints.Access(name) != springkeys.AccessNone && (name != "busrefresh" || s.bus != nil) {
-			links[name] = link{Href: self.JoinPath(name).String()}
+	for _, e := range s.endpoints.all() {
+		if endpoints.Access(e.name) != springkeys.AccessNone && e.name != oldBusRefresh && (e.name != "busrefresh" || s.bus != nil) {
+			links[e.name] = link{Href: self.JoinPath(strings.TrimPrefix(e.path, s.server.Paths.Base)).String()}
 		}
 	}
 	if health, ok := links["health"]; ok {
 		links["health-path"] = link{Href: health.Href + "/{*path}", Templated: true}
+	}
+	if loggers, ok := links["loggers"]; ok {
+		links["loggers-name"] = link{Href: loggers.Href + "/{name}", Templated: true}
 	}
 	writeJSON(w, r, http.StatusOK, map[string]map[string]link{"_links": links})
 }

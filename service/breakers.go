@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/resilience"
 )
 
@@ -45,7 +46,7 @@ func (s *Service) breakers() map[string]*resilience.Circuit {
 	return unique
 }
 
-func (s *Service) serveBreakers(w http.ResponseWriter, r *http.Request) {
+func (s *Service) describeBreakers() map[string]breakerDetails {
 	all := map[string]breakerDetails{}
 	for name, c := range s.breakers() {
 		stats := c.Stats()
@@ -60,7 +61,21 @@ func (s *Service) serveBreakers(w http.ResponseWriter, r *http.Request) {
 			NotPermittedCalls: b.Refused, State: b.Status(),
 		}
 	}
-	writeJSON(w, r, http.StatusOK, map[string]map[string]breakerDetails{"circuitBreakers": all})
+	return all
+}
+
+func (s *Service) serveBreakers(w http.ResponseWriter, r *http.Request) {
+	writeJSON(w, r, http.StatusOK, map[string]map[string]breakerDetails{"circuitBreakers": s.describeBreakers()})
+}
+
+// breakersHealth is Resilience4j's component of the health report.
+func (s *Service) breakersHealth(group springkeys.HealthGroup) component {
+	each, statuses := map[string]component{}, []string{}
+	for name, b := range s.describeBreakers() {
+		status := cmp.Or(map[string]string{"CLOSED": "UP", "OPEN": "CIRCUIT_OPEN", "HALF_OPEN": "CIRCUIT_HALF_OPEN"}[b.State], "UNKNOWN")
+		each[name], statuses = component{Status: status, Details: b}, append(statuses, status)
+	}
+	return component{Status: group.Worst(statuses), Details: each}
 }
 
 // javaPercent writes a rate as Java writes a float, with at least one decimal.

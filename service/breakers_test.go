@@ -12,6 +12,7 @@ import (
 func TestBreakersAreReportedAsResilience4jDoes(t *testing.T) {
 	svc := launch(t, ledger(http.NewServeMux()),
 		"--resilience4j.circuitbreaker.instances.UsersgetLong.slidingWindowSize=3",
+		"--management.health.circuitbreakers.enabled=true",
 		"--resilience4j.retry.instances.users.maxAttempts=2",
 		"--resilience4j.ratelimiter.instances.users.limitRefreshPeriod=1h",
 		"--resilience4j.bulkhead.configs.default.maxConcurrentCalls=4")
@@ -32,6 +33,7 @@ func TestBreakersAreReportedAsResilience4jDoes(t *testing.T) {
 	svc.expect(t, "GET /actuator/circuitbreakers", 200, `{"circuitBreakers":{"UsersgetLong":{"failureRate":"66.666664%","slowCallRate":"0.0%",`+
 		`"failureRateThreshold":"50.0%","slowCallRateThreshold":"100.0%","bufferedCalls":3,"failedCalls":2,"slowCalls":0,"slowFailedCalls":0,`+
 		`"notPermittedCalls":1,"state":"OPEN"},"a::mail":{"failureRate":"-1.0%"`)
+	svc.expect(t, "GET /actuator/health/circuitBreakers", 200, `{"status":"UP","details":{"UsersgetLong":{"status":"CIRCUIT_OPEN","details":{"failureRate":"66.666664%"`)
 	for _, series := range []string{
 		`resilience4j_circuitbreaker_state{group="users",name="UsersgetLong",state="open"} 1`,
 		`resilience4j_circuitbreaker_calls_seconds_count{group="users",kind="failed",name="UsersgetLong"} 2`,

@@ -19,7 +19,7 @@ func (s *Service) openBus(context.Context) error {
 	if c.Off {
 		return nil
 	}
-	transport, err := openOne(s.modules, s.env(s.config.Snapshot(), s.self), "bus",
+	transport, err := openOne(s.modules, s.env(s.config.Snapshot(), s.self, busLog), "bus",
 		func(m Module) func(Env) (bus.Transport, error) { return m.Bus }, func(bus.Transport) {})
 	switch {
 	case err != nil && len(springkeys.BusBrokers(r)) > 1:
@@ -31,7 +31,7 @@ func (s *Service) openBus(context.Context) error {
 	case transport != nil && c.Enabled:
 		return errors.New("both NATS (virga.bus.url) and a module are configured as the bus; remove the keys of one")
 	}
-	opts := bus.Options{Transport: transport, Logger: s.log, Hooks: bus.Hooks{Heard: func(e bus.Event) {
+	opts := bus.Options{Transport: transport, Logger: s.NamedLogger(busLog), Hooks: bus.Hooks{Heard: func(e bus.Event) {
 		if fn := s.onRefresh.Load(); fn != nil {
 			(*fn)(e)
 		}

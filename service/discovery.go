@@ -35,7 +35,7 @@ func (s *Service) openDriver(env Env, closers *cleanups) (*Registry, error) {
 }
 
 func (s *Service) openRegistry(ctx context.Context) error {
-	reg, err := s.openDriver(s.env(s.config.Snapshot(), s.self), &s.onClose)
+	reg, err := s.openDriver(s.env(s.config.Snapshot(), s.self, registryLog), &s.onClose)
 	if reg == nil {
 		return err
 	}
@@ -61,7 +61,7 @@ func (s *Service) openRegistry(ctx context.Context) error {
 			registration.RenewNow()
 		}
 	}
-	s.discovery = registry.NewCache(reg.Watcher, registry.CacheOptions{Logger: s.log, Hooks: hooks})
+	s.discovery = registry.NewCache(reg.Watcher, registry.CacheOptions{Logger: s.NamedLogger(registryLog), Hooks: hooks})
 	s.OnClose(s.discovery.Close)
 	return nil
 }
@@ -105,7 +105,7 @@ func (s *Service) register() (deregister func() time.Duration) {
 	}
 	s.log.Info("advertising", "address", inst.Addr(), "default", s.self.Host, "reason", s.hostReason)
 	inst.Status = s.statusToAnnounce()
-	registration := registry.Announce(reg.Registrar, inst, registry.RegistrationOptions{RenewInterval: reg.RenewInterval, Logger: s.log})
+	registration := registry.Announce(reg.Registrar, inst, registry.RegistrationOptions{RenewInterval: reg.RenewInterval, Logger: s.NamedLogger(registryLog)})
 	s.registration.Store(registration)
 	if err := s.observer.Watch(observe.Sources{Registration: registration}); err != nil {
 		s.log.Warn("the registration has no metrics", "error", err)
@@ -142,7 +142,7 @@ func (s *Service) register() (deregister func() time.Duration) {
 func (s *Service) findConfigServer(ctx context.Context, local *configcenter.Snapshot, name string) ([]string, error) {
 	var closers cleanups
 	defer closers.run()
-	reg, err := s.openDriver(s.env(local, registry.Instance{}), &closers)
+	reg, err := s.openDriver(s.env(local, registry.Instance{}, registryLog), &closers)
 	if err != nil {
 		return nil, err
 	}

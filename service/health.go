@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -48,7 +49,7 @@ type checks struct {
 	funcs   map[string]func(context.Context) error
 	details map[string]func() error
 	latest  map[string]error
-	ran     time.Time // when the last round ended
+	ran     time.Time // when the last round of all checks ended
 }
 
 func newChecks(log *slog.Logger) *checks {
@@ -61,13 +62,22 @@ func (c *checks) add(name string, check func(context.Context) error) {
 	c.funcs[name] = check
 }
 
-// run runs every check at once, under the service's context and not a caller's,
+func (c *checks) names() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.funcs))
+}
+
+func everyCheck(string) bool { return true }
+
+// run runs the wanted checks at once, under the service's context and not a caller's,
 // because callers share a run. One that ignores its context is left running,
 // and fails each round until it returns.
-func (c *checks) run(ctx context.Context, timeout time.Duration) map[string]error {
+func (c *checks) run(ctx context.Context, timeout time.Duration, wanted func(name string) bool) map[string]error {
 	c.mu.Lock()
 	funcs := maps.Clone(c.funcs)
 	c.mu.Unlock()
+	maps.DeleteFunc(funcs, func(name string, _ func(context.Context) error) bool { return !wanted(name) })
 
 	running := make(map[string]<-chan singleflight.Result, len(funcs))
 	for name, check := range funcs {
@@ -101,7 +111,9 @@ func (c *checks) run(ctx context.Context, timeout time.Duration) map[string]erro
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.ran = time.Now()
+	if len(funcs) == len(c.funcs) {
+		c.ran = time.Now()
+	}
 	return results
 }
 
@@ -115,10 +127,15 @@ func (c *checks) recent(ctx context.Context, maxAge, timeout time.Duration) map[
 	c.mu.Unlock()
 	if stale {
 		select {
-		case <-c.rounds.DoChan("", func() (any, error) { return c.run(ctx, timeout), nil }):
+		case <-c.rounds.DoChan("", func() (any, error) { return c.run(ctx, timeout, everyCheck), nil }):
 		case <-time.After(moment):
 		}
 	}
+	return c.last()
+}
+
+// last returns the latest result of each check that has run.
+func (c *checks) last() map[string]error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return maps.Clone(c.latest)
@@ -140,7 +157,7 @@ func (c *checks) note(name string, err error) {
 
 // checkHealth runs the checks, and returns them with the status they add up to.
 func (s *Service) checkHealth() (registry.Status, map[string]error) {
-	results := s.checks.run(s.life, s.settings.Get().management.HealthTimeout)
+	results := s.checks.run(s.life, s.settings.Get().management.HealthTimeout, everyCheck)
 	return s.statusAfter(results), results
 }
 

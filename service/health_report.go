@@ -1,7 +1,9 @@
 package service
 
 import (
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/virga/virga/internal/spring/springkeys"
@@ -11,8 +13,9 @@ import (
 // A component is one part of the health report, in Spring Boot's shape.
 type component struct {
 	Status     string               `json:"status"`
-	Details    *details             `json:"details,omitempty"`
+	Details    any                  `json:"details,omitempty"`
 	Components map[string]component `json:"components,omitempty"`
+	Groups     []string             `json:"groups,omitempty"`
 }
 
 type details struct {
@@ -29,53 +32,95 @@ func partOf(err error, otherwise string) component {
 	if err == nil {
 		return component{Status: registry.Up.String()}
 	}
-	return component{Status: otherwise, Details: &details{Error: err.Error()}}
+	return component{Status: otherwise, Details: details{Error: err.Error()}}
 }
 
-// serveHealth answers /actuator/health and what is below it. Anyone may have
-// the bare status and the two probes; components are for those admitted.
+// serveHealthAt answers the additional path of a group.
+func (s *Service) serveHealthAt(w http.ResponseWriter, r *http.Request, group string) {
+	s.serveEndpoint(w, r, endpoint{"health/" + group, r.URL.Path})
+}
+
+// serveHealth answers /actuator/health and what is below it. Anyone may have the
+// bare status of the service or a group; components are for those admitted.
 func (s *Service) serveHealth(w http.ResponseWriter, r *http.Request) {
-	part, shown := r.PathValue("part"), s.settings.Get().management.Endpoints.Health
-	if !shown.Status {
+	c := s.settings.Get().management.Health
+	if !c.Served {
 		http.NotFound(w, r)
 		return
 	}
-	if part == "liveness" {
-		writeHealth(w, r, component{Status: registry.Up.String()})
-		return
-	}
-	status, results := s.checkHealth()
-	if registration := s.registration.Load(); registration != nil && registration.Instance().Status != status {
-		s.announceHealth()
-	}
-	report := component{Status: status.String()}
+	name, part := r.PathValue("group"), r.PathValue("part")
+	group, isGroup := c.Groups[name]
 	switch {
-	case part == "readiness":
-	case part != "":
+	case !isGroup && part != "":
+		s.guard(http.NotFoundHandler()).ServeHTTP(w, r)
+		return
+	case !isGroup:
+		group, part = c.All, name
+	}
+	if part != "" {
 		s.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if found, ok := s.shownComponents(results, shown)[part]; ok {
-				writeHealth(w, r, found)
+			if found, ok := s.report(c, group).Components[part]; ok {
+				writeHealth(w, r, group, found)
 			} else {
 				http.NotFound(w, r)
 			}
 		})).ServeHTTP(w, r)
 		return
-	case s.admits(r) && s.onManagementListener(r):
-		report.Components = s.shownComponents(results, shown)
 	}
-	writeHealth(w, r, report)
+	report := s.report(c, group)
+	switch {
+	case !s.admits(r) || !s.onManagementListener(r):
+		report.Components = nil
+	case !isGroup:
+		report.Groups = c.Listed
+	}
+	writeHealth(w, r, group, report)
 }
 
-// shownComponents is components, less what the configuration hides.
-func (s *Service) shownComponents(checks map[string]error, shown springkeys.HealthShown) map[string]component {
-	if !shown.Components {
-		return nil
+// report runs the checks in a group, and returns as much as the configuration shows.
+func (s *Service) report(c springkeys.HealthConfig, group springkeys.HealthGroup) component {
+	results := s.checks.run(s.life, s.settings.Get().management.HealthTimeout, group.Has)
+	if registration := s.registration.Load(); registration != nil && registration.Instance().Status != s.statusAfter(s.checks.last()) {
+		s.announceHealth()
 	}
-	parts := s.components(checks)
-	if !shown.Details {
-		for name, part := range parts {
+	parts := s.springComponents(c)
+	if !c.States && len(group.Include) == 0 {
+		delete(parts, springkeys.LivenessState)
+		delete(parts, springkeys.ReadinessState)
+	}
+	if !slices.Contains(group.Include, ping) {
+		delete(parts, ping)
+	}
+	maps.Copy(parts, s.components(results))
+	var statuses []string
+	if group.Has(springkeys.ReadinessState) { // whether it is shown or not
+		statuses = append(statuses, s.statusAfter(nil).String())
+	}
+	for name, part := range parts {
+		if !group.Has(name) {
+			delete(parts, name)
+			continue
+		}
+		statuses = append(statuses, part.Status)
+		if !group.Details {
 			parts[name] = component{Status: part.Status}
 		}
+	}
+	report := component{Status: group.Worst(statuses)}
+	if group.Components {
+		report.Components = parts
+	}
+	return report
+}
+
+const ping = "ping"
+
+// springComponents are those that Spring's keys ask for, or that its groups name.
+func (s *Service) springComponents(c springkeys.HealthConfig) map[string]component {
+	up := component{Status: registry.Up.String()}
+	parts := map[string]component{ping: up, springkeys.LivenessState: up, springkeys.ReadinessState: {Status: s.statusAfter(nil).String()}}
+	if c.Breakers {
+		parts["circuitBreakers"] = s.breakersHealth(c.All)
 	}
 	return parts
 }
@@ -89,19 +134,19 @@ func (s *Service) components(checks map[string]error) map[string]component {
 	circuits := s.commands.Health()
 	hystrix := component{Status: circuits.Status}
 	if len(circuits.Open) > 0 {
-		hystrix.Details = &details{Open: circuits.Open, HalfOpen: circuits.HalfOpen}
+		hystrix.Details = details{Open: circuits.Open, HalfOpen: circuits.HalfOpen}
 	}
 	parts["hystrix"] = hystrix
 
 	held := s.config.Status()
-	config := component{Status: registry.Up.String(), Details: &details{Version: held.Version, Changed: held.Changed, LastGood: held.LastGood}}
+	status, config := registry.Up.String(), details{Version: held.Version, Changed: held.Changed, LastGood: held.LastGood}
 	if err := held.Err(); err != nil {
-		config.Status, config.Details.Error = unreachable, err.Error()
+		status, config.Error = unreachable, err.Error()
 	}
 	if held.Refused != nil {
-		config.Status = "REFUSED"
+		status = "REFUSED"
 	}
-	parts["config"] = config
+	parts["config"] = component{Status: status, Details: config}
 
 	if registration := s.registration.Load(); registration != nil {
 		parts["registry"] = partOf(registration.Err(), unreachable)
@@ -118,17 +163,26 @@ func (s *Service) components(checks map[string]error) map[string]component {
 	return parts
 }
 
-func writeHealth(w http.ResponseWriter, r *http.Request, c component) {
-	status := http.StatusOK
-	if c.Status == registry.Down.String() || c.Status == registry.OutOfService.String() {
-		status = http.StatusServiceUnavailable
-	}
-	if mediaType(r) == actuatorV2 && c.Components != nil {
-		writeJSON(w, r, status, struct {
-			Status     string               `json:"status"`
-			Components map[string]component `json:"details"`
-		}{c.Status, c.Components})
+// warnOfMissingMembers names what a group includes and the service does not have,
+// such as the db that Spring checks by itself.
+func (s *Service) warnOfMissingMembers() {
+	c := s.settings.Get().management.Health
+	if !c.Validate {
 		return
 	}
-	writeJSON(w, r, status, c)
+	have := slices.Concat(s.checks.names(), slices.Collect(maps.Keys(s.components(nil))), slices.Collect(maps.Keys(s.springComponents(c))), []string{"registry"})
+	for name, group := range c.Groups {
+		for _, member := range group.Include {
+			if !slices.ContainsFunc(have, springkeys.HealthGroup{Include: []string{member}}.Has) {
+				s.log.Warn("a health group includes a check that the service does not have; add it with AddHealthCheck", "group", name, "check", member)
+			}
+		}
+	}
+}
+
+func writeHealth(w http.ResponseWriter, r *http.Request, group springkeys.HealthGroup, c component) {
+	if mediaType(r) == actuatorV2 && len(c.Components) > 0 {
+		c.Details, c.Components = c.Components, nil
+	}
+	writeJSON(w, r, group.Code(c.Status), c)
 }

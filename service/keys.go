@@ -57,7 +57,7 @@ func (s *Service) checkKeys() error {
 		return err
 	}
 	s.OnClose(s.config.OnChange(s.reportLateKeys))
-	s.OnClose(check.Follow(s.config, s.log, s.findings))
+	s.OnClose(check.Follow(s.config, s.NamedLogger(configLog), s.findings))
 	return nil
 }
 
@@ -96,7 +96,7 @@ func (s *Service) reportLateKeys(keys []string) {
 	s.readFixed(r)
 	for _, key := range r.Keys() {
 		if changed[props.Canonical(key)] {
-			s.log.Warn("this key takes effect at the next start", "key", key)
+			s.NamedLogger(configLog).Warn("this key takes effect at the next start", "key", key)
 		}
 	}
 }

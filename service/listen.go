@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/virga/virga/access"
@@ -88,7 +90,10 @@ func (s *Service) metadata(r *springkeys.Reader) map[string]string {
 			metadata["configPath"] = path
 		}
 	}
+	paths := s.server.Paths
+	base := paths.Base
 	if s.managementListener != nil && s.server.ManagementAddress == s.server.Address {
+		base = paths.Context + base
 		metadata["management.port"] = strconv.Itoa(tcpAddr(s.managementListener).Port)
 		switch { // as Spring Boot Admin reads it
 		case s.tls != nil && s.managementTLS == nil:
@@ -96,6 +101,13 @@ func (s *Service) metadata(r *springkeys.Reader) map[string]string {
 		case s.tls == nil && s.managementTLS != nil:
 			metadata["management.scheme"] = "https"
 		}
+	}
+	// Spring Boot Admin, the dashboard and the gateway read these.
+	if base != springkeys.DefaultBasePath {
+		metadata["management.context-path"] = cmp.Or(base, "/")
+	}
+	if health := strings.TrimPrefix(paths.Of("health"), paths.Base+"/"); health != "health" {
+		metadata["health.path"] = health
 	}
 	return metadata
 }

@@ -21,6 +21,8 @@ var errNotLoopback = errors.New("management is closed: the service listens beyon
 
 // Manage serves handler at /actuator/name and below, to those who may manage
 // the service. Its requests are cancelled when the service begins to drain.
+//
+// Where the keys move the endpoint, handler still sees paths under /actuator/name.
 func (s *Service) Manage(name string, handler http.Handler) {
 	s.manage(name, handler, actuator+name, actuator+name+"/")
 }
@@ -47,16 +49,21 @@ func (s *Service) manage(name string, handler http.Handler, patterns ...string) 
 	for _, pattern := range patterns {
 		s.management.Handle(pattern, guarded)
 	}
-	s.endpoints.add(name)
+	s.addEndpoint(name)
 }
+
+func (s *Service) addEndpoint(name string) { s.endpoints.add(endpoint{name, s.server.Paths.Of(name)}) }
+
+// oldBusRefresh is the name that busrefresh had before Spring Cloud 2020.
+const oldBusRefresh = "bus-refresh"
 
 // mountManagement adds the built-in endpoints, under their present paths and
 // those of Spring Boot 1.
 func (s *Service) mountManagement(context.Context) error {
-	for _, pattern := range []string{"GET /actuator/health", "GET /actuator/health/{part}", "GET /health"} {
+	for _, pattern := range []string{"GET /actuator/health", "GET /actuator/health/{group}", "GET /actuator/health/{group}/{part}", "GET /health"} {
 		s.management.HandleFunc(pattern, s.serveHealth)
 	}
-	s.endpoints.add("health")
+	s.addEndpoint("health")
 	s.management.Handle("GET "+actuatorIndex, s.guard(http.HandlerFunc(s.serveIndex)))
 	s.manage("info", http.HandlerFunc(s.serveInfo), "GET /actuator/info")
 	s.manage("virga", http.HandlerFunc(s.serveState), "GET "+telemetry.Path)
@@ -65,6 +72,10 @@ func (s *Service) mountManagement(context.Context) error {
 	s.manage("circuitbreakers", http.HandlerFunc(s.serveBreakers), "GET /actuator/circuitbreakers")
 	s.manage("circuitbreakers", http.HandlerFunc(s.forceBreaker), "POST /actuator/circuitbreakers/{name}")
 	s.manage("hystrix.stream", s.commands.StreamHandler(), "GET /actuator/hystrix.stream", "GET /hystrix.stream")
+	if s.opts.logger == nil { // any other has its own levels
+		s.manage("loggers", http.HandlerFunc(s.serveLoggers), "GET /actuator/loggers", "GET /actuator/loggers/{name}")
+		s.manage("loggers", http.HandlerFunc(s.setLogLevel), "POST /actuator/loggers/{name}")
+	}
 
 	var busRefresh http.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "this service is on no bus: neither virga.bus.url nor the keys of a bus module are set", http.StatusNotFound)
@@ -75,6 +86,7 @@ func (s *Service) mountManagement(context.Context) error {
 	s.manage("busrefresh", busRefresh, "POST /bus/refresh",
 		"POST /actuator/busrefresh", "POST /actuator/busrefresh/{destination...}",
 		"POST /actuator/bus-refresh", "POST /actuator/bus-refresh/{destination...}")
+	s.addEndpoint(oldBusRefresh)
 	return nil
 }
 

@@ -69,7 +69,7 @@ type Env struct {
 	Self registry.Instance
 	// Environ holds the environment, as NAME=value entries.
 	Environ []string
-	// Logger is the service's logger.
+	// Logger is the service's logger for this kind of part, such as virga.registry.
 	Logger *slog.Logger
 }
 
@@ -110,8 +110,8 @@ type TracerProvider interface {
 	Shutdown(ctx context.Context) error
 }
 
-func (s *Service) env(config *configcenter.Snapshot, self registry.Instance) Env {
-	return Env{Config: config, Self: self, Environ: s.opts.environ, Logger: s.log}
+func (s *Service) env(config *configcenter.Snapshot, self registry.Instance, logger string) Env {
+	return Env{Config: config, Self: self, Environ: s.opts.environ, Logger: s.NamedLogger(logger)}
 }
 
 // readModuleKeys records the modules' keys and errors in r.
@@ -120,7 +120,7 @@ func (s *Service) readModuleKeys(r *springkeys.Reader) {
 		if m.ReadKeys == nil {
 			continue
 		}
-		keys, err := m.ReadKeys(s.env(r.Snapshot(), s.self))
+		keys, err := m.ReadKeys(s.env(r.Snapshot(), s.self, configLog))
 		r.Fail(err)
 		for _, key := range keys {
 			r.Accept(key)

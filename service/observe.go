@@ -38,7 +38,7 @@ func (s *Service) openTracing() (trace.TracerProvider, error) {
 		return s.opts.tracerProvider, nil
 	}
 	field := func(m Module) func(Env) (TracerProvider, error) { return m.Tracing }
-	return openOne(s.modules, s.env(s.config.Snapshot(), s.self), "exporter of spans", field, func(provider TracerProvider) {
+	return openOne(s.modules, s.env(s.config.Snapshot(), s.self, observeLog), "exporter of spans", field, func(provider TracerProvider) {
 		s.OnClose(func() {
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(s.life), flushTimeout)
 			defer cancel()
@@ -51,17 +51,17 @@ func (s *Service) openTracing() (trace.TracerProvider, error) {
 
 func (s *Service) openObserver(context.Context) (err error) {
 	c := springkeys.Observe(springkeys.NewReader(s.config.Snapshot()))
-	opts := observe.Options{Logger: s.log}
+	opts := observe.Options{Logger: s.NamedLogger(observeLog)}
 	if !c.NoTracing {
 		if opts.TracerProvider, err = s.openTracing(); err != nil {
 			return err
 		}
 	}
-	if s.observer, err = observe.New(c.Metrics, opts); err != nil {
+	if s.observer, err = observe.New(c.Observer, opts); err != nil {
 		return err
 	}
 	telemetry.RecorderOf(&s.recorded).TraceID = observe.TraceID
-	if !c.Metrics.NoMetrics {
+	if !c.Observer.NoMetrics {
 		s.configHooks.Store(new(configcenter.Hooks(s.observer.ConfigHooks())))
 		s.manage("prometheus", s.observer.MetricsHandler(), "GET /actuator/prometheus")
 	}

@@ -24,7 +24,7 @@ func TestMetricsNameRoutesAndLeaveOutManagement(t *testing.T) {
 	svc.expect(t, "GET /health", 200, "UP")
 	svc.expect(t, "GET /entries/7", 200, "entry", header("X-Request-Timeout-Ms", "60000"))
 	svc.expect(t, "GET /actuator/prometheus", 200,
-		`http_server_requests_seconds_count{application="ledger",cloud_zone="b",method="GET",outcome="SUCCESS",status="200",uri="/entries/{id}"} 1`)
+		`http_server_requests_seconds_count{application="ledger",cloud_zone="b",error="none",exception="none",method="GET",outcome="SUCCESS",status="200",uri="/entries/{id}"} 1`)
 	svc.expect(t, "GET /actuator/virga", 200, `"served":{"requests":1}`)
 
 	launch(t, ledger(mux), "--management.metrics.export.prometheus.enabled=false").expect(t, "GET /actuator/prometheus", 404, "")

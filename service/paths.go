@@ -14,12 +14,11 @@ import (
 func underContextPath(contextPath string, inside, outside http.Handler) http.Handler {
 	inside = http.StripPrefix(contextPath, inside)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		rest, ok := strings.CutPrefix(r.URL.Path, contextPath)
-		if !ok || rest != "" && rest[0] != '/' {
+		if !isUnder(r.URL.Path, contextPath) {
 			outside.ServeHTTP(w, r)
 			return
 		}
-		if rest == "" {
+		if r.URL.Path == contextPath {
 			r = r.Clone(r.Context())
 			r.URL.Path, r.URL.RawPath = contextPath+"/", ""
 		}

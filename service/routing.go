@@ -71,33 +71,6 @@ func scoped(next http.Handler) http.Handler {
 	})
 }
 
-// withManagement puts the management endpoints before work, which serves own.
-func (s *Service) withManagement(work, own http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch path := r.URL.Path; {
-		case !s.app.Edge && (path == "/debug/vars" || path == "/debug/requests" || path == "/debug/events" || strings.HasPrefix(path, "/debug/pprof/")):
-			// The libraries behind metrics, traces and the bus server put these on
-			// http.DefaultServeMux unasked, and two show the command line.
-			s.guard(work).ServeHTTP(w, r)
-		case s.managementListener != nil && !strings.HasPrefix(path, actuator+"health"):
-			work.ServeHTTP(w, r)
-		case path == actuatorIndex || strings.HasPrefix(path, actuator):
-			s.management.ServeHTTP(w, r)
-		case isOldManagementPath(path):
-			if !s.serveIfRouted(w, r, work, own) {
-				s.management.ServeHTTP(w, r)
-			}
-		default:
-			work.ServeHTTP(w, r)
-		}
-	})
-}
-
-// isOldManagementPath reports whether Spring Boot 1 served management at path.
-func isOldManagementPath(path string) bool {
-	return path == "/health" || path == "/refresh" || path == "/bus/refresh" || path == "/hystrix.stream"
-}
-
 // serveIfRouted lets work serve r if own has a route for it, and reports
 // whether it did. A ServeMux can be asked; any other handler has to be tried.
 func (s *Service) serveIfRouted(w http.ResponseWriter, r *http.Request, work, own http.Handler) bool {
@@ -114,7 +87,7 @@ func (s *Service) serveIfRouted(w http.ResponseWriter, r *http.Request, work, ow
 	// A 404 in JSON may be an API's own "no such thing", which must not lead to a
 	// refresh. But echo and a gateway say "no such route" in JSON too, so the
 	// endpoints that only read do not make that distinction.
-	anyType := s.app.Edge || !strings.HasSuffix(r.URL.Path, "/refresh")
+	anyType := s.app.Edge || r.Method == http.MethodGet || r.Method == http.MethodHead
 	return response.Wrap(w, r).Try(work, r, func(status int) bool {
 		return (status == http.StatusNotFound || status == http.StatusMethodNotAllowed) &&
 			(anyType || !strings.Contains(w.Header().Get("Content-Type"), "json"))

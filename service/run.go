@@ -36,13 +36,14 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 		return err
 	}
 
+	s.warnOfMissingMembers()
 	s.extensions.freeze()
 	s.cors, _ = handler.(corsHandler)
 
 	drained := append([]boundServer{{s.newServer(s.limitBodies(s.route(handler)), s.tls), s.listener}}, s.extensions.servers...)
 	servers := slices.Clip(drained)
 	if s.managementListener != nil { // it serves until the others have drained
-		servers = append(servers, boundServer{s.newServer(s.management, s.managementTLS), s.managementListener})
+		servers = append(servers, boundServer{s.newServer(s.routeManagement(), s.managementTLS), s.managementListener})
 		s.log.Info("management listening", "address", s.managementListener.Addr().String())
 	}
 	var running sync.WaitGroup
@@ -88,8 +89,12 @@ func (s *Service) newServer(handler http.Handler, secure *tls.Config) *http1.Ser
 	http2 := &http.HTTP2Config{WriteByteTimeout: timing.MaxStall(c.ClientTimeout)}
 	base := httpapi.WithErrorHook(s.life, httpapi.LogErrors(s.log))
 	base = response.WithServing(httpapi.WithErrorFormat(base, s.errorFormat()), s.serving)
+	handler = limitClients(recoverPanics(handler), c.ClientTimeout)
+	if c.Compression != nil {
+		handler = c.Compression.Handler(handler)
+	}
 	server := http1.NewServer(&http.Server{
-		Handler:           limitClients(recoverPanics(handler), c.ClientTimeout),
+		Handler:           handler,
 		TLSConfig:         secure.Clone(),
 		Protocols:         &protocols,
 		HTTP2:             http2,

@@ -9,7 +9,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"log/slog"
@@ -36,8 +35,9 @@ type Service struct {
 	modules  []Module // the built-in ones, then the app's
 	provided provided
 	opts     options
-	log      *slog.Logger
-	logs     logSwitch
+	logs     *logSwitch
+	rootLog  *slog.Logger
+	log      *slog.Logger // for the service's own records
 
 	life, serving    context.Context // end with Close, and when the drain begins
 	end, stopServing context.CancelFunc
@@ -54,7 +54,7 @@ type Service struct {
 	listener           net.Listener
 	managementListener net.Listener // nil if management shares listener
 	management         *http.ServeMux
-	endpoints          nameSet // of management
+	endpoints          endpointTable
 	traffic            traffic
 	shedder            *shed.Shedder
 	cors               corsHandler // nil unless the service's handler is one
@@ -99,11 +99,12 @@ func (a App) New(ctx context.Context, opts ...Option) (*Service, error) {
 		traffic:    traffic{start: time.Now()},
 		recheck:    make(chan struct{}, 1),
 	}
-	s.log = slog.New(observe.LogHandler(cmp.Or(s.opts.logger, s.logs.logger(s.opts.logOutput)).Handler()))
+	s.logs = newLogSwitch(s.opts.logOutput)
+	s.rootLog, s.log = s.NamedLogger(""), s.NamedLogger("virga.service")
 	s.life, s.end = context.WithCancel(context.WithoutCancel(ctx))
 	s.serving, s.stopServing = context.WithCancel(s.life)
-	s.checks = newChecks(s.log)
-	s.shedder = shed.New(shed.Options{Logger: s.log, BeforeRefusal: s.beforeRefusal})
+	s.checks = newChecks(s.NamedLogger("virga.health"))
+	s.shedder = shed.New(shed.Options{Logger: s.NamedLogger("virga.shed"), BeforeRefusal: s.beforeRefusal})
 
 	for _, step := range []func(context.Context) error{
 		s.loadConfig, s.listen, s.deriveSettings, s.openObserver, s.openRegistry, s.openClient, s.openBus, s.watchParts,
@@ -125,9 +126,6 @@ func (s *Service) Addr() string { return s.listener.Addr().String() }
 
 // URL returns the base URL at which others reach the service.
 func (s *Service) URL() string { return s.self.URL() + s.server.ContextPath }
-
-// Logger returns the service's logger.
-func (s *Service) Logger() *slog.Logger { return s.log }
 
 // Config returns the live configuration, for [configcenter.Bind].
 func (s *Service) Config() *configcenter.Config { return s.config }

@@ -28,7 +28,7 @@ func (s *Service) loadConfig(ctx context.Context) error {
 	config, err := configcenter.Load(ctx, configcenter.Options{
 		Name: s.app.Name, Defaults: s.app.Defaults,
 		Args: s.opts.args, Environ: s.opts.environ, Dir: s.opts.dir,
-		Sources: s.configSources, Discover: s.findConfigServer, Logger: s.log, Hooks: s.laterConfigHooks(),
+		Sources: s.configSources, Discover: s.findConfigServer, Logger: s.NamedLogger(configLog), Hooks: s.laterConfigHooks(),
 	})
 	if err != nil {
 		return err
@@ -40,14 +40,14 @@ func (s *Service) loadConfig(ctx context.Context) error {
 
 func (s *Service) configSources(local *configcenter.Snapshot) ([]configcenter.Source, error) {
 	// Logging is configured as early as possible. Its errors are reported later.
-	s.logs.set(springkeys.Management(springkeys.NewReader(local)))
+	s.logs.set(springkeys.Logging(springkeys.NewReader(local)))
 
 	var sources []configcenter.Source
 	for _, m := range s.modules {
 		if m.Source == nil {
 			continue
 		}
-		source, err := m.Source(s.env(local, registry.Instance{}))
+		source, err := m.Source(s.env(local, registry.Instance{}, configLog))
 		if err != nil {
 			return nil, fmt.Errorf("module %s: %w", m.Name, err)
 		}
@@ -60,7 +60,7 @@ func (s *Service) configSources(local *configcenter.Snapshot) ([]configcenter.So
 	}
 	for _, f := range check.Imports(local, sources) {
 		if f.Idle { // any other stops the start
-			f.Log(s.log)
+			f.Log(s.NamedLogger(configLog))
 		}
 	}
 	return sources, nil
@@ -82,7 +82,7 @@ func (s *Service) deriveSettings(context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.settings.Follow(func(live settings) { s.logs.set(live.management) })
+	s.settings.Follow(func(live settings) { s.logs.set(live.management.Logging) })
 	return nil
 }
 
@@ -112,13 +112,13 @@ func (s *Service) readLive(r *springkeys.Reader) settings {
 func (s *Service) openClient(context.Context) (err error) {
 	first := s.settings.Get()
 	s.commands, err = resilience.NewSet(first.commands, resilience.Options{
-		Logger: s.log, CircuitPrefix: s.opts.circuitPrefix, Hooks: s.commandHooks(),
+		Logger: s.NamedLogger("virga.resilience"), CircuitPrefix: s.opts.circuitPrefix, Hooks: s.commandHooks(),
 	})
 	if err != nil {
 		return err
 	}
 	s.OnClose(s.commands.Close)
-	s.client, err = client.New(first.client, client.Options{Discovery: s.discovery, Commands: s.commands, Logger: s.log, Hooks: s.clientHooks()})
+	s.client, err = client.New(first.client, client.Options{Discovery: s.discovery, Commands: s.commands, Logger: s.NamedLogger("virga.client"), Hooks: s.clientHooks()})
 	if err != nil {
 		return err
 	}

@@ -32,8 +32,8 @@ func (s *Service) serveState(w http.ResponseWriter, r *http.Request) {
 	inst.Served.Requests, inst.Served.Errors = s.observer.Served()
 	for name, part := range s.components(results) {
 		c := telemetry.Component{Status: part.Status}
-		if part.Details != nil {
-			c.Error = errtext.Text(part.Details.Error)
+		if d, ok := part.Details.(details); ok {
+			c.Error = errtext.Text(d.Error)
 		}
 		inst.Health.Components[name] = c
 	}

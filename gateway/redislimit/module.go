@@ -34,7 +34,7 @@ func Module() service.Module {
 			}
 			client := redis.NewUniversalClient(options)
 			svc.OnClose(func() { _ = client.Close() })
-			store := New(client, svc.Logger())
+			store := New(client, svc.NamedLogger("virga.gateway"))
 			svc.AddHealthDetail("redis", store.Err)
 			svc.Provide(store)
 			return nil

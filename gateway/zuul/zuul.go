@@ -34,7 +34,7 @@ func App(customize func(*service.Service, *gateway.Options) error) service.App {
 		Name: "gateway", Role: "gateway", Edge: true,
 		Defaults: map[string]string{"server.port": "8080"},
 		Build: func(svc *service.Service) (http.Handler, error) {
-			opts := gateway.Options{Services: svc.Discovery(), Name: svc.Name(), Logger: svc.Logger()}
+			opts := gateway.Options{Services: svc.Discovery(), Name: svc.Name(), Logger: svc.NamedLogger("virga.gateway")}
 			opts.Buckets, _ = service.Provided[gateway.BucketStore](svc)
 			if customize != nil {
 				if err := customize(svc, &opts); err != nil {
@@ -91,10 +91,10 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 	live.Follow(func(newest config) {
 		svc.ClaimKeys(newest.keys...)
 		if err := g.Update(newest.settings); err != nil {
-			svc.Logger().Error("cannot apply the new routes", "error", err)
+			svc.NamedLogger("virga.gateway").Error("cannot apply the new routes", "error", err)
 		}
 	})
-	svc.OnClose(check.Follow(svc.Config(), svc.Logger(), func(snapshot *configcenter.Snapshot) []check.Finding {
+	svc.OnClose(check.Follow(svc.Config(), svc.NamedLogger("virga.config"), func(snapshot *configcenter.Snapshot) []check.Finding {
 		_, findings := routecheck.Check(snapshot)
 		return findings
 	}))

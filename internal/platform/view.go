@@ -106,7 +106,8 @@ func (m *Member) RouteTo(ctx context.Context, name string) string {
 
 // routes maps a gateway's patterns to where they lead.
 func (m *Member) routes(ctx context.Context) (routes map[string]string, told bool) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, m.URL()+"/actuator/routes", nil)
+	paths := springkeys.Server(springkeys.NewReader(m.Config().Snapshot())).Paths
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, m.URL()+paths.Of("routes"), nil)
 	if err != nil {
 		return nil, false
 	}

@@ -17,9 +17,9 @@ import (
 )
 
 // Hooks returns the hooks that count what a gateway refused, failed to forward
-// or answered with a fallback, and note that in the request's span. The requests
-// themselves are measured, by route, by [observe.Observer.Handler]. The hooks
-// delete the series of a route that is gone.
+// or answered with a fallback, and note that in the request's span. They also time each
+// route's requests as Spring Cloud Gateway does, and delete the series of a route
+// that is gone.
 //
 // It fails if o has a gateway already.
 func Hooks(o *observe.Observer) (gateway.Hooks, error) {
@@ -27,7 +27,9 @@ func Hooks(o *observe.Observer) (gateway.Hooks, error) {
 		Name: "virga_gateway_failures_total",
 		Help: "Requests that got no backend's whole answer, by what they got instead.",
 	}, []string{"uri", "reason"})
-	if err := o.Registerer().Register(vec); err != nil {
+	buckets := o.Buckets(observe.GatewayRequests)
+	timers := newRouteTimers(buckets)
+	if err := errors.Join(o.Registerer().Register(vec), o.Registerer().Register(timers)); err != nil {
 		return gateway.Hooks{}, fmt.Errorf("observe: %w", err)
 	}
 	type key struct{ uri, reason string }
@@ -39,14 +41,18 @@ func Hooks(o *observe.Observer) (gateway.Hooks, error) {
 	)
 	routeGone := func(route gateway.RouteInfo) {
 		o.ForgetRoute(route.FullPath)
+		timers.forget(route.ID)
 		failures.DeleteFunc(func(k key) bool { return k.uri == route.FullPath })
 		vec.DeletePartialMatch(prometheus.Labels{"uri": series.Label(route.FullPath)})
 	}
 	return gateway.Hooks{RouteGone: routeGone, Done: func(x *gateway.Exchange, result gateway.Result) {
+		if x.Route != nil && buckets != nil {
+			timers.observe(x, result)
+		}
 		if result.Err == nil {
 			return
 		}
-		k := key{"UNKNOWN", reasonOf(result)}
+		k := key{series.Unknown, reasonOf(result)}
 		if x.Route != nil {
 			k.uri = x.Route.FullPath
 		}

@@ -38,14 +38,17 @@ func ExampleHooks() {
 	page := httptest.NewRecorder()
 	o.MetricsHandler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	for line := range strings.Lines(page.Body.String()) {
-		if strings.HasPrefix(line, "virga_gateway") || strings.HasPrefix(line, "http_server_requests_seconds_count") {
+		if strings.HasPrefix(line, "virga_gateway") || strings.HasPrefix(line, "http_server_requests_seconds_count") ||
+			strings.HasPrefix(line, "spring_cloud_gateway_requests_seconds_count") {
 			fmt.Print(line)
 		}
 	}
 	// Output:
-	// http_server_requests_seconds_count{method="GET",outcome="CLIENT_ERROR",status="404",uri="NOT_FOUND"} 1
-	// http_server_requests_seconds_count{method="GET",outcome="SERVER_ERROR",status="503",uri="/users/**"} 1
-	// http_server_requests_seconds_count{method="GET",outcome="SUCCESS",status="200",uri="/coupons/**"} 1
+	// http_server_requests_seconds_count{error="none",exception="none",method="GET",outcome="CLIENT_ERROR",status="404",uri="NOT_FOUND"} 1
+	// http_server_requests_seconds_count{error="none",exception="none",method="GET",outcome="SERVER_ERROR",status="503",uri="/users/**"} 1
+	// http_server_requests_seconds_count{error="none",exception="none",method="GET",outcome="SUCCESS",status="200",uri="/coupons/**"} 1
+	// spring_cloud_gateway_requests_seconds_count{httpMethod="GET",httpStatusCode="200",outcome="SUCCESS",routeId="coupons",routeUri="lb://coupons",status="OK"} 1
+	// spring_cloud_gateway_requests_seconds_count{httpMethod="GET",httpStatusCode="503",outcome="SERVER_ERROR",routeId="users",routeUri="lb://users",status="SERVICE_UNAVAILABLE"} 1
 	// virga_gateway_failures_total{reason="fallback",uri="/coupons/**"} 1
 	// virga_gateway_failures_total{reason="no_route",uri="UNKNOWN"} 1
 	// virga_gateway_failures_total{reason="unavailable",uri="/users/**"} 1

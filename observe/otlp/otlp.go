@@ -34,6 +34,7 @@ const (
 //
 //   - Endpoint is the collector's URL, for HTTP with its whole path.
 //   - Protocol is HTTP if empty.
+//   - Headers are sent with each export, such as a vendor's API key.
 //   - Probability, unless nil, is the share of new traces that are kept.
 //   - Service and Instance name the source of the spans.
 //
@@ -101,13 +102,21 @@ func New(ctx context.Context, s Settings, opts Options) (*Provider, error) {
 
 func newExporter(ctx context.Context, s Settings) (sdk.SpanExporter, error) {
 	if s.Protocol == GRPC {
-		return otlptracegrpc.New(ctx, otlptracegrpc.WithEndpointURL(s.Endpoint))
+		options := []otlptracegrpc.Option{otlptracegrpc.WithEndpointURL(s.Endpoint)}
+		if len(s.Headers) > 0 {
+			options = append(options, otlptracegrpc.WithHeaders(s.Headers))
+		}
+		return otlptracegrpc.New(ctx, options...)
 	}
 	encoding := otlptracehttp.EncodingProtobuf
 	if s.Protocol == HTTPJSON {
 		encoding = otlptracehttp.EncodingJSON
 	}
-	return otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(s.Endpoint), otlptracehttp.WithEncoding(encoding))
+	options := []otlptracehttp.Option{otlptracehttp.WithEndpointURL(s.Endpoint), otlptracehttp.WithEncoding(encoding)}
+	if len(s.Headers) > 0 {
+		options = append(options, otlptracehttp.WithHeaders(s.Headers))
+	}
+	return otlptracehttp.New(ctx, options...)
 }
 
 // A loggedExporter logs an outage once. The SDK would hand every failure to a

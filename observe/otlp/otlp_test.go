@@ -140,3 +140,21 @@ func TestACollectorThatHangsHoldsUpNeitherSpansNorShutdown(t *testing.T) {
 		t.Error("Shutdown reported no loss")
 	}
 }
+
+func TestHeadersAreSentUnlessAVariableReplacesThem(t *testing.T) {
+	heard := make(chan string, 1)
+	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { heard <- r.Header.Get("X-Team") }))
+	defer collector.Close()
+	for variable, want := range map[string]string{"": "key", "x-team=variable": "variable"} {
+		t.Setenv("OTEL_EXPORTER_OTLP_HEADERS", variable)
+		s := otlp.Settings{Endpoint: collector.URL, Headers: map[string]string{"x-team": "key"}}
+		provider := open(t, s.WithEnviron([]string{"OTEL_EXPORTER_OTLP_HEADERS=" + variable}), otlp.Options{})
+		work(provider)
+		if err := provider.Shutdown(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		if got := <-heard; got != want {
+			t.Errorf("the collector heard %q, want %q", got, want)
+		}
+	}
+}

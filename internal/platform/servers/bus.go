@@ -10,13 +10,16 @@ import (
 	"github.com/virga/virga/internal/spring/check"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/spring/springkeys/serverkeys"
+	"github.com/virga/virga/internal/telemetry/loglevel"
 )
 
 // BusLogger returns the logger that the logging.* keys configure.
 func BusLogger(snapshot *configcenter.Snapshot, output io.Writer) *slog.Logger {
-	management := springkeys.Management(springkeys.NewReader(snapshot))
-	level := &slog.HandlerOptions{Level: management.LogLevel}
-	if management.LogJSON {
+	c := springkeys.Logging(springkeys.NewReader(snapshot))
+	var levels loglevel.Tree
+	levels.Configure(c.Levels)
+	level := &slog.HandlerOptions{Level: levels.Level("virga.bus.server")}
+	if c.JSON {
 		return slog.New(slog.NewJSONHandler(output, level))
 	}
 	return slog.New(slog.NewTextHandler(output, level))

@@ -36,7 +36,7 @@ func buildConfig(svc *service.Service) (http.Handler, error) {
 	svc.ClaimKeys(r.Keys()...)
 	warnOfChanges(svc, append(r.Asked(), r.Keys()...))
 
-	options := server.Options{Logger: svc.Logger()}
+	options := server.Options{Logger: svc.NamedLogger("virga.config.server")}
 	var announcing atomic.Int32
 	if b := svc.Bus(); b != nil {
 		options.Refresh = func(ctx context.Context, application string) error {

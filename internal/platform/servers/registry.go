@@ -34,7 +34,7 @@ func buildRegistry(svc *service.Service) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	registry, err := server.New(settings, server.Options{Access: policy.Get(), Logger: svc.Logger()})
+	registry, err := server.New(settings, server.Options{Access: policy.Get(), Logger: svc.NamedLogger("virga.registry.server")})
 	if err != nil {
 		return nil, err
 	}

@@ -98,8 +98,7 @@ var advices = []advice{
 	{keys: "management.security.enabled", why: "management needs spring.security.user.password, or else answers only on a loopback listener"},
 	{keys: "spring.codec.max-in-memory-size spring.http.codecs.max-in-memory-size",
 		why: "it sizes a buffer of Spring's", fix: "limit bodies with httpapi or http.MaxBytesReader, and answers with virga.client.max-response-size"},
-	{keys: "management.endpoints.web.base-path management.context-path", why: "management is always under /actuator"},
-	{keys: "server.compression.**", why: "responses are not compressed", fix: "compress in your own middleware, or in a proxy in front", ifOn: true},
+	{keys: "management.metrics.distribution.percentiles.**", why: "percentiles are not computed in the service", fix: "query the buckets with histogram_quantile"},
 	{keys: "spring.zipkin.base-url management.zipkin.tracing.endpoint management.tracing.export.zipkin.endpoint", why: "spans are sent by OTLP, not by Zipkin's protocol", fix: "set management.otlp.tracing.endpoint to a collector that feeds Zipkin"},
 }
 

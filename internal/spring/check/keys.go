@@ -88,7 +88,9 @@ func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 	case !spring:
 		return Finding{}, false
 	case k.matches([]string{"logging", "level", "**"}):
-		return idle("the log has one level", "set logging.level.root")
+		return idle("it names a Java library", "virga's own loggers are under logging.level.virga")
+	case k.matches([]string{"management", "metrics", "distribution", "**"}):
+		return idle("only the buckets of http.server.requests, http.client.requests and spring.cloud.gateway.requests are configured", "")
 	case isKnown:
 		return idle("it has no effect with the other keys as they are", "")
 	case p.Line == 0: // a flag or a variable has no indentation to get wrong
@@ -202,9 +204,12 @@ func misspeltDefault(p configcenter.Property) (Finding, bool) {
 	return Finding{}, false
 }
 
-// Registry reports Eureka keys that do nothing for want of a registry's URL,
+// Registry reports the keys of a registry that cannot work as they are meant to.
+func Registry(s *configcenter.Snapshot) []Finding { return append(idleEureka(s), movedHealth(s)...) }
+
+// idleEureka reports Eureka keys that do nothing for want of a registry's URL,
 // which Spring would have assumed. Package springkeys reads them regardless.
-func Registry(s *configcenter.Snapshot) []Finding {
+func idleEureka(s *configcenter.Snapshot) []Finding {
 	for _, key := range []string{"eureka.client.enabled", "spring.cloud.discovery.enabled"} {
 		if p, ok := s.Lookup(key); ok && (p.Err != nil || isOff(p)) {
 			return nil

@@ -112,8 +112,9 @@ func TestSpringsOtherKeysAreNotedButNotCorrected(t *testing.T) {
 	for key := range strings.FieldsSeq(`server.host spring.data.mongodb.port spring.datasource.password spring.mail.username spring.rsocket.server.port
 		spring.redis.ssl.enabled spring.application.admin.enabled spring.boot.admin.client.url spring.main.banner-mode
 		server.shutdown server.error.path server.servlet.session.timeout server.servlet.path server.undertow.accesslog.enabled
-		management.endpoints.jmx.exposure.include management.health.consul.enabled management.server.base-path
-		logging.level.boot logging.level.com.acme logging.file.name logging.structured.format.file security.user.role
+		management.endpoints.jmx.exposure.include management.health.consul.enabled
+		logging.level.org.springframework.web logging.level.sql management.metrics.distribution.percentiles.http.server.requests
+		logging.file.name logging.structured.format.file security.user.role
 		spring.security.oauth2.authorizationserver.issuer springdoc.swagger-ui.path`) {
 		if got := say(t, key); !strings.HasPrefix(got, "note: "+notActedOn) || strings.Contains(got, "; write") {
 			t.Errorf("%s: got %q", key, got)
@@ -293,6 +294,18 @@ func TestALevelThatIsASectionElsewhereIsNotCalledOne(t *testing.T) {
 	for _, key := range []string{"eureka.host", "ribbon.timeout"} {
 		if got := say(t, key); got == "" || strings.Contains(got, "section") {
 			t.Errorf("%s: got %q", key, got)
+		}
+	}
+}
+
+func TestARegistryMustNotCheckWhereHealthNoLongerIs(t *testing.T) {
+	for base, want := range map[string]int{"/manage": 1, "/actuator": 0} {
+		s, err := configcenter.Parse("a.properties", "spring.cloud.consul.discovery.health-check-path=/actuator/health\nmanagement.endpoints.web.base-path="+base)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := Registry(s); len(got) != want || want > 0 && !strings.Contains(got[0].Message, "/manage/health") {
+			t.Errorf("%s: got %v", base, got)
 		}
 	}
 }

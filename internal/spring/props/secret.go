@@ -8,6 +8,9 @@ func IsSecret(key string) bool {
 	for key != "" && (key[len(key)-1] == '.' || IsIndex(key[len(key)-1:])) {
 		key = key[:len(key)-1]
 	}
+	if strings.Contains(key, "otlp") && strings.Contains(key, "headers") { // each vendor has its own name for an API key
+		return true
+	}
 	dot := strings.LastIndexByte(key, '.')
 	parent, last := key[:dot+1], key[dot+1:]
 	for _, word := range [...]string{"password", "passwd", "passphrase", "secret", "credential"} {

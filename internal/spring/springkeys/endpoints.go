@@ -2,7 +2,6 @@ package springkeys
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/spring/names"
@@ -20,17 +19,12 @@ const (
 
 // Endpoints say which management endpoints are served.
 type Endpoints struct {
-	Health HealthShown
-	Index  bool // the list of links at /actuator
+	Index bool // the list of links at /actuator
 
 	include, exclude []string                  // folded; no include means all
 	own              map[string]EndpointAccess // by folded name
 	usual, most      EndpointAccess
 }
-
-// HealthShown says which parts of the health report are served. Components and
-// Details are only ever for those who may manage the service.
-type HealthShown struct{ Status, Components, Details bool }
 
 // Access returns what may be done with the named endpoint.
 func (e Endpoints) Access(endpoint string) EndpointAccess {
@@ -42,6 +36,11 @@ func (e Endpoints) Access(endpoint string) EndpointAccess {
 	return e.permitted(name)
 }
 
+// Included reports whether the endpoint is served, and the exposure list asks for it.
+func (e Endpoints) Included(endpoint string) bool {
+	return len(e.include) > 0 && e.Access(endpoint) != AccessNone
+}
+
 // permitted is Access without regard to the exposure lists.
 func (e Endpoints) permitted(name string) EndpointAccess {
 	access, ok := e.own[name]
@@ -50,6 +49,8 @@ func (e Endpoints) permitted(name string) EndpointAccess {
 	}
 	return min(access, e.most)
 }
+
+var folded = From(func(name string) (string, error) { return names.Fold(name), nil })
 
 func endpoints(r *Reader) Endpoints {
 	const all, each, old = "management.endpoints.", "management.endpoint", "endpoints"
@@ -68,16 +69,9 @@ func endpoints(r *Reader) Endpoints {
 	if port := managementPort(r); port != nil && *port < 0 {
 		e.most = AccessNone
 	}
-	folded := From(func(name string) (string, error) { return names.Fold(name), nil })
 	e.include, _ = List(r, folded, all+"web.exposure.include")
 	e.exclude, _ = List(r, folded, all+"web.exposure.exclude")
 	e.Index = Or(r, true, Bool, all+"web.discovery.enabled") && e.most != AccessNone
-
-	// Registries and probes need the bare status, so the exposure lists leave it.
-	e.Health.Status = e.permitted("health") != AccessNone
-	shows := OneOf(map[string]bool{"never": false, "when-authorized": mayReadHealth(r), "always": true})
-	e.Health.Details = Or(r, true, shows, each+".health.show-details")
-	e.Health.Components = Or(r, e.Health.Details, shows, each+".health.show-components") && e.Access("health") != AccessNone
 	return e
 }
 
@@ -87,14 +81,4 @@ func enabledAccess(p configcenter.Property) (EndpointAccess, error) {
 		return AccessNone, err
 	}
 	return AccessUnrestricted, nil
-}
-
-// mayReadHealth reports whether there is a user, and it has one of the roles
-// that health asks for.
-func mayReadHealth(r *Reader) bool {
-	role := From(func(name string) (string, error) { return strings.TrimPrefix(name, "ROLE_"), nil })
-	wanted, _ := List(r, role, "management.endpoint.health.roles")
-	held, _ := List(r, role, "spring.security.user.roles")
-	return hasPassword(r.snapshot) &&
-		(len(wanted) == 0 || slices.ContainsFunc(wanted, func(name string) bool { return slices.Contains(held, name) }))
 }

@@ -126,6 +126,8 @@ func eurekaInstance(r *Reader, base registry.Instance) (registry.Instance, eurek
 		StatusPage:        text("status-page-url", "status-page-url-path"),
 		HealthCheck:       text("health-check-url", "secure-health-check-url", "health-check-url-path"),
 	}
+	_, apart := base.Metadata["management.port"]
+	s.StatusPage, s.HealthCheck = cmp.Or(s.StatusPage, registeredPath(r, "info", apart)), cmp.Or(s.HealthCheck, registeredPath(r, "health", apart))
 	inst.Service = cmp.Or(text("appname"), base.Service)
 	inst.Host = cmp.Or(text("hostname"), s.IPAddress)
 	if Or(r, false, Bool, instance+"prefer-ip-address") {

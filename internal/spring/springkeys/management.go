@@ -1,7 +1,6 @@
 package springkeys
 
 import (
-	"log/slog"
 	"regexp"
 	"time"
 
@@ -36,29 +35,26 @@ func Access(r *Reader) access.Policy {
 // ManagementConfig holds how a running service is watched and stopped.
 type ManagementConfig struct {
 	Endpoints Endpoints
+	Health    HealthConfig
+	Logging   LoggingConfig
 
 	HealthInterval, HealthTimeout time.Duration
 	// Linger is how long a stopping service keeps serving, and DrainTimeout how
 	// long it then waits for requests in flight. Nil leaves each to the service.
 	Linger, DrainTimeout *time.Duration
-
-	LogLevel slog.Level
-	LogJSON  bool
 }
 
 // Management reads the keys of management, logging and shutdown.
 func Management(r *Reader) ManagementConfig {
 	const ms = time.Millisecond
+	e := endpoints(r)
 	return ManagementConfig{
-		Endpoints:      endpoints(r),
+		Endpoints:      e,
+		Health:         health(r, e),
+		Logging:        Logging(r),
 		HealthInterval: Or(r, 5*time.Second, Duration(ms, ms), "virga.health.interval"),
 		HealthTimeout:  Or(r, 3*time.Second, Duration(ms, ms), "virga.health.timeout"),
 		Linger:         Opt(r, Duration(ms, 0), "virga.shutdown.linger"),
 		DrainTimeout:   Opt(r, Duration(ms, 0), "spring.lifecycle.timeout-per-shutdown-phase"),
-		LogLevel: Or(r, slog.LevelInfo, OneOf(map[string]slog.Level{
-			"all": slog.LevelDebug, "trace": slog.LevelDebug, "debug": slog.LevelDebug, "info": slog.LevelInfo,
-			"warn": slog.LevelWarn, "error": slog.LevelError, "fatal": slog.LevelError, "off": slog.LevelError + 4,
-		}), "logging.level.root"),
-		LogJSON: Or(r, "", Text, "logging.structured.format.console") != "",
 	}
 }

@@ -116,9 +116,8 @@ func (all instances) readSwitches(r *Reader) {
 			all.at(name).TimeoutEnabled = new(!disabled)
 		}
 	}
-	// A method's name matches in both forms, and health always names the open circuits.
-	r.Accept("spring.cloud.openfeign.circuitbreaker.alphanumeric-ids.enabled", "feign.circuitbreaker.alphanumeric-ids.enabled",
-		"management.health.circuitbreakers.enabled")
+	// A method's name matches in both forms.
+	r.Accept("spring.cloud.openfeign.circuitbreaker.alphanumeric-ids.enabled", "feign.circuitbreaker.alphanumeric-ids.enabled")
 }
 
 var (

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/spring/javaregex"
 	"github.com/virga/virga/internal/transport/netaddr"
+	"github.com/virga/virga/internal/transport/response"
 )
 
 // The keys whose values a service learns only once it listens.
@@ -38,6 +40,7 @@ type ServerConfig struct {
 	// ManagementPort is nil where management shares the service's listener.
 	ManagementPort    *int
 	ManagementAddress string
+	Paths             ManagementPaths
 	Advertise         netaddr.Preferences
 
 	TLS ServerTLS
@@ -50,6 +53,8 @@ type ServerConfig struct {
 	HeaderTimeout  time.Duration
 	ClientTimeout  time.Duration
 	IdleTimeout    time.Duration
+	// Compression is nil if responses are not compressed.
+	Compression *response.Compression
 	// FastPath serves plain HTTP/1.1 with virga's own loop instead of net/http.
 	FastPath bool
 	// ProblemDetails sends errors as RFC 9457 says.
@@ -75,6 +80,7 @@ func Server(r *Reader) ServerConfig {
 		HeaderTimeout:  Or(r, 20*time.Second, Duration(time.Millisecond, time.Millisecond), "virga.server.header-timeout"),
 		ClientTimeout:  Or(r, time.Minute, Duration(time.Millisecond, time.Millisecond), "virga.server.client-timeout"),
 		IdleTimeout:    Or(r, 2*time.Minute, Duration(time.Millisecond, time.Millisecond), "virga.server.idle-timeout"),
+		Compression:    compression(r),
 		FastPath:       fastPath(r),
 		ProblemDetails: Or(r, false, Bool, "spring.mvc.problemdetails.enabled", "spring.webflux.problemdetails.enabled"),
 		APIDocs:        apiDocs(r),
@@ -84,6 +90,7 @@ func Server(r *Reader) ServerConfig {
 		c.ManagementPort = nil
 	}
 	c.ManagementTLS = managementTLS(r, c.ManagementPort != nil)
+	c.Paths = managementPaths(r, c.ManagementPort != nil)
 	contextPath := Or(r, "", Text, "server.servlet.context-path", "server.context-path")
 	c.ContextPath = strings.TrimSuffix(path.Clean("/"+contextPath), "/")
 	return c
@@ -120,6 +127,25 @@ func bodyLimits(r *Reader) BodyLimits {
 			"server.tomcat.max-http-post-size", "server.jetty.max-http-post-size", "server.max-http-post-size"),
 		Multipart: limit("spring.servlet.multipart.max-request-size", "spring.http.multipart.max-request-size"),
 	}
+}
+
+func compression(r *Reader) *response.Compression {
+	const prefix = "server.compression."
+	mediaType := From(func(text string) (string, error) { return strings.ToLower(strings.TrimSpace(text)), nil })
+	types, listed := List(r, mediaType, prefix+"mime-types")
+	if !listed {
+		types = strings.Fields("text/html text/xml text/plain text/css text/javascript application/javascript application/json application/xml")
+	}
+	more, _ := List(r, mediaType, prefix+"additional-mime-types")
+	c := &response.Compression{
+		MinBytes:   Or(r, 2<<10, configcenter.Property.DataSize, prefix+"min-response-size"),
+		MediaTypes: append(types, more...),
+	}
+	c.ExcludedAgents, _ = List(r, From(javaregex.Compile), prefix+"excluded-user-agents")
+	if !Or(r, false, Bool, prefix+"enabled") {
+		return nil
+	}
+	return c
 }
 
 // ConfigServerPrefix reads the path under which a config server serves: empty,

@@ -18,7 +18,7 @@ const (
 	GRPC     = "grpc"
 )
 
-// Settings say where spans go. Headers, certificates, compression, batching,
+// Settings say where spans go. Certificates, compression, batching,
 // limits and the sampler are read from the process's OTEL_* variables by
 // OpenTelemetry itself.
 type Settings struct {
@@ -27,6 +27,9 @@ type Settings struct {
 	Endpoint string
 	// Protocol is HTTP if empty.
 	Protocol string
+	// Headers, unless there are none, are sent with each export in place of
+	// OTEL_EXPORTER_OTLP_HEADERS.
+	Headers map[string]string
 	// Probability, unless nil, is the share of new traces that are kept, in place
 	// of OTEL_TRACES_SAMPLER. A trace that arrives keeps its sender's choice.
 	Probability *float64
@@ -50,6 +53,9 @@ func (s Settings) WithEnviron(environ []string) Settings {
 	s.Protocol = strings.ToLower(cmp.Or(get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"), get("OTEL_EXPORTER_OTLP_PROTOCOL"), s.Protocol))
 	if get("OTEL_TRACES_SAMPLER") != "" {
 		s.Probability = nil
+	}
+	if get("OTEL_EXPORTER_OTLP_TRACES_HEADERS")+get("OTEL_EXPORTER_OTLP_HEADERS") != "" {
+		s.Headers = nil
 	}
 
 	exporters := strings.FieldsFunc(strings.ToLower(get("OTEL_TRACES_EXPORTER")), func(r rune) bool { return r == ',' || r == ' ' })
@@ -88,7 +94,7 @@ func (s Settings) Validate() error {
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
 		return errors.New("the OTLP endpoint must be an http or https URL, such as http://localhost:4318")
 	case u.User != nil || u.RawQuery != "":
-		return errors.New("the OTLP endpoint cannot have credentials or a query: send them with OTEL_EXPORTER_OTLP_HEADERS")
+		return errors.New("the OTLP endpoint cannot have credentials or a query: send them as headers, as with OTEL_EXPORTER_OTLP_HEADERS")
 	case !slices.Contains([]string{"", HTTP, HTTPJSON, GRPC}, s.Protocol):
 		return fmt.Errorf("the OTLP protocol %q is not %s, %s or %s", s.Protocol, HTTP, HTTPJSON, GRPC)
 	case s.Probability != nil && !(*s.Probability >= 0 && *s.Probability <= 1):

@@ -54,6 +54,7 @@ virga.dashboard.services.NAME.password=x
 virga.gateway.auth.users[0].name=x
 virga.gateway.auth.rules[0].path=/x
 management.endpoint.NAME.enabled=true
+management.endpoint.health.group.NAME.additional-path=server:/x
 `
 
 // resilience4jProbe is apart from probe, since it replaces the defaults of commands.

@@ -139,3 +139,15 @@ func TestAWriteToConsulChangesTheRunningShop(t *testing.T) {
 		t.Error("half of a refused change was applied")
 	}
 }
+
+func TestConsulChecksHealthUnderTheBasePath(t *testing.T) {
+	agent := consultest.Start(t, consultest.Options{})
+	start(t, "shop-user-center", onConsul(agent, "--management.endpoints.web.base-path=/manage", "--spring.cloud.consul.discovery.health-check-interval=1s")...)
+	testkit.Eventually(t, "Consul's own check to pass", func() bool {
+		checks, _ := agent.API.Agent().Checks() // the catalog learns of a new output only after minutes
+		for _, check := range checks {
+			return strings.Contains(check.Output, "/manage/health: 200")
+		}
+		return false
+	})
+}

@@ -19,8 +19,9 @@ import (
 func TestTheDashboardFindsTheShopThroughEitherRegistry(t *testing.T) {
 	check := func(t *testing.T, loseRegistry func(), keys ...string) {
 		with := func(more ...string) []string { return append(more, keys...) }
-		users := start(t, "shop-user-center", with("--spring.security.user.password=users-s3cret", fmt.Sprint("--management.server.port=", testkit.FreePort(t)))...)
-		business := start(t, "shop-business", keys...)
+		users := start(t, "shop-user-center", with("--spring.security.user.password=users-s3cret", fmt.Sprint("--management.server.port=", testkit.FreePort(t)),
+			"--management.server.base-path=/ops")...)
+		business := start(t, "shop-business", with("--management.endpoints.web.base-path=/")...)
 		dashboard := start(t, "virga dashboard", with("--virga.dashboard.interval=100", "--virga.dashboard.services.shop-user-center.password=users-s3cret")...)
 		view := dashboard.URL() + "/api/view"
 
