@@ -59,7 +59,7 @@ func TestSpringBootAdmin(t *testing.T) {
 	spring.Each(t, func(t *testing.T, g spring.Generation) {
 		registry := launch(t, servers.Registry()).URL()
 		shown := []string{
-			"management.endpoints.web.exposure.include=health,info,refresh", "management.endpoint.health.show-details=always",
+			"management.endpoints.web.exposure.include=health,info,loggers,refresh", "management.endpoint.health.show-details=always",
 			"management.info.env.enabled=true", "info.team=payments",
 		}
 		start := func(app service.App, keys ...string) instance {
@@ -73,6 +73,7 @@ func TestSpringBootAdmin(t *testing.T) {
 		shop := start(idle("shop"))
 		start(idle("prefixed"), "server.servlet.context-path=/accounts")
 		start(idle("apart"), "management.server.port=0")
+		start(idle("moved"), "management.endpoints.web.base-path=/manage", "management.endpoints.web.path-mapping.health=up")
 		start(idle("trusting"), "spring.security.user.password=pw", "eureka.instance.metadata-map.user.name=user", "eureka.instance.metadata-map.user.password=pw")
 		start(idle("locked"), "spring.security.user.password=pw")
 		start(failing, "eureka.client.healthcheck.enabled=false")
@@ -82,15 +83,19 @@ func TestSpringBootAdmin(t *testing.T) {
 
 		complete := func(i adminInstance) bool { return i.Info["team"] == "payments" }
 		want := adminSees(t, admin, "admin", complete)
-		for _, name := range []string{"shop", "prefixed", "apart", "trusting"} {
+		for _, name := range []string{"shop", "prefixed", "apart", "moved", "trusting"} {
 			got := adminSees(t, admin, name, complete)
 			if got.endpoints() != want.endpoints() || got.StatusInfo.Status != "UP" || keysOf(got.StatusInfo.Details) != "config hystrix registry" {
 				t.Errorf("%s: got %+v, want the endpoints %s", name, got, want.endpoints())
 			}
 			// The headers are those of a browser on Admin's page.
-			r := send(t, http.MethodPost, admin.URL+"/admin/instances/"+got.ID+"/actuator/refresh", "", "Origin: "+admin.URL, "Sec-Fetch-Site: same-origin")
-			if r.status != http.StatusOK {
+			actuator, browser := admin.URL+"/admin/instances/"+got.ID+"/actuator/", []string{"Origin: " + admin.URL, "Sec-Fetch-Site: same-origin"}
+			if r := send(t, http.MethodPost, actuator+"refresh", "", browser...); r.status != http.StatusOK {
 				t.Errorf("%s: a refresh through Admin: %+v", name, r)
+			}
+			send(t, http.MethodPost, actuator+"loggers/virga", `{"configuredLevel":"ERROR"}`, browser...)
+			if r := get(t, actuator+"loggers", browser...); !strings.Contains(r.body, `"virga.client":{"effectiveLevel":"ERROR"}`) {
+				t.Errorf("%s: the loggers after a change through Admin: %+v", name, r)
 			}
 		}
 
