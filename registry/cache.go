@@ -54,12 +54,11 @@ type CacheHooks struct {
 // probably been wiped, so the cache keeps those too until half have registered
 // again or the grace period ends.
 type Cache struct {
-	watcher Watcher
+	members []*member
 	opts    CacheOptions
 	ctx     context.Context // ends with Close
 	cancel  context.CancelFunc
 	running sync.WaitGroup
-	outages outages
 
 	mu        sync.Mutex
 	instances map[string]*feed[Instance]
@@ -68,12 +67,24 @@ type Cache struct {
 
 // NewCache returns a cache over w. It contacts the registry only once something
 // is asked for. The caller must Close it, and still owns w.
-func NewCache(w Watcher, opts CacheOptions) *Cache {
+func NewCache(w Watcher, opts CacheOptions) *Cache { return NewMergedCache([]Watcher{w}, opts) }
+
+// NewMergedCache is [NewCache] over one or more registries, for a fleet that is moving
+// from one to another. A service has the instances of all of them, and each registry's
+// last good set serves on while it is unreachable.
+//
+// An address that several registries list is one instance. The first of them describes
+// it, and it is up only if all say so.
+func NewMergedCache(watchers []Watcher, opts CacheOptions) *Cache {
+	var members []*member
+	for _, w := range watchers {
+		members = append(members, &member{Watcher: w})
+	}
 	opts.Grace = cmp.Or(opts.Grace, DefaultGrace)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Cache{
-		watcher: w, opts: opts, ctx: ctx, cancel: cancel,
+		members: members, opts: opts, ctx: ctx, cancel: cancel,
 		instances: map[string]*feed[Instance]{},
 		names:     map[string]*feed[string]{},
 	}
@@ -87,9 +98,11 @@ func NewCache(w Watcher, opts CacheOptions) *Cache {
 func (c *Cache) Subscribe(service string, update func([]Instance)) *Subscription {
 	key := strings.ToLower(service)
 	return subscribe(c, c.instances, key, update, source[Instance]{
-		fetch: func(ctx context.Context, since Version) ([]Instance, Version, error) {
-			return c.watcher.Watch(ctx, service, since)
+		members: c.members,
+		fetch: func(ctx context.Context, w Watcher, since Version) ([]Instance, Version, error) {
+			return w.Watch(ctx, service, since)
 		},
+		merge:   mergeInstances,
 		id:      func(i Instance) string { return cmp.Or(i.ID, i.Addr()) },
 		equal:   Instance.Equal,
 		trusted: func(now, before int) bool { return 2*now >= before },
@@ -100,13 +113,20 @@ func (c *Cache) Subscribe(service string, update func([]Instance)) *Subscription
 // SubscribeServices is Subscribe for the names of all services, in lower case
 // and sorted.
 func (c *Cache) SubscribeServices(update func([]string)) *Subscription {
-	lister, ok := c.watcher.(Lister)
-	if !ok {
+	listers := slices.DeleteFunc(slices.Clone(c.members), func(m *member) bool {
+		_, ok := m.Watcher.(Lister)
+		return !ok
+	})
+	if len(listers) == 0 {
 		return failedSubscription(ErrCannotList)
 	}
 	sorted := func(names []string) { update(slices.Sorted(slices.Values(names))) }
 	return subscribe(c, c.names, "", sorted, source[string]{
-		fetch: lister.Services,
+		members: listers,
+		fetch: func(ctx context.Context, w Watcher, since Version) ([]string, Version, error) {
+			return w.(Lister).Services(ctx, since)
+		},
+		merge: mergeNames,
 		id:    func(name string) string { return name },
 		equal: func(a, b string) bool { return a == b },
 		// No other service can replace a missing one.
@@ -117,8 +137,10 @@ func (c *Cache) SubscribeServices(update func([]string)) *Subscription {
 // Refilling reports whether the registry has restarted and may not yet list every
 // service. It is false unless the cache's Watcher is a [Refiller].
 func (c *Cache) Refilling() bool {
-	r, ok := c.watcher.(Refiller)
-	return ok && r.Refilling()
+	return slices.ContainsFunc(c.members, func(m *member) bool {
+		r, ok := m.Watcher.(Refiller)
+		return ok && r.Refilling()
+	})
 }
 
 // Instances returns the service's instances, healthy or not. It asks the
@@ -150,9 +172,13 @@ func subscribe[T any](c *Cache, feeds map[string]*feed[T], key string, update fu
 	f := feeds[key]
 	if f == nil {
 		ctx, stop := context.WithCancel(c.ctx)
-		f = newFeed(key, src, c, stop)
-		feeds[key] = f
-		c.running.Go(func() { f.follow(ctx) })
+		f = newFeed(key, src, c.opts)
+		f.stop, feeds[key] = stop, f
+		if len(src.members) == 1 {
+			c.running.Go(func() { f.follow(ctx) })
+		} else {
+			c.running.Go(func() { f.followAll(ctx) })
+		}
 	}
 	f.subscribers++
 

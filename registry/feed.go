@@ -19,9 +19,11 @@ const (
 
 // A source describes one kind of list that a registry can be asked for.
 type source[T any] struct {
-	fetch func(context.Context, Version) ([]T, Version, error)
-	id    func(T) string
-	equal func(a, b T) bool
+	members []*member // the registries to ask
+	fetch   func(context.Context, Watcher, Version) ([]T, Version, error)
+	merge   func(lists [][]T) []T
+	id      func(T) string
+	equal   func(a, b T) bool
 	// trusted reports whether a list that was fetched after an outage can be taken as
 	// complete. now and before are its lengths after and before the outage.
 	trusted func(now, before int) bool
@@ -39,12 +41,14 @@ type feedState[T any] struct {
 // A feed follows one list in the registry.
 type feed[T any] struct {
 	source[T]
-	key     string
-	opts    CacheOptions
-	stop    context.CancelFunc
-	outages *outages // of the whole cache
-	state   atomic.Pointer[feedState[T]]
-	failure atomic.Pointer[error] // nil while the registry answers
+	key    string
+	opts   CacheOptions
+	stop   context.CancelFunc
+	member *member // the one that follow asks
+	// reported is called after each answer or failure.
+	reported func()
+	state    atomic.Pointer[feedState[T]]
+	failure  atomic.Pointer[error] // nil while the registry answers
 
 	subscribers int // guarded by Cache.mu
 
@@ -56,8 +60,8 @@ type feed[T any] struct {
 	heldUntil time.Time // when the held ones are dropped
 }
 
-func newFeed[T any](key string, src source[T], c *Cache, stop context.CancelFunc) *feed[T] {
-	f := &feed[T]{source: src, key: key, opts: c.opts, outages: &c.outages, stop: stop}
+func newFeed[T any](key string, src source[T], opts CacheOptions) *feed[T] {
+	f := &feed[T]{source: src, key: key, opts: opts, member: src.members[0], reported: func() {}}
 	f.state.Store(&feedState[T]{superseded: make(chan struct{})})
 	return f
 }
@@ -76,18 +80,21 @@ func (f *feed[T]) follow(ctx context.Context) {
 		}
 		if err != nil {
 			f.fail(err, asked)
+			f.reported()
 			version, failures = 0, failures+1
 			timing.Sleep(ctx, backoff(failures))
 			continue
 		}
-		if f.outages.answered(&f.part) {
+		if f.member.outages.answered(&f.part) {
 			f.opts.Logger.Info("the registry answers again")
 		}
 		if failures > 0 {
 			f.recover()
 		}
 		version, failures = next, 0
-		if f.accept(items) || time.Since(asked) >= idlePause {
+		news := f.accept(items)
+		f.reported()
+		if news || time.Since(asked) >= idlePause {
 			idle = 0
 		} else {
 			idle++
@@ -103,11 +110,11 @@ func (f *feed[T]) follow(ctx context.Context) {
 // period, when it repeats the last one.
 func (f *feed[T]) next(ctx context.Context, since Version) ([]T, Version, error) {
 	if len(f.held) == 0 || since == 0 {
-		return f.fetch(ctx, since)
+		return f.fetch(ctx, f.member.Watcher, since)
 	}
 	ctx, cancel := context.WithDeadline(ctx, f.heldUntil)
 	defer cancel()
-	items, next, err := f.fetch(ctx, since)
+	items, next, err := f.fetch(ctx, f.member.Watcher, since)
 	if err != nil && ctx.Err() != nil {
 		return f.live, since, nil
 	}
@@ -116,7 +123,7 @@ func (f *feed[T]) next(ctx context.Context, since Version) ([]T, Version, error)
 
 func (f *feed[T]) fail(err error, asked time.Time) {
 	f.failure.Store(&err)
-	if f.outages.failed(&f.part, asked) {
+	if f.member.outages.failed(&f.part, asked) {
 		next := "will keep trying"
 		if f.state.Load().known {
 			next = "keeping the last good list"

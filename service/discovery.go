@@ -24,34 +24,62 @@ const (
 	deregisterTimeout = 5 * time.Second
 )
 
-// openDriver returns the registry that env configures, or nil. It adds what must
-// be closed to closers.
-func (s *Service) openDriver(env Env, closers *cleanups) (*Registry, error) {
-	return openOne(s.modules, env, "registry", func(m Module) func(Env) (*Registry, error) { return m.Registry }, func(reg *Registry) {
+// openDrivers returns the registries that env configures. At most one has a Registrar.
+// It adds what must be closed to closers.
+func (s *Service) openDrivers(env Env, closers *cleanups) (all []*Registry, _ error) {
+	var registrar string
+	for _, m := range s.modules {
+		if m.Registry == nil {
+			continue
+		}
+		reg, err := m.Registry(env)
+		if err != nil {
+			return nil, fmt.Errorf("module %s: %w", m.Name, err)
+		}
+		if reg == nil {
+			continue
+		}
 		if reg.Close != nil {
 			closers.add(reg.Close)
 		}
-	})
+		if reg.Registrar != nil {
+			if registrar != "" {
+				return nil, fmt.Errorf("both %s and %s are configured to register the service; turn that off for one", registrar, m.Name)
+			}
+			registrar = m.Name
+		}
+		all = append(all, reg)
+	}
+	return all, nil
 }
 
 func (s *Service) openRegistry(ctx context.Context) error {
-	reg, err := s.openDriver(s.env(s.config.Snapshot(), s.self), &s.onClose)
-	if reg == nil {
+	all, err := s.openDrivers(s.env(s.config.Snapshot(), s.self), &s.onClose)
+	if len(all) == 0 {
 		return err
 	}
-	s.registry = *reg
-	if reg.Instance.Service == "" {
+	s.registry = *all[0]
+	var watchers []registry.Watcher
+	for _, reg := range all {
+		if reg.Registrar != nil {
+			s.registry = *reg
+		}
+		if reg.Watcher != nil && !reg.NoDiscovery {
+			watchers = append(watchers, reg.Watcher)
+		}
+	}
+	if status := s.registry.Instance.Status; status != registry.Starting { // the start is over when Run registers
+		s.chosenStatus.Store(uint32(status))
+	}
+	if s.registry.Instance.Service == "" {
 		s.registry.Instance = s.self
 	}
-	if reg.Registrar != nil {
-		if err := s.checkReachable(ctx, s.registry.Instance, reg.Hosts); err != nil {
+	if s.registry.Registrar != nil {
+		if err := s.checkReachable(ctx, s.registry.Instance, s.registry.Hosts); err != nil {
 			return err
 		}
 	}
-	if reg.Instance.Status != registry.Starting { // the start is over when Run registers
-		s.chosenStatus.Store(uint32(reg.Instance.Status))
-	}
-	if reg.Watcher == nil || reg.NoDiscovery {
+	if len(watchers) == 0 {
 		return nil
 	}
 	hooks := s.observer.CacheHooks()
@@ -61,7 +89,7 @@ func (s *Service) openRegistry(ctx context.Context) error {
 			registration.RenewNow()
 		}
 	}
-	s.discovery = registry.NewCache(reg.Watcher, registry.CacheOptions{Logger: s.log, Hooks: hooks})
+	s.discovery = registry.NewMergedCache(watchers, registry.CacheOptions{Logger: s.log, Hooks: hooks})
 	s.OnClose(s.discovery.Close)
 	return nil
 }
@@ -136,20 +164,28 @@ func (s *Service) register() (deregister func() time.Duration) {
 	}
 }
 
-// findConfigServer looks the config server up in the registry that the local
-// files name. It can run before the service has a port, so it opens a driver of
+// findConfigServer looks the config server up in the registries that the local
+// files name. It can run before the service has a port, so it opens drivers of
 // its own.
 func (s *Service) findConfigServer(ctx context.Context, local *configcenter.Snapshot, name string) ([]string, error) {
 	var closers cleanups
 	defer closers.run()
-	reg, err := s.openDriver(s.env(local, registry.Instance{}), &closers)
+	all, err := s.openDrivers(s.env(local, registry.Instance{}), &closers)
 	if err != nil {
 		return nil, err
 	}
-	if reg == nil || reg.Watcher == nil {
+	var watchers []registry.Watcher
+	for _, reg := range all {
+		if reg.Watcher != nil {
+			watchers = append(watchers, reg.Watcher)
+		}
+	}
+	if len(watchers) == 0 {
 		return nil, errors.New("the config server is to be found by discovery, but no registry is configured")
 	}
-	instances, _, err := reg.Watcher.Watch(ctx, name, 0)
+	cache := registry.NewMergedCache(watchers, registry.CacheOptions{})
+	defer cache.Close()
+	instances, err := cache.Instances(ctx, name)
 	if err != nil {
 		return nil, err
 	}

@@ -18,8 +18,8 @@ import (
 // and should return nil while the module's keys are not set.
 //
 // One Module may serve many services at once, so it keeps no state of its own. A
-// service has at most one registry, one bus and one tracer provider: it fails to
-// start if two modules give it the same kind.
+// service finds others in all of its registries. It has at most one registrar, one
+// bus and one tracer provider: it fails to start if two modules give it the same kind.
 type Module struct {
 	// Name identifies the module in errors.
 	Name string

@@ -61,7 +61,7 @@ type Service struct {
 
 	self         registry.Instance // as it listens, before a registry's keys
 	hostReason   string
-	registry     Registry // zero if there is none
+	registry     Registry // the one that registers, or else the first; zero if there is none
 	discovery    *registry.Cache
 	registration atomic.Pointer[registry.Registration]
 

@@ -231,14 +231,14 @@ func recoversFromWipe(s *suite) {
 		}
 	})
 	cached := func(want ...registry.Instance) func() bool {
-		return func() bool { got := seen.Load(); return got != nil && sameSet(*got, want) }
+		return func() bool { got := seen.Load(); return got != nil && s.sameSet(*got, want) }
 	}
 	s.await("the instance to be cached", cached(inst))
 
 	s.wipe(s.T)
 	s.await("the instance to register again", func() bool {
 		got, _, err := s.driver.Watch(s.ctx, s.service, 0)
-		return err == nil && sameSet(got, []registry.Instance{inst})
+		return err == nil && s.sameSet(got, []registry.Instance{inst})
 	})
 	s.register(newcomer)
 	s.await("the cache to follow the new registry", cached(inst, newcomer))

@@ -30,6 +30,9 @@ type Harness struct {
 	// Wipe restarts, empty and at the same address, the registry behind the
 	// driver that was opened last. If nil, the test that needs it is skipped.
 	Wipe func(t *testing.T)
+	// Stored returns an instance as the registry reports it, for one that cannot hold
+	// every address or status. If nil, instances must come back as they were registered.
+	Stored func(registry.Instance) registry.Instance
 }
 
 // Run runs the suite as subtests of t. A driver may add metadata to an instance,
@@ -58,7 +61,7 @@ func Run(t *testing.T, h Harness) {
 			driver := h.Open(t)
 			ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 			defer cancel()
-			test.run(&suite{T: t, ctx: ctx, driver: driver, wipe: h.Wipe, service: uniqueName()})
+			test.run(&suite{T: t, ctx: ctx, driver: driver, wipe: h.Wipe, stored: h.Stored, service: uniqueName()})
 		})
 	}
 }

@@ -18,6 +18,7 @@ type suite struct {
 	ctx     context.Context
 	driver  Driver
 	wipe    func(*testing.T)
+	stored  func(registry.Instance) registry.Instance
 	service string
 }
 
@@ -56,7 +57,7 @@ func (s *suite) follow(service string, since registry.Version, want ...registry.
 		if version == 0 {
 			s.Fatal("Watch answered with version zero")
 		}
-		if sameSet(got, want) {
+		if s.sameSet(got, want) {
 			return version
 		}
 		last, since = got, version
@@ -80,8 +81,11 @@ func (s *suite) await(what string, done func() bool) {
 	}
 }
 
-func sameSet(got, want []registry.Instance) bool {
+func (s *suite) sameSet(got, want []registry.Instance) bool {
 	for _, w := range want {
+		if s.stored != nil {
+			w = s.stored(w)
+		}
 		if !slices.ContainsFunc(got, func(g registry.Instance) bool { return same(g, w) }) {
 			return false
 		}
