@@ -26,7 +26,7 @@ func (s *Service) Manage(name string, handler http.Handler) {
 }
 
 func (s *Service) manage(name string, handler http.Handler, patterns ...string) {
-	guarded := s.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	serve := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch s.settings.Get().management.Endpoints.Access(name) {
 		case springkeys.AccessNone:
 			http.NotFound(w, r)
@@ -43,7 +43,11 @@ func (s *Service) manage(name string, handler http.Handler, patterns ...string) 
 		defer cancel()
 		defer context.AfterFunc(s.serving, cancel)()
 		handler.ServeHTTP(w, r.WithContext(ctx))
-	}))
+	})
+	guarded := s.guard(serve)
+	if name == "prometheus" {
+		guarded = s.openIfAnonymousMetrics(guarded, serve)
+	}
 	for _, pattern := range patterns {
 		s.management.Handle(pattern, guarded)
 	}

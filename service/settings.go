@@ -17,11 +17,12 @@ import (
 
 // settings are what the kit takes from the configuration while it runs.
 type settings struct {
-	access     access.Policy
-	management springkeys.ManagementConfig
-	commands   resilience.Config
-	client     client.Settings
-	shed       bool
+	access           access.Policy
+	management       springkeys.ManagementConfig
+	commands         resilience.Config
+	client           client.Settings
+	shed             bool
+	anonymousMetrics bool
 }
 
 func (s *Service) loadConfig(ctx context.Context) error {
@@ -42,6 +43,9 @@ func (s *Service) configSources(local *configcenter.Snapshot) ([]configcenter.So
 	// Logging is configured as early as possible. Its errors are reported later.
 	s.logs.set(springkeys.Management(springkeys.NewReader(local)))
 
+	if err := s.checkKubernetesImports(local); err != nil {
+		return nil, err
+	}
 	var sources []configcenter.Source
 	for _, m := range s.modules {
 		if m.Source == nil {
@@ -93,6 +97,7 @@ func (s *Service) readFixed(r *springkeys.Reader) {
 	s.checkTracing(r, springkeys.Observe(r))
 	springkeys.Bus(r, s.self.Service, s.self.Port)
 	s.readModuleKeys(r)
+	s.checkKubernetes(r)
 }
 
 func (s *Service) readLive(r *springkeys.Reader) settings {
@@ -101,11 +106,12 @@ func (s *Service) readLive(r *springkeys.Reader) settings {
 		readClient = springkeys.GatewayClient
 	}
 	return settings{
-		access:     springkeys.Access(r),
-		management: springkeys.Management(r),
-		commands:   springkeys.Commands(r),
-		client:     readClient(r, s.opts.rules),
-		shed:       springkeys.Shedding(r),
+		access:           springkeys.Access(r),
+		management:       springkeys.Management(r),
+		commands:         springkeys.Commands(r),
+		client:           readClient(r, s.opts.rules),
+		shed:             springkeys.Shedding(r),
+		anonymousMetrics: springkeys.AnonymousMetrics(r),
 	}
 }
 

@@ -53,7 +53,7 @@ func openRegistry(env service.Env) (*service.Registry, error) {
 	}
 	reg, err := New(settings)
 	if errors.Is(err, kubeapi.ErrNoCluster) {
-		return nil, fmt.Errorf("%w; set it, or %s=false", err, keys.KeyKubernetesDiscovery)
+		return nil, fmt.Errorf("%w; set it, or %s=false", kubeapi.ErrNoCluster, keys.KeyKubernetesDiscovery)
 	} else if err != nil {
 		return nil, err
 	}
@@ -75,6 +75,7 @@ func openSource(env service.Env) (configcenter.Source, error) {
 	case err == nil:
 		return source, nil
 	case errors.Is(err, kubeapi.ErrNoCluster) && !slices.ContainsFunc(named, func(i configcenter.Import) bool { return !i.Optional }):
+		env.Logger.Info("going on without the optional import kubernetes:", "reason", err)
 		return nil, nil
 	}
 	return nil, named[0].Property.Errorf("%w", err)
@@ -178,7 +179,7 @@ func readSelectors(r *keys.Reader, prefix string) (selectors []kubeconfig.Select
 	r.Accept(prefix + "fail-fast") // the import says whether it is optional
 	shared := read(prefix, kubeconfig.Selector{})
 	for _, index := range r.Names(prefix + "sources") {
-		entry := prefix + "sources[" + index + "]."
+		entry := prefix + "sources." + index + "."
 		s := read(entry, shared)
 		s.Prefix = keys.Or(r, "", keys.Text, entry+"explicit-prefix")
 		if s.NameAsPrefix {

@@ -84,8 +84,13 @@ var advices = []advice{
 	{keys: "spring.cloud.config.server.vault.** spring.cloud.config.server.jdbc.** spring.cloud.config.server.svn.**",
 		why: "the config server serves git repositories and folders only"},
 	{keys: "spring.cloud.stream.** spring.cloud.function.**", why: "there is no Spring Cloud Stream", fix: "use your broker's Go client, or bus.NewTopic for events that may be missed"},
-	{keys: "spring.cloud.nacos.** spring.cloud.zookeeper.** spring.cloud.kubernetes.** spring.cloud.vault.**",
+	{keys: "spring.cloud.nacos.** spring.cloud.zookeeper.** spring.cloud.vault.**",
 		why: "there is no driver for this system", fix: "use Eureka or Consul, the config server, or spring.config.import=configtree: for mounted files"},
+	{keys: "spring.cloud.kubernetes.reload.**", why: "a change to a ConfigMap or Secret that is read applies at once, with no restart"},
+	{keys: "spring.cloud.kubernetes.config.retry.** spring.cloud.kubernetes.secrets.retry.**", why: "a failed start is left to the kubelet to repeat, and a running service keeps trying"},
+	{keys: "spring.cloud.kubernetes.loadbalancer.**", why: "calls go to a Service's pods", fix: "choose the port with spring.cloud.kubernetes.discovery.primary-port-name"},
+	{keys: "spring.cloud.kubernetes.discovery.include-external-name-services", why: "such a Service has no pods", fix: "put its address in SERVICE.ribbon.listOfServers", ifOn: true},
+	{keys: "spring.cloud.kubernetes.leader.**", why: "there is no leader election", fix: "use client-go's package leaderelection"},
 
 	// Outside Spring Cloud's prefixes.
 	{keys: "spring.jackson.** spring.gson.** spring.mvc.format.** spring.webflux.format.**", matters: true,

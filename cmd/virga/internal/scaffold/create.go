@@ -36,6 +36,13 @@ func (p Project) files() map[string]string {
 		"Dockerfile":      "Dockerfile",
 		"dockerignore":    ".dockerignore",
 		"gitignore":       ".gitignore",
+
+		"kustomization.yaml": "deploy/base/kustomization.yaml",
+		"deployment.yaml":    "deploy/base/deployment.yaml",
+		"service.yaml":       "deploy/base/service.yaml",
+		"budget.yaml":        "deploy/base/budget.yaml",
+		"discovery.yaml":     "deploy/discovery/kustomization.yaml",
+		"rbac.yaml":          "deploy/discovery/rbac.yaml",
 	}
 }
 

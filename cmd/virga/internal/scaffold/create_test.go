@@ -78,7 +78,7 @@ func TestAnEmptyFolderIsFilledInPlace(t *testing.T) {
 	}
 	files := tree(t, dir)
 	top := slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool { return strings.Contains(name, "/") })
-	const want = ". .dockerignore .gitignore Dockerfile README.md application.yml go.mod go.sum main.go ordersapi server.go server_test.go third_party"
+	const want = ". .dockerignore .gitignore Dockerfile README.md application.yml deploy go.mod go.sum main.go ordersapi server.go server_test.go third_party"
 	if got := strings.Join(top, " "); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

@@ -96,6 +96,7 @@ func GatewayFor(reader *keys.Reader, opts gateway.Options) gateway.Settings {
 		s.Routes = append(s.Routes, r.route(name, s.RateLimit))
 	}
 	r.cloud(&s)
+	r.refuseEveryService(s)
 	r.acceptFixedBehaviour()
 	if reader.Err() == nil {
 		r.failAtKey(opts.Validate(s))

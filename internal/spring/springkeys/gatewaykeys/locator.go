@@ -96,3 +96,13 @@ func evaluate(expr, service string) (string, error) {
 		}
 	}
 }
+
+// refuseEveryService keeps Zuul's default, a route for each service, from applying to
+// Kubernetes. That lists databases and consoles too, which never chose to register.
+func (r gatewayReader) refuseEveryService(s gateway.Settings) {
+	chosen := s.Automatic != nil || len(s.IgnoredServices) > 0 || len(r.Names(keys.KeyKubernetesLabels)) > 0
+	if !chosen && keys.KubernetesDiscovery(r.Snapshot()) {
+		r.Failf(keys.KeyKubernetesDiscovery, "the gateway would have a route to every Service, databases included; "+
+			"choose them with %s.NAME=VALUE, or set zuul.ignored-services=* and declare the routes", keys.KeyKubernetesLabels)
+	}
+}
