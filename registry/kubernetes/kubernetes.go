@@ -159,19 +159,19 @@ func (r *Registry) followNames(ctx context.Context, _ string, publish func([]str
 		q := kubeapi.Query{Resource: kubeapi.Services, Namespace: namespace, Labels: r.settings.ServiceLabels, MetadataOnly: true}
 		mirrors = append(mirrors, startMirror[kubeapi.Object](ctx, group, r, q, changed))
 	}
-	changed.serve(ctx, func() bool {
+	changed.serve(ctx, func() (int, bool) {
 		names := map[string]bool{}
 		for _, m := range mirrors {
 			services, listed := m.all()
 			if !listed {
-				return false
+				return 0, false
 			}
 			for _, s := range services {
 				names[s.Metadata.Name] = true
 			}
 		}
 		publish(slices.Sorted(maps.Keys(names)))
-		return true
+		return len(names), true
 	})
 	return group.Wait()
 }
@@ -195,16 +195,16 @@ func (r *Registry) followService(ctx context.Context, service string, publish fu
 		})
 	}
 	changed.notify() // there may be no mirror to do so
-	changed.serve(ctx, func() bool {
+	changed.serve(ctx, func() (int, bool) {
 		var all []registry.Instance
 		for _, v := range views {
 			var listed bool
 			if all, listed = v.appendInstances(all); !listed {
-				return false
+				return 0, false
 			}
 		}
 		publish(all)
-		return true
+		return len(all), true
 	})
 	return group.Wait()
 }

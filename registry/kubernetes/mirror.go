@@ -14,9 +14,13 @@ import (
 	"github.com/virga/virga/internal/transport/kubeapi"
 )
 
-// batchTime is the pause after a list is published. Each list costs its subscribers
-// time in proportion to its length, so the changes of a large rollout share lists.
-const batchTime = 100 * time.Millisecond
+const minPause, maxPause = 100 * time.Millisecond, 400 * time.Millisecond
+
+// pauseAfter returns the pause after a list of that length is published. Each list costs
+// its subscribers time in proportion to its length, so long ones are published less often.
+func pauseAfter(length int) time.Duration {
+	return min(max(minPause, time.Duration(length)*80*time.Microsecond), maxPause)
+}
 
 // A signal says that a mirror has changed. It has a buffer of one.
 type signal chan struct{}
@@ -28,17 +32,17 @@ func (s signal) notify() {
 	}
 }
 
-// serve calls publish after changes, until ctx ends. publish reports false if a
-// mirror has yet to be filled.
-func (s signal) serve(ctx context.Context, publish func() bool) {
+// serve calls publish after changes, until ctx ends. publish returns the length of its
+// list, or false if a mirror has yet to be filled.
+func (s signal) serve(ctx context.Context, publish func() (length int, ok bool)) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s:
 		}
-		if publish() {
-			timing.Sleep(ctx, batchTime)
+		if length, ok := publish(); ok {
+			timing.Sleep(ctx, pauseAfter(length))
 		}
 	}
 }
@@ -63,7 +67,7 @@ func startMirror[T kubeapi.Item](ctx context.Context, group *errgroup.Group, r *
 			case errors.Is(ctx.Err(), context.Canceled):
 				return nil
 			case errors.Is(err, kubeapi.ErrExpired):
-				timing.Sleep(ctx, batchTime)
+				timing.Sleep(ctx, minPause)
 			default:
 				return r.explain(err, q.Namespace)
 			}

@@ -29,7 +29,7 @@ import (
 )
 
 const (
-	insideVariable = "VIRGA_KUBETEST_INSIDE"
+	insideVariable = "KUBETEST_INSIDE"
 	serverURL      = "https://127.0.0.1:6443"
 	adminToken     = "admin"
 	startTimeout   = 2 * time.Minute
