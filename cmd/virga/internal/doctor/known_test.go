@@ -88,8 +88,8 @@ var eachBroker = []string{
 const kubernetesProbe = `
 spring.cloud.kubernetes.discovery.enabled=true
 spring.config.import=kubernetes:
-spring.cloud.kubernetes.config.sources[0].name=x
-spring.cloud.kubernetes.secrets.sources[0].name=x
+spring.cloud.kubernetes.config.sources.0.name=x
+spring.cloud.kubernetes.secrets.sources.0.name=x
 `
 
 // kafkaSpelling matches the many further spellings of spring.kafka's keys. The list
