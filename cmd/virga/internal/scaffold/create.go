@@ -157,10 +157,10 @@ func (p Project) write(ctx context.Context, dir string, k kit, mod *modfile.File
 		return err
 	}
 	generated, err := gen.PlanWithEnv(ctx, moduleEnv(), filepath.Join(dir, p.Package))
-	if err != nil {
-		return err
+	for _, file := range generated {
+		err = errors.Join(err, file.Write())
 	}
-	return generated[0].Write()
+	return err
 }
 
 // checkStandard refuses a module path, such as "log", that the go command
