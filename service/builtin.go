@@ -98,6 +98,10 @@ func openEureka(env Env) (*Registry, error) {
 // virga's package pkg. It names the first of the keys that is set.
 func errNotLinked(r *springkeys.Reader, pkg string, keys ...string) error {
 	p, _ := r.Lookup(keys...)
+	return notLinked(p, pkg)
+}
+
+func notLinked(p configcenter.Property, pkg string) error {
 	return p.Errorf(`this needs a module that is not linked: import "github.com/virga/virga/%s" and add %s.Module() to service.App.Modules`,
 		pkg, path.Base(pkg))
 }

@@ -160,6 +160,9 @@ func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.K
 		return "only " + cmp.Or(serverNames[known.Part], "the "+string(known.Part)) + " reads it", ""
 	case under("spring.cloud.consul.", "virga.consul.") && !consul:
 		return "Consul is not in use, since spring.cloud.consul.host has no default", "to use Consul, set spring.cloud.consul.host"
+	case under("spring.cloud.kubernetes."):
+		return "that part of Kubernetes is not in use",
+			"set " + springkeys.KeyKubernetesDiscovery + "=true or spring.config.import=kubernetes:; a service also lists kubernetes.Module()"
 	case under("spring.cloud.bus.ack."):
 		return "only a bus on RabbitMQ or Kafka reads it; on NATS, acknowledgements go only to those who ask", ""
 	case under("spring.cloud.stream."):
@@ -222,7 +225,7 @@ func idleEureka(s *configcenter.Snapshot) []Finding {
 	register, _ := s.Lookup("eureka.client.register-with-eureka")
 	fetch, _ := s.Lookup("eureka.client.fetch-registry")
 	_, consul := springkeys.ConsulChosenBy(s)
-	if consul || isOff(register) && isOff(fetch) || len(s.Names("eureka.client.service-url")) > 0 {
+	if consul || springkeys.KubernetesDiscovery(s) || isOff(register) && isOff(fetch) || len(s.Names("eureka.client.service-url")) > 0 {
 		return nil
 	}
 	// The lowest source is the one that most programs share.
@@ -242,7 +245,7 @@ func idleEureka(s *configcenter.Snapshot) []Finding {
 // Imports reports the imports whose scheme is neither built in nor that of one of
 // the sources.
 func Imports(s *configcenter.Snapshot, sources []configcenter.Source) (findings []Finding) {
-	schemes := []string{"configserver", "consul"}
+	schemes := []string{"configserver", "consul", "kubernetes"}
 	for _, source := range sources {
 		if imported, ok := source.(configcenter.ImportedSource); ok {
 			schemes = append(schemes, imported.Scheme())

@@ -31,6 +31,7 @@ func Service(r *Reader, edge bool) ServiceConfig {
 	Baggage(r)
 	ConsulKV(r)
 	Shedding(r)
+	AnonymousMetrics(r)
 	c.Bus = Bus(r, self.Service, self.Port)
 	c.Consul = Consul(r, self)
 	if !c.Consul.Enabled {

@@ -28,6 +28,7 @@ var heavy = map[string]string{
 	"nats-server": "github.com/nats-io/nats-server",
 	"amqp":        "github.com/rabbitmq/amqp091-go",
 	"franz-go":    "github.com/twmb/franz-go",
+	"client-go":   "k8s.io/",
 	"go-git":      "github.com/go-git/go-git",
 	"cobra":       "github.com/spf13/cobra",
 	"go-tools":    "golang.org/x/tools",
@@ -64,6 +65,7 @@ var rules = map[string]rule{
 	"registry/eureka":         {"registry", "none"},
 	"registry/eureka/server":  {"registry access", ""},
 	"registry/consul":         {"registry", "consul"},
+	"registry/kubernetes":     {serviceKit + " service configcenter/kubernetes", serviceLib + " client-go"},
 	"registry/kitsd":          {"registry registry/static lb", "go-kit"},
 	"lb":                      {"registry", "none"},
 	"resilience":              {"", "hystrix go-kit"},
@@ -76,6 +78,7 @@ var rules = map[string]rule{
 	"gateway/redislimit":      {serviceKit + " service auth gateway", serviceLib + " jwt redis"},
 	"configcenter":            {"", "viper"},
 	"configcenter/consulkv":   {"configcenter", "viper consul"},
+	"configcenter/kubernetes": {"configcenter", "viper client-go"},
 	"configcenter/sourcetest": {"configcenter", "viper"},
 	"configcenter/server":     {"access", "go-git"},
 	"bus":                     {"", "nats"},
@@ -168,6 +171,15 @@ func TestInternalImportsRunOneWay(t *testing.T) {
 func TestTheCallCoreKnowsNoHTTP(t *testing.T) {
 	if slices.Contains(list(t, "Deps")["internal/call"], "net/http") {
 		t.Error("internal/call must not depend on net/http")
+	}
+}
+
+// They would multiply the time that the virga command takes to build.
+func TestNothingLinksTheTypedClientsOfKubernetes(t *testing.T) {
+	for path, deps := range list(t, "Deps") {
+		if i := slices.IndexFunc(deps, func(dep string) bool { return strings.HasPrefix(dep, "k8s.io/api/") }); i >= 0 {
+			t.Errorf("%s must not depend on %s", path, deps[i])
+		}
 	}
 }
 

@@ -17,7 +17,7 @@ func newCommand() *cobra.Command {
 		Short: "Create a service that builds, tests and registers",
 		Long: `Create the service NAME in a folder of that name, which must be missing or empty:
 an API with its generated client and handlers, logic, typed configuration, a
-health check, a test, a README and a Dockerfile.
+health check, a test, a README, a Dockerfile and Kubernetes manifests.
 
 NAME is what other services call it: lower-case letters, digits and hyphens,
 starting with a letter.

@@ -50,6 +50,7 @@ func (e *exam) run(ctx context.Context, flags []string) {
 	c := springkeys.Service(r, part == springkeys.PartGateway)
 	servers.ReadKeys(r, part)
 	brokers.ReadKeys(r, part)
+	readKubernetesKeys(r, part)
 	for _, err := range r.Errors() {
 		e.refuse(err)
 	}
@@ -60,6 +61,7 @@ func (e *exam) run(ctx context.Context, flags []string) {
 	}
 	e.add(check.Keys(r, part)...)
 	e.checkBuildTokens()
+	e.checkKubernetes(part)
 	for _, f := range check.Imports(s, nil) {
 		e.places[placeOf(f)] = use{spring: true, refused: true}
 		e.add(f)

@@ -88,6 +88,13 @@ var eachBroker = []string{
 	"spring.kafka.bootstrap-servers=localhost\nspring.kafka.security.protocol=SASL_SSL",
 }
 
+const kubernetesProbe = `
+spring.cloud.kubernetes.discovery.enabled=true
+spring.config.import=kubernetes:
+spring.cloud.kubernetes.config.sources.0.name=x
+spring.cloud.kubernetes.secrets.sources.0.name=x
+`
+
 // kafkaSpelling matches the many further spellings of spring.kafka's keys. The list
 // does without them.
 var kafkaSpelling = regexp.MustCompile(`\.kafka\..*(consumer|producer|configuration)`)
@@ -135,6 +142,9 @@ func readersKeys(t *testing.T) map[string]springkeys.Part {
 		brokers.ReadKeys(r, springkeys.PartService)
 		add(springkeys.PartService, slices.DeleteFunc(r.Asked(), kafkaSpelling.MatchString))
 	}
+	cluster := springkeys.NewRecorder(snapshotOf(t, kubernetesProbe))
+	readKubernetesKeys(cluster, springkeys.PartService)
+	add(springkeys.PartService, cluster.Asked())
 	for _, part := range serverParts {
 		r := springkeys.NewRecorder(snapshotOf(t, probe))
 		servers.ReadKeys(r, part)

@@ -36,6 +36,13 @@ func (p Project) files() map[string]string {
 		"Dockerfile":      "Dockerfile",
 		"dockerignore":    ".dockerignore",
 		"gitignore":       ".gitignore",
+
+		"kustomization.yaml": "deploy/base/kustomization.yaml",
+		"deployment.yaml":    "deploy/base/deployment.yaml",
+		"service.yaml":       "deploy/base/service.yaml",
+		"budget.yaml":        "deploy/base/budget.yaml",
+		"discovery.yaml":     "deploy/discovery/kustomization.yaml",
+		"rbac.yaml":          "deploy/discovery/rbac.yaml",
 	}
 }
 
@@ -150,10 +157,10 @@ func (p Project) write(ctx context.Context, dir string, k kit, mod *modfile.File
 		return err
 	}
 	generated, err := gen.PlanWithEnv(ctx, moduleEnv(), filepath.Join(dir, p.Package))
-	if err != nil {
-		return err
+	for _, file := range generated {
+		err = errors.Join(err, file.Write())
 	}
-	return generated[0].Write()
+	return err
 }
 
 // checkStandard refuses a module path, such as "log", that the go command
