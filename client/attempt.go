@@ -7,7 +7,9 @@ import (
 	"io"
 	"maps"
 	"math"
+	"net"
 	"net/http"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	core "github.com/virga/virga/internal/call"
 	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
+	"github.com/virga/virga/registry"
 )
 
 // An attempt is one try on one instance. It is also the body of its response, and
@@ -51,7 +54,8 @@ func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
 	}
 
 	secure, u := r.secure(try.Pick), a.req.URL
-	u.Scheme, u.Host, u.User = scheme(secure), a.Instance, nil
+	host, addr := destination(try.Pick.Instance(), a.Instance)
+	u.Scheme, u.Host, u.User = scheme(secure), host, nil
 	if base := r.config.base; base != nil && a.req.Host == "" {
 		a.req.Host = base.Host // as written, without a default port
 	}
@@ -72,7 +76,7 @@ func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
 
 	x := &a.exchange
 	*x = outbound.Exchange{
-		Request: a.req, Start: a.Start,
+		Request: a.req, Addr: addr, Start: a.Start,
 		ConnectTimeout: r.config.ConnectTimeout, ReadTimeout: r.config.ReadTimeout,
 		Brief: r.front == typedFront,
 	}
@@ -111,6 +115,15 @@ func (a *attempt) prepareUpload(secure bool) {
 // secure reports whether the instance of pick is called over TLS.
 func (r *run) secure(pick lb.Pick) bool {
 	return pick.Instance().Secure || *r.config.Secure || r.requiresTLS
+}
+
+// destination returns the host for the URL of a request to inst, which is at addr. It
+// also returns addr if that host is a name that must not be looked up again.
+func destination(inst registry.Instance, addr string) (host, connectTo string) {
+	if inst.ServerName == "" {
+		return addr, ""
+	}
+	return net.JoinHostPort(inst.ServerName, strconv.Itoa(inst.Port)), addr
 }
 
 func scheme(secure bool) string {

@@ -48,10 +48,11 @@ func (c *config) checkHealth(ctx context.Context, h HealthCheck, inst registry.I
 	if err != nil {
 		return err
 	}
-	u.Scheme, u.Host = scheme(inst.Secure), inst.Addr()
+	host, addr := destination(inst, inst.Addr())
+	u.Scheme, u.Host = scheme(inst.Secure), host
 	resp, _, err := c.probes.RoundTrip(ctx, &outbound.Exchange{
 		Request: &http.Request{Method: http.MethodGet, URL: u, Header: http.Header{}},
-		Start:   time.Now(), ConnectTimeout: c.ConnectTimeout, ReadTimeout: c.ReadTimeout,
+		Addr:    addr, Start: time.Now(), ConnectTimeout: c.ConnectTimeout, ReadTimeout: c.ReadTimeout,
 	})
 	if err != nil {
 		return err

@@ -20,10 +20,11 @@ import (
 func (r *run) Probe(pick lb.Pick) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), core.ProbeTimeout)
 	defer cancel()
+	host, addr := destination(pick.Instance(), pick.Addr())
 	req := &http.Request{
-		Method: http.MethodOptions, URL: &url.URL{Scheme: scheme(r.secure(pick)), Host: pick.Addr(), Opaque: "*"}, Header: http.Header{},
+		Method: http.MethodOptions, URL: &url.URL{Scheme: scheme(r.secure(pick)), Host: host, Opaque: "*"}, Header: http.Header{},
 	}
-	x := &outbound.Exchange{Request: req, Start: time.Now(), ConnectTimeout: core.ProbeTimeout, ReadTimeout: core.ProbeTimeout}
+	x := &outbound.Exchange{Request: req, Addr: addr, Start: time.Now(), ConnectTimeout: core.ProbeTimeout, ReadTimeout: core.ProbeTimeout}
 	resp, _, err := r.config.probes.RoundTrip(ctx, x)
 	if err == nil {
 		_ = resp.Body.Close()

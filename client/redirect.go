@@ -37,7 +37,7 @@ const maxRedirects = 10
 // follow follows redirects from the answer to a, within the deadline of ctx, and
 // returns the last answer. Its requests are not retried.
 func (r *run) follow(ctx context.Context, a *attempt) (*attempt, error) {
-	origin, left := a.req.URL, false
+	origin, addr, left := a.req.URL, a.exchange.Addr, false
 	for range maxRedirects {
 		req := redirected(a.req, a.response)
 		if req == nil {
@@ -48,9 +48,9 @@ func (r *run) follow(ctx context.Context, a *attempt) (*attempt, error) {
 			break
 		}
 		if left {
-			req.Host, req.Header = "", publicHeaders(req.Header)
+			req.Host, req.Header, addr = "", publicHeaders(req.Header), ""
 		}
-		next, err := r.sendRedirected(ctx, req, left)
+		next, err := r.sendRedirected(ctx, req, addr, left)
 		if err != nil {
 			return nil, fmt.Errorf("following a %d redirect: %w", a.Status, err)
 		}
@@ -102,7 +102,7 @@ func publicHeaders(h http.Header) http.Header {
 	return public
 }
 
-func (r *run) sendRedirected(ctx context.Context, req *http.Request, elsewhere bool) (*attempt, error) {
+func (r *run) sendRedirected(ctx context.Context, req *http.Request, addr string, elsewhere bool) (*attempt, error) {
 	c, now := r.config, time.Now()
 	if timeout := r.timeoutToSend(ctx, now); timeout > 0 {
 		httpapi.SetTimeout(req.Header, timeout)
@@ -115,7 +115,7 @@ func (r *run) sendRedirected(ctx context.Context, req *http.Request, elsewhere b
 		defer transport.CloseIdle()
 	}
 	a := &attempt{run: r, req: req}
-	a.exchange = outbound.Exchange{Request: req, Start: now, ConnectTimeout: c.ConnectTimeout, ReadTimeout: c.ReadTimeout, Brief: true}
+	a.exchange = outbound.Exchange{Request: req, Addr: addr, Start: now, ConnectTimeout: c.ConnectTimeout, ReadTimeout: c.ReadTimeout, Brief: true}
 	resp, _, err := transport.RoundTrip(ctx, &a.exchange)
 	if err == nil {
 		defer resp.Body.Close()

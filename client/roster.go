@@ -9,6 +9,7 @@ import (
 	"github.com/virga/virga/internal/timing"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/registry"
+	"github.com/virga/virga/registry/dns"
 )
 
 // A roster gives a balancer its instances: those of the registry or the settings,
@@ -25,8 +26,16 @@ type roster struct {
 	// answered or failed.
 	registered []registry.Instance
 	asked      bool
+	names      *lookup           // nil unless the settings list names
 	checks     map[string]*check // by address
 	changed    chan struct{}     // if not nil, closed at the next change
+}
+
+// A lookup is the goroutine that follows the listed names in DNS, and its latest result.
+type lookup struct {
+	cancel    context.CancelFunc
+	finished  bool
+	instances []registry.Instance
 }
 
 // A check is the goroutine that polls one instance, and its latest result.
@@ -41,11 +50,37 @@ type check struct {
 func (r *roster) configure(c *config) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.names != nil && !r.config.sameNames(c) {
+		r.names.cancel()
+		r.names = nil
+	}
 	r.config = c
+	if r.names == nil && c.resolved {
+		r.names = r.startLookup(c)
+	}
 	if !c.discovered {
 		r.registered, r.asked = nil, false
 	}
 	r.publish()
+}
+
+// sameNames reports whether c and o can share a lookup.
+func (c *config) sameNames(o *config) bool {
+	return c.resolved == o.resolved && c.DNSInterval == o.DNSInterval && slices.EqualFunc(c.instances, o.instances, registry.Instance.Equal)
+}
+
+func (r *roster) startLookup(c *config) *lookup {
+	ctx, cancel := context.WithCancel(context.Background())
+	l := &lookup{cancel: cancel}
+	r.running.Go(func() {
+		dns.Follow(ctx, c.instances, dns.Options{Interval: c.DNSInterval, Logger: r.log.With("service", r.service)}, func(instances []registry.Instance) {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			l.finished, l.instances = true, instances
+			r.publish()
+		})
+	})
+	return l
 }
 
 // setRegistered takes the registry's list.
@@ -57,7 +92,7 @@ func (r *roster) setRegistered(instances []registry.Instance) {
 }
 
 // await is called when the registry, if there is one, has answered or failed. It
-// waits until an instance has passed its health check, or all have failed theirs.
+// waits for DNS, and until an instance has passed its health check or all have failed theirs.
 func (r *roster) await(ctx context.Context) {
 	for changed := r.pending(); changed != nil; changed = r.pending() {
 		select {
@@ -76,7 +111,7 @@ func (r *roster) pending() <-chan struct{} {
 		r.asked = true
 		r.publish()
 	}
-	finished := true
+	finished := r.names == nil || r.names.finished
 	for _, c := range r.checks {
 		if c.passed {
 			return nil
@@ -101,7 +136,14 @@ func (r *roster) publish() {
 	instances := r.registered
 	isUp := func(inst registry.Instance) bool { return inst.Status == registry.Up }
 	if !c.discovered || len(c.Instances) > 0 && !slices.ContainsFunc(instances, isUp) {
-		instances = slices.Clone(c.instances)
+		instances = c.instances
+		if r.names != nil {
+			if !r.names.finished {
+				return
+			}
+			instances = r.names.instances
+		}
+		instances = slices.Clone(instances)
 		for i := range instances {
 			instances[i].Service = r.service
 		}
@@ -191,10 +233,13 @@ func (r *roster) record(c *check, inst registry.Instance, err error) {
 	}
 }
 
-// close stops the health checks, and waits for them.
+// close stops the lookup and the health checks, and waits for them.
 func (r *roster) close() {
 	r.mu.Lock()
-	r.config = nil
+	if r.names != nil {
+		r.names.cancel()
+	}
+	r.config, r.names = nil, nil
 	r.setChecks(nil)
 	r.mu.Unlock()
 	r.running.Wait()

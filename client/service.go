@@ -2,6 +2,7 @@ package client
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -9,6 +10,7 @@ import (
 	core "github.com/virga/virga/internal/call"
 	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
+	"github.com/virga/virga/registry/dns"
 )
 
 // A service is what all calls to one service share.
@@ -40,6 +42,7 @@ type config struct {
 	policy     *Policy // nil, except in a copy made for one route
 	fastPath   bool
 	discovered bool // the registry is asked for instances
+	resolved   bool // DNS is asked for the names among instances
 	steered    bool // Affinity is set
 	loop       core.Settings
 	transport  outbound.Transport
@@ -87,12 +90,13 @@ func (s *service) configure(p *plan) {
 		next.Affinity, next.HealthCheck = &Affinity{}, &HealthCheck{}
 	}
 	next.discovered = s.client.discovery != nil && (!next.listed || next.DiscoveryFirst)
+	next.resolved = next.base == nil && (!next.discovered || len(next.Instances) > 0) && slices.ContainsFunc(next.instances, dns.HasName)
 	next.steered = *next.Affinity != Affinity{}
 	next.ConnectTimeout = cmp.Or(s.key.connect, next.ConnectTimeout)
 	next.ReadTimeout = cmp.Or(s.key.read, next.ReadTimeout)
 	retry, hedge := next.Retry, next.Hedge
 	next.loop = core.Settings{
-		Listed: len(next.instances), Await: s.roster.await,
+		Listed: len(next.instances), Alone: len(next.instances) == 1 && !next.resolved, Await: s.roster.await,
 		ConnectTimeout: next.ConnectTimeout, ReadTimeout: next.ReadTimeout,
 		SameInstance: retry.SameInstance, NextInstance: retry.NextInstance,
 		Backoff: retry.Backoff, MaxBackoff: retry.MaxBackoff,

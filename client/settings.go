@@ -17,6 +17,7 @@ import (
 	"github.com/virga/virga/internal/spring/names"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/registry"
+	"github.com/virga/virga/registry/dns"
 	"github.com/virga/virga/registry/static"
 )
 
@@ -38,7 +39,8 @@ type Settings struct {
 type Service struct {
 	// Servers lists the instances as host, host:port or http(s)://host:port,
 	// in place of discovery. In Settings.Default it applies only to a Client
-	// without discovery.
+	// without discovery. A name stands for all its addresses; see package
+	// [github.com/virga/virga/registry/dns].
 	Servers []string
 	// URL is a fixed address in place of both Servers and discovery. Its path is
 	// put before the path of each call. It is not allowed in Settings.Default.
@@ -48,6 +50,9 @@ type Service struct {
 	Instances []registry.Instance
 	// DiscoveryFirst uses Instances only while discovery has no instance that is up.
 	DiscoveryFirst bool
+	// DNSInterval is how often the names in Servers and Instances are looked up. The
+	// default is 750 ms.
+	DNSInterval time.Duration
 
 	// ConnectTimeout bounds an attempt's wait for a connection, with its TLS
 	// handshake. The default is 2 s.
@@ -169,6 +174,7 @@ func (s Service) resolve(d Service) Service {
 	s.ConnectTimeout = cmp.Or(s.ConnectTimeout, d.ConnectTimeout, 2*time.Second)
 	s.ReadTimeout = cmp.Or(s.ReadTimeout, d.ReadTimeout, 5*time.Second)
 	s.IdleTimeout = cmp.Or(s.IdleTimeout, d.IdleTimeout, 15*time.Second)
+	s.DNSInterval = cmp.Or(s.DNSInterval, d.DNSInterval, dns.DefaultInterval)
 	s.MaxConnections = cmp.Or(s.MaxConnections, d.MaxConnections)
 	s.MaxResponseBytes = cmp.Or(s.MaxResponseBytes, d.MaxResponseBytes, 64<<20)
 	s.Retry = cmp.Or(s.Retry, d.Retry, new(DefaultRetry()))
@@ -314,6 +320,7 @@ func (s Service) checkRanges() error {
 		checkDuration("connect timeout", s.ConnectTimeout),
 		checkDuration("read timeout", s.ReadTimeout),
 		checkDuration("idle timeout", s.IdleTimeout),
+		checkDuration("DNS interval", s.DNSInterval),
 	)
 }
 

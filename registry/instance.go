@@ -44,6 +44,9 @@ type Instance struct {
 	// Host is a name or an IP address, without brackets.
 	Host string
 	Port int
+	// ServerName, if set, is the name that was looked up to get Host. Requests carry it
+	// in their Host header, and TLS verifies it.
+	ServerName string
 	// Secure means that Port speaks TLS.
 	Secure bool
 	Status Status
@@ -70,7 +73,7 @@ func (i Instance) URL() string {
 
 // Equal reports whether every field of the two instances is the same.
 func (i Instance) Equal(o Instance) bool {
-	return i.ID == o.ID && i.Service == o.Service && i.Host == o.Host && i.Port == o.Port &&
+	return i.ID == o.ID && i.Service == o.Service && i.Host == o.Host && i.Port == o.Port && i.ServerName == o.ServerName &&
 		i.Secure == o.Secure && i.Status == o.Status && i.Zone == o.Zone && i.Weight == o.Weight &&
 		slices.Equal(i.Tags, o.Tags) && maps.Equal(i.Metadata, o.Metadata)
 }

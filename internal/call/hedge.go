@@ -30,7 +30,7 @@ func (c *Call) hedgeDelay(ctx context.Context) time.Duration {
 // frozen instance would fail the call. So from this delay on the instance is
 // probed, in time to make the retry at about half of the deadline if it has stopped.
 func (c *Call) earlyRetryDelay(ctx context.Context) time.Duration {
-	if c.CallerDeadline.IsZero() || c.Settings.NextInstance == 0 || c.Settings.Listed == 1 {
+	if c.CallerDeadline.IsZero() || c.Settings.NextInstance == 0 || c.Settings.Alone {
 		return 0
 	}
 	left, read := c.CallerDeadline.Sub(c.Start), c.Settings.ReadTimeout

@@ -39,6 +39,8 @@ type Settings struct {
 	// number of instances that the configuration lists.
 	Subscription *registry.Subscription
 	Listed       int
+	// Alone means that there can be no more than one instance.
+	Alone bool
 	// Await, if set, is called when there is no instance although the registry has
 	// answered or failed. It may wait for one to be added, until its context ends.
 	Await func(context.Context)

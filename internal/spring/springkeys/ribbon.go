@@ -186,6 +186,9 @@ func (k callKeys) service(rules map[string]lb.Chooser) client.Service {
 		s.DiscoveryFirst = len(s.Instances) > 0 && Or(r, 0, Int(math.MinInt32, math.MaxInt32), simpleClient+"order") >= 0
 		Set(r, &s.URL, From(fixedURL), k.feignWide("client.config."+k.name+".url")...)
 	}
+	if len(s.Servers)+len(s.Instances) > 0 {
+		Set(r, &s.DNSInterval, within(time.Millisecond), k.ribbon("ServerListRefreshInterval")...)
+	}
 	return s
 }
 

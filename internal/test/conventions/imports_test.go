@@ -39,7 +39,7 @@ var heavy = map[string]string{
 }
 
 const (
-	clientKit  = "registry registry/static lb resilience httpapi"
+	clientKit  = "registry registry/static registry/dns lb resilience httpapi"
 	observeKit = clientKit + " client shed"
 	observeLib = "hystrix go-kit prometheus otel"
 	serviceKit = clientKit + " client shed access bus configcenter configcenter/consulkv registry/consul registry/eureka observe"
@@ -56,6 +56,7 @@ var rules = map[string]rule{
 	"auth/resourceserver":     {serviceKit + " service auth", serviceLib + " jwt"},
 	"registry":                {"", "none"},
 	"registry/static":         {"registry", "none"},
+	"registry/dns":            {"registry", "none"},
 	"registry/registrytest":   {"registry", "none"},
 	"registry/eureka":         {"registry", "none"},
 	"registry/eureka/server":  {"registry access", ""},

@@ -63,7 +63,7 @@ func (t *directTransport) RoundTrip(ctx context.Context, x *Exchange) (resp *htt
 		// An instance that drops a request because of what it is must not get it on
 		// every idle connection in turn.
 		if !sent {
-			c = t.idle.take(x.Request.URL.Host, now)
+			c = t.idle.take(x.addr(), now)
 		}
 		reused := c != nil
 		if !reused {
@@ -95,7 +95,7 @@ func (t *directTransport) dial(ctx context.Context, x *Exchange, again bool) (*c
 	if again {
 		dialer = net.Dialer{Timeout: x.ConnectTimeout}
 	}
-	addr, generation := x.Request.URL.Host, t.idle.generation.Load()
+	addr, generation := x.addr(), t.idle.generation.Load()
 	tcp, err := dialer.DialContext(ctx, "tcp", addr)
 	if err == nil {
 		return newConn(socket.Wrap(tcp.(*net.TCPConn)), &t.idle, addr, generation), nil

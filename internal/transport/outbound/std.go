@@ -1,6 +1,7 @@
 package outbound
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,12 +23,25 @@ import (
 )
 
 // stdTransport is the transport on net/http.
-type stdTransport struct{ http tlsfiles.Transport }
+type stdTransport struct {
+	settings Settings
+	http     tlsfiles.Transport
+
+	// net/http pools connections by the URL's host, and verifies that host. So each
+	// name that is verified at an [Exchange.Addr] needs a transport of its own. Names come
+	// only from the settings, which bounds their number.
+	mu     sync.Mutex
+	byName map[string]tlsfiles.Transport
+}
 
 func newStdTransport(p Settings) Transport {
+	return &stdTransport{settings: p, http: newHTTPTransport(p), byName: map[string]tlsfiles.Transport{}}
+}
+
+func newHTTPTransport(p Settings) tlsfiles.Transport {
 	// net/http lets a dial outlive its request, so these need limits of their own.
 	dialer := &net.Dialer{Timeout: p.ConnectTimeout}
-	return stdTransport{p.TLSFiles.Transport(&http.Transport{
+	return p.TLSFiles.Transport(&http.Transport{
 		DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
 			conn, err := dialer.DialContext(ctx, network, addr)
 			if tcp, ok := conn.(*net.TCPConn); ok {
@@ -45,12 +60,39 @@ func newStdTransport(p Settings) Transport {
 		MaxIdleConnsPerHost:    maxIdlePerInstance,
 		MaxResponseHeaderBytes: maxResponseHeaderBytes,
 		ExpectContinueTimeout:  time.Second,
-	})}
+	})
 }
 
-func (t stdTransport) CloseIdle() { t.http.CloseIdleConnections() }
+func (t *stdTransport) CloseIdle() {
+	t.http.CloseIdleConnections()
+	t.mu.Lock()
+	named := slices.Collect(maps.Values(t.byName))
+	t.mu.Unlock()
+	for _, transport := range named {
+		transport.CloseIdleConnections()
+	}
+}
 
-func (t stdTransport) RoundTrip(ctx context.Context, x *Exchange) (*http.Response, bool, error) {
+// direct points req at addr, and returns the transport that verifies the host it had.
+func (t *stdTransport) direct(req *http.Request, addr string) tlsfiles.Transport {
+	u, name := *req.URL, req.URL.Hostname()
+	req.Host = cmp.Or(req.Host, u.Host)
+	u.Host, req.URL = addr, &u
+	if u.Scheme != "https" {
+		return t.http
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.byName[name] == nil {
+		p := t.settings
+		p.TLS = cmp.Or(p.TLS.Clone(), &tls.Config{})
+		p.TLS.ServerName = cmp.Or(p.TLS.ServerName, name)
+		t.byName[name] = newHTTPTransport(p)
+	}
+	return t.byName[name]
+}
+
+func (t *stdTransport) RoundTrip(ctx context.Context, x *Exchange) (*http.Response, bool, error) {
 	// net/http refuses this too, but only after it has taken a connection.
 	if u := x.Request.URL; http1.HasControl(u.RawQuery) || http1.HasControl(u.Opaque) {
 		CloseBody(x.Request)
@@ -61,6 +103,10 @@ func (t stdTransport) RoundTrip(ctx context.Context, x *Exchange) (*http.Respons
 	w.trace.GetConn, w.trace.GotConn = w.getConn, w.gotConn
 	w.req = *x.Request.WithContext(httptrace.WithClientTrace(ctx, &w.trace))
 	w.forbidReplay()
+	transport := t.http
+	if x.Addr != "" {
+		transport = t.direct(&w.req, x.Addr)
+	}
 	if x.Streamed {
 		body := w.req.Body
 		w.transfer = timing.Transfer{Timeout: min(x.ReadTimeout, maxPieceTime), Buffered: maxBuffered}
@@ -72,7 +118,7 @@ func (t stdTransport) RoundTrip(ctx context.Context, x *Exchange) (*http.Respons
 	w.timer = time.AfterFunc(time.Until(w.due), w.expire)
 	w.mu.Unlock()
 
-	resp, err := t.http.RoundTrip(&w.req)
+	resp, err := transport.RoundTrip(&w.req)
 	sent, err := w.answered(err)
 	switch {
 	case err != nil:

@@ -3,6 +3,7 @@
 package outbound
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -58,7 +59,10 @@ type Settings struct {
 // An Exchange is one request to one instance, with its timeouts.
 type Exchange struct {
 	Request *http.Request
-	Start   time.Time
+	// Addr, if set, is the host and port to connect to. The Host header and TLS still
+	// use the host of the request's URL.
+	Addr  string
+	Start time.Time
 	// ConnectTimeout limits the wait for a connection, and ReadTimeout the wait
 	// from then on for the response's headers.
 	ConnectTimeout, ReadTimeout time.Duration
@@ -80,6 +84,8 @@ type Exchange struct {
 	response http1.Response
 	body     connBody
 }
+
+func (x *Exchange) addr() string { return cmp.Or(x.Addr, x.Request.URL.Host) }
 
 // timesReads reports whether the read timeout applies to each read of resp's body.
 // A body of unknown length may be a stream, which can be silent for any time.
