@@ -3,6 +3,7 @@ package service
 import (
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/virga/virga/configcenter"
@@ -94,10 +95,29 @@ func openEureka(env Env) (*Registry, error) {
 	return reg, nil
 }
 
+// checkNacosLinked refuses a configuration that needs Nacos, if the service lacks its module.
+func (s *Service) checkNacosLinked(config *configcenter.Snapshot) error {
+	if slices.ContainsFunc(s.modules, func(m Module) bool { return m.Name == "nacos" }) {
+		return nil
+	}
+	p, needed := springkeys.NacosDiscoveryChosenBy(config)
+	if !needed {
+		p, needed = springkeys.NacosConfigChosenBy(config)
+	}
+	if !needed || strings.HasPrefix(p.Value, "optional:") {
+		return nil
+	}
+	return notLinked(p, "registry/nacos")
+}
+
 // errNotLinked returns the error for a configuration that needs the module in
 // virga's package pkg. It names the first of the keys that is set.
 func errNotLinked(r *springkeys.Reader, pkg string, keys ...string) error {
 	p, _ := r.Lookup(keys...)
+	return notLinked(p, pkg)
+}
+
+func notLinked(p configcenter.Property, pkg string) error {
 	return p.Errorf(`this needs a module that is not linked: import "github.com/virga/virga/%s" and add %s.Module() to service.App.Modules`,
 		pkg, path.Base(pkg))
 }

@@ -41,6 +41,9 @@ func (s *Service) loadConfig(ctx context.Context) error {
 func (s *Service) configSources(local *configcenter.Snapshot) ([]configcenter.Source, error) {
 	// Logging is configured as early as possible. Its errors are reported later.
 	s.logs.set(springkeys.Management(springkeys.NewReader(local)))
+	if err := s.checkNacosLinked(local); err != nil {
+		return nil, err
+	}
 
 	var sources []configcenter.Source
 	for _, m := range s.modules {
@@ -92,6 +95,7 @@ func (s *Service) readFixed(r *springkeys.Reader) {
 	springkeys.Server(r)
 	s.checkTracing(r, springkeys.Observe(r))
 	springkeys.Bus(r, s.self.Service, s.self.Port)
+	r.Fail(s.checkNacosLinked(r.Snapshot()))
 	s.readModuleKeys(r)
 }
 

@@ -36,7 +36,7 @@ func buildDashboard(svc *service.Service, controls http.Handler) (http.Handler, 
 		return nil, errNoRegistry
 	}
 	svc.ClaimKeys(r.Keys()...)
-	// The defaults cover both registries, so one of them is always idle.
+	// The defaults cover every registry, so some of them are always idle.
 	svc.ClaimKeys(slices.Collect(maps.Keys(serverkeys.DashboardDefaults()))...)
 	warnOfChanges(svc, append(r.Asked(), r.Keys()...))
 

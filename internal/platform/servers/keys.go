@@ -6,6 +6,7 @@ import (
 	"github.com/virga/virga/internal/spring/springkeys/gatewaykeys"
 	"github.com/virga/virga/internal/spring/springkeys/serverkeys"
 	"github.com/virga/virga/internal/spring/springkeys/tokenkeys"
+	"github.com/virga/virga/registry/nacos"
 )
 
 // ReadKeys reads the keys that a server has beyond those of every service, and
@@ -31,6 +32,9 @@ func ReadKeys(r *keys.Reader, part keys.Part) {
 		serverkeys.BusServer(r, keys.Access(r))
 	case keys.PartDashboard:
 		dashboard.ReadSettings(r)
+	}
+	if part != keys.PartBus {
+		readModuleKeys(r, nacos.Module())
 	}
 	keys.RefuseUnenforced(r, part, claimed)
 }

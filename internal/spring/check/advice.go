@@ -27,7 +27,7 @@ var advices = []advice{
 	{keys: "ribbon.eager-load.** zuul.ribbon.eager-load.**",
 		why: "a client has no slow first start to bring forward"},
 	{keys: "ribbon.ServerListRefreshInterval",
-		why: "instances follow the registry as it changes", fix: "for a Eureka server that must be polled, set eureka.client.registry-fetch-interval-seconds"},
+		why: "it applies only to the names in listOfServers; other instances follow the registry as it changes", fix: "for a Eureka server that must be polled, set eureka.client.registry-fetch-interval-seconds"},
 	{keys: "ribbon.NFLoadBalancerPingClassName ribbon.NFLoadBalancerPingInterval",
 		why: "there is no ping; an instance that fails calls is ejected", fix: "tune that with virga.lb.ejection.*, or set spring.cloud.loadbalancer.configurations=health-check"},
 	{keys: "ribbon.NFLoadBalancerClassName ribbon.NIWSServerListFilterClassName spring.cloud.loadbalancer.configurations",
@@ -77,6 +77,7 @@ var advices = []advice{
 	{keys: "eureka.dashboard.path", why: "the registry's page is always at /"},
 	{keys: "eureka.client.use-dns-for-fetching-service-urls", why: "registries are not looked up in DNS", fix: "list them in eureka.client.service-url.defaultZone", ifOn: true},
 	{keys: "spring.cloud.refresh.**", why: "there are no beans to refresh; every value from configcenter.Bind follows changes"},
+	{keys: "spring.cloud.config.import-check.enabled", why: "an import is never required"},
 	{keys: "spring.cloud.bootstrap.enabled", why: "bootstrap files are always read"},
 	{keys: "spring.cloud.config.override-system-properties", why: "flags and variables always outrank the config server", ifOn: true},
 	{keys: "spring.cloud.bus.trace.**", why: "there is no trace of the bus", fix: "see who acknowledges a refresh with virga bus refresh, or on the dashboard"},
@@ -84,7 +85,10 @@ var advices = []advice{
 	{keys: "spring.cloud.config.server.vault.** spring.cloud.config.server.jdbc.** spring.cloud.config.server.svn.**",
 		why: "the config server serves git repositories and folders only"},
 	{keys: "spring.cloud.stream.** spring.cloud.function.**", why: "there is no Spring Cloud Stream", fix: "use your broker's Go client, or bus.NewTopic for events that may be missed"},
-	{keys: "spring.cloud.nacos.** spring.cloud.zookeeper.** spring.cloud.kubernetes.** spring.cloud.vault.**",
+	{keys: "spring.cloud.nacos.discovery.network-interface spring.cloud.nacos.discovery.ip-type",
+		why: "the address is chosen as for any registry", fix: "set spring.cloud.inetutils.preferred-networks, or spring.cloud.nacos.discovery.ip"},
+	{keys: "spring.cloud.nacos.discovery.fail-fast", why: "a service starts while Nacos is down, and registers when it is back", ifOn: true},
+	{keys: "spring.cloud.zookeeper.** spring.cloud.kubernetes.** spring.cloud.vault.**",
 		why: "there is no driver for this system", fix: "use Eureka or Consul, the config server, or spring.config.import=configtree: for mounted files"},
 
 	// Outside Spring Cloud's prefixes.

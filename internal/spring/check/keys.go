@@ -156,6 +156,9 @@ func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.K
 		return "only " + cmp.Or(serverNames[known.Part], "the "+string(known.Part)) + " reads it", ""
 	case under("spring.cloud.consul.", "virga.consul.") && !consul:
 		return "Consul is not in use, since spring.cloud.consul.host has no default", "to use Consul, set spring.cloud.consul.host"
+	case under(springkeys.NacosKeys, "virga.nacos.", "spring.cloud.loadbalancer.nacos."):
+		return "this part of Nacos is not in use, or its imports take the place of this key",
+			"to use Nacos, set spring.cloud.nacos.server-addr; a service also lists nacos.Module()"
 	case under("spring.cloud.bus.ack."):
 		return "only a bus on RabbitMQ or Kafka reads it; on NATS, acknowledgements go only to those who ask", ""
 	case under("spring.cloud.stream."):
@@ -213,7 +216,8 @@ func Registry(s *configcenter.Snapshot) []Finding {
 	register, _ := s.Lookup("eureka.client.register-with-eureka")
 	fetch, _ := s.Lookup("eureka.client.fetch-registry")
 	_, consul := springkeys.ConsulChosenBy(s)
-	if consul || isOff(register) && isOff(fetch) || len(s.Names("eureka.client.service-url")) > 0 {
+	_, nacos := springkeys.NacosDiscoveryChosenBy(s)
+	if consul || nacos || isOff(register) && isOff(fetch) || len(s.Names("eureka.client.service-url")) > 0 {
 		return nil
 	}
 	// The lowest source is the one that most programs share.

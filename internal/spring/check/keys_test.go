@@ -90,7 +90,7 @@ func TestNothingIsSuggestedForKeysThatAreMerelyUnknown(t *testing.T) {
 		spring.cloud.consul.discovery.management-tags spring.cloud.consul.discovery.catalog-services-watch-delay spring.cloud.config.server.health.enabled
 		spring.cloud.config.server.bootstrap spring.cloud.config.server.git.proxy.http.password spring.cloud.config.import-check.enabled
 		spring.cloud.discovery.reactive.enabled spring.cloud.compatibility-verifier.enabled spring.cloud.service-registry.auto-registration.fail-fast
-		spring.cloud.nacos.discovery.enabled spring.cloud.sentinel.transport.port spring.cloud.inetutils.timeout-seconds ribbon.UseIPAddrForServer`) {
+		spring.cloud.nacos.discovery.log-name spring.cloud.sentinel.transport.port spring.cloud.inetutils.timeout-seconds ribbon.UseIPAddrForServer`) {
 		if got := say(t, key); !strings.HasPrefix(got, "warning: "+notActedOn) || strings.Contains(got, "; write") {
 			t.Errorf("%s: got %q", key, got)
 		}

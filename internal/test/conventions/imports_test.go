@@ -44,7 +44,7 @@ const (
 	observeLib = "hystrix go-kit prometheus otel"
 	serviceKit = clientKit + " client shed access bus configcenter configcenter/consulkv registry/consul registry/eureka observe"
 	serviceLib = "hystrix go-kit consul viper nats prometheus otel"
-	serversKit = serviceKit + " service auth gateway gateway/zuul gateway/redislimit observe/edge observe/otlp bus/server configcenter/server registry/eureka/server"
+	serversKit = serviceKit + " service auth gateway gateway/zuul gateway/redislimit registry/nacos configcenter/nacos observe/edge observe/otlp bus/server configcenter/server registry/eureka/server"
 	serversLib = serviceLib + " nats-server go-git jwt grpc redis"
 )
 
@@ -61,6 +61,7 @@ var rules = map[string]rule{
 	"registry/eureka":         {"registry", "none"},
 	"registry/eureka/server":  {"registry access", ""},
 	"registry/consul":         {"registry", "consul"},
+	"registry/nacos":          {serviceKit + " service configcenter/nacos", serviceLib},
 	"registry/kitsd":          {"registry registry/static lb", "go-kit"},
 	"lb":                      {"registry", "none"},
 	"resilience":              {"", "hystrix go-kit"},
@@ -72,6 +73,7 @@ var rules = map[string]rule{
 	"gateway/redislimit":      {serviceKit + " service auth gateway", serviceLib + " jwt redis"},
 	"configcenter":            {"", "viper"},
 	"configcenter/consulkv":   {"configcenter", "viper consul"},
+	"configcenter/nacos":      {"configcenter", "viper"},
 	"configcenter/sourcetest": {"configcenter", "viper"},
 	"configcenter/server":     {"access", "go-git"},
 	"bus":                     {"", "nats"},

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
@@ -15,7 +16,9 @@ import (
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/configcenter/consulkv"
+	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/service"
 )
 
 func configCommand() *cobra.Command {
@@ -42,14 +45,14 @@ server that FILE names is not asked; to include it, use
 		Args: cobra.MaximumNArgs(1),
 	}
 	cmd.Flags().BoolVar(&origins, "origins", false, "give each value with the place it came from")
-	cmd.Flags().BoolVar(&offline, "offline", false, "leave out the config server and Consul")
+	cmd.Flags().BoolVar(&offline, "offline", false, "leave out the config server, Consul and Nacos")
 	return withKeys(cmd, func(cmd *cobra.Command, args, keys []string) error {
 		opts := configcenter.Options{Args: keys, Environ: os.Environ(), Dir: ".", Offline: offline}
 		if len(args) == 1 {
 			opts.Files = args
 			opts.Offline = offline || !slices.ContainsFunc(keys, namesConfigServer)
 		}
-		snapshot, err := readWithConsul(cmd.Context(), opts)
+		snapshot, err := readWithSources(cmd.Context(), opts)
 		if err != nil {
 			return err
 		}
@@ -64,23 +67,40 @@ server that FILE names is not asked; to include it, use
 	})
 }
 
-// readWithConsul reads Consul's KV store too, where a service would.
-func readWithConsul(ctx context.Context, opts configcenter.Options) (*configcenter.Snapshot, error) {
-	var store *consulkv.Source
-	opts.Sources = func(local *configcenter.Snapshot) (_ []configcenter.Source, err error) {
-		r := springkeys.NewReader(local)
-		settings, on := springkeys.ConsulKV(r)
-		if r.Err() != nil || !on {
-			return nil, r.Err()
+// readWithSources reads Consul's KV store and the modules' sources too, where a service would.
+func readWithSources(ctx context.Context, opts configcenter.Options) (*configcenter.Snapshot, error) {
+	var sources []configcenter.Source
+	opts.Sources = func(local *configcenter.Snapshot) ([]configcenter.Source, error) {
+		for _, m := range append([]service.Module{{Source: openConsulKV}}, servers.Modules()...) {
+			if m.Source == nil {
+				continue
+			}
+			source, err := m.Source(service.Env{Config: local, Environ: opts.Environ, Logger: slog.Default()})
+			if err != nil {
+				return nil, err
+			}
+			if source != nil {
+				sources = append(sources, source)
+			}
 		}
-		store, err = consulkv.New(settings)
-		return []configcenter.Source{store}, err
+		return sources, nil
 	}
 	snapshot, err := configcenter.Read(ctx, opts)
-	if store != nil {
-		_ = store.Close()
+	for _, source := range sources {
+		if closer, ok := source.(io.Closer); ok {
+			_ = closer.Close()
+		}
 	}
 	return snapshot, err
+}
+
+func openConsulKV(env service.Env) (configcenter.Source, error) {
+	r := springkeys.NewReader(env.Config)
+	settings, on := springkeys.ConsulKV(r)
+	if r.Err() != nil || !on {
+		return nil, r.Err()
+	}
+	return consulkv.New(settings)
 }
 
 func namesConfigServer(flag string) bool {

@@ -36,13 +36,13 @@ virga.shed.enabled: true
 
 func TestEveryImportThatCannotBeFollowedIsReported(t *testing.T) {
 	report := expect(t, files{"application.yml": `spring.config.import:
-- nacos:shop.yml
+- zookeeper:shop.yml
 - optional:vault://
 - a.yml
 - b.yml
 - optional:c.yml
 ribbon.ReadTimout: 1
-`}, "application.yml:2 error|nacos:", "application.yml:4 error|a.yml", "application.yml:5 error|b.yml",
+`}, "application.yml:2 error|zookeeper:", "application.yml:4 error|a.yml", "application.yml:5 error|b.yml",
 		"application.yml:3 warning|vault:, so those keys are missing", "application.yml:7 warning|ribbon.ReadTimeout")
 	if got := report.Keys.Spring; got.Total != 6 || got.ActedOn != 3 {
 		t.Errorf("got %+v", got)

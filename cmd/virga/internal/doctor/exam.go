@@ -13,6 +13,7 @@ import (
 
 	"github.com/virga/virga/access"
 	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/configcenter/nacos"
 	"github.com/virga/virga/internal/platform/brokers"
 	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/internal/spring/check"
@@ -60,7 +61,8 @@ func (e *exam) run(ctx context.Context, flags []string) {
 	}
 	e.add(check.Keys(r, part)...)
 	e.checkBuildTokens()
-	for _, f := range check.Imports(s, nil) {
+	e.checkNacos(part)
+	for _, f := range check.Imports(s, []configcenter.Source{new(nacos.Source)}) {
 		e.places[placeOf(f)] = use{spring: true, refused: true}
 		e.add(f)
 	}
@@ -300,6 +302,20 @@ func (e *exam) checkConfigServer(ctx context.Context, opts configcenter.Options)
 		}
 	}
 	return false
+}
+
+// checkNacos notes what a service needs for Nacos, and what this report lacks without it.
+func (e *exam) checkNacos(part springkeys.Part) {
+	p, used := springkeys.NacosConfigChosenBy(e.snapshot)
+	if used {
+		e.add(check.At(p, check.Note, "Nacos is not asked, so its keys are missing from this report", "see them with virga config print"))
+	} else {
+		p, used = springkeys.NacosDiscoveryChosenBy(e.snapshot)
+	}
+	if used && part == springkeys.PartService {
+		e.add(check.At(p, check.Note, "a service needs a module to use Nacos, and does not start without it",
+			"add nacos.Module(), from registry/nacos, to service.App.Modules"))
+	}
 }
 
 // checkAddress warns if the service would refuse to register a loopback address with a

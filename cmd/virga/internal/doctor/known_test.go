@@ -21,6 +21,8 @@ import (
 	"github.com/virga/virga/internal/spring/props"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/spring/springkeys/serverkeys"
+	"github.com/virga/virga/registry/nacos"
+	"github.com/virga/virga/service"
 )
 
 var update = flag.Bool("update", false, "rewrite internal/spring/springkeys/known.txt from the readers")
@@ -85,6 +87,12 @@ var eachBroker = []string{
 	"spring.kafka.bootstrap-servers=localhost\nspring.kafka.security.protocol=SASL_SSL",
 }
 
+// eachNacosUse has the keys with which the module for Nacos reads all its others.
+var eachNacosUse = []string{
+	"spring.config.import=nacos:a",
+	"spring.cloud.nacos.config.shared-configs[0].data-id=a\nspring.cloud.nacos.config.extension-configs[0].data-id=a\nspring.cloud.nacos.config.ext-config[0].data-id=a",
+}
+
 // kafkaSpelling matches the many further spellings of spring.kafka's keys. The list
 // does without them.
 var kafkaSpelling = regexp.MustCompile(`\.kafka\..*(consumer|producer|configuration)`)
@@ -130,6 +138,10 @@ func readersKeys(t *testing.T) map[string]springkeys.Part {
 		r := springkeys.NewRecorder(snapshotOf(t, "spring.cloud.bus.enabled=true\n"+broker))
 		brokers.ReadKeys(r, springkeys.PartService)
 		add(springkeys.PartService, slices.DeleteFunc(r.Asked(), kafkaSpelling.MatchString))
+	}
+	for _, use := range eachNacosUse {
+		asked, _ := nacos.Module().ReadKeys(service.Env{Config: snapshotOf(t, "spring.cloud.nacos.server-addr=localhost\n"+use)})
+		add(springkeys.PartService, asked)
 	}
 	for _, part := range serverParts {
 		r := springkeys.NewRecorder(snapshotOf(t, probe))

@@ -17,6 +17,8 @@ func DashboardDefaults() map[string]string {
 		springkeys.KeyPort:                       "7979",
 		"eureka.client.register-with-eureka":     "false",
 		"spring.cloud.consul.discovery.register": "false",
+
+		springkeys.NacosDiscoveryKeys + "register-enabled": "false",
 	}
 }
 

@@ -52,6 +52,8 @@ func (w Wiring) Keys() map[string]string {
 		"eureka.client.enabled":       "false",
 		"spring.cloud.config.enabled": "false",
 		"spring.cloud.bus.enabled":    "false",
+
+		keys.NacosDiscoveryKeys + "enabled": "false", keys.NacosConfigKeys + "enabled": "false",
 	}
 	blank := func(prefix string, names ...string) {
 		for _, name := range names {
