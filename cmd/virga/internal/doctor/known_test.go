@@ -90,7 +90,7 @@ var eachBroker = []string{
 // eachNacosUse has the keys with which the module for Nacos reads all its others.
 var eachNacosUse = []string{
 	"spring.config.import=nacos:a",
-	"spring.cloud.nacos.config.shared-configs[0].data-id=a\nspring.cloud.nacos.config.extension-configs[0].data-id=a\nspring.cloud.nacos.config.ext-config[0].data-id=a",
+	"spring.cloud.nacos.config.shared-configs.0.data-id=a\nspring.cloud.nacos.config.extension-configs.0.data-id=a\nspring.cloud.nacos.config.ext-config.0.data-id=a",
 }
 
 // kafkaSpelling matches the many further spellings of spring.kafka's keys. The list
