@@ -148,19 +148,21 @@ func TestFilesRankAsInSpring(t *testing.T) {
 	n.Publish(t, "", "documents.yml", r.content("document 1")+"---\nspring.config.activate.on-profile: prod\n"+r.content("document 2")+
 		"---\nspring.config.activate.on-profile: other\n"+r.content("inactive document"))
 
-	const imports = "spring.config.import: ['nacos:remote.yml?preference=remote', 'nacos:first.properties?group=SALES', nacos:shop.yml, " +
-		"nacos:second.json, nacos:documents.yml, nacos:absent.yml]\n"
-	for name, mode := range map[string]struct{ imports, key string }{
-		"imports":   {imports, "spring.cloud.bootstrap.enabled=false"},
-		"bootstrap": {"", "spring.cloud.bootstrap.enabled=true"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			dir := t.TempDir()
-			write(t, dir, "application.yml", mode.imports+r.content("application.yml"))
-			write(t, dir, "application-prod.yml", r.content("application-prod.yml"))
-			keys := append(n.Keys("config"), mode.key, "spring.config.location="+dir+"/", "spring.application.name=shop", "spring.profiles.active=prod,eu",
-				"spring.cloud.nacos.config.file-extension=yml", "spring.cloud.nacos.discovery.enabled=false")
-			r.compare(t, spring.Boot3.Start(t, "app", keys...), launch(t, service.App{}, keys...))
-		})
+	const c = "spring.cloud.nacos.config."
+	check := func(t *testing.T, g spring.Generation, imports string, keys ...string) {
+		dir := t.TempDir()
+		write(t, dir, "application.yml", imports+r.content("application.yml"))
+		write(t, dir, "application-prod.yml", r.content("application-prod.yml"))
+		keys = slices.Concat(keys, n.Keys("config"), []string{"spring.config.location=" + dir + "/", "spring.application.name=shop",
+			"spring.profiles.active=prod,eu", c + "file-extension=yml", "spring.cloud.nacos.discovery.enabled=false"})
+		r.compare(t, g.Start(t, "app", keys...), launch(t, service.App{}, keys...))
 	}
+	t.Run("imports", func(t *testing.T) {
+		check(t, spring.Boot3, "spring.config.import: ['nacos:remote.yml?preference=remote', 'nacos:first.properties?group=SALES', "+
+			"nacos:shop.yml, nacos:second.json, nacos:documents.yml, nacos:absent.yml]\n")
+	})
+	t.Run("bootstrap", func(t *testing.T) { // which the newer generation lacks
+		check(t, spring.Netflix, "", c+"shared-configs[0].data-id=first.properties", c+"shared-configs[0].group=SALES",
+			c+"shared-configs[1]=second.json", c+"extension-configs[0].data-id=remote.yml")
+	})
 }

@@ -20,9 +20,9 @@ import (
 
 const (
 	// urlVariable holds the server's URL, with its administrator's name and password.
-	urlVariable = "VIRGA_TEST_NACOS"
+	urlVariable = "NACOS_TEST_URL"
 	// restartVariable names a program that restarts the server, and ends when it answers.
-	restartVariable = "VIRGA_TEST_NACOS_RESTART"
+	restartVariable = "NACOS_TEST_RESTART"
 )
 
 // A Nacos is one namespace of the server.

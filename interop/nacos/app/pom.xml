@@ -20,12 +20,26 @@
     <dependency>
       <groupId>com.alibaba.cloud</groupId>
       <artifactId>spring-cloud-starter-alibaba-nacos-discovery</artifactId>
-      <version>2025.0.0.0</version>
+      <version>${alibaba.version}</version>
     </dependency>
     <dependency>
       <groupId>com.alibaba.cloud</groupId>
       <artifactId>spring-cloud-starter-alibaba-nacos-config</artifactId>
-      <version>2025.0.0.0</version>
+      <version>${alibaba.version}</version>
     </dependency>
   </dependencies>
+  <profiles>
+    <profile>
+      <id>boot3</id>
+      <properties>
+        <alibaba.version>2025.0.0.0</alibaba.version>
+      </properties>
+    </profile>
+    <profile>
+      <id>netflix</id>
+      <properties>
+        <alibaba.version>2.2.9.RELEASE</alibaba.version>
+      </properties>
+    </profile>
+  </profiles>
 </project>

@@ -10,7 +10,7 @@ import org.springframework.core.env.Environment;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.PathVariable;
 import org.springframework.web.bind.annotation.RestController;
-import org.springframework.web.client.RestClient;
+import org.springframework.web.client.RestTemplate;
 
 @SpringBootApplication
 @RestController
@@ -40,7 +40,7 @@ public class Main {
 
   @GetMapping("/call/{service}")
   String call(@PathVariable String service) {
-    return RestClient.create().get().uri(balancer.choose(service).getUri() + "/who").retrieve().body(String.class);
+    return new RestTemplate().getForObject(balancer.choose(service).getUri() + "/who", String.class);
   }
 
   @GetMapping("/instances/{service}")
