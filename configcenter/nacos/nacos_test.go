@@ -178,6 +178,11 @@ func TestImportsRankWhereTheyAreNamed(t *testing.T) {
 	wantValues(t, s, "a=one b=two c=prod d=one")
 }
 
+func TestJSONIsReadWithItsEscapes(t *testing.T) {
+	_, server := serve(t, map[string]string{"DEFAULT_GROUP/shop.json": "{\n\t" + `"a": {"b": ["\ud83d\ude00\/\\u0041\"", 2.10]}}`})
+	wantValues(t, load(t, nacos.Settings{Server: server, Extension: "json"}).Snapshot(), `a.b[0]=😀/\u0041" a.b[1]=2.10`)
+}
+
 func TestBadInputIsAClearError(t *testing.T) {
 	_, server := serve(t, map[string]string{"DEFAULT_GROUP/bad.yml": "a: 1\n b: [", "DEFAULT_GROUP/shop.xml": "<a/>"})
 	for location, want := range map[string]string{

@@ -28,8 +28,8 @@ type stdTransport struct {
 	http     tlsfiles.Transport
 
 	// net/http pools connections by the URL's host, and verifies that host. So each
-	// name that is verified at an [Exchange.Addr] needs a transport of its own. Names come
-	// only from the settings, which bounds their number.
+	// name that is verified at an [Exchange.Addr] needs a transport of its own. These are
+	// the few names in a service's list of servers.
 	mu     sync.Mutex
 	byName map[string]tlsfiles.Transport
 }
