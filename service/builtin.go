@@ -3,6 +3,7 @@ package service
 import (
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/virga/virga/configcenter"
@@ -92,6 +93,21 @@ func openEureka(env Env) (*Registry, error) {
 		reg.Registrar = peers
 	}
 	return reg, nil
+}
+
+// checkNacosLinked refuses a configuration that needs Nacos, if the service lacks its module.
+func (s *Service) checkNacosLinked(config *configcenter.Snapshot) error {
+	if slices.ContainsFunc(s.modules, func(m Module) bool { return m.Name == "nacos" }) {
+		return nil
+	}
+	p, needed := springkeys.NacosDiscoveryChosenBy(config)
+	if !needed {
+		p, needed = springkeys.NacosConfigChosenBy(config)
+	}
+	if !needed || strings.HasPrefix(p.Value, "optional:") {
+		return nil
+	}
+	return notLinked(p, "registry/nacos")
 }
 
 // errNotLinked returns the error for a configuration that needs the module in

@@ -42,6 +42,9 @@ func (s *Service) loadConfig(ctx context.Context) error {
 func (s *Service) configSources(local *configcenter.Snapshot) ([]configcenter.Source, error) {
 	// Logging is configured as early as possible. Its errors are reported later.
 	s.logs.set(springkeys.Logging(springkeys.NewReader(local)))
+	if err := s.checkNacosLinked(local); err != nil {
+		return nil, err
+	}
 
 	if err := s.checkKubernetesImports(local); err != nil {
 		return nil, err
@@ -97,6 +100,7 @@ func (s *Service) readFixed(r *springkeys.Reader) {
 	s.checkTracing(r, springkeys.Observe(r))
 	springkeys.Baggage(r)
 	springkeys.Bus(r, s.self.Service, s.self.Port)
+	r.Fail(s.checkNacosLinked(r.Snapshot()))
 	s.readModuleKeys(r)
 	s.checkKubernetes(r)
 }

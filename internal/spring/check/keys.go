@@ -163,6 +163,9 @@ func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.K
 	case under("spring.cloud.kubernetes."):
 		return "that part of Kubernetes is not in use",
 			"set " + springkeys.KeyKubernetesDiscovery + "=true or spring.config.import=kubernetes:; a service also lists kubernetes.Module()"
+	case under(springkeys.NacosKeys, "virga.nacos.", "spring.cloud.loadbalancer.nacos."):
+		return "this part of Nacos is not in use, or its imports take the place of this key",
+			"to use Nacos, set spring.cloud.nacos.server-addr; a service also lists nacos.Module()"
 	case under("spring.cloud.bus.ack."):
 		return "only a bus on RabbitMQ or Kafka reads it; on NATS, acknowledgements go only to those who ask", ""
 	case under("spring.cloud.stream."):
@@ -225,7 +228,8 @@ func idleEureka(s *configcenter.Snapshot) []Finding {
 	register, _ := s.Lookup("eureka.client.register-with-eureka")
 	fetch, _ := s.Lookup("eureka.client.fetch-registry")
 	_, consul := springkeys.ConsulChosenBy(s)
-	if consul || springkeys.KubernetesDiscovery(s) || isOff(register) && isOff(fetch) || len(s.Names("eureka.client.service-url")) > 0 {
+	_, nacos := springkeys.NacosDiscoveryChosenBy(s)
+	if consul || nacos || springkeys.KubernetesDiscovery(s) || isOff(register) && isOff(fetch) || len(s.Names("eureka.client.service-url")) > 0 {
 		return nil
 	}
 	// The lowest source is the one that most programs share.

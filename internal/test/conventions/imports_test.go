@@ -43,12 +43,12 @@ var heavy = map[string]string{
 }
 
 const (
-	clientKit  = "registry registry/static lb resilience httpapi"
+	clientKit  = "registry registry/static registry/dns lb resilience httpapi"
 	observeKit = clientKit + " client shed"
 	observeLib = "hystrix go-kit prometheus otel"
 	serviceKit = clientKit + " client shed access bus configcenter configcenter/consulkv registry/consul registry/eureka observe"
 	serviceLib = "hystrix go-kit consul viper nats prometheus otel"
-	serversKit = serviceKit + " service auth gateway gateway/zuul gateway/redislimit observe/edge observe/otlp bus/server configcenter/server registry/eureka/server"
+	serversKit = serviceKit + " service auth gateway gateway/zuul gateway/redislimit registry/nacos configcenter/nacos observe/edge observe/otlp bus/server configcenter/server registry/eureka/server"
 	serversLib = serviceLib + " nats-server go-git jwt grpc redis"
 )
 
@@ -61,11 +61,13 @@ var rules = map[string]rule{
 	"auth/resourceserver":     {serviceKit + " service auth", serviceLib + " jwt"},
 	"registry":                {"", "none"},
 	"registry/static":         {"registry", "none"},
+	"registry/dns":            {"registry", "none"},
 	"registry/registrytest":   {"registry", "none"},
 	"registry/eureka":         {"registry", "none"},
 	"registry/eureka/server":  {"registry access", ""},
 	"registry/consul":         {"registry", "consul"},
 	"registry/kubernetes":     {serviceKit + " service configcenter/kubernetes", serviceLib + " client-go"},
+	"registry/nacos":          {serviceKit + " service configcenter/nacos", serviceLib},
 	"registry/kitsd":          {"registry registry/static lb", "go-kit"},
 	"lb":                      {"registry", "none"},
 	"resilience":              {"", "hystrix go-kit"},
@@ -79,6 +81,7 @@ var rules = map[string]rule{
 	"configcenter":            {"", "viper"},
 	"configcenter/consulkv":   {"configcenter", "viper consul"},
 	"configcenter/kubernetes": {"configcenter", "viper client-go"},
+	"configcenter/nacos":      {"configcenter", "viper"},
 	"configcenter/sourcetest": {"configcenter", "viper"},
 	"configcenter/server":     {"access", "go-git"},
 	"bus":                     {"", "nats"},

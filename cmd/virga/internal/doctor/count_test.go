@@ -34,15 +34,22 @@ virga.shed.enabled: true
 	}
 }
 
+func TestNacosNeedsItsModuleAndIsNotAsked(t *testing.T) {
+	expect(t, files{"application.yml": `spring.config.import: nacos:shop.yml
+spring.cloud.nacos.server-addr: localhost:8848
+spring.cloud.nacos.discovery.wieght: 2
+`}, "application.yml:1 note|Nacos is not asked", "application.yml:1 note|nacos.Module()", "application.yml:3 warning|spring.cloud.nacos.discovery.weight")
+}
+
 func TestEveryImportThatCannotBeFollowedIsReported(t *testing.T) {
 	report := expect(t, files{"application.yml": `spring.config.import:
-- nacos:shop.yml
+- zookeeper:shop.yml
 - optional:vault://
 - a.yml
 - b.yml
 - optional:c.yml
 ribbon.ReadTimout: 1
-`}, "application.yml:2 error|nacos:", "application.yml:4 error|a.yml", "application.yml:5 error|b.yml",
+`}, "application.yml:2 error|zookeeper:", "application.yml:4 error|a.yml", "application.yml:5 error|b.yml",
 		"application.yml:3 warning|vault:, so those keys are missing", "application.yml:7 warning|ribbon.ReadTimeout")
 	if got := report.Keys.Spring; got.Total != 6 || got.ActedOn != 3 {
 		t.Errorf("got %+v", got)

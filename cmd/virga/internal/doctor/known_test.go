@@ -21,6 +21,8 @@ import (
 	"github.com/virga/virga/internal/spring/props"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/spring/springkeys/serverkeys"
+	"github.com/virga/virga/registry/nacos"
+	"github.com/virga/virga/service"
 )
 
 var update = flag.Bool("update", false, "rewrite internal/spring/springkeys/known.txt from the readers")
@@ -95,6 +97,12 @@ spring.cloud.kubernetes.config.sources.0.name=x
 spring.cloud.kubernetes.secrets.sources.0.name=x
 `
 
+// eachNacosUse has the keys with which the module for Nacos reads all its others.
+var eachNacosUse = []string{
+	"spring.config.import=nacos:a",
+	"spring.cloud.nacos.config.shared-configs.0.data-id=a\nspring.cloud.nacos.config.extension-configs.0.data-id=a\nspring.cloud.nacos.config.ext-config.0.data-id=a",
+}
+
 // kafkaSpelling matches the many further spellings of spring.kafka's keys. The list
 // does without them.
 var kafkaSpelling = regexp.MustCompile(`\.kafka\..*(consumer|producer|configuration)`)
@@ -145,6 +153,10 @@ func readersKeys(t *testing.T) map[string]springkeys.Part {
 	cluster := springkeys.NewRecorder(snapshotOf(t, kubernetesProbe))
 	readKubernetesKeys(cluster, springkeys.PartService)
 	add(springkeys.PartService, cluster.Asked())
+	for _, use := range eachNacosUse {
+		asked, _ := nacos.Module().ReadKeys(service.Env{Config: snapshotOf(t, "spring.cloud.nacos.server-addr=localhost\n"+use)})
+		add(springkeys.PartService, asked)
+	}
 	for _, part := range serverParts {
 		r := springkeys.NewRecorder(snapshotOf(t, probe))
 		servers.ReadKeys(r, part)
