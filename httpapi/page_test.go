@@ -46,7 +46,7 @@ func TestPageableIsReadAsSpringReadsIt(t *testing.T) {
 
 func TestASortThatNamesNoPropertyGetsTheDefault(t *testing.T) {
 	h := httpapi.Handle(http.StatusOK, func(p *httpapi.Params) (paging httpapi.Pageable) {
-		httpapi.BindPageable(&paging, p.Query("page"), p.Query("size"), p.Query("sort").Default("name"))
+		httpapi.BindPageable(&paging, p.Query("page"), p.Query("size"), p.Query("sort").Or("name"))
 		return paging
 	}, func(_ context.Context, paging httpapi.Pageable) (string, error) { return fmt.Sprint(paging.Sort), nil })
 	for query, want := range map[string]string{"sort=,desc": "[name,asc]", "sort=&sort=": "[name,asc]", "sort=&sort=a": "[a,asc]"} {
