@@ -38,21 +38,21 @@ func (f *feed[T]) followAll(ctx context.Context) {
 		parts = append(parts, part)
 		running.Go(func() { part.follow(ctx) })
 	}
-	for patience := time.After(mergeWait); ; {
+	for timeout := time.After(mergeWait); ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-patience:
-			patience = nil
+		case <-timeout:
+			timeout = nil
 		case <-reported:
 		}
-		f.combine(parts, patience != nil)
+		f.combine(parts, timeout != nil)
 	}
 }
 
-// combine publishes what the parts know. patient means that the first list may still
+// combine publishes what the parts know. mayWait means that the first list may still
 // wait for all of them.
-func (f *feed[T]) combine(parts []*feed[T], patient bool) {
+func (f *feed[T]) combine(parts []*feed[T], mayWait bool) {
 	var (
 		lists   [][]T
 		errs    []error
@@ -74,7 +74,7 @@ func (f *feed[T]) combine(parts []*feed[T], patient bool) {
 		f.failure.Store(nil)
 	}
 	switch known := f.state.Load().known; {
-	case !known && pending && (patient || len(items) == 0):
+	case !known && pending && (mayWait || len(items) == 0):
 	case !known && len(items) == 0 && err != nil: // the registry that failed may have some
 		f.publish(feedState[T]{err: err})
 	default:

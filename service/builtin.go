@@ -3,7 +3,6 @@ package service
 import (
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/virga/virga/configcenter"
@@ -95,19 +94,19 @@ func openEureka(env Env) (*Registry, error) {
 	return reg, nil
 }
 
-// checkNacosLinked refuses a configuration that needs Nacos, if the service lacks its module.
-func (s *Service) checkNacosLinked(config *configcenter.Snapshot) error {
-	if slices.ContainsFunc(s.modules, func(m Module) bool { return m.Name == "nacos" }) {
-		return nil
+// missingModules returns an error for each property that needs Kubernetes or Nacos, if
+// the service lacks that module.
+func (s *Service) missingModules(config *configcenter.Snapshot) (required, optional []error) {
+	for _, need := range springkeys.Needs(config) {
+		switch err := notLinked(need.Property, "registry/"+need.Module); {
+		case slices.ContainsFunc(s.modules, func(m Module) bool { return m.Name == need.Module }):
+		case need.Optional:
+			optional = append(optional, err)
+		default:
+			required = append(required, err)
+		}
 	}
-	p, needed := springkeys.NacosDiscoveryChosenBy(config)
-	if !needed {
-		p, needed = springkeys.NacosConfigChosenBy(config)
-	}
-	if !needed || strings.HasPrefix(p.Value, "optional:") {
-		return nil
-	}
-	return notLinked(p, "registry/nacos")
+	return required, optional
 }
 
 // errNotLinked returns the error for a configuration that needs the module in

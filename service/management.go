@@ -58,6 +58,18 @@ func (s *Service) manage(name string, handler http.Handler, patterns ...string) 
 
 func (s *Service) addEndpoint(name string) { s.endpoints.add(endpoint{name, s.server.Paths.Of(name)}) }
 
+// openIfAnonymousMetrics passes a request to open, and not to guarded, while anyone may
+// read the metrics.
+func (s *Service) openIfAnonymousMetrics(guarded, open http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.settings.Get().anonymousMetrics && s.onManagementListener(r) {
+			open.ServeHTTP(w, r)
+		} else {
+			guarded.ServeHTTP(w, r)
+		}
+	})
+}
+
 // oldBusRefresh is the name that busrefresh had before Spring Cloud 2020.
 const oldBusRefresh = "bus-refresh"
 

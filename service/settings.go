@@ -42,13 +42,14 @@ func (s *Service) loadConfig(ctx context.Context) error {
 func (s *Service) configSources(local *configcenter.Snapshot) ([]configcenter.Source, error) {
 	// Logging is configured as early as possible. Its errors are reported later.
 	s.logs.set(springkeys.Logging(springkeys.NewReader(local)))
-	if err := s.checkNacosLinked(local); err != nil {
-		return nil, err
+	required, optional := s.missingModules(local)
+	if len(required) > 0 {
+		return nil, required[0]
+	}
+	for _, err := range optional {
+		s.NamedLogger(configLog).Warn("going on without an optional import", "error", err)
 	}
 
-	if err := s.checkKubernetesImports(local); err != nil {
-		return nil, err
-	}
 	var sources []configcenter.Source
 	for _, m := range s.modules {
 		if m.Source == nil {
@@ -100,9 +101,10 @@ func (s *Service) readFixed(r *springkeys.Reader) {
 	s.checkTracing(r, springkeys.Observe(r))
 	springkeys.Baggage(r)
 	springkeys.Bus(r, s.self.Service, s.self.Port)
-	r.Fail(s.checkNacosLinked(r.Snapshot()))
+	if required, _ := s.missingModules(r.Snapshot()); len(required) > 0 {
+		r.Fail(required[0])
+	}
 	s.readModuleKeys(r)
-	s.checkKubernetes(r)
 }
 
 func (s *Service) readLive(r *springkeys.Reader) settings {

@@ -2,14 +2,12 @@ package nacos
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
 	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/virga/virga/configcenter"
@@ -125,7 +123,7 @@ func (f file) layers(content string, profiles []string, budget *props.Budget) (l
 	switch strings.ToLower(f.format) {
 	case "yml", "yaml":
 	case "json":
-		content = jsonAsYAML(content)
+		content = string(props.JSONAsYAML([]byte(content)))
 	case "properties":
 		parse = props.ParseProperties
 	default:
@@ -149,18 +147,4 @@ func (f file) layers(content string, profiles []string, budget *props.Budget) (l
 		layers = append(layers, layer)
 	}
 	return layers, nil
-}
-
-var jsonString = regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"`)
-
-// jsonAsYAML rewrites the escapes that YAML lacks, such as surrogate pairs. The lines stay
-// as they are, for errors and origins.
-func jsonAsYAML(content string) string {
-	return jsonString.ReplaceAllStringFunc(content, func(quoted string) string {
-		var text string
-		if json.Unmarshal([]byte(quoted), &text) != nil {
-			return quoted
-		}
-		return strconv.Quote(text)
-	})
 }

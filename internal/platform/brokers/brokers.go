@@ -63,12 +63,6 @@ func ReadKeys(r *springkeys.Reader, part springkeys.Part) {
 		r.Fail(checkChoice(r.Snapshot()))
 	}
 	for _, m := range Modules() {
-		keys, err := m.ReadKeys(service.Env{Config: r.Snapshot()})
-		r.Accept(keys...)
-		if joined, ok := err.(interface{ Unwrap() []error }); ok {
-			for _, err := range joined.Unwrap() {
-				r.Fail(err)
-			}
-		}
+		r.Adopt(m.ReadKeys(service.Env{Config: r.Snapshot()}))
 	}
 }

@@ -14,7 +14,7 @@ import (
 )
 
 var errNoRegistry = errors.New("there is no registry to find services in: " +
-	"set eureka.client.service-url.defaultZone (such as http://localhost:8761/eureka/), spring.cloud.consul.host or " + springkeys.KeyKubernetesDiscovery)
+	"set eureka.client.service-url.defaultZone (such as http://localhost:8761/eureka/), spring.cloud.consul.host, spring.cloud.nacos.server-addr or " + springkeys.KeyKubernetesDiscovery)
 
 // Dashboard describes the dashboard. swaggerUI is as in [dashboard.Options].
 func Dashboard(swaggerUI fs.FS) service.App { return DemoDashboard(swaggerUI, nil) }

@@ -7,6 +7,7 @@ import (
 	"github.com/virga/virga/internal/spring/springkeys/serverkeys"
 	"github.com/virga/virga/internal/spring/springkeys/tokenkeys"
 	"github.com/virga/virga/registry/nacos"
+	"github.com/virga/virga/service"
 )
 
 // ReadKeys reads the keys that a server has beyond those of every service, and
@@ -35,7 +36,7 @@ func ReadKeys(r *keys.Reader, part keys.Part) {
 		dashboard.ReadSettings(r)
 	}
 	if part != keys.PartBus {
-		readModuleKeys(r, nacos.Module())
+		r.Adopt(nacos.Module().ReadKeys(service.Env{Config: r.Snapshot()}))
 	}
 	keys.RefuseUnenforced(r, part, claimed)
 }

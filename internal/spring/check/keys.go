@@ -246,10 +246,10 @@ func idleEureka(s *configcenter.Snapshot) []Finding {
 		"set eureka.client.service-url.defaultZone, here, in the environment or, for a config repository, in each service's own files; Spring's default is http://localhost:8761/eureka/")}
 }
 
-// Imports reports the imports whose scheme is neither built in nor that of one of
+// Imports reports the imports whose scheme is neither one of virga's nor that of one of
 // the sources.
 func Imports(s *configcenter.Snapshot, sources []configcenter.Source) (findings []Finding) {
-	schemes := []string{"configserver", "consul", "kubernetes"}
+	schemes := []string{"configserver", "consul", "kubernetes", "nacos"}
 	for _, source := range sources {
 		if imported, ok := source.(configcenter.ImportedSource); ok {
 			schemes = append(schemes, imported.Scheme())

@@ -13,7 +13,3 @@ func KubernetesDiscovery(s *configcenter.Snapshot) bool {
 	r := NewReader(s)
 	return Or(r, false, Bool, KeyKubernetesDiscovery) && allOn(r, "spring.cloud.kubernetes.enabled", "spring.cloud.discovery.enabled")
 }
-
-// AnonymousMetrics reports whether Prometheus may scrape without credentials. It has none
-// for a pod that it finds by its annotations.
-func AnonymousMetrics(r *Reader) bool { return Or(r, false, Bool, "virga.security.anonymous-metrics") }

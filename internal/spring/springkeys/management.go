@@ -58,3 +58,7 @@ func Management(r *Reader) ManagementConfig {
 		DrainTimeout:   Opt(r, Duration(ms, 0), "spring.lifecycle.timeout-per-shutdown-phase"),
 	}
 }
+
+// AnonymousMetrics reports whether Prometheus may scrape without credentials. It has none
+// for a pod that it finds by its annotations.
+func AnonymousMetrics(r *Reader) bool { return Or(r, false, Bool, "virga.security.anonymous-metrics") }

@@ -179,6 +179,18 @@ func (r *Reader) Fail(err error) {
 	}
 }
 
+// Adopt records what a module's ReadKeys has returned: the keys, and each of the joined errors.
+func (r *Reader) Adopt(keys []string, err error) {
+	r.Accept(keys...)
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, err := range joined.Unwrap() {
+			r.Fail(err)
+		}
+	} else {
+		r.Fail(err)
+	}
+}
+
 // Failf records an error about a key, with its file and line if it is set.
 func (r *Reader) Failf(key, format string, args ...any) {
 	if p, ok := r.snapshot.Lookup(key); ok {

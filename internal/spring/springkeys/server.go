@@ -9,8 +9,8 @@ import (
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/spring/javaregex"
+	"github.com/virga/virga/internal/transport/compress"
 	"github.com/virga/virga/internal/transport/netaddr"
-	"github.com/virga/virga/internal/transport/response"
 )
 
 // The keys whose values a service learns only once it listens.
@@ -54,7 +54,7 @@ type ServerConfig struct {
 	ClientTimeout  time.Duration
 	IdleTimeout    time.Duration
 	// Compression is nil if responses are not compressed.
-	Compression *response.Compression
+	Compression *compress.Rules
 	// FastPath serves plain HTTP/1.1 with virga's own loop instead of net/http.
 	FastPath bool
 	// ProblemDetails sends errors as RFC 9457 says.
@@ -129,7 +129,7 @@ func bodyLimits(r *Reader) BodyLimits {
 	}
 }
 
-func compression(r *Reader) *response.Compression {
+func compression(r *Reader) *compress.Rules {
 	const prefix = "server.compression."
 	mediaType := From(func(text string) (string, error) { return strings.ToLower(strings.TrimSpace(text)), nil })
 	types, listed := List(r, mediaType, prefix+"mime-types")
@@ -137,7 +137,7 @@ func compression(r *Reader) *response.Compression {
 		types = strings.Fields("text/html text/xml text/plain text/css text/javascript application/javascript application/json application/xml")
 	}
 	more, _ := List(r, mediaType, prefix+"additional-mime-types")
-	c := &response.Compression{
+	c := &compress.Rules{
 		MinBytes:   Or(r, 2<<10, configcenter.Property.DataSize, prefix+"min-response-size"),
 		MediaTypes: append(types, more...),
 	}

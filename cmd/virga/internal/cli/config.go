@@ -18,6 +18,7 @@ import (
 	"github.com/virga/virga/configcenter/consulkv"
 	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/registry/kubernetes"
 	"github.com/virga/virga/service"
 )
 
@@ -45,7 +46,7 @@ server that FILE names is not asked; to include it, use
 		Args: cobra.MaximumNArgs(1),
 	}
 	cmd.Flags().BoolVar(&origins, "origins", false, "give each value with the place it came from")
-	cmd.Flags().BoolVar(&offline, "offline", false, "leave out the config server, Consul and Nacos")
+	cmd.Flags().BoolVar(&offline, "offline", false, "leave out the config server, Consul, Kubernetes and Nacos")
 	return withKeys(cmd, func(cmd *cobra.Command, args, keys []string) error {
 		opts := configcenter.Options{Args: keys, Environ: os.Environ(), Dir: ".", Offline: offline}
 		if len(args) == 1 {
@@ -71,7 +72,7 @@ server that FILE names is not asked; to include it, use
 func readWithSources(ctx context.Context, opts configcenter.Options) (*configcenter.Snapshot, error) {
 	var sources []configcenter.Source
 	opts.Sources = func(local *configcenter.Snapshot) ([]configcenter.Source, error) {
-		for _, m := range append([]service.Module{{Source: openConsulKV}}, servers.Modules()...) {
+		for _, m := range append([]service.Module{{Source: openConsulKV}, kubernetes.Module()}, servers.Modules()...) {
 			if m.Source == nil {
 				continue
 			}

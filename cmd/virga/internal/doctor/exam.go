@@ -13,7 +13,6 @@ import (
 
 	"github.com/virga/virga/access"
 	"github.com/virga/virga/configcenter"
-	"github.com/virga/virga/configcenter/nacos"
 	"github.com/virga/virga/internal/platform/brokers"
 	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/internal/spring/check"
@@ -21,6 +20,8 @@ import (
 	"github.com/virga/virga/internal/spring/routecheck"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/spring/springkeys/tokenkeys"
+	"github.com/virga/virga/registry/kubernetes"
+	"github.com/virga/virga/service"
 )
 
 // An exam is one application under one profile.
@@ -51,7 +52,9 @@ func (e *exam) run(ctx context.Context, flags []string) {
 	c := springkeys.Service(r, part == springkeys.PartGateway)
 	servers.ReadKeys(r, part)
 	brokers.ReadKeys(r, part)
-	readKubernetesKeys(r, part)
+	if part != springkeys.PartBus {
+		r.Adopt(kubernetes.Module().ReadKeys(service.Env{Config: s}))
+	}
 	for _, err := range r.Errors() {
 		e.refuse(err)
 	}
@@ -62,9 +65,8 @@ func (e *exam) run(ctx context.Context, flags []string) {
 	}
 	e.add(check.Keys(r, part)...)
 	e.checkBuildTokens()
-	e.checkKubernetes(part)
-	e.checkNacos(part)
-	for _, f := range check.Imports(s, []configcenter.Source{new(nacos.Source)}) {
+	e.checkNeeds(part)
+	for _, f := range check.Imports(s, nil) {
 		e.places[placeOf(f)] = use{spring: true, refused: true}
 		e.add(f)
 	}
@@ -310,17 +312,22 @@ func (e *exam) checkConfigServer(ctx context.Context, opts configcenter.Options)
 	return false
 }
 
-// checkNacos notes what a service needs for Nacos, and what this report lacks without it.
-func (e *exam) checkNacos(part springkeys.Part) {
-	p, used := springkeys.NacosConfigChosenBy(e.snapshot)
-	if used {
-		e.add(check.At(p, check.Note, "Nacos is not asked, so its keys are missing from this report", "see them with virga config print"))
-	} else {
-		p, used = springkeys.NacosDiscoveryChosenBy(e.snapshot)
-	}
-	if used && part == springkeys.PartService {
-		e.add(check.At(p, check.Note, "a service needs a module to use Nacos, and does not start without it",
-			"add nacos.Module(), from registry/nacos, to service.App.Modules"))
+// checkNeeds notes, once for Kubernetes and once for Nacos, what a service needs to use
+// it, and what this report lacks without asking it.
+func (e *exam) checkNeeds(part springkeys.Part) {
+	noted := map[string]bool{}
+	for _, need := range springkeys.Needs(e.snapshot) { // sources come first
+		if noted[need.Module] {
+			continue
+		}
+		noted[need.Module] = true
+		if need.Source {
+			e.add(check.At(need.Property, check.Note, need.System()+" is not asked, so its keys are missing from this report", "see them with virga config print"))
+		}
+		if part == springkeys.PartService {
+			e.add(check.At(need.Property, check.Note, "a service needs a module to use "+need.System(),
+				"add "+need.Module+".Module(), from registry/"+need.Module+", to service.App.Modules"))
+		}
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/virga/virga/internal/spring/props"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/spring/springkeys/serverkeys"
+	"github.com/virga/virga/registry/kubernetes"
 	"github.com/virga/virga/registry/nacos"
 	"github.com/virga/virga/service"
 )
@@ -150,9 +151,8 @@ func readersKeys(t *testing.T) map[string]springkeys.Part {
 		brokers.ReadKeys(r, springkeys.PartService)
 		add(springkeys.PartService, slices.DeleteFunc(r.Asked(), kafkaSpelling.MatchString))
 	}
-	cluster := springkeys.NewRecorder(snapshotOf(t, kubernetesProbe))
-	readKubernetesKeys(cluster, springkeys.PartService)
-	add(springkeys.PartService, cluster.Asked())
+	cluster, _ := kubernetes.Module().ReadKeys(service.Env{Config: snapshotOf(t, kubernetesProbe)})
+	add(springkeys.PartService, cluster)
 	for _, use := range eachNacosUse {
 		asked, _ := nacos.Module().ReadKeys(service.Env{Config: snapshotOf(t, "spring.cloud.nacos.server-addr=localhost\n"+use)})
 		add(springkeys.PartService, asked)

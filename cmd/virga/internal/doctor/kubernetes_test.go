@@ -13,7 +13,7 @@ spring.cloud.kubernetes:
 `},
 		"application.yml:7 error|cannot name a namespace",
 		"application.yml:6 warning|primary-port-name",
-		"application.yml:1 note|the API server is not asked",
+		"application.yml:1 note|Kubernetes is not asked",
 		"application.yml:1 note|kubernetes.Module()")
 	expect(t, files{"application.yml": "spring.cloud.kubernetes.discovery.all-namespaces: true"}, "warning|not in use")
 	expect(t, files{"application.yml": "zuul.prefix: /api\nspring.cloud.kubernetes.discovery.enabled: true"}, "application.yml:2 error|every Service")

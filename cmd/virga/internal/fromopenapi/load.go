@@ -12,8 +12,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -155,7 +153,7 @@ func (r *reader) read(content io.Reader) ([]byte, *yaml.Node, error) {
 		return nil, nil, err
 	}
 	if json.Valid(text) {
-		text = jsonAsYAML(text)
+		text = props.JSONAsYAML(text) // only the library's YAML reader keeps the order of properties
 	} else if bytes.HasPrefix(bytes.TrimSpace(text), []byte("<")) {
 		return nil, nil, errors.New("this is HTML or XML, not an OpenAPI document; springdoc serves the document at /v3/api-docs")
 	}
@@ -197,18 +195,4 @@ func checkVersion(root *yaml.Node) error {
 		return fmt.Errorf("this is OpenAPI %q; want 3.0 or 3.1", head.OpenAPI)
 	}
 	return nil
-}
-
-var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
-
-// jsonAsYAML respells the strings of valid JSON with Go's escapes, which YAML
-// shares. YAML lacks some of JSON's, such as the surrogate pairs that Jackson
-// writes, and only the library's YAML reader keeps the order of properties.
-func jsonAsYAML(text []byte) []byte {
-	text = bytes.ReplaceAll(text, []byte("\t"), []byte(" ")) // no string holds a bare tab
-	return jsonString.ReplaceAllFunc(text, func(quoted []byte) []byte {
-		var s string
-		_ = json.Unmarshal(quoted, &s) // text is valid
-		return strconv.AppendQuote(nil, s)
-	})
 }

@@ -1,7 +1,7 @@
-package response
+// Package compress compresses HTTP responses with gzip.
+package compress
 
 import (
-	"compress/gzip"
 	"io"
 	"net/http"
 	"regexp"
@@ -9,10 +9,12 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/klauspost/compress/gzip"
 )
 
-// Compression says which responses are compressed with gzip.
-type Compression struct {
+// Rules say which responses are compressed with gzip.
+type Rules struct {
 	// MinBytes is the size of the smallest. A response that is flushed before its
 	// size is known counts as large enough.
 	MinBytes int64
@@ -27,7 +29,7 @@ var gzipWriters = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
 
 // Handler compresses the responses of next, by Tomcat's rules. If next panics, the
 // compressed stream is left unfinished.
-func (c *Compression) Handler(next http.Handler) http.Handler {
+func (c *Rules) Handler(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		compressing := &compressor{ResponseWriter: w, rules: c, accepted: c.accepts(r)}
 		next.ServeHTTP(compressing, r)
@@ -35,7 +37,7 @@ func (c *Compression) Handler(next http.Handler) http.Handler {
 	})
 }
 
-func (c *Compression) accepts(r *http.Request) bool {
+func (c *Rules) accepts(r *http.Request) bool {
 	if r.Method == http.MethodHead || slices.ContainsFunc(c.ExcludedAgents, func(agent *regexp.Regexp) bool { return agent.MatchString(r.UserAgent()) }) {
 		return false
 	}
@@ -52,7 +54,7 @@ func (c *Compression) accepts(r *http.Request) bool {
 // allows reports whether nothing in a response's head rules compression out. A
 // strong ETag does, since it names exact bytes. So do trailers, which would become
 // headers while the head is held back.
-func (c *Compression) allows(status int, h http.Header) bool {
+func (c *Rules) allows(status int, h http.Header) bool {
 	if status < http.StatusOK || status == http.StatusNoContent || status == http.StatusPartialContent || status == http.StatusNotModified ||
 		h.Get("Content-Encoding") != "" || h.Get("Trailer") != "" ||
 		strings.HasPrefix(h.Get("Etag"), `"`) || strings.Contains(h.Get("Cache-Control"), "no-transform") {
@@ -70,7 +72,7 @@ func (c *Compression) allows(status int, h http.Header) bool {
 // be large enough. Any other passes straight through.
 type compressor struct {
 	http.ResponseWriter
-	rules    *Compression
+	rules    *Rules
 	accepted bool
 
 	status int
