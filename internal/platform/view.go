@@ -98,7 +98,8 @@ func (m *Member) RouteTo(ctx context.Context, name string) string {
 	routes, _ := m.routes(ctx)
 	for _, path := range slices.Sorted(maps.Keys(routes)) {
 		if strings.EqualFold(routes[path], name) {
-			return m.URL() + strings.TrimRight(path, "*")
+			first, _, _ := strings.Cut(path, ", ") // a route may have several patterns
+			return m.URL() + strings.TrimRight(first, "*")
 		}
 	}
 	return ""

@@ -3,6 +3,7 @@ package quickjson
 import (
 	"bytes"
 	stdjson "encoding/json"
+	"errors"
 	"math"
 	"math/big"
 	"reflect"
@@ -49,6 +50,29 @@ func readDuration(data []byte, dst *time.Duration) (err error) {
 	return err
 }
 
+var numberType = reflect.TypeFor[stdjson.Number]()
+
+// readNumber keeps the digits of a number, which may be quoted. The decoder alone would
+// take the type for any string.
+func readNumber(data []byte, dst *stdjson.Number) error {
+	text := string(data)
+	switch data[0] {
+	case 'n':
+		return nil
+	case '"':
+		text = unquote(data)
+	}
+	if !isNumber(text) || text != strings.TrimSpace(text) {
+		return errors.New("want a finite number")
+	}
+	*dst = stdjson.Number(text)
+	return nil
+}
+
+func isNumber(text string) bool {
+	return jsontext.Value(text).Kind() == '0' && jsontext.Value(text).IsValid()
+}
+
 // unquote returns the text of a JSON string.
 func unquote(data []byte) string {
 	var buffer [64]byte
@@ -63,15 +87,14 @@ const maxScalar = 128
 // has that kind or would lose anything.
 func convert(value jsontext.Value, t reflect.Type) []byte {
 	text, kind := string(value), value.Kind()
-	switch isString := t.Kind() == reflect.String && t != reflect.TypeFor[stdjson.Number](); {
-	case kind == 'n', isString && kind == '"':
+	isString := t.Kind() == reflect.String
+	switch {
+	case text == `""` && (!isString || t == numberType): // what a browser sends for a blank field
+		return []byte("null")
+	case kind == 'n', isString && kind == '"', isTime(t):
 		return nil
 	case isString:
 		return []byte(`"` + text + `"`)
-	case text == `""`: // what a browser sends for a blank field
-		return []byte("null")
-	case isTime(t), t.Kind() == reflect.String: // a json.Number keeps its digits
-		return nil
 	case kind == '"':
 		text = strings.TrimSpace(unquote(value))
 	}
@@ -91,7 +114,7 @@ func asNumber(text string) []byte {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return strconv.AppendInt(nil, n, 10)
 	}
-	if len(text) > maxScalar || jsontext.Value(text).Kind() != '0' || !jsontext.Value(text).IsValid() {
+	if len(text) > maxScalar || !isNumber(text) {
 		return nil
 	}
 	f, _ := strconv.ParseFloat(text, 64) // it is infinite if out of range

@@ -42,6 +42,9 @@ func TestValuesAreConvertedOnlyIfNothingIsLost(t *testing.T) {
 		`{"byID":{"1":"true"},"list":[{"int":"+010"}]}`:          `{"byID":{"1":true},"list":[{"int":10}]}`,
 		`{"int":"1","at":[2030,1,31],"wait":90.5}`:               `{"int":1,"at":"2030-01-31T00:00:00Z","wait":"PT1M30.5S"}`,
 		`{"at":1900000000000,"wait":0}`:                          `{"at":"2030-03-17T17:46:40Z"}`,
+		`{"int":"1","exact":1.10}`:                               `{"int":1,"exact":1.10}`,
+		`{"exact":"1.10"}`:                                       `{"exact":1.10}`,
+		`{"exact":""}`:                                           `{}`,
 		"\uFEFF{}":                                               `{}`,
 
 		`{"int":1.5}`:                 `field "int": ` + wholeNumber,
@@ -51,6 +54,8 @@ func TestValuesAreConvertedOnlyIfNothingIsLost(t *testing.T) {
 		`{"list":[{},{"uint":"-1"}]}`: `field "list/1/uint": want a whole number from 0 to 255`,
 		`{"float":"NaN"}`:             `field "float": want a finite number`,
 		`{"float":"Inf"}`:             `field "float": want a finite number`,
+		`{"exact":"ten"}`:             `field "exact": want a finite number`,
+		`{"exact":true}`:              `field "exact": want a finite number`,
 		`{"bool":2}`:                  `field "bool": want true or false`,
 		`{"text":["secret"]}`:         `field "text": want a string`,
 		`{"wait":90}`:                 `field "wait": want a duration with its unit, such as "PT1M30S"`,

@@ -18,7 +18,7 @@ import (
 var exact = json.JoinOptions(
 	v1.DefaultOptionsV1(),
 	v1.ReportErrorsWithLegacySemantics(false),
-	json.WithUnmarshalers(json.JoinUnmarshalers(json.UnmarshalFunc(ReadTime), json.UnmarshalFunc(readDuration))),
+	json.WithUnmarshalers(json.JoinUnmarshalers(json.UnmarshalFunc(ReadTime), json.UnmarshalFunc(readDuration), json.UnmarshalFunc(readNumber))),
 )
 
 // Decode reads data into dst, which must hold a zero value. It reads what

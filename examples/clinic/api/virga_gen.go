@@ -190,7 +190,7 @@ func encodeOwnersList(r *client.Request, args OwnersListArgs) {
 }
 
 func decodeOwnersList(p *httpapi.Params) (args OwnersListArgs) {
-	httpapi.Bind(&args.LastName, p.Query("lastName"), httpapi.ParseString)
+	httpapi.BindOptional(&args.LastName, p.Query("lastName"), httpapi.ParseString)
 	httpapi.BindPageable(&args.Page, p.Query("page"), p.Query("size"), p.Query("sort"), "lastName", "city")
 	return args
 }

@@ -90,7 +90,7 @@ var advices = []advice{
 	{keys: "spring.cloud.nacos.discovery.fail-fast", why: "a service starts while Nacos is down, and registers when it is back", ifOn: true},
 	{keys: "spring.cloud.zookeeper.** spring.cloud.vault.**",
 		why: "there is no driver for this system", fix: "use Eureka, Consul, Kubernetes or Nacos, the config server, or spring.config.import=configtree: for mounted files"},
-	{keys: "spring.cloud.kubernetes.reload.**", why: "a change to a ConfigMap or Secret that is read applies at once, with no restart"},
+	{keys: "spring.cloud.kubernetes.reload.mode spring.cloud.kubernetes.reload.strategy spring.cloud.kubernetes.reload.period spring.cloud.kubernetes.reload.monitoring-config-maps spring.cloud.kubernetes.reload.monitoring-secrets", why: "a change to a ConfigMap or Secret that is read applies at once, with no restart"},
 	{keys: "spring.cloud.kubernetes.config.retry.** spring.cloud.kubernetes.secrets.retry.**", why: "a failed start is left to the kubelet to repeat, and a running service keeps trying"},
 	{keys: "spring.cloud.kubernetes.loadbalancer.**", why: "calls go to a Service's pods", fix: "choose the port with spring.cloud.kubernetes.discovery.primary-port-name"},
 	{keys: "spring.cloud.kubernetes.discovery.include-external-name-services", why: "such a Service has no pods", fix: "put its address in SERVICE.ribbon.listOfServers", ifOn: true},

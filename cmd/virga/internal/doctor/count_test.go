@@ -38,7 +38,7 @@ func TestNacosNeedsItsModuleAndIsNotAsked(t *testing.T) {
 	expect(t, files{"application.yml": `spring.config.import: nacos:shop.yml
 spring.cloud.nacos.server-addr: localhost:8848
 spring.cloud.nacos.discovery.wieght: 2
-`}, "application.yml:1 note|Nacos is not asked", "application.yml:1 note|nacos.Module()", "application.yml:3 warning|spring.cloud.nacos.discovery.weight")
+`}, "application.yml:3 warning|spring.cloud.nacos.discovery.weight", "application.yml:1 note|Nacos is not asked", "application.yml:1 note|nacos.Module()")
 }
 
 func TestEveryImportThatCannotBeFollowedIsReported(t *testing.T) {
