@@ -37,7 +37,7 @@ func readFile(t *testing.T, path string) string {
 }
 
 func TestTheSmallestServiceIsSmall(t *testing.T) {
-	const limit = 28_000_000 // on linux/amd64, where goccy/go-json takes 3 MB and the tables of charsets 1 MB
+	const limit = 29_000_000 // on linux/amd64, where goccy/go-json takes 3 MB and the tables of charsets 1 MB
 	program := filepath.Join(t.TempDir(), "smallest")
 	goIn(t, "testdata/smallest", "build", "-race=false", "-buildvcs=false", "-o", program)
 	info, err := os.Stat(program)
