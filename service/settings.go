@@ -50,7 +50,7 @@ func (s *Service) configSources(local *configcenter.Snapshot) ([]configcenter.So
 		s.NamedLogger(configLog).Warn("going on without an optional import", "error", err)
 	}
 
-	var sources []configcenter.Source
+	sources := springkeys.EmptySources(local)
 	for _, m := range s.modules {
 		if m.Source == nil {
 			continue

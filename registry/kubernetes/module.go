@@ -28,7 +28,7 @@ func Module() service.Module {
 func readKeys(env service.Env) ([]string, error) {
 	r := keys.NewRecorder(env.Config)
 	keys.Get(r, keys.Bool, keys.KeyKubernetesDiscovery)
-	keys.Get(r, keys.Bool, root+"enabled")
+	keys.Get(r, keys.Bool, keys.KeyKubernetes)
 	if keys.KubernetesDiscovery(env.Config) {
 		readDiscovery(r, env)
 	}
@@ -62,7 +62,7 @@ func openRegistry(env service.Env) (*service.Registry, error) {
 
 func openSource(env service.Env) (configcenter.Source, error) {
 	named := imports(env.Config)
-	if len(named) == 0 {
+	if len(named) == 0 || !keys.KubernetesOn(env.Config) {
 		return nil, nil
 	}
 	r := keys.NewReader(env.Config)
@@ -142,13 +142,12 @@ func readDiscovery(r *keys.Reader, env service.Env) Settings {
 func readConfig(r *keys.Reader, env service.Env) kubeconfig.Settings {
 	s := kubeconfig.Settings{Cluster: readCluster(r, env), NoWatch: !keys.Or(r, true, keys.Bool, root+"reload.enabled"), Logger: env.Logger}
 	flag := func(usual bool, name string) bool { return keys.Or(r, usual, keys.Bool, root+name) }
-	on := flag(true, "enabled")
 	configMaps, secrets := readSelectors(r, root+"config."), readSelectors(r, root+"secrets.")
-	if enabled, api := flag(true, "config.enabled"), flag(true, "config.enable-api"); on && enabled && api {
+	if enabled, api := flag(true, "config.enabled"), flag(true, "config.enable-api"); enabled && api {
 		s.ConfigMaps = configMaps
 	}
 	// Spring Cloud Kubernetes 3 reads Secrets once enable-api is true, and 5 once enabled is.
-	if api := flag(flag(false, "secrets.enabled"), "secrets.enable-api"); on && api && flag(true, "secrets.enabled") {
+	if api := flag(flag(false, "secrets.enabled"), "secrets.enable-api"); api && flag(true, "secrets.enabled") {
 		s.Secrets = secrets
 	}
 	refuse(r, "mounted files would not be read; import them with spring.config.import=configtree:FOLDER/ or file:PATH", "config.paths", "secrets.paths")

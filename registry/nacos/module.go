@@ -2,7 +2,6 @@ package nacos
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
 	"strconv"
@@ -47,9 +46,6 @@ func readKeys(env service.Env) ([]string, error) {
 
 func openSource(env service.Env) (configcenter.Source, error) {
 	if _, on := keys.NacosConfigChosenBy(env.Config); !on {
-		if len(keys.NacosImports(env.Config)) > 0 {
-			return turnedOff{}, nil
-		}
 		return nil, nil
 	}
 	settings, err := keys.Read(env.Config, readConfig)
@@ -58,16 +54,6 @@ func openSource(env service.Env) (configcenter.Source, error) {
 	}
 	settings.Logger = env.Logger
 	return nacosconfig.New(settings)
-}
-
-// turnedOff answers the imports of Nacos with nothing.
-type turnedOff struct{}
-
-func (turnedOff) Scheme() string                                 { return "nacos" }
-func (turnedOff) Place(configcenter.Request, string) (int, bool) { return 0, false }
-
-func (turnedOff) Fetch(context.Context, configcenter.Request) (configcenter.Content, error) {
-	return configcenter.Content{}, nil
 }
 
 // openRegistry leaves errors in the instance's keys to readKeys, since the local

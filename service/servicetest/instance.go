@@ -63,7 +63,10 @@ func newInstance(f *Fleet, app service.App, flags []string, opts []service.Optio
 func callerApp() service.App {
 	return service.App{
 		Name: "servicetest", Modules: servers.Modules(), // the fleet's shared configuration may need them
-		Build: func(*service.Service) (http.Handler, error) { return http.NotFoundHandler(), nil },
+		Build: func(svc *service.Service) (http.Handler, error) {
+			svc.ClaimKeys("spring.security", "security") // it has no route to protect
+			return http.NotFoundHandler(), nil
+		},
 	}
 }
 

@@ -1,6 +1,8 @@
 package springkeys
 
 import (
+	"context"
+	"slices"
 	"strings"
 
 	"github.com/virga/virga/configcenter"
@@ -24,7 +26,7 @@ func Needs(s *configcenter.Snapshot) (needs []Need) {
 		needs = append(needs, Need{Property: p, Module: "nacos", Source: true})
 	}
 	for _, i := range s.Imports() {
-		if i.Scheme == "kubernetes" || i.Scheme == "nacos" && nacosSource {
+		if i.Scheme == "kubernetes" && KubernetesOn(s) || i.Scheme == "nacos" && nacosSource {
 			needs = append(needs, Need{Property: i.Property, Module: i.Scheme, Source: true, Optional: i.Optional})
 		}
 	}
@@ -39,3 +41,24 @@ func Needs(s *configcenter.Snapshot) (needs []Need) {
 
 // System returns the name of what is needed, as a sentence has it.
 func (n Need) System() string { return strings.ToUpper(n.Module[:1]) + n.Module[1:] }
+
+// EmptySources answers the imports of Kubernetes and Nacos with nothing, where keys turn
+// those off. That needs no module.
+func EmptySources(s *configcenter.Snapshot) (sources []configcenter.Source) {
+	_, nacos := NacosConfigChosenBy(s)
+	for scheme, on := range map[string]bool{"kubernetes": KubernetesOn(s), "nacos": nacos} {
+		if !on && slices.ContainsFunc(s.Imports(), func(i configcenter.Import) bool { return i.Scheme == scheme }) {
+			sources = append(sources, emptySource(scheme))
+		}
+	}
+	return sources
+}
+
+type emptySource string
+
+func (e emptySource) Scheme() string                               { return string(e) }
+func (emptySource) Place(configcenter.Request, string) (int, bool) { return 0, false }
+
+func (emptySource) Fetch(context.Context, configcenter.Request) (configcenter.Content, error) {
+	return configcenter.Content{}, nil
+}

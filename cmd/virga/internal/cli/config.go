@@ -72,6 +72,7 @@ server that FILE names is not asked; to include it, use
 func readWithSources(ctx context.Context, opts configcenter.Options) (*configcenter.Snapshot, error) {
 	var sources []configcenter.Source
 	opts.Sources = func(local *configcenter.Snapshot) ([]configcenter.Source, error) {
+		sources = springkeys.EmptySources(local)
 		for _, m := range append([]service.Module{{Source: openConsulKV}, kubernetes.Module()}, servers.Modules()...) {
 			if m.Source == nil {
 				continue

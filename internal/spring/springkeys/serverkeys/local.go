@@ -53,7 +53,7 @@ func (w Wiring) Keys() map[string]string {
 		"spring.cloud.config.enabled": "false",
 		"spring.cloud.bus.enabled":    "false",
 
-		keys.NacosDiscoveryKeys + "enabled": "false", keys.NacosConfigKeys + "enabled": "false",
+		keys.KeyKubernetes: "false", keys.NacosDiscoveryKeys + "enabled": "false", keys.NacosConfigKeys + "enabled": "false",
 	}
 	blank := func(prefix string, names ...string) {
 		for _, name := range names {
