@@ -35,14 +35,15 @@ func (f *Affinity) check() error {
 	return nil
 }
 
-// steer adds what req prefers to choice. What [Steer] has set comes first.
-func (f *Affinity) steer(choice *lb.Request, req *http.Request) {
+// steer adds what a request's header prefers to choice. What [Steer] has set comes first.
+func (f *Affinity) steer(choice *lb.Request, header http.Header) {
 	const hintKey = "hint"
-	if hint := cmp.Or(req.Header.Get(f.HintHeader), f.Hint); hint != "" {
+	if hint := cmp.Or(header.Get(f.HintHeader), f.Hint); hint != "" {
 		prefer := map[string]string{hintKey: hint}
 		maps.Copy(prefer, choice.Prefer)
 		choice.Prefer = prefer
 	}
+	req := http.Request{Header: header}
 	if cookie, err := req.Cookie(f.Cookie); err == nil {
 		choice.Instance = cmp.Or(choice.Instance, cookie.Value)
 	}

@@ -38,17 +38,17 @@ type attempt struct {
 	content  []byte        // the whole response body, for a typed call
 	released atomic.Bool
 	sent     bool
-	err      error // what the call fails with if this attempt is its last
-	final    bool  // no other attempt could do better
+	refusal  httpapi.Refusal // empty unless the instance refused the request
+	err      error           // what the call fails with if this attempt is its last
+	final    bool            // no other attempt could do better
 }
 
 // Prepare implements [core.Protocol].
 func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
-	a := &attempt{run: r, ctx: ctx, try: try, req: r.request}
-	a.Attempt = Attempt{Service: r.Service, Instance: try.Pick.Addr(), Hedge: try.Hedge, Start: time.Now()}
+	a := &attempt{req: r.request}
+	a.start(ctx, r, try)
 	// The first attempt uses the template itself, since later ones overwrite all that
 	// it sets. That does not hold for a body, and a forwarded URL is not ours.
-	a.Number = r.attemptStarted(a.Attempt)
 	if a.Number > 1 || r.hasBody || r.front == forwardFront {
 		a.req = shallowCopy(r.request)
 	}
@@ -84,11 +84,34 @@ func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
 	if r.openEnded && a.err == nil {
 		a.prepareUpload(secure)
 	}
-	if start := r.service.client.hooks.AttemptStart; start != nil {
-		a.ctx = start(ctx, a.Attempt, a.req.Header)
-	}
+	a.notifyStart(a.req.Header)
 	return a
 }
+
+// start gives the attempt its instance and its number.
+func (a *attempt) start(ctx context.Context, r *run, try core.Try) {
+	a.run, a.ctx, a.try = r, ctx, try
+	a.Attempt = Attempt{Service: r.Service, Instance: try.Pick.Addr(), Hedge: try.Hedge, Start: time.Now()}
+	a.Number = r.attemptStarted(a.Attempt)
+}
+
+// notifyStart calls the hook, which may add to header.
+func (a *attempt) notifyStart(header http.Header) {
+	if start := a.run.client.hooks.AttemptStart; start != nil {
+		a.ctx = start(a.ctx, a.Attempt, header)
+	}
+}
+
+// notifyEnd records the attempt's outcome in its call, and calls the hook.
+func (a *attempt) notifyEnd() {
+	a.run.attemptEnded(a.Attempt)
+	if end := a.run.client.hooks.AttemptEnd; end != nil {
+		end(a.ctx, a.Attempt)
+	}
+}
+
+// common returns the part that attempts of all protocols have.
+func (a *attempt) common() *attempt { return a }
 
 // prepareUpload is the part of Prepare for a body that is streamed.
 func (a *attempt) prepareUpload(secure bool) {
@@ -141,6 +164,7 @@ func (a *attempt) Send() core.Result {
 	}
 	if a.err == nil {
 		a.Status, a.body = a.response.StatusCode, a.response.Body
+		a.refusal, _ = httpapi.Refused(a.response)
 		if r.front == typedFront {
 			a.content, a.err = readAll(a.response, r.config.MaxResponseBytes)
 		}
@@ -165,10 +189,7 @@ func (a *attempt) Send() core.Result {
 	if a.response != nil {
 		a.response.Request = a.req
 	}
-	r.attemptEnded(a.Attempt)
-	if end := r.service.client.hooks.AttemptEnd; end != nil {
-		end(a.ctx, a.Attempt)
-	}
+	a.notifyEnd()
 	return a.result(now)
 }
 

@@ -66,9 +66,9 @@ func (a *attempt) classify(now time.Time) lb.Outcome {
 
 func (a *attempt) classifyAnswer() lb.Outcome {
 	a.Outcome = Answered
-	if reason, ok := httpapi.Refused(a.response); ok {
+	if a.refusal != "" {
 		a.Outcome = Refused
-		switch reason {
+		switch a.refusal {
 		case httpapi.Expired:
 			return lb.Canceled
 		case httpapi.Overloaded:
@@ -158,9 +158,11 @@ func (a *attempt) result(now time.Time) core.Result {
 		op, ok := errors.AsType[*net.OpError](a.err)
 		result.Unreachable = ok && a.Outcome == NotSent && op.Op == "dial"
 	default:
-		result.Overloaded = overloaded(a.response)
-		result.RetryAfter = retryAfter(a.response.Header.Get("Retry-After"), now)
+		result.Overloaded = a.refusal == httpapi.Overloaded
 		result.RateLimited = a.Status == http.StatusTooManyRequests
+		if a.response != nil {
+			result.RetryAfter = retryAfter(a.response.Header.Get("Retry-After"), now)
+		}
 	}
 	return result
 }

@@ -3,7 +3,6 @@ package client
 import (
 	"net/http"
 
-	core "github.com/virga/virga/internal/call"
 	"github.com/virga/virga/resilience"
 )
 
@@ -21,10 +20,9 @@ func (r *run) adoptRetry() {
 }
 
 // countAttempts reports the end of the retry loop to the command's Retry. last may be nil.
-func (r *run) countAttempts(last core.Attempt) {
+func (r *run) countAttempts(last *attempt) {
 	if r.retry != nil {
-		a, ok := last.(*attempt)
-		r.circuit.CountAttempts(len(r.attempts), !ok || a.failure() != nil)
+		r.circuit.CountAttempts(len(r.attempts), last == nil || last.failure() != nil)
 	}
 }
 

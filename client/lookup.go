@@ -28,12 +28,13 @@ type target struct {
 	// where the instances are.
 	service string
 	url     string
+	servers string // with commas between, in place of the service's instances
 }
 
 // A serviceKey tells apart the services that cannot share a balancer or a pool.
 type serviceKey struct {
 	name          string // in lower case
-	url           string
+	url, servers  string
 	connect, read time.Duration // the timeouts of a route that has its own
 }
 

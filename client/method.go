@@ -35,7 +35,7 @@ type binding struct {
 // method returns the command of a typed client's method. Its service is kept
 // for as long as the Client.
 func (c *Client) method(t target, name string) (*method, error) {
-	key := serviceKey{name: strings.ToLower(t.service), url: t.url}
+	key := serviceKey{name: strings.ToLower(t.service), url: t.url, servers: t.servers}
 	if t.url != "" && key.name == "" {
 		base, _, err := parseBase(t.url)
 		if err != nil {

@@ -57,26 +57,40 @@ func (r *run) execute(ctx context.Context) (*attempt, error) {
 			_ = r.body.Close()
 		}
 	}()
+	safe := r.request.Method == http.MethodGet || r.request.Method == http.MethodHead || callOptionsFrom(ctx).idempotent
+	r.loop = core.Call{
+		Protocol:   r,
+		Repeatable: !r.unsentOnly && (safe || r.config.Retry.AllMethods),
+		Hedgeable:  !r.unsentOnly && safe && !r.openEnded && len(r.request.Header["Upgrade"]) == 0,
+	}
+	last, err := r.runLoop(ctx, r.request.Header)
+	if err != nil {
+		return nil, err
+	}
+	a := last.(*attempt)
+	if a.upload != nil {
+		a.upload.commit()
+	}
+	return a, a.err
+}
+
+// runLoop is the part of execute that all protocols share. r.loop must have its Protocol,
+// and say what may be repeated. header is the request's, and may be given a token.
+func (r *run) runLoop(ctx context.Context, header http.Header) (core.Attempt, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	if r.noteDeadline(ctx).IsZero() {
 		r.detached = r.method.outlivesCaller()
 	}
-	token, err := r.authorize(ctx)
+	token, err := r.authorize(ctx, header)
 	if err != nil {
 		return nil, resilience.Excuse(err) // it says nothing about the service
 	}
-	opts := callOptionsFrom(ctx)
-	safe := r.request.Method == http.MethodGet || r.request.Method == http.MethodHead || opts.idempotent
-	r.loop = core.Call{
-		Target: r.service.Target, Settings: &r.config.loop, Protocol: r,
-		Route: core.Route{Method: r.Method, Path: r.Path}, Start: r.Start, Choice: opts.choice,
-		Repeatable: !r.unsentOnly && (safe || r.config.Retry.AllMethods),
-		Hedgeable:  !r.unsentOnly && safe && !r.openEnded && len(r.request.Header["Upgrade"]) == 0,
-	}
+	r.loop.Target, r.loop.Settings, r.loop.Start = r.service.Target, &r.config.loop, r.Start
+	r.loop.Route, r.loop.Choice = core.Route{Method: r.Method, Path: r.Path}, callOptionsFrom(ctx).choice
 	if r.config.steered {
-		r.config.Affinity.steer(&r.loop.Choice, r.request)
+		r.config.Affinity.steer(&r.loop.Choice, header)
 	}
 	if deadline, ok := r.caller.Deadline(); ok && !r.detached {
 		r.loop.CallerDeadline = deadline
@@ -84,24 +98,22 @@ func (r *run) execute(ctx context.Context) (*attempt, error) {
 	r.adoptRetry()
 
 	last, err := r.loop.Run(ctx)
-	r.countAttempts(last)
-	switch {
-	case err != nil && len(r.attempts) == 0:
-		// The breaker has no instance to protect, and an open one would go on
-		// refusing calls after the first instance had come up.
-		return nil, resilience.Excuse(err)
-	case err != nil:
+	if err != nil {
+		r.countAttempts(nil)
+		if len(r.attempts) == 0 {
+			// The breaker has no instance to protect, and an open one would go on
+			// refusing calls after the first instance had come up.
+			err = resilience.Excuse(err)
+		}
 		return nil, err
 	}
-	a := last.(*attempt)
-	if a.upload != nil {
-		a.upload.commit()
-	}
+	a := last.(interface{ common() *attempt }).common()
+	r.countAttempts(a)
 	if a.Status == http.StatusUnauthorized && token.Rejected != nil {
 		token.Rejected()
 	}
 	r.loopEnded(a)
-	return a, a.err
+	return last, nil
 }
 
 // oneShot reports whether the request has a body that can be read only once.

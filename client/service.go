@@ -11,6 +11,7 @@ import (
 	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/registry/dns"
+	"github.com/virga/virga/registry/static"
 )
 
 // A service is what all calls to one service share.
@@ -19,7 +20,7 @@ type service struct {
 	client *Client
 	name   string
 	key    serviceKey
-	fixed  *profile // holds the parsed key.url, if there is one
+	fixed  *profile // holds the parsed key.url or key.servers, if there is one
 	config atomic.Pointer[config]
 	roster roster
 
@@ -63,6 +64,12 @@ func newService(c *Client, key serviceKey) (s *service, err error) {
 			return nil, err
 		}
 	}
+	if key.servers != "" {
+		s.fixed = &profile{}
+		if s.fixed.instances, err = static.Parse("", key.servers); err != nil {
+			return nil, err
+		}
+	}
 	if err := cmp.Or(checkDuration("connect timeout", key.connect), checkDuration("read timeout", key.read)); err != nil {
 		return nil, err
 	}
@@ -83,6 +90,7 @@ func (s *service) configure(p *plan) {
 	old, next := s.config.Load(), &config{profile: *shared, fastPath: p.fastPath}
 	if s.fixed != nil {
 		next.listed, next.base, next.instances = true, s.fixed.base, s.fixed.instances
+		next.DiscoveryFirst = false
 	}
 	if next.base != nil {
 		// A URL alone decides where calls go.

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 )
 
@@ -42,14 +43,14 @@ func (c *Client) SetTokenSource(source TokenSource) {
 	c.tokens.Store(&source)
 }
 
-// authorize puts the call's token, if it has one, in the request.
-func (r *run) authorize(ctx context.Context) (Token, error) {
+// authorize puts the call's token, if it has one, in header.
+func (r *run) authorize(ctx context.Context, header http.Header) (Token, error) {
 	source := r.client.tokens.Load()
-	if source == nil || r.front == forwardFront || len(r.request.Header["Authorization"]) > 0 {
+	if source == nil || r.front == forwardFront || len(header["Authorization"]) > 0 {
 		return Token{}, nil
 	}
 	// A typed client that was given only a URL is named after its host.
-	if fixed := r.service.fixed; fixed != nil && !strings.EqualFold(fixed.base.Host, r.Service) {
+	if fixed := r.service.fixed; fixed != nil && fixed.base != nil && !strings.EqualFold(fixed.base.Host, r.Service) {
 		return Token{}, nil
 	}
 	token, err := (*source)(ctx, Destination{Service: r.Service, Typed: r.method != &r.service.raw, FixedURL: r.config.base != nil})
@@ -57,7 +58,7 @@ func (r *run) authorize(ctx context.Context) (Token, error) {
 		return Token{}, fmt.Errorf("getting a token: %w", err)
 	}
 	if token.Value != "" {
-		r.request.Header["Authorization"] = []string{"Bearer " + token.Value}
+		header["Authorization"] = []string{"Bearer " + token.Value}
 	}
 	return token, nil
 }

@@ -27,7 +27,7 @@ const statusCallerLeft = 499
 // Without one, an expired deadline is a bare 504, a body over its limit 413,
 // and everything else a bare 500.
 func WriteError(w http.ResponseWriter, r *http.Request, err error) {
-	public := publicError(r.Context(), err)
+	public := PublicError(r.Context(), err)
 	report(r, public.Status, err)
 	public.write(w, r)
 }
@@ -37,7 +37,9 @@ type statusError interface {
 	kithttp.StatusCoder
 }
 
-func publicError(ctx context.Context, err error) *Error {
+// PublicError returns what [WriteError] would tell the caller about err, for use with
+// another protocol. ctx is the request's.
+func PublicError(ctx context.Context, err error) *Error {
 	coder, ok := errors.AsType[statusError](err)
 	if !ok {
 		return &Error{Status: impliedStatus(ctx, err)}

@@ -53,7 +53,7 @@ func download(ctx context.Context, p *Params, head head, value any) error {
 // abort breaks the connection, so that the caller cannot take a part of a response
 // for the whole.
 func abort(r *http.Request, err error) {
-	report(r, publicError(r.Context(), err).Status, err)
+	report(r, PublicError(r.Context(), err).Status, err)
 	panic(http.ErrAbortHandler)
 }
 
@@ -123,10 +123,10 @@ func sendEvents(ctx context.Context, p *Params, head head, events reflect.Value)
 	case err == nil:
 		return
 	default:
-		report(p.r, publicError(ctx, err).Status, err)
+		report(p.r, PublicError(ctx, err).Status, err)
 	}
 	last := &sse.Message{Type: sse.Type(result.ErrorEvent)}
-	last.AppendData(string(publicError(ctx, err).defaultBody()))
+	last.AppendData(string(PublicError(ctx, err).defaultBody()))
 	_, _ = io.WriteString(out, last.String())
 }
 

@@ -50,14 +50,26 @@ func (b Baggage) handler(next http.Handler, passOn bool) http.Handler {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if bag := b.extract(r.Header); bag.Len() > 0 {
-			ctx := context.WithValue(r.Context(), loggedBaggageKey{}, b.logged(bag))
-			if passOn {
-				ctx = baggage.ContextWithBaggage(ctx, bag)
-			}
-			r = r.WithContext(ctx)
+			r = r.WithContext(b.attach(r.Context(), bag, passOn))
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+// Join is Handler for another protocol. It returns ctx with the baggage in header.
+func (b Baggage) Join(ctx context.Context, header http.Header) context.Context {
+	if b.isOff() {
+		return ctx
+	}
+	return b.attach(ctx, b.extract(header), true)
+}
+
+func (b Baggage) attach(ctx context.Context, bag baggage.Baggage, passOn bool) context.Context {
+	ctx = context.WithValue(ctx, loggedBaggageKey{}, b.logged(bag))
+	if passOn {
+		ctx = baggage.ContextWithBaggage(ctx, bag)
+	}
+	return ctx
 }
 
 func (b Baggage) extract(h http.Header) baggage.Baggage {

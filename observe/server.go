@@ -41,11 +41,7 @@ func (o *Observer) Handler(next http.Handler) http.Handler {
 				pattern = "" // for this redirect, a ServeMux gives the path as the pattern
 			}
 			if m := o.metrics; m != nil {
-				m.requests.Get(requestKey{pattern, series.MethodIndex(r.Method), uint32(status)}).Observe(time.Since(epoch) - start)
-				m.served.Add(1)
-				if status >= http.StatusInternalServerError {
-					m.failed.Add(1)
-				}
+				m.requestEnded(requestKey{pattern, series.MethodIndex(r.Method), uint32(status)}, time.Since(epoch)-start)
 			}
 			if o.tracer != nil {
 				endServerSpan(r, pattern, status, returned)
@@ -54,6 +50,14 @@ func (o *Observer) Handler(next http.Handler) http.Handler {
 		next.ServeHTTP(answer, r)
 		returned = true
 	})
+}
+
+func (m *metrics) requestEnded(key requestKey, took time.Duration) {
+	m.requests.Get(key).Observe(took)
+	m.served.Add(1)
+	if key.status >= http.StatusInternalServerError {
+		m.failed.Add(1)
+	}
 }
 
 // Served returns how many requests [Observer.Handler] has finished, and how many of

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"net/url"
@@ -133,6 +134,10 @@ func (s *Service) register() (deregister func() time.Duration) {
 	}
 	s.log.Info("advertising", "address", inst.Addr(), "default", s.self.Host, "reason", s.hostReason)
 	inst.Status = s.statusToAnnounce()
+	if added := maps.Clone(s.extensions.metadata); added != nil {
+		maps.Copy(added, inst.Metadata)
+		inst.Metadata = added
+	}
 	registration := registry.Announce(reg.Registrar, inst, registry.RegistrationOptions{RenewInterval: reg.RenewInterval, Logger: s.NamedLogger(registryLog)})
 	s.registration.Store(registration)
 	if err := s.observer.Watch(observe.Sources{Registration: registration}); err != nil {

@@ -62,6 +62,8 @@ type extensions struct {
 	last       []func(next, routes http.Handler) http.Handler
 	servers    []boundServer
 	onStart    []func()
+	divert     func(http.ResponseWriter, *http.Request) bool
+	metadata   map[string]string
 }
 
 func (e *extensions) change(apply func(*extensions)) {

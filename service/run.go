@@ -40,10 +40,10 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 	s.extensions.freeze()
 	s.cors, _ = handler.(corsHandler)
 
-	drained := append([]boundServer{{s.newServer(s.limitBodies(s.route(handler)), s.tls), s.listener}}, s.extensions.servers...)
+	drained := append([]boundServer{{s.newServer(s.limitBodies(s.route(handler)), s.tls, s.extensions.divert), s.listener}}, s.extensions.servers...)
 	servers := slices.Clip(drained)
 	if s.managementListener != nil { // it serves until the others have drained
-		servers = append(servers, boundServer{s.newServer(s.routeManagement(), s.managementTLS), s.managementListener})
+		servers = append(servers, boundServer{s.newServer(s.routeManagement(), s.managementTLS, nil), s.managementListener})
 		s.log.Info("management listening", "address", s.managementListener.Addr().String())
 	}
 	var running sync.WaitGroup
@@ -79,7 +79,7 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 	return errors.Join(err, s.drain(drained, deadline))
 }
 
-func (s *Service) newServer(handler http.Handler, secure *tls.Config) *http1.Server {
+func (s *Service) newServer(handler http.Handler, secure *tls.Config, divert func(http.ResponseWriter, *http.Request) bool) *http1.Server {
 	c := s.server
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
@@ -94,7 +94,7 @@ func (s *Service) newServer(handler http.Handler, secure *tls.Config) *http1.Ser
 		handler = c.Compression.Handler(handler)
 	}
 	server := http1.NewServer(&http.Server{
-		Handler:           handler,
+		Handler:           diverting(divert, handler),
 		TLSConfig:         secure.Clone(),
 		Protocols:         &protocols,
 		HTTP2:             http2,

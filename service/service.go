@@ -106,6 +106,7 @@ func (a App) New(ctx context.Context, opts ...Option) (*Service, error) {
 	s.serving, s.stopServing = context.WithCancel(s.life)
 	s.checks = newChecks(s.NamedLogger("virga.health"))
 	s.shedder = shed.New(shed.Options{Logger: s.NamedLogger("virga.shed"), BeforeRefusal: s.beforeRefusal})
+	s.Provide(host{s})
 
 	for _, step := range []func(context.Context) error{
 		s.loadConfig, s.listen, s.deriveSettings, s.openObserver, s.openRegistry, s.openClient, s.openBus, s.watchParts,

@@ -24,7 +24,7 @@ var (
 
 // Module requires a valid token on every route of the service's handler that is not
 // marked with [auth.Public]. A handler gets the result from [auth.Caller].
-// Management keeps its own access rule.
+// Management keeps its own access rule. A server of package rpc has its methods checked too.
 //
 // The module is idle until a key under spring.security.oauth2.resourceserver names
 // an issuer, its keys or its introspection endpoint. Changes to those keys apply at once.
@@ -40,6 +40,7 @@ func start(svc *service.Service) error {
 	svc.ClaimKeys(tokenkeys.All()...)
 	g := new(guard)
 	live.Follow(g.update)
+	svc.Provide(g)
 	svc.Use(g.authenticate)
 	// Middleware in between may change the path or the method, and so the route.
 	svc.UseLast(func(next, routes http.Handler) http.Handler {
@@ -53,6 +54,9 @@ type guard struct {
 	verifier atomic.Pointer[auth.Verifier] // nil while idle
 	routes   http.Handler                  // set before the first request
 }
+
+// Verifier returns nil while the module is idle. Package rpc checks tokens with it.
+func (g *guard) Verifier() *auth.Verifier { return g.verifier.Load() }
 
 // update takes settings that have been validated.
 func (g *guard) update(s auth.Settings) {

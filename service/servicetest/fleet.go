@@ -30,6 +30,7 @@ import (
 	"github.com/virga/virga/internal/platform"
 	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/internal/spring/springkeys/serverkeys"
+	"github.com/virga/virga/rpc"
 	"github.com/virga/virga/service"
 )
 
@@ -125,10 +126,25 @@ func (f *Fleet) StartN(n int, app service.App, keys ...string) []*Instance {
 // "servicetest".
 func (f *Fleet) Client() *client.Client {
 	f.t.Helper()
+	return f.callerService().Client()
+}
+
+// Conn is Client for gRPC. It returns a connection to the service with the given name.
+func (f *Fleet) Conn(name string) *rpc.Conn {
+	f.t.Helper()
+	conn, err := rpc.Dial(f.callerService(), name)
+	if err != nil {
+		f.t.Fatalf("servicetest: %v", err)
+	}
+	return conn
+}
+
+func (f *Fleet) callerService() *service.Service {
+	f.t.Helper()
 	return f.caller.get(func() *Instance {
 		f.t.Helper()
 		return f.Start(callerApp(), serverkeys.KeyRegister+"=false", serverkeys.KeyLogLevel+"=warn")
-	}).Service().Client()
+	}).Service()
 }
 
 // Gateway returns the fleet's gateway, which serves each service under its

@@ -17,6 +17,7 @@ import (
 	"github.com/virga/virga/internal/platform/faults"
 	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/rpc"
 	"github.com/virga/virga/service"
 )
 
@@ -49,6 +50,7 @@ func newInstance(f *Fleet, app service.App, flags []string, opts []service.Optio
 	}
 	inst.app.Build = func(svc *service.Service) (http.Handler, error) {
 		svc.Use(inst.faults.Wrap)
+		svc.Provide(&inst.faults) // for a gRPC server
 		handler, err := app.Build(svc)
 		if handler == nil {
 			handler = http.NotFoundHandler()
@@ -62,7 +64,7 @@ func newInstance(f *Fleet, app service.App, flags []string, opts []service.Optio
 // callerApp is the service whose client a test borrows.
 func callerApp() service.App {
 	return service.App{
-		Name: "servicetest", Modules: servers.Modules(), // the fleet's shared configuration may need them
+		Name: "servicetest", Modules: append(servers.Modules(), rpc.Module()), // the fleet's shared configuration may need them
 		Build: func(*service.Service) (http.Handler, error) { return http.NotFoundHandler(), nil },
 	}
 }
@@ -122,7 +124,8 @@ func (i *Instance) Log() string { return i.log.String() }
 func (i *Instance) Slow(delay time.Duration) { i.faults.Set(faults.Fault{Delay: delay}) }
 
 // Fail answers each request with status, from 400 to 599, in place of the
-// service and of any earlier fault. The instance still reports itself healthy.
+// service and of any earlier fault. A gRPC call gets the equivalent code. The
+// instance still reports itself healthy.
 func (i *Instance) Fail(status int) {
 	i.fleet.t.Helper()
 	if status < 400 || status > 599 {

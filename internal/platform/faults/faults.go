@@ -1,7 +1,8 @@
-// Package faults makes a healthy HTTP handler slow or failing on demand.
+// Package faults makes a healthy handler slow or failing on demand.
 package faults
 
 import (
+	"context"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -59,22 +60,29 @@ func (i *Injector) Active() int { return int(i.active.Load()) }
 // Wrap returns next with the injector before it.
 func (i *Injector) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		i.active.Add(1)
-		defer i.active.Add(-1)
-		i.requests.Add(1)
-		switch f, err := i.hold(r); {
-		case err != nil:
+		if err := i.Do(r.Context(), func() { next.ServeHTTP(w, r) }); err != nil {
 			httpapi.WriteError(w, r, err)
-		case f.Status != 0:
-			httpapi.WriteError(w, r, httpapi.NewError(f.Status, Code, "this instance was told to fail"))
-		default:
-			next.ServeHTTP(w, r)
 		}
 	})
 }
 
+// Do is Wrap for any protocol. It either calls work, or returns the error to answer with.
+func (i *Injector) Do(ctx context.Context, work func()) error {
+	i.active.Add(1)
+	defer i.active.Add(-1)
+	i.requests.Add(1)
+	switch f, err := i.hold(ctx); {
+	case err != nil:
+		return err
+	case f.Status != 0:
+		return httpapi.NewError(f.Status, Code, "this instance was told to fail")
+	}
+	work()
+	return nil
+}
+
 // hold delays the request, and returns the fault that then applies to it.
-func (i *Injector) hold(r *http.Request) (Fault, error) {
+func (i *Injector) hold(ctx context.Context) (Fault, error) {
 	arrived := time.Now()
 	for {
 		s := i.current.Load()
@@ -87,8 +95,8 @@ func (i *Injector) hold(r *http.Request) (Fault, error) {
 		select {
 		case <-time.After(s.Delay - time.Since(arrived)):
 			return s.Fault, nil
-		case <-r.Context().Done():
-			return Fault{}, r.Context().Err()
+		case <-ctx.Done():
+			return Fault{}, ctx.Err()
 		case <-s.replaced:
 		}
 	}

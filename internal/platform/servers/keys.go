@@ -19,6 +19,7 @@ func ReadKeys(r *keys.Reader, part keys.Part) {
 	case keys.PartService: // taken to have the module, without which it does not start
 		tokenkeys.Service(r)
 		tokenkeys.Outgoing(r)
+		keys.GRPC(r)
 		claimed = tokenkeys.All()
 	case keys.PartGateway:
 		gatewaykeys.Gateway(r)

@@ -259,7 +259,7 @@ func identity(p configcenter.Property) string {
 func Addressed(key string) bool {
 	key = props.Canonical(key)
 	return strings.Contains(key, ".ribbon.") || slices.ContainsFunc(
-		[]string{"hystrix.", "resilience4j.", "ribbon.", "niws.", "feign.", "zuul.", "eureka.", "spring.cloud.", "virga."},
+		[]string{"hystrix.", "resilience4j.", "ribbon.", "niws.", "feign.", "zuul.", "eureka.", "spring.cloud.", "spring.grpc.", "virga."},
 		func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 }
 

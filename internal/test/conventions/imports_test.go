@@ -48,7 +48,7 @@ const (
 	observeLib = "hystrix go-kit prometheus otel"
 	serviceKit = clientKit + " client shed access bus configcenter configcenter/consulkv registry/consul registry/eureka observe"
 	serviceLib = "hystrix go-kit consul viper nats prometheus otel"
-	serversKit = serviceKit + " service auth gateway gateway/zuul gateway/redislimit registry/nacos configcenter/nacos observe/edge observe/otlp bus/server configcenter/server registry/eureka/server"
+	serversKit = serviceKit + " service auth rpc gateway gateway/zuul gateway/redislimit registry/nacos configcenter/nacos observe/edge observe/otlp bus/server configcenter/server registry/eureka/server"
 	serversLib = serviceLib + " nats-server go-git jwt grpc redis"
 )
 
@@ -92,6 +92,7 @@ var rules = map[string]rule{
 	"observe":                 {observeKit, observeLib},
 	"observe/edge":            {observeKit + " observe auth gateway", observeLib + " jwt"},
 	"observe/otlp":            {serviceKit + " service", serviceLib + " grpc"},
+	"rpc":                     {serviceKit + " service auth", serviceLib + " jwt grpc"},
 	"service":                 {serviceKit, serviceLib},
 	"service/servicetest":     {serversKit, serversLib},
 }

@@ -1,0 +1,240 @@
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/encoding"
+	protocodec "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/call/remote"
+	"github.com/virga/virga/internal/timing/lazyctx"
+	"github.com/virga/virga/internal/transport/grpcwire"
+	"github.com/virga/virga/internal/transport/outbound"
+)
+
+// A call is a unary call, as a [remote.Protocol].
+type call struct {
+	*pool
+	name    string
+	request mem.BufferSlice
+
+	// These come from the caller's options. The rest are passed to each attempt.
+	passed   []grpc.CallOption
+	results  []grpc.CallOption // where to put the header, the trailer and the peer
+	subtype  string
+	forced   encoding.CodecV2
+	fallback func(ctx context.Context, cause error, reply any) error
+}
+
+func newCall(p *pool, name string, opts []grpc.CallOption) *call {
+	c := &call{pool: p, name: name}
+	for _, opt := range opts {
+		switch opt := opt.(type) {
+		case grpc.StaticMethodCallOption: // only for stats handlers
+			if p.hasOptions {
+				c.passed = append(c.passed, opt)
+			}
+		case grpc.FailFastCallOption: // waiting for one instance would keep the call from the others
+		case grpc.HeaderCallOption, grpc.TrailerCallOption, grpc.PeerCallOption:
+			c.results = append(c.results, opt)
+		case grpc.ContentSubtypeCallOption:
+			c.subtype = opt.ContentSubtype
+		case grpc.ForceCodecV2CallOption:
+			c.forced = opt.CodecV2
+			c.subtype = cmp.Or(c.subtype, opt.CodecV2.Name())
+		case fallbackOption:
+			c.fallback = opt.run
+		default:
+			c.passed = append(c.passed, opt)
+		}
+	}
+	return c
+}
+
+// codec returns nil if the content subtype has none.
+func (c *call) codec() encoding.CodecV2 {
+	if c.forced != nil {
+		return c.forced
+	}
+	return encoding.GetCodecV2(cmp.Or(c.subtype, protocodec.Name))
+}
+
+// deliver gives the caller what its options asked for.
+func (c *call) deliver(a *attempt) {
+	for _, opt := range c.results {
+		switch opt := opt.(type) {
+		case grpc.HeaderCallOption:
+			*opt.HeaderAddr = a.header
+		case grpc.TrailerCallOption:
+			*opt.TrailerAddr = a.trailer
+		case grpc.PeerCallOption:
+			*opt.PeerAddr = a.peer
+		}
+	}
+}
+
+// An attempt is one try of a unary call, and its [remote.Answer]. It is also its own
+// codec, which passes the request's bytes to grpc-go and keeps those of the response.
+type attempt struct {
+	call *call
+	ctx  lazyctx.Liftable
+
+	response        mem.BufferSlice
+	header, trailer metadata.MD
+	peer            peer.Peer
+	status          *status.Status // nil for OK
+}
+
+func (a *attempt) Name() string { return a.call.subtype }
+
+func (a *attempt) Marshal(any) (mem.BufferSlice, error) {
+	a.call.request.Ref()
+	return a.call.request, nil
+}
+
+func (a *attempt) Unmarshal(data mem.BufferSlice, _ any) error {
+	data.Ref()
+	a.response = data
+	return nil
+}
+
+// Send implements [remote.Protocol].
+func (c *call) Send(ctx context.Context, to remote.Destination, header http.Header, deadline time.Time) remote.Result {
+	l, err := c.acquire(to)
+	if err != nil {
+		return remote.Result{Err: err}
+	}
+	defer l.release()
+	a := &attempt{call: c}
+	a.ctx.Parent, a.ctx.Due = withHeader(ctx, header), deadline
+	if sooner, ok := ctx.Deadline(); ok && sooner.Before(deadline) {
+		a.ctx.Due = sooner
+	}
+	defer a.ctx.End()
+
+	answers := l.answers.Load()
+	opts := append(slices.Clip(c.passed), grpc.ForceCodecV2(a), grpc.Header(&a.header), grpc.Trailer(&a.trailer), grpc.Peer(&a.peer))
+	err = l.Invoke(&a.ctx, c.name, nil, nil, opts...)
+	// The header or the trailer has at least a content type if the instance sent it.
+	if err != nil && len(a.header)+len(a.trailer) == 0 {
+		result := failure(&a.ctx, err, a.peer.Addr != nil) // grpc-go sets the peer once it has a stream
+		if ctx.Err() == nil && !result.Sent || errors.Is(result.Err, outbound.ErrReadTimeout) && l.answers.Load() == answers {
+			l.retire()
+		}
+		return result
+	}
+	l.answers.Add(1)
+	switch {
+	case err == nil:
+		return remote.Result{Answer: a, Status: http.StatusOK, Sent: true}
+	case errors.Is(a.ctx.Err(), context.DeadlineExceeded):
+		return remote.Result{Err: outbound.ErrReadTimeout, Sent: true}
+	case a.ctx.Err() != nil:
+		return remote.Result{Err: a.ctx.Err(), Sent: true}
+	}
+	a.status = status.Convert(err)
+	result := remote.Result{Answer: a, Status: grpcwire.HTTPStatus(uint32(a.status.Code())), Sent: true}
+	if reasons := a.trailer[refusedTrailer]; len(reasons) > 0 {
+		result.Refusal = httpapi.Refusal(reasons[0])
+	}
+	return result
+}
+
+// Err implements [remote.Answer].
+func (a *attempt) Err() error {
+	if a.status == nil {
+		return nil
+	}
+	err := httpapi.ReadError(&http.Response{StatusCode: grpcwire.HTTPStatus(uint32(a.status.Code())), Body: http.NoBody})
+	err.Message = a.status.Message()
+	return err.Wrap(a)
+}
+
+// Error lets an attempt that was answered with an error be found in that of its call.
+func (a *attempt) Error() string { return "gRPC status " + a.status.Code().String() }
+
+// failure describes an attempt that the instance did not answer. ctx is the attempt's.
+func failure(ctx context.Context, err error, hadStream bool) remote.Result {
+	s := status.Convert(err)
+	// grpc-go itself sends a request again if HTTP/2 says that it was not accepted. If it
+	// then cannot connect, it has had a stream, but no instance has the request.
+	_, reason, undialed := strings.Cut(s.Message(), dialFailed)
+	switch code := s.Code(); {
+	case undialed:
+		return remote.Result{Err: &net.OpError{Op: "dial", Err: errors.New(strings.TrimSuffix(reason, `"`))}}
+	case code == codes.DeadlineExceeded && hadStream:
+		err = outbound.ErrReadTimeout
+	case code == codes.DeadlineExceeded:
+		err = outbound.ErrConnectTimeout
+	case ctx.Err() != nil:
+		err = ctx.Err()
+	case code == codes.ResourceExhausted && !strings.Contains(s.Message(), "RST_STREAM"), code == codes.Internal && !hadStream:
+		// The message is too large to send, or the metadata is malformed.
+		err = fmt.Errorf("%w: %w", outbound.ErrInvalidRequest, err)
+	}
+	return remote.Result{Err: err, Sent: hadStream}
+}
+
+// A streamCall opens a stream, as a [remote.Protocol].
+type streamCall struct {
+	*pool
+	caller context.Context
+	desc   *grpc.StreamDesc
+	name   string
+	opts   []grpc.CallOption
+}
+
+// A stream is the [remote.Answer] of a streamCall.
+type stream struct {
+	grpc.ClientStream
+	ctx lazyctx.Liftable // ends with the stream
+}
+
+func (*stream) Err() error { return nil }
+
+// Send implements [remote.Protocol].
+func (c *streamCall) Send(ctx context.Context, to remote.Destination, header http.Header, deadline time.Time) remote.Result {
+	l, err := c.acquire(to)
+	if err != nil {
+		return remote.Result{Err: err}
+	}
+	s := new(stream)
+	s.ctx.Parent, s.ctx.Due = withHeader(ctx, header), deadline
+	context.AfterFunc(&s.ctx, l.release)
+	opts := append(slices.Clip(c.opts), grpc.WaitForReady(false), grpc.OnFinish(func(error) { s.ctx.End() }))
+	s.ClientStream, err = l.NewStream(callersDeadline{&s.ctx, c.caller}, c.desc, c.name, opts...)
+	if err != nil {
+		result := failure(ctx, err, false)
+		if ctx.Err() == nil {
+			l.retire()
+		}
+		s.ctx.End()
+		return result
+	}
+	s.ctx.Lift()
+	return remote.Result{Answer: s, Status: http.StatusOK, Sent: true}
+}
+
+// callersDeadline hides the timeouts for opening a stream, which grpc-go would send to the
+// instance as the stream's own.
+type callersDeadline struct {
+	context.Context
+	caller context.Context
+}
+
+func (c callersDeadline) Deadline() (time.Time, bool) { return c.caller.Deadline() }
