@@ -129,7 +129,7 @@ func (c *call) Send(ctx context.Context, to remote.Destination, header http.Head
 
 	answers := l.answers.Load()
 	opts := append(slices.Clip(c.passed), grpc.ForceCodecV2(a), grpc.Header(&a.header), grpc.Trailer(&a.trailer), grpc.Peer(&a.peer))
-	err = l.Invoke(&a.ctx, c.name, nil, nil, opts...)
+	err = l.Invoke(&a.ctx, c.name, &c.request, &a.response, opts...)
 	// The header or the trailer has at least a content type if the instance sent it.
 	if err != nil && len(a.header)+len(a.trailer) == 0 {
 		result := failure(&a.ctx, err, a.peer.Addr != nil) // grpc-go sets the peer once it has a stream

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"sync"
 	"testing"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -15,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/virga/virga/internal/test/ledgerpb"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/rpc"
 	"github.com/virga/virga/service"
 	"github.com/virga/virga/service/servicetest"
@@ -143,14 +143,7 @@ var listeners = map[string][]string{
 
 type unary func(context.Context, *entry, ...grpc.CallOption) (*entry, error)
 
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting for %s", what)
-		}
-	}
-}
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 // openChat returns a stream that has carried a message both ways.
 func openChat(t *testing.T, ctx context.Context, c ledgerpb.LedgerClient) ledgerpb.Ledger_ChatClient {

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/virga/virga/internal/test/ledgerpb"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/service/servicetest"
 )
 
@@ -65,7 +66,7 @@ func TestRollingRestartLosesNoWrite(t *testing.T) {
 			succeeded, failed := write(t, c, func() {
 				for i := range 4 {
 					seen := instances[i%2].Requests()
-					eventually(t, "calls before a restart", func() bool { return instances[i%2].Requests() > seen+5 })
+					testkit.Eventually(t, "calls before a restart", func() bool { return instances[i%2].Requests() > seen+5 })
 					instances[i%2].Restart()
 				}
 			})
@@ -148,7 +149,7 @@ func TestShutdownWaitsForAStream(t *testing.T) {
 			defer stopping.Wait()
 			stopping.Go(inst.Stop)
 			<-draining
-			eventually(t, "new calls to fail", func() bool {
+			testkit.Eventually(t, "new calls to fail", func() bool {
 				_, err := c.Add(t.Context(), &entry{})
 				return err != nil
 			})
