@@ -72,7 +72,8 @@ func measure(ctx context.Context, s suite, rounds int) (*results, error) {
 	}
 	r := &results{values: map[string]map[string][]float64{}}
 	for range rounds {
-		cmd := exec.CommandContext(ctx, "go", "test", "-run", "^$", "-bench", s.pattern, "-benchtime", s.time, "-benchmem", s.pkg)
+		// The tag is for go-zero; see package grpcrig.
+		cmd := exec.CommandContext(ctx, "go", "test", "-tags", "no_k8s", "-run", "^$", "-bench", s.pattern, "-benchtime", s.time, "-benchmem", s.pkg)
 		out, err := cmd.CombinedOutput()
 		if err != nil {
 			return nil, fmt.Errorf("%w\n%s", err, out)

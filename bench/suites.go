@@ -16,6 +16,8 @@ func suites() []suite {
 		micros = column{"µs", "ns/op", 1e3, true}
 		millis = column{"ms", "ns/op", 1e6, false}
 		allocs = plain("Allocations", "allocs/op")
+
+		suffering = []column{plain("Failed", "failed"), plain("Over 100 ms", "slow"), plain("Extra load, %", "%extra-load")}
 	)
 	return []suite{
 		{"call", "./call", "^BenchmarkCall$", "1s", false, []column{cpu, allocs}},
@@ -29,9 +31,9 @@ func suites() []suite {
 		{"handler-alone", "./handler", "Handler", "200ms", false, []column{micros, allocs}},
 		{"resilience", "./resilience", ".", "200ms", false, []column{nanos, allocs}},
 		{"pick", "./lb", "Pick$", "100ms", false, []column{nanos, allocs}},
-		{"sick", "./sick", ".", "1x", true, []column{
-			plain("Failed", "failed"), plain("Over 100 ms", "slow"), plain("Extra load, %", "%extra-load"),
-		}},
+		{"grpc", "./rpc", "Unary", "500ms", false, []column{cpu, allocs}},
+		{"sick", "./sick", "^Benchmark(Killed|Answering503|Slowed|AllFailing)$", "1x", true, suffering},
+		{"sick-grpc", "./sick", "GRPC", "1x", true, suffering},
 		{"overload", "./overload", "Overload", "1x", true, []column{
 			plain("Capacity, calls/s", "capacity/s"), plain("Once settled, %", "steady-%"), plain("From the first call, %", "whole-%"),
 		}},

@@ -18,12 +18,12 @@ import (
 	kitlb "github.com/go-kit/kit/sd/lb"
 	kithttp "github.com/go-kit/kit/transport/http"
 	kratoslog "github.com/go-kratos/kratos/v2/log"
-	"github.com/go-kratos/kratos/v2/registry"
 	"github.com/go-kratos/kratos/v2/selector"
 	"github.com/go-kratos/kratos/v2/selector/p2c"
 	"github.com/go-kratos/kratos/v2/selector/wrr"
 	kratoshttp "github.com/go-kratos/kratos/v2/transport/http"
 
+	"github.com/virga/virga/bench/internal/grpcrig"
 	"github.com/virga/virga/client"
 )
 
@@ -88,44 +88,12 @@ func virga(s client.Service) func(*testing.B, []string) func(context.Context) er
 	}
 }
 
-// fixed is a Kratos registry, and its watcher, whose instances never change.
-type fixed struct {
-	instances []*registry.ServiceInstance
-	told      bool
-	stopped   chan struct{}
-}
-
-func (f *fixed) GetService(context.Context, string) ([]*registry.ServiceInstance, error) {
-	return f.instances, nil
-}
-
-func (f *fixed) Watch(context.Context, string) (registry.Watcher, error) { return f, nil }
-
-func (f *fixed) Next() ([]*registry.ServiceInstance, error) {
-	if f.told {
-		<-f.stopped
-		return nil, context.Canceled
-	}
-	f.told = true
-	return f.instances, nil
-}
-
-func (f *fixed) Stop() error {
-	close(f.stopped)
-	return nil
-}
-
 func kratos(rule selector.Builder) func(*testing.B, []string) func(context.Context) error {
 	return func(b *testing.B, addrs []string) func(context.Context) error {
 		kratoslog.SetLogger(kratoslog.NewStdLogger(io.Discard))
 		selector.SetGlobalSelector(rule)
-		discovery := &fixed{stopped: make(chan struct{})}
-		for _, addr := range addrs {
-			discovery.instances = append(discovery.instances,
-				&registry.ServiceInstance{ID: addr, Name: "users", Endpoints: []string{"http://" + addr}})
-		}
 		c, err := kratoshttp.NewClient(b.Context(), kratoshttp.WithEndpoint("discovery:///users"),
-			kratoshttp.WithDiscovery(discovery), kratoshttp.WithBlock(), kratoshttp.WithTransport(pooled(b)))
+			kratoshttp.WithDiscovery(grpcrig.KratosRegistry("http", addrs)), kratoshttp.WithBlock(), kratoshttp.WithTransport(pooled(b)))
 		if err != nil {
 			b.Fatal(err)
 		}

@@ -1,7 +1,7 @@
 // Package sick measures what callers suffer when one instance of three falls
 // sick. Each benchmark is one run of 3000 calls over six seconds:
 //
-//	go test ./sick -bench . -benchtime 1x
+//	go test -tags no_k8s ./sick -bench . -benchtime 1x
 //
 // It reports the calls that failed, those that took over 100 ms, the 99th
 // percentile, and the requests that instances got beyond one a call. stall-ms
@@ -30,16 +30,16 @@ const (
 )
 
 type instance struct {
-	*httptest.Server
 	requests    atomic.Int64
 	slow, fails atomic.Bool
+	kill        func()
 }
 
-func (i *instance) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// work reports whether the instance succeeds, after the time that it takes.
+func (i *instance) work(ctx context.Context) bool {
 	i.requests.Add(1)
 	if i.fails.Load() {
-		w.WriteHeader(http.StatusServiceUnavailable)
-		return
+		return false
 	}
 	delay := healthy
 	if i.slow.Load() {
@@ -47,39 +47,51 @@ func (i *instance) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	select {
 	case <-time.After(delay):
+	case <-ctx.Done():
+	}
+	return true
+}
+
+// A protocol serves an instance until its kill is called.
+type protocol func(b *testing.B, i *instance) (addr string)
+
+func overHTTP(b *testing.B, i *instance) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !i.work(r.Context()) {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write([]byte(`{"id":11}`))
-	case <-r.Context().Done():
-	}
+	}))
+	b.Cleanup(server.Close)
+	i.kill = func() { _ = server.Config.Close() }
+	return server.Listener.Addr().String()
 }
 
-func (i *instance) kill() {
-	_ = i.Config.Close()
-}
-
-// A contender returns a function that makes one GET to any of the addresses.
+// A contender returns a function that makes one idempotent call to any of the addresses.
 type contender struct {
 	name string
 	open func(b *testing.B, addrs []string) func(context.Context) error
 }
 
 func BenchmarkKilled(b *testing.B) {
-	compare(b, contenders, onset, func(fleet []*instance) { fleet[0].kill() })
+	compare(b, overHTTP, contenders, onset, func(fleet []*instance) { fleet[0].kill() })
 }
 
 func BenchmarkAnswering503(b *testing.B) {
-	compare(b, contenders, onset, func(fleet []*instance) { fleet[0].fails.Store(true) })
+	compare(b, overHTTP, contenders, onset, func(fleet []*instance) { fleet[0].fails.Store(true) })
 }
 
 func BenchmarkSlowed(b *testing.B) {
-	compare(b, slices.Concat(contenders, []contender{{"virga-hedging", virgaHedging}}), onset,
+	compare(b, overHTTP, slices.Concat(contenders, []contender{{"virga-hedging", virgaHedging}}), onset,
 		func(fleet []*instance) { fleet[0].slow.Store(true) })
 }
 
 // BenchmarkAllFailing shows the load that retries add to a service that is down.
 // With the breaker off, only the retry budget holds them back.
 func BenchmarkAllFailing(b *testing.B) {
-	compare(b, slices.Concat(contenders, []contender{{"virga-no-breaker", virgaWithoutBreaker}}), 0,
+	compare(b, overHTTP, slices.Concat(contenders, []contender{{"virga-no-breaker", virgaWithoutBreaker}}), 0,
 		func(fleet []*instance) {
 			for _, i := range fleet {
 				i.fails.Store(true)
@@ -87,12 +99,12 @@ func BenchmarkAllFailing(b *testing.B) {
 		})
 }
 
-func compare(b *testing.B, contenders []contender, after time.Duration, sicken func([]*instance)) {
+func compare(b *testing.B, serve protocol, contenders []contender, after time.Duration, sicken func([]*instance)) {
 	for _, c := range contenders {
 		b.Run(c.name, func(b *testing.B) {
 			var total result
 			for b.Loop() {
-				r := run(b, c, after, sicken)
+				r := run(b, serve, c, after, sicken)
 				total.failed += r.failed
 				total.slow += r.slow
 				total.requests += r.requests
@@ -116,13 +128,11 @@ type result struct {
 }
 
 // run starts calls on a schedule, whether or not the earlier ones have ended.
-func run(b *testing.B, c contender, after time.Duration, sicken func([]*instance)) (r result) {
+func run(b *testing.B, serve protocol, c contender, after time.Duration, sicken func([]*instance)) (r result) {
 	fleet, addrs := make([]*instance, 3), make([]string, 3)
 	for n := range fleet {
-		i := &instance{}
-		i.Server = httptest.NewServer(i)
-		defer i.Close()
-		fleet[n], addrs[n] = i, i.Listener.Addr().String()
+		fleet[n] = &instance{}
+		addrs[n] = serve(b, fleet[n])
 	}
 	call := c.open(b, addrs)
 
