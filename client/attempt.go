@@ -15,9 +15,11 @@ import (
 
 	"github.com/virga/virga/httpapi"
 	core "github.com/virga/virga/internal/call"
+	"github.com/virga/virga/internal/transport/grpcwire"
 	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/registry"
+	"github.com/virga/virga/resilience"
 )
 
 // An attempt is one try on one instance. It is also the body of its response, and
@@ -55,6 +57,12 @@ func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
 
 	secure, u := r.secure(try.Pick), a.req.URL
 	host, addr := destination(try.Pick.Instance(), a.Instance)
+	if r.grpc {
+		inst := try.Pick.Instance()
+		inst.Port, secure = grpcwire.Endpoint(inst)
+		secure = secure || *r.config.Secure
+		host, addr = destination(inst, inst.Addr())
+	}
 	u.Scheme, u.Host, u.User = scheme(secure), host, nil
 	if base := r.config.base; base != nil && a.req.Host == "" {
 		a.req.Host = base.Host // as written, without a default port
@@ -78,7 +86,7 @@ func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
 	*x = outbound.Exchange{
 		Request: a.req, Addr: addr, Start: a.Start,
 		ConnectTimeout: r.config.ConnectTimeout, ReadTimeout: r.config.ReadTimeout,
-		Brief: r.front == typedFront && !r.wantsHead,
+		Brief: r.front == typedFront && !r.wantsHead, GRPC: r.grpc,
 	}
 	a.err = r.takeBody(a.req)
 	if r.openEnded && a.err == nil {
@@ -129,7 +137,13 @@ func (a *attempt) prepareUpload(secure bool) {
 	a.req.Body, a.req.GetBody = a.upload, nil
 	x.Streamed = true
 	x.Stopped = func(ctx context.Context) bool { return r.service.Stopped(ctx, pick, r) }
-	if deadline, ok := ctx.Deadline(); ok {
+	if r.grpc {
+		// It may be a stream that is silent at first, so only a route's own timeout applies.
+		a.upload.pauseUntilAnswer = true
+		if p := r.config.policy; p == nil || p.ReadTimeout == 0 {
+			x.ReadTimeout = resilience.MaxDuration
+		}
+	} else if deadline, ok := ctx.Deadline(); ok {
 		// The command's timeout is paused during an upload, so this ends one that stalls.
 		x.ReadTimeout = min(x.ReadTimeout, deadline.Sub(a.Start)+deadlineMargin)
 	}

@@ -68,6 +68,11 @@ type Route struct {
 	MaxConcurrent int
 	// Policy, if set, replaces some of the service's settings.
 	Policy *Policy
+	// GRPC means that the request is a gRPC call. It goes to each instance's gRPC port
+	// over HTTP/2, and its body is streamed. Only its context and the Policy's ReadTimeout
+	// limit the wait for an answer. A response that has only a gRPC status is given, and
+	// treated as, the equivalent HTTP status.
+	GRPC bool
 }
 
 // Forward sends a request on a proxy's behalf. It takes req over, and may
@@ -161,7 +166,9 @@ func (m *method) stream(req *http.Request, f front, route Route, own *config) (*
 	} else {
 		req = cloneRequest(req)
 	}
-	bufferQuickBody(req.Context(), req)
+	if !route.GRPC {
+		bufferQuickBody(req.Context(), req)
+	}
 	ctx, err := c.begin(req.Context(), m, req.Method, pathOf(req.URL), route.MaxConcurrent)
 	if err = cmp.Or(unreadable, err); err != nil {
 		outbound.CloseBody(req)
@@ -171,7 +178,7 @@ func (m *method) stream(req *http.Request, f front, route Route, own *config) (*
 	if f == rawFront {
 		c.config.addHeaders(req.Header)
 	}
-	r.unsentOnly = route.NoRetry
+	r.unsentOnly, r.grpc = route.NoRetry, route.GRPC
 	r.setRequest(req, f)
 
 	command := commandFor[*attempt](c, !outbound.HasBody(req)).Route(c.Method, c.Path)

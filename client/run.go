@@ -33,6 +33,7 @@ type run struct {
 	requiresTLS bool
 	// wantsHead means that the caller gets the status and headers, even of a redirect.
 	wantsHead bool
+	grpc      bool // see Route.GRPC
 	hasBody   bool
 	openEnded bool
 }

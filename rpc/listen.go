@@ -44,7 +44,7 @@ func (s *Server) listen(c springkeys.GRPCServer, opts []grpc.ServerOption) error
 	if (secure != nil) != (s.host.TLS() != nil) {
 		s.host.Advertise(grpcwire.SecureKey, strconv.FormatBool(secure != nil))
 	}
-	s.serve(ln, opts)
+	s.serve(ln, ln.Addr().(*net.TCPAddr).Port, opts)
 	return nil
 }
 
@@ -65,15 +65,14 @@ func (s *Server) shareListener(opts []grpc.ServerOption) {
 		}
 		return true
 	})
-	s.serve(ln, opts)
+	s.serve(ln, s.host.RegisteredPort(), opts)
 }
 
-func (s *Server) serve(ln net.Listener, opts []grpc.ServerOption) {
+func (s *Server) serve(ln net.Listener, advertised int, opts []grpc.ServerOption) {
 	s.native, s.addr = newNative(opts), ln.Addr().String()
 	s.svc.OnClose(s.native.Stop) // for a service that is never run
 	s.svc.AddServer(ln, lifecycle{s.native})
-	_, port, _ := net.SplitHostPort(s.addr)
-	s.host.Advertise(grpcwire.PortKey, port)
+	s.host.Advertise(grpcwire.PortKey, strconv.Itoa(advertised))
 	s.svc.OnStart(func() { s.log.Info("gRPC listening", "address", s.addr) })
 }
 

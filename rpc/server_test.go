@@ -45,6 +45,15 @@ func TestTheRegistryHasThePort(t *testing.T) {
 	}
 }
 
+func TestASharedPortIsRegisteredAsThatOfHTTPIs(t *testing.T) {
+	t.Parallel()
+	inst := servicetest.New(t).Start(new(ledger).app(), "eureka.instance.non-secure-port=1")
+	found, err := inst.Service().Discovery().Instances(t.Context(), "ledger")
+	if err != nil || len(found) != 1 || found[0].Metadata["gRPC_port"] != "1" {
+		t.Errorf("registered as %+v, %v", found, err)
+	}
+}
+
 func TestOnlyErrorsThatAreMeantForTheCallerAreSent(t *testing.T) {
 	t.Parallel()
 	fleet := servicetest.New(t)

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
@@ -22,6 +23,8 @@ func (h host) Listen(address string, port int, portKey string) (net.Listener, er
 }
 
 func (h host) TLS() *tls.Config { return h.s.tls }
+
+func (h host) RegisteredPort() int { return cmp.Or(h.s.registry.Instance.Port, h.s.self.Port) }
 
 func (h host) Divert(take func(http.ResponseWriter, *http.Request) bool) {
 	h.s.extensions.change(func(e *extensions) { e.divert = take })

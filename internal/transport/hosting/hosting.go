@@ -15,6 +15,8 @@ type Host interface {
 	Listen(address string, port int, portKey string) (net.Listener, error)
 	// TLS returns the configuration of the service's own listener, or nil.
 	TLS() *tls.Config
+	// RegisteredPort returns the port at which others are told to reach that listener.
+	RegisteredPort() int
 	// Divert offers take each HTTP/2 request to the service's own listener, before
 	// anything else sees it. That includes the preface of a connection without TLS,
 	// as a request with the method PRI. take reports whether it has handled it.
