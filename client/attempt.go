@@ -31,7 +31,7 @@ type attempt struct {
 	releaseCommand func() // releases the command's context
 	try            core.Try
 	req            *http.Request
-	exchange       outbound.Exchange
+	exchange       *outbound.Exchange
 	upload         *upload
 	sentTimeout    time.Duration // the value of the deadline header, or zero
 
@@ -47,7 +47,12 @@ type attempt struct {
 
 // Prepare implements [core.Protocol].
 func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
-	a := &attempt{req: r.request}
+	both := new(struct { // one allocation
+		attempt
+		x outbound.Exchange
+	})
+	a := &both.attempt
+	a.req, a.exchange = r.request, &both.x
 	a.start(ctx, r, try)
 	// The first attempt uses the template itself, since later ones overwrite all that
 	// it sets. That does not hold for a body, and a forwarded URL is not ours.
@@ -82,7 +87,7 @@ func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
 		delete(a.req.Header, httpapi.TimeoutHeader)
 	}
 
-	x := &a.exchange
+	x := a.exchange
 	*x = outbound.Exchange{
 		Request: a.req, Addr: addr, Start: a.Start,
 		ConnectTimeout: r.config.ConnectTimeout, ReadTimeout: r.config.ReadTimeout,
@@ -123,7 +128,7 @@ func (a *attempt) common() *attempt { return a }
 
 // prepareUpload is the part of Prepare for a body that is streamed.
 func (a *attempt) prepareUpload(secure bool) {
-	r, x, ctx, pick := a.run, &a.exchange, a.ctx, a.try.Pick
+	r, x, ctx, pick := a.run, a.exchange, a.ctx, a.try.Pick
 	repeatable := a.req.GetBody != nil
 	a.upload = &upload{
 		ctx: ctx, pick: &a.try.Pick, body: a.req.Body, length: a.req.ContentLength,
@@ -174,7 +179,7 @@ func scheme(secure bool) string {
 func (a *attempt) Send() core.Result {
 	r := a.run
 	if a.err == nil {
-		a.response, a.sent, a.err = r.config.transport.RoundTrip(a.ctx, &a.exchange)
+		a.response, a.sent, a.err = r.config.transport.RoundTrip(a.ctx, a.exchange)
 	}
 	if a.err == nil {
 		a.Status, a.body = a.response.StatusCode, a.response.Body

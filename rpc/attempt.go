@@ -92,7 +92,8 @@ func (c *call) deliver(a *attempt) {
 // codec, which passes the request's bytes to grpc-go and keeps those of the response.
 type attempt struct {
 	call *call
-	ctx  lazyctx.Liftable
+	ctx  attemptContext
+	opts [3]grpc.CallOption
 
 	response        mem.BufferSlice
 	header, trailer metadata.MD
@@ -121,34 +122,35 @@ func (c *call) Send(ctx context.Context, to remote.Destination, header http.Head
 	}
 	defer l.release()
 	a := &attempt{call: c}
-	a.ctx.Parent, a.ctx.Due = withHeader(ctx, header), deadline
-	if sooner, ok := ctx.Deadline(); ok && sooner.Before(deadline) {
-		a.ctx.Due = sooner
+	a.opts = [...]grpc.CallOption{grpc.ForceCodecV2(a), grpc.Trailer(&a.trailer), grpc.Peer(&a.peer)}
+	opts := append(a.opts[:], c.passed...)
+	if len(c.results) > 0 {
+		opts = append(opts, grpc.Header(&a.header))
 	}
-	defer a.ctx.End()
-
 	answers := l.answers.Load()
-	opts := append(slices.Clip(c.passed), grpc.ForceCodecV2(a), grpc.Header(&a.header), grpc.Trailer(&a.trailer), grpc.Peer(&a.peer))
-	err = l.Invoke(&a.ctx, c.name, &c.request, &a.response, opts...)
-	// The header or the trailer has at least a content type if the instance sent it.
-	if err != nil && len(a.header)+len(a.trailer) == 0 {
-		result := failure(&a.ctx, err, a.peer.Addr != nil) // grpc-go sets the peer once it has a stream
+	a.ctx.run(ctx, withHeader(ctx, header), deadline, func() { err = l.Invoke(&a.ctx, c.name, &c.request, &a.response, opts...) })
+	if err == nil {
+		l.answers.Add(1)
+		return remote.Result{Answer: a, Status: http.StatusOK, Sent: true}
+	}
+
+	a.status = status.Convert(err)
+	code, hadStream := a.status.Code(), a.peer.Addr != nil // grpc-go sets the peer once it has a stream
+	ended := ctx.Err()
+	if time.Until(a.ctx.due) <= 0 {
+		ended = context.DeadlineExceeded
+	}
+	// An error that comes without headers has at least a content type in its trailer. After
+	// headers, the code for a broken connection cannot be told from the instance's own.
+	if len(a.trailer) == 0 && (!hadStream || code == codes.Unavailable || ended != nil) {
+		result := failure(err, ended, hadStream)
 		if ctx.Err() == nil && !result.Sent || errors.Is(result.Err, outbound.ErrReadTimeout) && l.answers.Load() == answers {
 			l.retire()
 		}
 		return result
 	}
 	l.answers.Add(1)
-	switch {
-	case err == nil:
-		return remote.Result{Answer: a, Status: http.StatusOK, Sent: true}
-	case errors.Is(a.ctx.Err(), context.DeadlineExceeded):
-		return remote.Result{Err: outbound.ErrReadTimeout, Sent: true}
-	case a.ctx.Err() != nil:
-		return remote.Result{Err: a.ctx.Err(), Sent: true}
-	}
-	a.status = status.Convert(err)
-	result := remote.Result{Answer: a, Status: grpcwire.HTTPStatus(uint32(a.status.Code())), Sent: true}
+	result := remote.Result{Answer: a, Status: grpcwire.HTTPStatus(uint32(code)), Sent: true}
 	if reasons := a.trailer[refusedTrailer]; len(reasons) > 0 {
 		result.Refusal = httpapi.Refusal(reasons[0])
 	}
@@ -168,23 +170,23 @@ func (a *attempt) Err() error {
 // Error lets an attempt that was answered with an error be found in that of its call.
 func (a *attempt) Error() string { return "gRPC status " + a.status.Code().String() }
 
-// failure describes an attempt that the instance did not answer. ctx is the attempt's.
-func failure(ctx context.Context, err error, hadStream bool) remote.Result {
+// failure describes an attempt that the instance did not answer. ended is its context's error.
+func failure(err, ended error, hadStream bool) remote.Result {
 	s := status.Convert(err)
 	// grpc-go itself sends a request again if HTTP/2 says that it was not accepted. If it
 	// then cannot connect, it has had a stream, but no instance has the request.
 	_, reason, undialed := strings.Cut(s.Message(), dialFailed)
-	switch code := s.Code(); {
+	timedOut := s.Code() == codes.DeadlineExceeded || errors.Is(ended, context.DeadlineExceeded)
+	switch {
 	case undialed:
 		return remote.Result{Err: &net.OpError{Op: "dial", Err: errors.New(strings.TrimSuffix(reason, `"`))}}
-	case code == codes.DeadlineExceeded && hadStream:
+	case timedOut && hadStream:
 		err = outbound.ErrReadTimeout
-	case code == codes.DeadlineExceeded:
+	case timedOut:
 		err = outbound.ErrConnectTimeout
-	case ctx.Err() != nil:
-		err = ctx.Err()
-	case code == codes.ResourceExhausted && !strings.Contains(s.Message(), "RST_STREAM"), code == codes.Internal && !hadStream:
-		// The message is too large to send, or the metadata is malformed.
+	case ended != nil:
+		err = ended
+	case s.Code() == codes.Internal && !hadStream: // such as for malformed metadata
 		err = fmt.Errorf("%w: %w", outbound.ErrInvalidRequest, err)
 	}
 	return remote.Result{Err: err, Sent: hadStream}
@@ -219,7 +221,7 @@ func (c *streamCall) Send(ctx context.Context, to remote.Destination, header htt
 	opts := append(slices.Clip(c.opts), grpc.WaitForReady(false), grpc.OnFinish(func(error) { s.ctx.End() }))
 	s.ClientStream, err = l.NewStream(callersDeadline{&s.ctx, c.caller}, c.desc, c.name, opts...)
 	if err != nil {
-		result := failure(ctx, err, false)
+		result := failure(err, ctx.Err(), false)
 		if ctx.Err() == nil {
 			l.retire()
 		}

@@ -99,7 +99,8 @@ func TestAnErrorThatIsPassedOnDoesNotRepeatAWrite(t *testing.T) {
 	l := &ledger{answer: func(ctx context.Context, e *entry) (*entry, error) {
 		_, err := absent.Add(ctx, e)
 		if e.GetId() == "text" {
-			return nil, status.Error(codes.Unavailable, err.Error()+" no connection was made: ")
+			_ = grpc.SendHeader(ctx, nil)
+			return nil, status.Error(codes.Unavailable, err.Error())
 		}
 		return nil, err
 	}}

@@ -3,6 +3,7 @@ package rpc
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"fmt"
 	"maps"
@@ -25,11 +26,13 @@ import (
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/transport/grpcwire"
 	"github.com/virga/virga/internal/transport/outbound"
+	"github.com/virga/virga/internal/transport/socket"
 	"github.com/virga/virga/internal/transport/tlsfiles"
 )
 
-// dialFailed marks the errors of dial, of which grpc-go keeps only the text.
-const dialFailed = "no connection was made: "
+// dialFailed marks the errors of dial, of which grpc-go keeps only the text. It is removed
+// before anyone else sees that, so an instance cannot pass it on as its own answer.
+var dialFailed = "[" + rand.Text() + "]"
 
 // A pool holds a connection to each instance that has been called lately. grpc-go does no
 // resolving, balancing or retrying on them.
@@ -85,6 +88,9 @@ func dial(ctx context.Context, addr string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return nil, fmt.Errorf("%s%w", dialFailed, outbound.RootCause(err))
+	}
+	if tcp, ok := conn.(*net.TCPConn); ok && socket.Supported {
+		return socket.Wrap(tcp), nil
 	}
 	return conn, nil
 }

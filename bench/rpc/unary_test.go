@@ -18,6 +18,7 @@ import (
 
 	"github.com/virga/virga/bench/internal/grpcrig"
 	"github.com/virga/virga/bench/internal/rig"
+	"github.com/virga/virga/internal/gcballast"
 	"github.com/virga/virga/internal/test/ledgerpb"
 	"github.com/virga/virga/internal/test/testkit"
 )
@@ -53,7 +54,8 @@ var contenders = []struct {
 	}},
 	{"grpc-go", 5 * time.Second, func(b *testing.B) grpc.ClientConnInterface { return plain(b, nil) }},
 	{"grpc-go with no deadline", 0, func(b *testing.B) grpc.ClientConnInterface { return plain(b, nil) }},
-	{"grpc-go with virga's options", 5 * time.Second, func(b *testing.B) grpc.ClientConnInterface {
+	{"grpc-go tuned like virga", 5 * time.Second, func(b *testing.B) grpc.ClientConnInterface {
+		b.Cleanup(gcballast.Hold())
 		const stream, conn = 4 << 20, 16 << 20
 		return plain(b, []grpc.ServerOption{
 			grpc.NumStreamWorkers(uint32(16 * runtime.GOMAXPROCS(0))), grpc.StaticStreamWindowSize(stream), grpc.StaticConnWindowSize(conn),
@@ -71,6 +73,7 @@ func BenchmarkUnary(b *testing.B) {
 	for _, callers := range []int{1, 32} {
 		for _, contender := range contenders {
 			b.Run(fmt.Sprintf("%d at once/%s", callers, contender.name), func(b *testing.B) {
+				runtime.GC() // of what the last contender left
 				c := ledgerpb.NewLedgerClient(contender.open(b))
 				rig.Measure(b, os.Getpid(), slices.Repeat([]func(context.Context) error{func(ctx context.Context) error {
 					if contender.timeout > 0 {

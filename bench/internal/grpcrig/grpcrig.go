@@ -17,6 +17,7 @@ import (
 	kratosgrpc "github.com/go-kratos/kratos/v2/transport/grpc"
 	"google.golang.org/grpc"
 
+	"github.com/virga/virga/internal/gcballast"
 	"github.com/virga/virga/internal/test/ledgerpb"
 	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/rpc"
@@ -37,9 +38,11 @@ func newService(b *testing.B, args ...string) *service.Service {
 	return svc
 }
 
-// VirgaServer has metrics, load shedding and panic recovery, on the service's own port.
+// VirgaServer has metrics, load shedding and panic recovery, on the service's own port. Like
+// every service under [service.Main], it has the heap ballast.
 func VirgaServer(b *testing.B, impl ledgerpb.LedgerServer) (addr string) {
 	b.Helper()
+	b.Cleanup(gcballast.Hold())
 	svc := newService(b)
 	server, err := rpc.NewServer(svc)
 	if err != nil {
