@@ -114,8 +114,8 @@ func (r *run) sendRedirected(ctx context.Context, req *http.Request, addr string
 		})
 		defer transport.CloseIdle()
 	}
-	a := &attempt{run: r, req: req, exchange: new(outbound.Exchange)}
-	*a.exchange = outbound.Exchange{Request: req, Addr: addr, Start: now, ConnectTimeout: c.ConnectTimeout, ReadTimeout: c.ReadTimeout, Brief: true}
+	a := &attempt{run: r, req: req}
+	a.exchange = &outbound.Exchange{Request: req, Addr: addr, Start: now, ConnectTimeout: c.ConnectTimeout, ReadTimeout: c.ReadTimeout, Brief: true}
 	resp, _, err := transport.RoundTrip(ctx, a.exchange)
 	if err == nil {
 		defer resp.Body.Close()
