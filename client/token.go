@@ -18,7 +18,7 @@ type Destination struct {
 	Service string
 	// Typed is false for a call through [Client.RoundTrip].
 	Typed bool
-	// FixedURL means that the service has a URL in place of instances.
+	// FixedURL means that the service has a URL, or a gRPC channel's address, in place of instances.
 	FixedURL bool
 }
 
@@ -53,7 +53,8 @@ func (r *run) authorize(ctx context.Context, header http.Header) (Token, error) 
 	if fixed := r.service.fixed; fixed != nil && fixed.base != nil && !strings.EqualFold(fixed.base.Host, r.Service) {
 		return Token{}, nil
 	}
-	token, err := (*source)(ctx, Destination{Service: r.Service, Typed: r.method != &r.service.raw, FixedURL: r.config.base != nil})
+	fixedURL := r.config.base != nil || r.service.fixed != nil
+	token, err := (*source)(ctx, Destination{Service: r.Service, Typed: r.method != &r.service.raw, FixedURL: fixedURL})
 	if err != nil {
 		return Token{}, fmt.Errorf("getting a token: %w", err)
 	}

@@ -75,7 +75,7 @@ func (c *call) codec() encoding.CodecV2 {
 }
 
 // deliver gives the caller what its options asked for.
-func (c *call) deliver(a *attempt) {
+func (c *call) deliver(a *received) {
 	for _, opt := range c.results {
 		switch opt := opt.(type) {
 		case grpc.HeaderCallOption:
@@ -95,11 +95,19 @@ type attempt struct {
 	ctx  attemptContext
 	opts [3]grpc.CallOption
 
-	response        mem.BufferSlice
+	response mem.BufferSlice
+	received
+}
+
+// received is what an instance has sent beside the response. If the status is not OK, it
+// is the cause of the call's error.
+type received struct {
 	header, trailer metadata.MD
 	peer            peer.Peer
 	status          *status.Status // nil for OK
 }
+
+func (r *received) Error() string { return "gRPC status " + r.status.Code().String() }
 
 func (a *attempt) Name() string { return a.call.subtype }
 
@@ -164,11 +172,8 @@ func (a *attempt) Err() error {
 	}
 	err := httpapi.ReadError(&http.Response{StatusCode: grpcwire.HTTPStatus(uint32(a.status.Code())), Body: http.NoBody})
 	err.Message = a.status.Message()
-	return err.Wrap(a)
+	return err.Wrap(new(a.received)) // an error that is kept must not keep the request
 }
-
-// Error lets an attempt that was answered with an error be found in that of its call.
-func (a *attempt) Error() string { return "gRPC status " + a.status.Code().String() }
 
 // failure describes an attempt that the instance did not answer. ended is its context's error.
 func failure(err, ended error, hadStream bool) remote.Result {

@@ -77,7 +77,7 @@ func (c *Conn) Invoke(ctx context.Context, name string, args, reply any, opts ..
 	}
 	answer, _, err := m.Call(ctx, req)
 	if err != nil {
-		if failed, ok := errors.AsType[*attempt](err); ok {
+		if failed, ok := errors.AsType[*received](err); ok {
 			call.deliver(failed)
 		}
 		return withStatus(err)
@@ -87,7 +87,7 @@ func (c *Conn) Invoke(ctx context.Context, name string, args, reply any, opts ..
 		return nil // the fallback has set reply
 	}
 	call.request.Free() // a call succeeds only after all its attempts have ended
-	call.deliver(a)
+	call.deliver(&a.received)
 	defer a.response.Free()
 	if err := codec.Unmarshal(a.response, reply); err != nil {
 		return status.Errorf(codes.Internal, "rpc: decoding the response: %v", err)

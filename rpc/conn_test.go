@@ -370,4 +370,7 @@ func TestAChannelHasItsOwnAddressAndLimit(t *testing.T) {
 	if body != "http" || registered.Requests() != 1 {
 		t.Errorf("over HTTP: %s, and the registered instance had %d requests", body, registered.Requests())
 	}
+	if code, body := caller.Get("/actuator/prometheus"); code != http.StatusOK || !strings.Contains(body, "Ledger#Get") {
+		t.Errorf("metrics of a service with two balancers: %d %s", code, body)
+	}
 }

@@ -33,8 +33,8 @@ func withStatus(err error) error {
 			return &callError{err, s, true}
 		}
 	}
-	if a, ok := errors.AsType[*attempt](err); ok {
-		return &callError{err, a.status, true}
+	if answer, ok := errors.AsType[*received](err); ok {
+		return &callError{err, answer.status, true}
 	}
 	code := codes.Unavailable
 	switch s, ok := status.FromError(err); {
@@ -58,7 +58,8 @@ type statusError interface {
 // text of an error is sent only if it was written for the caller.
 func publicStatus(ctx context.Context, err error) *status.Status {
 	if failed, ok := errors.AsType[*callError](err); ok && !failed.answered {
-		return bareStatus(failed.status.Code()) // its text has the addresses of instances
+		code := failed.status.Code()
+		return status.New(code, code.String()) // its text has the addresses of instances
 	}
 	if public, ok := errors.AsType[statusError](err); ok && public.GRPCStatus() != nil {
 		return public.GRPCStatus()
@@ -66,5 +67,3 @@ func publicStatus(ctx context.Context, err error) *status.Status {
 	public := httpapi.PublicError(ctx, err)
 	return status.New(codes.Code(grpcwire.Code(public.Status)), cmp.Or(public.Message, public.Code, http.StatusText(public.Status)))
 }
-
-func bareStatus(code codes.Code) *status.Status { return status.New(code, code.String()) }

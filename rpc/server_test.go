@@ -45,6 +45,25 @@ func TestTheRegistryHasThePort(t *testing.T) {
 	}
 }
 
+func TestAFleetIgnoresThePortInAFile(t *testing.T) {
+	t.Parallel()
+	fleet, app := servicetest.New(t), new(ledger).app()
+	app.Defaults = map[string]string{"spring.grpc.server.address": testkit.Listen(t).Addr().String()}
+	fleet.StartN(2, app)
+	_, err := ledgerpb.NewLedgerClient(fleet.Conn("ledger")).Get(t.Context(), &entry{})
+	wantCode(t, "a call", err, codes.OK)
+}
+
+func TestAServiceWithoutTheModuleReportsItsKeys(t *testing.T) {
+	t.Parallel()
+	app := callerApp()
+	app.Modules = nil
+	log := servicetest.New(t).Start(app, "spring.grpc.server.health.enabled=true").Log()
+	if strings.Count(log, "does not act on") != 1 || !strings.Contains(log, "rpc.Module()") {
+		t.Errorf("the log:\n%s", log)
+	}
+}
+
 func TestASharedPortIsRegisteredAsThatOfHTTPIs(t *testing.T) {
 	t.Parallel()
 	inst := servicetest.New(t).Start(new(ledger).app(), "eureka.instance.non-secure-port=1")
@@ -309,6 +328,9 @@ func TestMistakesStopTheStart(t *testing.T) {
 		"--spring.grpc.server.ssl.enabled=true":                    "set spring.grpc.server.ssl.bundle",
 		"--spring.grpc.server.ssl.client-auth=require":             "set spring.grpc.server.ssl.bundle",
 		"--spring.grpc.server.ssl.bundle=none":                     `no bundle "none"`,
+		"--spring.grpc.server.inprocess.name=local":                "served to the network",
+		"--grpc.server.security.enabled=true":                      "does not enforce",
+		"--grpc.client.stock.negotiation-type=TLS":                 "without TLS",
 		"--spring.grpc.server.address=unix:/run/grpc":              "want host or host:port",
 		"--spring.grpc.client.channels.a.address=unix:///run/grpc": "want static://host:port",
 		"--spring.grpc.client.channels.a.negotiation-type=TSL":     "negotiation-type",

@@ -7,6 +7,8 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
 	"github.com/virga/virga/bench/internal/grpcrig"
@@ -44,6 +46,7 @@ func (l ledger) Get(ctx context.Context, e *ledgerpb.Entry) (*ledgerpb.Entry, er
 func overGRPC(b *testing.B, i *instance) string {
 	ln, server := testkit.Listen(b), grpc.NewServer()
 	ledgerpb.RegisterLedgerServer(server, ledger{instance: i})
+	healthpb.RegisterHealthServer(server, health.NewServer()) // Kratos watches it
 	go func() { _ = server.Serve(ln) }()
 	b.Cleanup(server.Stop)
 	i.kill = server.Stop

@@ -55,6 +55,15 @@ var advices = []advice{
 	{keys: feignBlock + "error-decoder " + feignBlock + "encoder " + feignBlock + "decoder " + feignBlock + "contract",
 		why: "it names a Java class", fix: "wrap the client's methods with client.WithMiddleware"},
 
+	{keys: "spring.grpc.client.channels.*.default-deadline spring.grpc.client.default-channel.default-deadline spring.grpc.client.channel.*.default.deadline",
+		why: "gRPC calls have the timeouts of HTTP calls", fix: "set SERVICE.ribbon.ReadTimeout, or the command's timeout"},
+	{keys: "spring.grpc.client.channels.*.default-load-balancing-policy spring.grpc.client.default-channel.default-load-balancing-policy spring.grpc.client.channel.*.default.load-balancing-policy",
+		why: "a service has one balancer for HTTP and gRPC", fix: "set virga.lb.rule"},
+	{keys: "spring.grpc.client.channels.*.secure spring.grpc.client.default-channel.secure spring.grpc.server.ssl.secure",
+		why: "certificates are verified", fix: "add the authority to the truststore of ssl.bundle"},
+	{keys: "spring.grpc.server.shutdown-grace-period spring.grpc.server.shutdown.grace-period",
+		why: "gRPC is drained together with HTTP", fix: "set spring.lifecycle.timeout-per-shutdown-phase"},
+
 	{keys: hystrixEach + "requestLog.enabled", why: "there is no request log", ifOn: true},
 	{keys: hystrixEach + "metrics.healthSnapshot.intervalInMilliseconds", why: "a circuit opens on the very call that crosses its threshold"},
 	{keys: hystrixEach + "execution.isolation.thread.interruptOnFutureCancel", why: "cancelling a call's context cancels its work"},

@@ -167,7 +167,11 @@ func (g *guesser) guess(k key, addressed bool) (best guess, ok bool) {
 		return guess{}, false
 	}
 	least := maxCost
+	forGRPC := len(k.levels) > 1 && (k.levels[1] == "grpc" || newWord(k.levels[1]).near(newWord("grpc")))
 	for _, known := range g.endingLike(k) {
+		if !forGRPC && strings.HasPrefix(known.Key, "spring.grpc.") {
+			continue // they end like those of server, and of other gRPC libraries
+		}
 		a := aligner{catalog: g.catalog, typed: k, right: known.key, addressed: addressed, limit: least}
 		a.ours = springkeys.Addressed(known.Key)
 		a.align(len(k.levels), len(known.levels), alignment{})

@@ -166,6 +166,8 @@ func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.K
 	case under(springkeys.NacosKeys, "virga.nacos.", "spring.cloud.loadbalancer.nacos."):
 		return "this part of Nacos is not in use, or its imports take the place of this key",
 			"to use Nacos, set spring.cloud.nacos.server-addr; a service also lists nacos.Module()"
+	case under("spring.grpc."):
+		return "gRPC is not in use, or another key takes the place of this one", "to call or serve gRPC, add rpc.Module() to service.App.Modules"
 	case under("spring.cloud.bus.ack."):
 		return "only a bus on RabbitMQ or Kafka reads it; on NATS, acknowledgements go only to those who ask", ""
 	case under("spring.cloud.stream."):

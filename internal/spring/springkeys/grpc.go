@@ -24,6 +24,12 @@ const (
 	KeyGRPCPort = grpcServer + "port"
 )
 
+// GRPCListenerKeys returns the keys that give gRPC a listener of its own. Set to nothing, they
+// leave it on the service's port, or on a free one if it has TLS of its own.
+func GRPCListenerKeys() []string {
+	return []string{KeyGRPCPort, grpcServer + "host", grpcServer + "address", grpcServer + "servlet.enabled"}
+}
+
 // GRPCConfig holds the keys of Spring gRPC 1.0, and their spellings in Spring Boot 4.1.
 type GRPCConfig struct {
 	Server GRPCServer
@@ -80,7 +86,32 @@ func GRPC(r *Reader) GRPCConfig {
 		channel.Service, channel.Servers = target.Service, target.Servers
 		c.channels[names.Fold(name)] = channel
 	}
+	c.refuseUnenforced(r)
 	return c
+}
+
+// refuseUnenforced is [RefuseUnenforced] for the keys that matter only to a service with
+// package rpc: those of Spring's in-process server, and the TLS keys of grpc-spring.
+func (c GRPCConfig) refuseUnenforced(r *Reader) {
+	s := situation{Snapshot: r.snapshot}
+	refuse := func(key, off, risk, fix string) {
+		if p, _ := s.Lookup(key); isSet(p) && !(protection{off: off}).isOff(p) {
+			r.refused[identity(p)] = true
+			r.Fail(p.Errorf("%w: %s. Instead, %s", ErrUnenforced, risk, fix))
+		}
+	}
+	if c.Server.Enabled && !s.isFalse(grpcServer+"inprocess.exclusive") {
+		refuse(grpcServer+"inprocess.name", "", "gRPC would be served to the network", "set "+grpcServer+"enabled=false")
+	}
+	if c.Server.Enabled && (c.Server.TLS == nil || !c.Server.TLS.Sources.HasIdentity()) {
+		refuse("grpc.server.security.enabled", "false", "its certificates would not be used", "set "+grpcServer+"ssl.bundle")
+	}
+	for _, name := range s.Names("grpc.client", "negotiation-type") {
+		if !c.Channel(name).Secure {
+			refuse("grpc.client."+name+".negotiation-type", "plaintext plaintext_upgrade", "calls could be made without TLS",
+				"set "+grpcClient+"channels.NAME.negotiation-type or default-channel.negotiation-type")
+		}
+	}
 }
 
 func grpcSize(r *Reader, keys ...string) int {
@@ -112,7 +143,10 @@ func readGRPCServer(r *Reader) GRPCServer {
 	// These have no meaning on a shared listener, and must not be ignored.
 	needsPort := !Or(r, true, Bool, p+"servlet.enabled") || c.Address != "" || c.TLS != nil
 	server := Server(NewReader(r.snapshot))
+	_, emptied := r.snapshot.Lookup(KeyGRPCPort)
 	switch {
+	case c.Port == nil && needsPort && emptied:
+		c.Port = new(0)
 	case c.Port == nil && needsPort:
 		c.Port = new(9090) // Spring's
 	case c.Port != nil && !needsPort && *c.Port == server.Port && server.Port != 0:

@@ -89,6 +89,7 @@ func Server(r *Reader) ServerConfig {
 	if port := c.ManagementPort; port != nil && (*port < 0 || *port == c.Port && c.Port != 0) {
 		c.ManagementPort = nil
 	}
+	r.AcceptIf(GRPCListenerKeys(), "") // as a local fleet sets them, for every service
 	c.ManagementTLS = managementTLS(r, c.ManagementPort != nil)
 	c.Paths = managementPaths(r, c.ManagementPort != nil)
 	contextPath := Or(r, "", Text, "server.servlet.context-path", "server.context-path")

@@ -59,6 +59,7 @@ virga.dashboard.services.NAME.password=x
 virga.gateway.auth.users[0].name=x
 virga.gateway.auth.rules[0].path=/x
 management.endpoint.NAME.enabled=true
+spring.grpc.client.channels.NAME.negotiation-type=TLS
 management.endpoint.health.group.NAME.additional-path=server:/x
 `
 

@@ -60,6 +60,7 @@ func (w Wiring) Keys() map[string]string {
 			set[prefix+name] = ""
 		}
 	}
+	blank("", keys.GRPCListenerKeys()...)
 	if w.Registry != "" {
 		set["eureka.client.enabled"] = "true"
 		set["eureka.client.service-url.defaultZone"] = w.RegistryURL()
