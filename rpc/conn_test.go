@@ -108,7 +108,8 @@ func TestAnErrorThatIsPassedOnDoesNotRepeatAWrite(t *testing.T) {
 	c, _ := startCaller(t, fleet)
 	for _, id := range []string{"text", "error"} {
 		_, err := c.Add(t.Context(), &entry{Id: id})
-		if wantCode(t, id, err, codes.Unavailable); l.ran(id) != 1 {
+		wantCode(t, id, err, codes.Unavailable)
+		if l.ran(id) != 1 {
 			t.Errorf("%s: the write ran %d times", id, l.ran(id))
 		}
 		if message := status.Convert(err).Message(); id == "error" && strings.Contains(message, "127.0.0.1") {
@@ -200,7 +201,8 @@ func TestAnErrorKeepsItsStatusAndItsAttempts(t *testing.T) {
 	}
 
 	_, err = ledgerpb.NewLedgerClient(fleet.Conn("nobody")).Get(t.Context(), &entry{})
-	if wantCode(t, "an unknown service", err, codes.Unavailable); !errors.Is(err, client.ErrNoInstance) {
+	wantCode(t, "an unknown service", err, codes.Unavailable)
+	if !errors.Is(err, client.ErrNoInstance) {
 		t.Errorf("an unknown service: %v", err)
 	}
 }
@@ -219,7 +221,8 @@ func TestTimeoutsAreLive(t *testing.T) {
 	}
 	_, err = c.Add(t.Context(), &entry{Id: "late"})
 	failed, _ := errors.AsType[*client.Error](err)
-	if wantCode(t, "a slow instance", err, codes.DeadlineExceeded); failed == nil || len(failed.Attempts) != 1 || failed.Attempts[0].Outcome != client.TimedOut {
+	wantCode(t, "a slow instance", err, codes.DeadlineExceeded)
+	if failed == nil || len(failed.Attempts) != 1 || failed.Attempts[0].Outcome != client.TimedOut {
 		t.Errorf("a slow instance: %v", err)
 	}
 
@@ -325,7 +328,7 @@ func TestAStreamOutlivesTheTimeoutsAndOpensWhereItCan(t *testing.T) {
 		}
 		return e, nil
 	}}).app())
-	c, caller := startCaller(t, fleet, "ribbon.NFLoadBalancerRuleClassName=RoundRobinRule", "virga.client.idle-timeout=100ms",
+	c, caller := startCaller(t, fleet, "ribbon.NFLoadBalancerRuleClassName=RoundRobinRule", "ribbon.ConnIdleEvictTimeMilliSeconds=100",
 		"ribbon.ReadTimeout=500", "hystrix.command.default.execution.isolation.thread.timeoutInMilliseconds=600")
 	instances[0].Kill()
 	load := func() (n int) {

@@ -306,7 +306,8 @@ func TestAChannelThatAsksForTLSNeverSpeaksPlainText(t *testing.T) {
 	inst := fleet.Start(new(ledger).app())
 	c, _ := startCaller(t, fleet, "spring.grpc.client.default-channel.negotiation-type=TLS")
 	_, err := c.Get(t.Context(), &entry{})
-	if wantCode(t, "a call", err, codes.Unavailable); inst.Requests() != 0 {
+	wantCode(t, "a call", err, codes.Unavailable)
+	if inst.Requests() != 0 {
 		t.Error("the call arrived")
 	}
 }

@@ -107,9 +107,8 @@ func TestAKilledInstanceRepeatsOnlyIdempotentCalls(t *testing.T) {
 			doomed.Kill()
 
 			err := <-ended
-			if method == "Get" {
-				wantCode(t, "an idempotent call", err, codes.OK)
-			} else if wantCode(t, "a write", err, codes.Unavailable); spare.ran("a") != 0 || !strings.Contains(err.Error(), "broken") {
+			wantCode(t, "the call in flight", err, map[string]codes.Code{"Get": codes.OK, "Add": codes.Unavailable}[method])
+			if method == "Add" && (spare.ran("a") != 0 || !strings.Contains(fmt.Sprint(err), "broken")) {
 				t.Errorf("the write ran %d more times, and gave %v", spare.ran("a"), err)
 			}
 			for range 10 { // the dead instance is still registered
