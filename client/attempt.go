@@ -15,9 +15,11 @@ import (
 
 	"github.com/virga/virga/httpapi"
 	core "github.com/virga/virga/internal/call"
+	"github.com/virga/virga/internal/transport/grpcwire"
 	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/registry"
+	"github.com/virga/virga/resilience"
 )
 
 // An attempt is one try on one instance. It is also the body of its response, and
@@ -29,7 +31,7 @@ type attempt struct {
 	releaseCommand func() // releases the command's context
 	try            core.Try
 	req            *http.Request
-	exchange       outbound.Exchange
+	exchange       *outbound.Exchange
 	upload         *upload
 	sentTimeout    time.Duration // the value of the deadline header, or zero
 
@@ -38,23 +40,34 @@ type attempt struct {
 	content  []byte        // the whole response body, for a typed call
 	released atomic.Bool
 	sent     bool
-	err      error // what the call fails with if this attempt is its last
-	final    bool  // no other attempt could do better
+	refusal  httpapi.Refusal // empty unless the instance refused the request
+	err      error           // what the call fails with if this attempt is its last
+	final    bool            // no other attempt could do better
 }
 
 // Prepare implements [core.Protocol].
 func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
-	a := &attempt{run: r, ctx: ctx, try: try, req: r.request}
-	a.Attempt = Attempt{Service: r.Service, Instance: try.Pick.Addr(), Hedge: try.Hedge, Start: time.Now()}
+	both := new(struct { // one allocation
+		attempt
+		x outbound.Exchange
+	})
+	a := &both.attempt
+	a.req, a.exchange = r.request, &both.x
+	a.start(ctx, r, try)
 	// The first attempt uses the template itself, since later ones overwrite all that
 	// it sets. That does not hold for a body, and a forwarded URL is not ours.
-	a.Number = r.attemptStarted(a.Attempt)
 	if a.Number > 1 || r.hasBody || r.front == forwardFront {
 		a.req = shallowCopy(r.request)
 	}
 
 	secure, u := r.secure(try.Pick), a.req.URL
 	host, addr := destination(try.Pick.Instance(), a.Instance)
+	if r.grpc {
+		inst := try.Pick.Instance()
+		inst.Port, secure = grpcwire.Endpoint(inst)
+		secure = secure || *r.config.Secure
+		host, addr = destination(inst, inst.Addr())
+	}
 	u.Scheme, u.Host, u.User = scheme(secure), host, nil
 	if base := r.config.base; base != nil && a.req.Host == "" {
 		a.req.Host = base.Host // as written, without a default port
@@ -74,25 +87,48 @@ func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
 		delete(a.req.Header, httpapi.TimeoutHeader)
 	}
 
-	x := &a.exchange
+	x := a.exchange
 	*x = outbound.Exchange{
 		Request: a.req, Addr: addr, Start: a.Start,
 		ConnectTimeout: r.config.ConnectTimeout, ReadTimeout: r.config.ReadTimeout,
-		Brief: r.front == typedFront && !r.wantsHead,
+		Brief: r.front == typedFront && !r.wantsHead, GRPC: r.grpc,
 	}
 	a.err = r.takeBody(a.req)
 	if r.openEnded && a.err == nil {
 		a.prepareUpload(secure)
 	}
-	if start := r.service.client.hooks.AttemptStart; start != nil {
-		a.ctx = start(ctx, a.Attempt, a.req.Header)
-	}
+	a.notifyStart(a.req.Header)
 	return a
 }
 
+// start gives the attempt its instance and its number.
+func (a *attempt) start(ctx context.Context, r *run, try core.Try) {
+	a.run, a.ctx, a.try = r, ctx, try
+	a.Attempt = Attempt{Service: r.Service, Instance: try.Pick.Addr(), Hedge: try.Hedge, Start: time.Now()}
+	a.Number = r.attemptStarted(a.Attempt)
+}
+
+// notifyStart calls the hook, which may add to header.
+func (a *attempt) notifyStart(header http.Header) {
+	if start := a.run.client.hooks.AttemptStart; start != nil {
+		a.ctx = start(a.ctx, a.Attempt, header)
+	}
+}
+
+// notifyEnd records the attempt's outcome in its call, and calls the hook.
+func (a *attempt) notifyEnd() {
+	a.run.attemptEnded(a.Attempt)
+	if end := a.run.client.hooks.AttemptEnd; end != nil {
+		end(a.ctx, a.Attempt)
+	}
+}
+
+// common returns the part that attempts of all protocols have.
+func (a *attempt) common() *attempt { return a }
+
 // prepareUpload is the part of Prepare for a body that is streamed.
 func (a *attempt) prepareUpload(secure bool) {
-	r, x, ctx, pick := a.run, &a.exchange, a.ctx, a.try.Pick
+	r, x, ctx, pick := a.run, a.exchange, a.ctx, a.try.Pick
 	repeatable := a.req.GetBody != nil
 	a.upload = &upload{
 		ctx: ctx, pick: &a.try.Pick, body: a.req.Body, length: a.req.ContentLength,
@@ -106,7 +142,13 @@ func (a *attempt) prepareUpload(secure bool) {
 	a.req.Body, a.req.GetBody = a.upload, nil
 	x.Streamed = true
 	x.Stopped = func(ctx context.Context) bool { return r.service.Stopped(ctx, pick, r) }
-	if deadline, ok := ctx.Deadline(); ok {
+	if r.grpc {
+		// It may be a stream that is silent at first, so only a route's own timeout applies.
+		a.upload.pauseUntilAnswer = true
+		if p := r.config.policy; p == nil || p.ReadTimeout == 0 {
+			x.ReadTimeout = resilience.MaxDuration
+		}
+	} else if deadline, ok := ctx.Deadline(); ok {
 		// The command's timeout is paused during an upload, so this ends one that stalls.
 		x.ReadTimeout = min(x.ReadTimeout, deadline.Sub(a.Start)+deadlineMargin)
 	}
@@ -137,10 +179,11 @@ func scheme(secure bool) string {
 func (a *attempt) Send() core.Result {
 	r := a.run
 	if a.err == nil {
-		a.response, a.sent, a.err = r.config.transport.RoundTrip(a.ctx, &a.exchange)
+		a.response, a.sent, a.err = r.config.transport.RoundTrip(a.ctx, a.exchange)
 	}
 	if a.err == nil {
 		a.Status, a.body = a.response.StatusCode, a.response.Body
+		a.refusal, _ = httpapi.Refused(a.response)
 		if r.front == typedFront {
 			a.content, a.err = readAll(a.response, r.config.MaxResponseBytes)
 		}
@@ -165,10 +208,7 @@ func (a *attempt) Send() core.Result {
 	if a.response != nil {
 		a.response.Request = a.req
 	}
-	r.attemptEnded(a.Attempt)
-	if end := r.service.client.hooks.AttemptEnd; end != nil {
-		end(a.ctx, a.Attempt)
-	}
+	a.notifyEnd()
 	return a.result(now)
 }
 
