@@ -13,7 +13,7 @@ import (
 // Folders that hold a command are matched by file, since "go build" leaves
 // programs there.
 //
-//go:embed cmd/virga/virgagen/*.go examples/jsonconfig/*.go
+//go:embed cmd/virga/virgagen/*.go cmd/virga/virgaproto/*.go examples/jsonconfig/*.go
 //go:embed LICENSE go.mod go.sum source.go cmd/virga/*.go cmd/virga/internal examples/timeline/*.go examples/shop-*/*/*.go examples/shop-*/*/*.json
 //go:embed access auth bus client configcenter gateway httpapi internal lb observe registry resilience service shed
 var source embed.FS
