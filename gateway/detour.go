@@ -41,7 +41,7 @@ func (e statusError) Error() string {
 // findDetour returns an exchange for the fallback of a failed call. It returns nil if
 // there is no fallback, nothing serves its path, or the request's body is lost.
 func (g *Gateway) findDetour(x *Exchange, cause error) *Exchange {
-	if x.detour == nil || x.detour.cause != nil {
+	if x.detour == nil || x.detour.cause != nil || x.grpc {
 		return nil
 	}
 	raw := x.route.fallback.expand(x)

@@ -38,6 +38,7 @@ type Exchange struct {
 	mount   string // what a handler in front has stripped from the path
 	peer    netip.Addr
 	trusted bool
+	grpc    bool         // the request is a gRPC call
 	body    *requestBody // nil if the request has none
 	result  Result
 
@@ -114,7 +115,8 @@ func (x *Exchange) run(filters []Filter) error {
 
 // A Result is how a request ended.
 type Result struct {
-	// Status is what the client was sent, or 499 if it disconnected first.
+	// Status is what the client was sent, or 499 if it disconnected first. For a gRPC
+	// call it is the HTTP equivalent of the gRPC status.
 	Status int
 	// Bytes counts the body sent to the client, except that of an error.
 	Bytes    int64

@@ -75,6 +75,9 @@ func (r Reply) response() *http.Response {
 
 // fallback returns the reply for a failed call, if there is one.
 func (g *Gateway) fallback(x *Exchange, cause error) *Reply {
+	if x.grpc {
+		return nil // a Reply means nothing to a gRPC client
+	}
 	keys := []string{x.route.key, "*"}
 	if x.route.url != nil {
 		keys = keys[:1] // as in Zuul, the default is for services

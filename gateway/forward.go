@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/virga/virga/client"
+	"github.com/virga/virga/internal/transport/outbound"
 )
 
 // prepare sets Outbound.
@@ -56,13 +57,16 @@ func (x *Exchange) prepare() {
 // forward calls the backend and sets Response.
 func (g *Gateway) forward(x *Exchange) error {
 	rt := x.route
-	target := client.Route{Service: rt.service, NoRetry: !rt.Retryable, MaxConcurrent: rt.maxConcurrent, Policy: rt.Policy}
+	target := client.Route{Service: rt.service, NoRetry: !rt.Retryable, MaxConcurrent: rt.maxConcurrent, Policy: rt.Policy, GRPC: x.grpc}
 	if rt.url != nil {
 		target.Service, target.URL = rt.ID, rt.url
 		target.ConnectTimeout, target.ReadTimeout = x.table.ConnectTimeout, x.table.ReadTimeout
 		if rt.Policy != nil {
 			target.ConnectTimeout = cmp.Or(rt.Policy.ConnectTimeout, target.ConnectTimeout)
 		}
+	}
+	if x.grpc {
+		defer makeReplayable(x.Outbound).commit()
 	}
 	resp, err := g.client.Forward(x.Outbound, target)
 	if err != nil {
@@ -97,14 +101,11 @@ func (g *Gateway) forward(x *Exchange) error {
 // handleFailure gives a failed call a fallback's response, or returns the error
 // with which to answer it. A failure that the client caused gets no fallback.
 func (g *Gateway) handleFailure(x *Exchange, cause error) error {
-	// A read that timed out also ends the context, so the body is checked first.
-	switch failure, ctx := x.body.failure(), x.Request.Context(); {
-	case failure != nil:
-		return failure
-	case clientGone(ctx):
-		return errClientGone
-	case ctx.Err() != nil:
-		return errTimeout.Wrap(context.Cause(ctx))
+	if err := x.clientFailure(); err != nil {
+		return err
+	}
+	if errors.Is(cause, outbound.ErrNoHTTP2) {
+		return errNoGRPC.Wrap(cause)
 	}
 	if y := g.findDetour(x, cause); y != nil {
 		return g.takeDetour(x, y)
@@ -123,4 +124,18 @@ func (g *Gateway) handleFailure(x *Exchange, cause error) error {
 		}
 	}
 	return errBadGateway.Wrap(cause)
+}
+
+// clientFailure returns the error with which the client has ended the exchange, if it has.
+func (x *Exchange) clientFailure() error {
+	// A read that timed out also ends the context, so the body is checked first.
+	switch failure, ctx := x.body.failure(), x.Request.Context(); {
+	case failure != nil && (!x.grpc || ctx.Err() == nil): // gRPC cancels a call by breaking its body
+		return failure
+	case clientGone(ctx):
+		return errClientGone
+	case ctx.Err() != nil:
+		return errTimeout.Wrap(context.Cause(ctx))
+	}
+	return nil
 }

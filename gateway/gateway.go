@@ -5,7 +5,7 @@
 // (authentication, rate limits, CORS, limits on slow and large requests) and
 // forwards through a [client.Client], which balances, retries and breaks
 // circuits. Paths, queries and bodies reach backends byte for byte, and bodies
-// are streamed in both directions.
+// are streamed in both directions. gRPC calls pass too, if the server speaks HTTP/2.
 //
 // Serve a Gateway directly. An http.ServeMux in front of it would redirect
 // paths that it should forward, and a server's ReadTimeout or WriteTimeout
@@ -178,8 +178,8 @@ func (t *table) infos() []RouteInfo {
 	return infos
 }
 
-// Close stops following the registry and ends WebSockets and event streams, which
-// would outlast an http.Server's Shutdown. Other requests are still served.
+// Close stops following the registry and ends WebSockets, event streams and gRPC streams,
+// which would outlast an http.Server's Shutdown. Other requests are still served.
 func (g *Gateway) Close() {
 	g.close()
 	g.wg.Wait()

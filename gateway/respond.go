@@ -18,17 +18,13 @@ var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
 // send writes the exchange's Response to the client.
 func (x *Exchange) send() {
 	resp, h := x.Response, x.w.Header()
-	rules := x.table.headers
-	if x.route != nil {
-		rules = x.route.headers
-	}
 	addHeaders(h, resp.Header)
 	if _, ok := h["Content-Type"]; !ok {
 		h["Content-Type"] = nil // or net/http would guess one
 	}
 	if len(resp.Trailer) > 0 {
 		announced := maps.Clone(resp.Trailer)
-		rules.trimResponse(announced)
+		x.headerRules().trimResponse(announced)
 		h["Trailer"] = slices.Sorted(maps.Keys(announced))
 		delete(h, "Content-Length") // HTTP/1 has trailers only after chunks
 	}
@@ -47,11 +43,23 @@ func (x *Exchange) send() {
 		}
 	}
 	if len(resp.Trailer) > 0 {
-		rules.trimResponse(resp.Trailer)
-		for name, values := range resp.Trailer {
-			delete(h, name) // or a header of that name would be sent again
-			h[http.TrailerPrefix+name] = values
-		}
+		x.sendTrailer(resp.Trailer)
+	}
+}
+
+func (x *Exchange) headerRules() headerRules {
+	if x.route == nil {
+		return x.table.headers
+	}
+	return x.route.headers
+}
+
+func (x *Exchange) sendTrailer(trailer http.Header) {
+	h := x.w.Header()
+	x.headerRules().trimResponse(trailer)
+	for name, values := range trailer {
+		delete(h, name) // or a header of that name would be sent again
+		h[http.TrailerPrefix+name] = values
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/transport/grpcwire"
 	"github.com/virga/virga/internal/transport/response"
 )
 
@@ -15,11 +16,13 @@ import (
 var (
 	errBadPath         = httpapi.NewError(http.StatusBadRequest, "bad_path", "the path has a dot segment or a forbidden character, or is too ambiguous")
 	errBadBody         = httpapi.NewError(http.StatusBadRequest, "bad_body", "the request's body could not be read")
+	errBadTimeout      = httpapi.NewError(http.StatusBadRequest, "bad_timeout", "grpc-timeout is malformed")
 	errUnauthorized    = httpapi.NewError(http.StatusUnauthorized, "unauthorized", "valid credentials are required")
 	errForbidden       = httpapi.NewError(http.StatusForbidden, "forbidden", "the credentials do not allow this request")
 	errCORS            = httpapi.NewError(http.StatusForbidden, "cors", "this request is not allowed from another site")
 	errBadVariable     = httpapi.NewError(http.StatusBadRequest, "bad_path", "a part of the path or host cannot be put in a header")
 	errNoRoute         = httpapi.NewError(http.StatusNotFound, "no_route", "no route serves this path")
+	errNoGRPC          = httpapi.NewError(http.StatusNotFound, "no_grpc", "the backend does not serve gRPC")
 	errManagement      = httpapi.NewError(http.StatusNotFound, "management_path", "a backend's management paths are forwarded only if listed as exposed paths")
 	errBadMethod       = httpapi.NewError(http.StatusMethodNotAllowed, "bad_method", "CONNECT and TRACE are not supported")
 	errSlowBody        = httpapi.NewError(http.StatusRequestTimeout, "slow_body", "the request's body came too slowly")
@@ -32,6 +35,7 @@ var (
 	errUnavailable     = httpapi.NewError(http.StatusServiceUnavailable, "unavailable", "the service is unavailable")
 	errRoutesUnknown   = httpapi.NewError(http.StatusServiceUnavailable, "unavailable", "the registry has not listed all its services yet")
 	errAuthUnavailable = httpapi.NewError(http.StatusServiceUnavailable, "auth_unavailable", "credentials cannot be verified now")
+	errStopping        = httpapi.NewError(http.StatusServiceUnavailable, "unavailable", "the gateway is stopping")
 	errTimeout         = httpapi.NewError(http.StatusGatewayTimeout, "timeout", "the backend did not answer in time")
 )
 
@@ -45,7 +49,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (g *Gateway) handle(x *Exchange, r *http.Request) {
-	x.Request = r
+	x.Request, x.grpc = r, grpcwire.IsCall(r)
 	x.findClient()
 	if r.ContentLength != 0 && r.Body != nil {
 		x.body = &requestBody{x: x, source: r}
@@ -58,6 +62,8 @@ func (g *Gateway) handle(x *Exchange, r *http.Request) {
 		return
 	}
 	switch left, ok := httpapi.Timeout(r.Header); {
+	case x.grpc:
+		g.serveGRPC(x)
 	case !ok:
 		g.serve(x)
 	case left == 0:
@@ -200,6 +206,8 @@ func (g *Gateway) answer(x *Exchange, err error) error {
 		return err
 	case resp.StatusCode == http.StatusSwitchingProtocols:
 		return x.tunnel(g.closing)
+	case x.grpc:
+		return x.sendGRPC(g.closing)
 	}
 	// An event stream has no end to wait for, and its client will reconnect.
 	if x.result.Backend != "" && strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
@@ -211,6 +219,10 @@ func (g *Gateway) answer(x *Exchange, err error) error {
 
 // fail answers with an error.
 func (x *Exchange) fail(err error) {
+	if x.grpc {
+		x.failGRPC(err)
+		return
+	}
 	x.beginResponse()
 	// The failure is reported with the rest of the result.
 	ctx := httpapi.WithErrorHook(x.Request.Context(), func(_ *http.Request, status int, _ error) {

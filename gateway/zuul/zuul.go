@@ -32,7 +32,7 @@ import (
 func App(customize func(*service.Service, *gateway.Options) error) service.App {
 	return service.App{
 		Name: "gateway", Role: "gateway", Edge: true,
-		Defaults: map[string]string{"server.port": "8080"},
+		Defaults: map[string]string{"server.port": "8080", "server.http2.enabled": "true"}, // h2c, for gRPC
 		Build: func(svc *service.Service) (http.Handler, error) {
 			opts := gateway.Options{Services: svc.Discovery(), Name: svc.Name(), Logger: svc.NamedLogger("virga.gateway")}
 			opts.Buckets, _ = service.Provided[gateway.BucketStore](svc)

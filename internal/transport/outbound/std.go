@@ -29,19 +29,24 @@ type stdTransport struct {
 
 	// net/http pools connections by the URL's host, and verifies that host. So each
 	// name that is verified at an [Exchange.Addr] needs a transport of its own. These are
-	// the few names in a service's list of servers.
+	// the few names in a service's list of servers. gRPC has pools of its own too.
 	mu     sync.Mutex
-	byName map[string]tlsfiles.Transport
+	others map[poolKey]tlsfiles.Transport
+}
+
+type poolKey struct {
+	kind       poolKind
+	serverName string
 }
 
 func newStdTransport(p Settings) Transport {
-	return &stdTransport{settings: p, http: newHTTPTransport(p), byName: map[string]tlsfiles.Transport{}}
+	return &stdTransport{settings: p, http: newHTTPTransport(p, httpPool), others: map[poolKey]tlsfiles.Transport{}}
 }
 
-func newHTTPTransport(p Settings) tlsfiles.Transport {
+func newHTTPTransport(p Settings, kind poolKind) tlsfiles.Transport {
 	// net/http lets a dial outlive its request, so these need limits of their own.
 	dialer := &net.Dialer{Timeout: p.ConnectTimeout}
-	return p.TLSFiles.Transport(&http.Transport{
+	t := &http.Transport{
 		DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
 			conn, err := dialer.DialContext(ctx, network, addr)
 			if tcp, ok := conn.(*net.TCPConn); ok {
@@ -60,39 +65,57 @@ func newHTTPTransport(p Settings) tlsfiles.Transport {
 		MaxIdleConnsPerHost:    maxIdlePerInstance,
 		MaxResponseHeaderBytes: maxResponseHeaderBytes,
 		ExpectContinueTimeout:  time.Second,
-	})
+	}
+	if kind != httpPool {
+		adaptToGRPC(t, kind, p.ConnectTimeout)
+	}
+	return p.TLSFiles.Transport(t)
 }
 
 func (t *stdTransport) CloseIdle() {
 	t.http.CloseIdleConnections()
 	t.mu.Lock()
-	named := slices.Collect(maps.Values(t.byName))
+	others := slices.Collect(maps.Values(t.others))
 	t.mu.Unlock()
-	for _, transport := range named {
+	for _, transport := range others {
 		transport.CloseIdleConnections()
 	}
 }
 
-// direct points req at addr, and returns the transport that verifies the host it had.
-func (t *stdTransport) direct(req *http.Request, addr string) tlsfiles.Transport {
-	u, name := *req.URL, req.URL.Hostname()
+// direct points req at addr, and returns the name that TLS must still verify, if any.
+func direct(req *http.Request, addr string) (serverName string) {
+	u := *req.URL
+	if u.Scheme == "https" {
+		serverName = u.Hostname()
+	}
 	req.Host = cmp.Or(req.Host, u.Host)
 	u.Host, req.URL = addr, &u
-	if u.Scheme != "https" {
+	return serverName
+}
+
+func (t *stdTransport) pool(key poolKey) tlsfiles.Transport {
+	if key == (poolKey{}) {
 		return t.http
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.byName[name] == nil {
+	if t.others[key] == nil {
 		p := t.settings
 		p.TLS = cmp.Or(p.TLS.Clone(), &tls.Config{})
-		p.TLS.ServerName = cmp.Or(p.TLS.ServerName, name)
-		t.byName[name] = newHTTPTransport(p)
+		p.TLS.ServerName = cmp.Or(p.TLS.ServerName, key.serverName)
+		t.others[key] = newHTTPTransport(p, key.kind)
 	}
-	return t.byName[name]
+	return t.others[key]
 }
 
 func (t *stdTransport) RoundTrip(ctx context.Context, x *Exchange) (*http.Response, bool, error) {
+	if x.GRPC {
+		return t.roundTripGRPC(ctx, x)
+	}
+	return t.roundTrip(ctx, x)
+}
+
+func (t *stdTransport) roundTrip(ctx context.Context, x *Exchange) (*http.Response, bool, error) {
 	// net/http refuses this too, but only after it has taken a connection.
 	if u := x.Request.URL; http1.HasControl(u.RawQuery) || http1.HasControl(u.Opaque) {
 		CloseBody(x.Request)
@@ -103,9 +126,9 @@ func (t *stdTransport) RoundTrip(ctx context.Context, x *Exchange) (*http.Respon
 	w.trace.GetConn, w.trace.GotConn = w.getConn, w.gotConn
 	w.req = *x.Request.WithContext(httptrace.WithClientTrace(ctx, &w.trace))
 	w.forbidReplay()
-	transport := t.http
+	key := poolKey{kind: poolFor(x)}
 	if x.Addr != "" {
-		transport = t.direct(&w.req, x.Addr)
+		key.serverName = direct(&w.req, x.Addr)
 	}
 	if x.Streamed {
 		body := w.req.Body
@@ -118,7 +141,7 @@ func (t *stdTransport) RoundTrip(ctx context.Context, x *Exchange) (*http.Respon
 	w.timer = time.AfterFunc(time.Until(w.due), w.expire)
 	w.mu.Unlock()
 
-	resp, err := transport.RoundTrip(&w.req)
+	resp, err := t.pool(key).RoundTrip(&w.req)
 	sent, err := w.answered(err)
 	switch {
 	case err != nil:
@@ -235,7 +258,7 @@ func (w *watch) gotConn(info httptrace.GotConnInfo) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.sent = w.maybeSent()
-	if counted, ok := conn.(*countingConn); ok && !multiplexed {
+	if counted, ok := conn.(*countingConn); ok && !multiplexed { // an h2cConn is not one
 		w.conn, w.before = counted, counted.written.Load()
 	} else {
 		w.stream = true

@@ -76,6 +76,10 @@ type Exchange struct {
 	// Brief means that the response is not a stream, and that the only header of a
 	// 2xx that the caller needs is [Exchange.ContentType], unless it is compressed.
 	Brief bool
+	// GRPC means that the request is a gRPC call, and Streamed must then be set. It is sent
+	// over HTTP/2 even without TLS, with its deadline header as grpc-timeout too. A response
+	// that has only a gRPC status gets the equivalent HTTP status.
+	GRPC bool
 
 	// Done is set by a transport that no longer uses the request once it returns.
 	Done bool

@@ -172,6 +172,14 @@ func (w *Writer) WriteHeader(status int) {
 	}
 }
 
+// RecordStatus changes what Status returns for a response that has begun. It is for
+// gRPC, whose HTTP status is 200 however the call ends.
+func (w *Writer) RecordStatus(status int) {
+	if w.Status() != 0 {
+		w.status.Store(int32(status))
+	}
+}
+
 // Write implements [http.ResponseWriter].
 func (w *Writer) Write(p []byte) (int, error) { return write(w, p, io.Writer.Write) }
 
