@@ -15,7 +15,7 @@ import (
 //
 //go:embed cmd/virga/virgagen/*.go cmd/virga/virgaproto/*.go examples/jsonconfig/*.go
 //go:embed LICENSE go.mod go.sum source.go cmd/virga/*.go cmd/virga/internal examples/timeline/*.go examples/shop-*/*/*.go examples/shop-*/*/*.json
-//go:embed access auth bus client configcenter gateway httpapi internal lb observe registry resilience service shed
+//go:embed access auth bus client configcenter gateway httpapi internal lb observe registry resilience rpc service shed
 var source embed.FS
 
 // Source returns the files of the module as it was when the program was built.

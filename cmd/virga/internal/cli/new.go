@@ -11,7 +11,10 @@ import (
 )
 
 func newCommand() *cobra.Command {
-	var module string
+	var (
+		module string
+		grpc   bool
+	)
 	cmd := &cobra.Command{
 		Use:   "new NAME",
 		Short: "Create a service that builds, tests and registers",
@@ -22,9 +25,12 @@ health check, a test, a README, a Dockerfile and Kubernetes manifests.
 NAME is what other services call it: lower-case letters, digits and hyphens,
 starting with a letter.
 
+With --grpc, the API is a .proto file. "go generate" compiles it, with no protoc.
+
 If Go cannot fetch this version of virga, the project gets a copy of its packages
 in ` + scaffold.KitDir + `. Inside a Go workspace, the project is added to go.work.`,
 		Example: `  virga new orders
+  virga new stock --grpc
   virga new order-history --module git.example.com/shop/order-history`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -32,6 +38,9 @@ in ` + scaffold.KitDir + `. Inside a Go workspace, the project is added to go.wo
 			project, err := scaffold.NewProject(args[0], module)
 			if err != nil {
 				return usageError{err}
+			}
+			if grpc {
+				project = project.WithGRPC()
 			}
 			if err := project.Create(cmd.Context(), ".", version.String(), cmd.ErrOrStderr()); err != nil {
 				return err
@@ -41,6 +50,7 @@ in ` + scaffold.KitDir + `. Inside a Go workspace, the project is added to go.wo
 		},
 	}
 	cmd.Flags().StringVar(&module, "module", "", "the Go module's `PATH` (default example.com/NAME)")
+	cmd.Flags().BoolVar(&grpc, "grpc", false, "make the API gRPC in place of HTTP")
 	return cmd
 }
 

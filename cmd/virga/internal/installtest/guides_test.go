@@ -2,6 +2,7 @@ package installtest
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -21,8 +22,11 @@ func TestTheGuidesWork(t *testing.T) {
 	}
 	s := newShell(t)
 	s.installFromCheckout()
-	for _, name := range []string{"call-a-service", "config-server", "gateway", "one-package"} {
+	for _, name := range []string{"call-a-service", "config-server", "gateway", "grpc", "one-package"} {
 		t.Run(name, func(t *testing.T) {
+			if _, err := exec.LookPath("grpcurl"); err != nil && name == "grpc" && os.Getenv("CI") == "" {
+				t.Skip("grpcurl is not installed")
+			}
 			s := s.in(t.TempDir())
 			s.t = t
 			s.follow(name)
@@ -86,6 +90,11 @@ func (r *reader) enter(line, want string) {
 	case strings.HasPrefix(line, "curl "):
 		r.await(want, func() string {
 			out, _ := r.command(r.t.Context(), line, "--no-progress-meter", "--noproxy", "*").CombinedOutput() // a failure shows in out
+			return string(out)
+		})
+	case strings.HasPrefix(line, "grpcurl "):
+		r.await(want, func() string {
+			out, _ := r.command(r.t.Context(), strings.ReplaceAll(line, "'", "")).CombinedOutput() // a failure shows in out
 			return string(out)
 		})
 	default:

@@ -26,11 +26,9 @@ var templates embed.FS
 
 // files maps each template to the file that it becomes.
 func (p Project) files() map[string]string {
-	return map[string]string{
-		"api.go":          p.Package + "/api.go",
+	files := map[string]string{
 		"main.go":         "main.go",
 		"server.go":       "server.go",
-		"server_test.go":  "server_test.go",
 		"application.yml": "application.yml",
 		"README.md":       "README.md",
 		"Dockerfile":      "Dockerfile",
@@ -44,6 +42,21 @@ func (p Project) files() map[string]string {
 		"discovery.yaml":     "deploy/discovery/kustomization.yaml",
 		"rbac.yaml":          "deploy/discovery/rbac.yaml",
 	}
+	if p.GRPC {
+		files["api.proto"], files["grpc_test.go"] = p.ProtoFile(), "server_test.go"
+	} else {
+		files["api.go"], files["server_test.go"] = p.Package+"/api.go", "server_test.go"
+	}
+	return files
+}
+
+// tools lists the generators. As tools in go.mod, they are always of the same version
+// as the library.
+func (p Project) tools() []string {
+	if p.GRPC {
+		return []string{protoGenerator, "google.golang.org/protobuf/cmd/protoc-gen-go", "google.golang.org/grpc/cmd/protoc-gen-go-grpc"}
+	}
+	return []string{generator}
 }
 
 // Create writes the project to the folder of its name in parent, which must be
@@ -60,8 +73,11 @@ func (p Project) Create(ctx context.Context, parent, programVersion string, log 
 		return err
 	}
 	mod := new(modfile.File)
-	// As a tool, the generator is always of the same version as the library.
-	if err := errors.Join(mod.AddModuleStmt(p.Module), mod.AddTool(generator)); err != nil {
+	err = mod.AddModuleStmt(p.Module)
+	for _, tool := range p.tools() {
+		err = errors.Join(err, mod.AddTool(tool))
+	}
+	if err != nil {
 		return err
 	}
 	k, err := findKit(ctx, programVersion, mod)
@@ -154,6 +170,10 @@ func (p Project) write(ctx context.Context, dir string, k kit, mod *modfile.File
 		return err
 	}
 	if err := p.render(dir, mod.Go.Version, k.needsCopy()); err != nil {
+		return err
+	}
+	if p.GRPC {
+		_, err := goOutput(ctx, dir, moduleEnv(), "tool", "virgaproto", p.ProtoFile())
 		return err
 	}
 	generated, err := gen.PlanWithEnv(ctx, moduleEnv(), filepath.Join(dir, p.Package))

@@ -24,8 +24,9 @@ import (
 )
 
 const (
-	kitModule = "github.com/virga/virga"
-	generator = kitModule + "/cmd/virga/virgagen"
+	kitModule      = "github.com/virga/virga"
+	generator      = kitModule + "/cmd/virga/virgagen"
+	protoGenerator = kitModule + "/cmd/virga/virgaproto"
 
 	// KitDir is where a module keeps its copy of the kit, if it needs one.
 	KitDir = "third_party/virga"

@@ -22,6 +22,7 @@ const maxName = 63
 var (
 	namePattern  = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)*$`)
 	majorVersion = regexp.MustCompile(`^v[0-9]+$`)
+	afterDigit   = regexp.MustCompile(`[0-9][a-z]`)
 	wordBoundary = regexp.MustCompile(`([a-z0-9])([A-Z])|[ _.-]+`)
 )
 
@@ -44,6 +45,7 @@ type Project struct {
 	Module  string // example.com/order-history
 	Package string // orderhistoryapi
 	API     string // OrderHistory
+	GRPC    bool   // the API is a .proto file
 }
 
 // NewProject checks a service's name and its module's path, which may be empty,
@@ -72,6 +74,19 @@ func NewProject(name, modulePath string) (Project, error) {
 	}
 	return p, nil
 }
+
+// WithGRPC returns p with a gRPC API in place of the HTTP one.
+func (p Project) WithGRPC() Project {
+	// protoc-gen-go would make this change, and the templates need the same name.
+	p.GRPC, p.API = true, afterDigit.ReplaceAllStringFunc(p.API, strings.ToUpper)
+	return p
+}
+
+// ProtoFile is the path of a gRPC API. Protobuf needs it to be unique in a program.
+func (p Project) ProtoFile() string { return p.Package + "/api.proto" }
+
+// ProtoPackage is the package of a gRPC API, such as order_history.v1.
+func (p Project) ProtoPackage() string { return strings.ReplaceAll(p.Name, "-", "_") + ".v1" }
 
 // Program is the name of the file that "go build" writes.
 func (p Project) Program() string {
