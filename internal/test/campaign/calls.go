@@ -46,11 +46,19 @@ const (
 	upload   kind = "upload"
 	download kind = "download"
 	failing  kind = "failing route"
+
+	grpcRead   kind = "gRPC read"
+	grpcWrite  kind = "gRPC write"
+	grpcStream kind = "gRPC stream"
 )
 
-var kinds = []kind{get, order, stream, poll, upload, download, failing}
+var kinds = []kind{get, order, stream, poll, upload, download, failing, grpcRead, grpcWrite, grpcStream}
 
-func (k kind) writes() bool { return k == order || k == upload }
+func (k kind) writes() bool  { return k == order || k == upload || k == grpcWrite }
+func (k kind) streams() bool { return k == stream || k == grpcStream }
+
+// mustSucceed reports whether only the loss of the gateway excuses a failure.
+func (k kind) mustSucceed() bool { return k == get || k == grpcRead }
 
 // An outcome is how a call ended.
 type outcome uint8

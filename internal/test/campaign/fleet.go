@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync"
 
+	"google.golang.org/grpc"
+
 	"github.com/virga/virga/internal/platform/proc"
 )
 
@@ -45,7 +47,8 @@ type fleet struct {
 	log          *log.Logger
 	abort        context.CancelCauseFunc // ends the campaign
 	http         *http.Client
-	trust        *tls.Config // nil on plain HTTP
+	grpc         *grpc.ClientConn // to the gateway
+	trust        *tls.Config      // nil on plain HTTP
 
 	members  map[part][]*member
 	repo     *repo
@@ -88,6 +91,9 @@ func (f *fleet) start(ctx context.Context) (err error) {
 		}
 	}
 	if err := f.wire(); err != nil {
+		return err
+	}
+	if f.grpc, err = f.dialGateway(); err != nil {
 		return err
 	}
 	for _, p := range parts {
@@ -171,6 +177,9 @@ func (f *fleet) wire() (err error) {
 		} else {
 			m.keys = append(m.keys, zone+connect(m, zoneURL, from(nodes, i)...))
 		}
+		if m.part == gateway {
+			m.keys = append(m.keys, grpcRoutes()...)
+		}
 		m.keys = append(m.keys, f.keys...)
 	}
 	return err
@@ -207,4 +216,7 @@ func (f *fleet) close() {
 	}
 	f.watching.Wait()
 	f.http.CloseIdleConnections()
+	if f.grpc != nil {
+		_ = f.grpc.Close()
+	}
 }

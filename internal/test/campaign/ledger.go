@@ -104,12 +104,12 @@ func (l *ledger) excused(c call) bool {
 		return true
 	case c.kind == failing:
 		return l.overlaps(c, func(outage) bool { return true })
-	case c.kind == get || c.outcome == refused:
+	case c.kind.mustSucceed() || c.outcome == refused:
 		return false
 	}
 	return l.overlaps(c, func(h outage) bool {
 		if l.carries(h.member, c) {
-			return h.impact == broken || h.impact == stopped && c.kind == stream
+			return h.impact == broken || h.impact == stopped && c.kind.streams()
 		}
 		// A write is not sent again, and may have been on its way to the victim.
 		return h.impact == broken && c.kind.writes() && l.runs(h.member.part, c) == 0

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/virga/virga/internal/test/ledgerpb"
 )
 
 // A flow is a part of the load. Its calls start at a steady pace, whether or not
@@ -22,11 +24,14 @@ type flow struct {
 
 func (l *load) flows() []flow {
 	const tenth = time.Second / 10
-	t := l.fleet.transfer
+	t, ledger := l.fleet.transfer, ledgerpb.NewLedgerClient(l.fleet.grpc)
 	return []flow{
 		{get, tenth, 1, l.getAccount(0)},
 		{get, tenth, 1, l.getAccount(l.fleet.hurry)},
 		{order, tenth, 1, l.postOrder},
+		{grpcRead, tenth, 1, unary(ledger.Get)},
+		{grpcWrite, tenth, 1, unary(ledger.Add)},
+		{grpcStream, time.Second, 1, l.watch(2 * t)},
 		// More than half of all calls, which would open a shared circuit, and in runs
 		// that would eject an instance.
 		{failing, 3 * tenth, 12, l.getFailing},
@@ -101,7 +106,7 @@ func (l *load) begin(ctx context.Context, f flow) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	done := func() {}
-	if f.kind == get || f.kind == order {
+	if f.kind.mustSucceed() || f.kind == order || f.kind == grpcWrite {
 		l.short.Add(1)
 		done = l.short.Done
 	}

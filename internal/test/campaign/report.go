@@ -75,7 +75,7 @@ func (r *report) check(c call) string {
 		return repeatedGet
 	case c.outcome == good || r.ledger.excused(c):
 		return ""
-	case c.kind == get:
+	case c.kind.mustSucceed():
 		return cmp.Or(map[outcome]string{late: lateGet, degraded: degradedGet}[c.outcome], failedGet)
 	case c.outcome == refused:
 		return refusedCall

@@ -50,6 +50,8 @@ func TestEachCheckCanFail(t *testing.T) {
 		"download cut by a kill":          {kind: download, outcome: failed, runBy: path, victim: user1, impact: broken},
 		"download cut by a restart":       {kind: download, outcome: failed, runBy: path, victim: user1, impact: stopped, want: lostCall},
 		"download damaged in a kill":      {kind: download, outcome: damaged, runBy: path, victim: edge, impact: broken, want: damagedBody},
+		"gRPC read lost in a kill":        {kind: grpcRead, outcome: failed, runBy: path, victim: user1, impact: broken, want: failedGet},
+		"gRPC write applied twice":        {kind: grpcWrite, taken: 2, victim: user1, impact: broken, want: twice},
 		"failing route behind a breaker":  {kind: failing, outcome: refused, want: refusedCall},
 	} {
 		c := call{kind: tt.kind, outcome: tt.outcome, start: at(19), end: at(21)}

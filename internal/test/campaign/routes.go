@@ -15,6 +15,7 @@ import (
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/rpc"
 	"github.com/virga/virga/service"
 )
 
@@ -38,6 +39,7 @@ const (
 // each call that it starts on. Every such path ends with the call's number.
 func extend(app service.App, mount func(context.Context, *http.ServeMux, *service.Service)) service.App {
 	build := app.Build
+	app.Modules = append(app.Modules, rpc.Module())
 	app.Build = func(svc *service.Service) (http.Handler, error) {
 		own, err := build(svc)
 		if err != nil {
@@ -45,6 +47,9 @@ func extend(app service.App, mount func(context.Context, *http.ServeMux, *servic
 		}
 		serving, drain := context.WithCancel(context.Background())
 		svc.OnDrain(drain)
+		if err := serveGRPC(serving, svc); err != nil {
+			return nil, err
+		}
 		mux := http.NewServeMux()
 		mux.Handle("/", own)
 		mount(serving, mux, svc)
