@@ -15,9 +15,11 @@ import (
 
 	"github.com/virga/virga/httpapi"
 	core "github.com/virga/virga/internal/call"
+	"github.com/virga/virga/internal/transport/grpcwire"
 	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/lb"
 	"github.com/virga/virga/registry"
+	"github.com/virga/virga/resilience"
 )
 
 // An attempt is one try on one instance. It is also the body of its response, and
@@ -29,7 +31,7 @@ type attempt struct {
 	releaseCommand func() // releases the command's context
 	try            core.Try
 	req            *http.Request
-	exchange       outbound.Exchange
+	exchange       *outbound.Exchange
 	upload         *upload
 	sentTimeout    time.Duration // the value of the deadline header, or zero
 
@@ -45,7 +47,12 @@ type attempt struct {
 
 // Prepare implements [core.Protocol].
 func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
-	a := &attempt{req: r.request}
+	both := new(struct { // one allocation
+		attempt
+		x outbound.Exchange
+	})
+	a := &both.attempt
+	a.req, a.exchange = r.request, &both.x
 	a.start(ctx, r, try)
 	// The first attempt uses the template itself, since later ones overwrite all that
 	// it sets. That does not hold for a body, and a forwarded URL is not ours.
@@ -55,6 +62,12 @@ func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
 
 	secure, u := r.secure(try.Pick), a.req.URL
 	host, addr := destination(try.Pick.Instance(), a.Instance)
+	if r.grpc {
+		inst := try.Pick.Instance()
+		inst.Port, secure = grpcwire.Endpoint(inst)
+		secure = secure || *r.config.Secure
+		host, addr = destination(inst, inst.Addr())
+	}
 	u.Scheme, u.Host, u.User = scheme(secure), host, nil
 	if base := r.config.base; base != nil && a.req.Host == "" {
 		a.req.Host = base.Host // as written, without a default port
@@ -74,11 +87,11 @@ func (r *run) Prepare(ctx context.Context, try core.Try) core.Attempt {
 		delete(a.req.Header, httpapi.TimeoutHeader)
 	}
 
-	x := &a.exchange
+	x := a.exchange
 	*x = outbound.Exchange{
 		Request: a.req, Addr: addr, Start: a.Start,
 		ConnectTimeout: r.config.ConnectTimeout, ReadTimeout: r.config.ReadTimeout,
-		Brief: r.front == typedFront && !r.wantsHead,
+		Brief: r.front == typedFront && !r.wantsHead, GRPC: r.grpc,
 	}
 	a.err = r.takeBody(a.req)
 	if r.openEnded && a.err == nil {
@@ -115,7 +128,7 @@ func (a *attempt) common() *attempt { return a }
 
 // prepareUpload is the part of Prepare for a body that is streamed.
 func (a *attempt) prepareUpload(secure bool) {
-	r, x, ctx, pick := a.run, &a.exchange, a.ctx, a.try.Pick
+	r, x, ctx, pick := a.run, a.exchange, a.ctx, a.try.Pick
 	repeatable := a.req.GetBody != nil
 	a.upload = &upload{
 		ctx: ctx, pick: &a.try.Pick, body: a.req.Body, length: a.req.ContentLength,
@@ -129,7 +142,13 @@ func (a *attempt) prepareUpload(secure bool) {
 	a.req.Body, a.req.GetBody = a.upload, nil
 	x.Streamed = true
 	x.Stopped = func(ctx context.Context) bool { return r.service.Stopped(ctx, pick, r) }
-	if deadline, ok := ctx.Deadline(); ok {
+	if r.grpc {
+		// It may be a stream that is silent at first, so only a route's own timeout applies.
+		a.upload.pauseUntilAnswer = true
+		if p := r.config.policy; p == nil || p.ReadTimeout == 0 {
+			x.ReadTimeout = resilience.MaxDuration
+		}
+	} else if deadline, ok := ctx.Deadline(); ok {
 		// The command's timeout is paused during an upload, so this ends one that stalls.
 		x.ReadTimeout = min(x.ReadTimeout, deadline.Sub(a.Start)+deadlineMargin)
 	}
@@ -160,7 +179,7 @@ func scheme(secure bool) string {
 func (a *attempt) Send() core.Result {
 	r := a.run
 	if a.err == nil {
-		a.response, a.sent, a.err = r.config.transport.RoundTrip(a.ctx, &a.exchange)
+		a.response, a.sent, a.err = r.config.transport.RoundTrip(a.ctx, a.exchange)
 	}
 	if a.err == nil {
 		a.Status, a.body = a.response.StatusCode, a.response.Body
