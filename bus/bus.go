@@ -207,6 +207,16 @@ func (b *Bus) Err() error {
 	return nil
 }
 
+// Ping is [Bus.Err] after a round trip to the server, which on NATS finds a dead
+// connection long before the heartbeat does.
+func (b *Bus) Ping(ctx context.Context) error {
+	err := b.Err()
+	if n, ok := b.transport.(*natsTransport); ok && err == nil {
+		return flush(ctx, n.conn.Load())
+	}
+	return err
+}
+
 // Stats returns the current counters.
 func (b *Bus) Stats() Stats {
 	return Stats{

@@ -116,6 +116,7 @@ type Config struct {
 	derivations []derivation
 	listeners   []*listener
 	status      Status
+	noted       answers // which status describes
 	next        *round
 
 	wake    chan struct{}

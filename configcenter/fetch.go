@@ -179,6 +179,7 @@ func (c *Config) noteFetch() {
 	err, copied := c.fetched.err(), c.fetched.fromCopy()
 	c.mu.Lock()
 	before := c.status.Unreachable
+	c.noted = c.fetched
 	c.status.Unreachable, c.status.LastGood = err, c.status.LastGood || copied
 	c.mu.Unlock()
 	switch {

@@ -9,7 +9,9 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -29,6 +31,9 @@ func (e *statusError) Error() string {
 	}
 	return strings.TrimSuffix(text+": "+e.message, ": ")
 }
+
+// StatusCode lets the kit tell a server that fails from one that cannot be reached.
+func (e *statusError) StatusCode() int { return e.code }
 
 // A serverClient is the Source for a Spring Cloud Config server.
 type serverClient struct {
@@ -75,6 +80,43 @@ func (c serverClient) Fetch(ctx context.Context, req Request) (Content, error) {
 		failures = append(failures, fmt.Errorf("config server %s://%s%s: %w", server.Scheme, server.Host, server.Path, err))
 	}
 	return Content{}, errors.Join(failures...)
+}
+
+// Ping returns nil if the config servers in use can be reached before ctx ends. It
+// fetches nothing, and leaves out servers that are found by discovery.
+func (c *Config) Ping(ctx context.Context) error {
+	c.mu.Lock()
+	all := c.noted.final()
+	c.mu.Unlock()
+	var errs []error
+	for _, f := range all {
+		if f.server && f.held && f.settings.service == "" {
+			errs = append(errs, serverClient{serverSettings: f.settings, transport: c.opts.Transport}.ping(ctx))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// ping takes an answer of any status, from any one of the server's addresses.
+func (c serverClient) ping(ctx context.Context) error {
+	errs := make([]error, len(c.urls))
+	var pings sync.WaitGroup
+	for i, server := range c.urls {
+		pings.Go(func() {
+			root := &url.URL{Scheme: server.Scheme, Host: server.Host, Path: strings.TrimRight(server.Path, "/") + "/"}
+			resp, err := c.transport.RoundTrip((&http.Request{Method: http.MethodHead, URL: root, Header: http.Header{}}).WithContext(ctx))
+			if err != nil {
+				errs[i] = fmt.Errorf("config server %s: %w", root, err)
+				return
+			}
+			resp.Body.Close()
+		})
+	}
+	pings.Wait()
+	if slices.Contains(errs, nil) {
+		return nil
+	}
+	return errors.Join(errs...)
 }
 
 func (c serverClient) servers(ctx context.Context) ([]*url.URL, error) {

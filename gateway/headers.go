@@ -48,6 +48,7 @@ func (c *config) compileHeaders() (err error) {
 		"Proxy":               dropRequest,
 		httpapi.TimeoutHeader: dropRequest,
 		httpapi.RefusedHeader: dropResponse,
+		"X-Request-Trace-Id":  dropResponse, // a gateway behind this one would repeat it
 		// Some frameworks serve the path in these in place of the one checked.
 		"X-Original-Url": dropUntrusted, "X-Rewrite-Url": dropUntrusted,
 		"Forwarded": dropUntrusted, "X-Real-Ip": dropUntrusted,

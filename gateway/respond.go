@@ -56,12 +56,11 @@ func (x *Exchange) send() {
 }
 
 func addHeaders(dst, src http.Header) {
-	if len(dst) == 0 {
-		maps.Copy(dst, src)
-		return
-	}
 	for name, values := range src {
-		dst[name] = append(slices.Clip(dst[name]), values...)
+		if own := dst[name]; len(own) > 0 {
+			values = slices.Concat(own, values)
+		}
+		dst[name] = values
 	}
 }
 

@@ -163,7 +163,9 @@ type InstanceStats struct {
 	Latency time.Duration
 	// Picks and Failures are totals since the instance was first listed.
 	Picks, Failures uint64
-	Ejected         bool
+	// Streak counts the latest failures in a row, which lead to ejection.
+	Streak  int
+	Ejected bool
 }
 
 // Stats describes the instances that are up, in the order they were listed.

@@ -189,6 +189,7 @@ func (n *node) stats(now time.Duration, inst registry.Instance) InstanceStats {
 		Latency:  n.latency(now),
 		Picks:    n.picks.Load(),
 		Failures: n.failures.Load(),
+		Streak:   int(n.streak.Load()),
 		Ejected:  n.ejected.Load(),
 	}
 }

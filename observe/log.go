@@ -8,9 +8,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 )
 
-// LogHandler adds trace_id and span_id to the records that are logged with the
-// context of a traced request, as by [slog.Logger.InfoContext]. It also adds the
-// request's [Baggage.LogFields]. Applying it twice is harmless.
+// LogHandler adds trace_id, and span_id if there is a span, to the records that are
+// logged with the context of a request, as by [slog.Logger.InfoContext]. It also adds
+// the request's [Baggage.LogFields]. Applying it twice is harmless.
 func LogHandler(next slog.Handler) slog.Handler {
 	if _, ok := next.(*logHandler); ok {
 		return next
@@ -28,8 +28,12 @@ type logHandler struct {
 
 func (h *logHandler) Handle(ctx context.Context, r slog.Record) error {
 	attrs := loggedBaggage(ctx)
-	if span := trace.SpanContextFromContext(ctx); span.IsValid() {
-		attrs = append([]slog.Attr{slog.String("trace_id", span.TraceID().String()), slog.String("span_id", span.SpanID().String())}, attrs...)
+	if span := trace.SpanContextFromContext(ctx); span.HasTraceID() {
+		ids := []slog.Attr{slog.String("trace_id", span.TraceID().String())}
+		if span.HasSpanID() {
+			ids = append(ids, slog.String("span_id", span.SpanID().String()))
+		}
+		attrs = append(ids, attrs...)
 	}
 	if len(attrs) == 0 {
 		return h.Handler.Handle(ctx, r)

@@ -37,6 +37,9 @@ type Settings struct {
 	// Distributions choose the buckets of timers, by names such as [ServerRequests].
 	Distributions map[string]Distribution
 
+	// NoTraceIDs leaves a request that arrives outside any trace without a trace id,
+	// unless there is a TracerProvider.
+	NoTraceIDs bool
 	// Consume are the formats in which a trace is read from a request. Zero means all.
 	Consume Formats
 	// Produce are those in which it is sent on. Zero means W3C, and also B3Multi for a
@@ -65,8 +68,8 @@ func (s Settings) Validate() error {
 
 // Options are an Observer's optional collaborators.
 type Options struct {
-	// TracerProvider takes the spans. With nil there are none, but a trace that
-	// arrives with a request still travels on with its calls.
+	// TracerProvider takes the spans. With nil there are none, but each request still
+	// has a trace id, which travels on with its calls.
 	TracerProvider trace.TracerProvider
 	// Logger logs collectors that fail. Nil is silent.
 	Logger *slog.Logger
@@ -84,6 +87,7 @@ type Observer struct {
 
 	distributions    map[string]Distribution
 	consume, produce Formats
+	noTraceIDs       bool
 }
 
 // New returns an Observer, or the error of s.Validate.
@@ -91,7 +95,7 @@ func New(s Settings, opts Options) (*Observer, error) {
 	if err := s.Validate(); err != nil {
 		return nil, err
 	}
-	o := &Observer{registry: prometheus.NewRegistry(), log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), provider: opts.TracerProvider}
+	o := &Observer{registry: prometheus.NewRegistry(), log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), provider: opts.TracerProvider, noTraceIDs: s.NoTraceIDs}
 	o.distributions, o.consume, o.produce = maps.Clone(s.Distributions), cmp.Or(s.Consume, W3C|B3|B3Multi), s.Produce
 	o.registerer = prometheus.WrapRegistererWith(s.Labels, o.registry)
 	if o.provider != nil {

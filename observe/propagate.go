@@ -32,12 +32,9 @@ type b3Key struct{}
 
 func hasB3(header http.Header) bool { return len(header[b3TraceID]) > 0 || len(header[b3Single]) > 0 }
 
-// joinTrace returns r with the trace that it names, if any, in its context.
+// joinTrace returns r with the trace that it names, or else a new trace id, in its context.
 func (o *Observer) joinTrace(r *http.Request) *http.Request {
 	inB3, inW3C := o.consume&(B3|B3Multi) != 0 && hasB3(r.Header), o.consume&W3C != 0 && len(r.Header[traceparent]) > 0
-	if !inB3 && !inW3C {
-		return r
-	}
 	ctx, carrier := r.Context(), propagation.HeaderCarrier(r.Header)
 	if inB3 {
 		ctx = b3.New().Extract(context.WithValue(ctx, b3Key{}, true), carrier)
@@ -45,13 +42,21 @@ func (o *Observer) joinTrace(r *http.Request) *http.Request {
 	if inW3C {
 		ctx = propagation.TraceContext{}.Extract(ctx, carrier)
 	}
+	ctx, added := o.withTraceID(ctx, r.Header)
+	if !added && !inB3 && !inW3C {
+		return r
+	}
 	return r.WithContext(ctx)
 }
 
 // passTraceOn keeps a trace whole across a service that makes no spans. Headers that
 // a request already has are left alone, unless the formats have been chosen.
 func (o *Observer) passTraceOn(ctx context.Context, _ client.Attempt, header http.Header) context.Context {
-	if trace.SpanContextFromContext(ctx).IsValid() && (o.produce != 0 || len(header[traceparent]) == 0 && !hasB3(header)) {
+	switch span := trace.SpanContextFromContext(ctx); {
+	case !span.HasTraceID():
+	case !span.HasSpanID():
+		header[TraceIDHeader] = []string{span.TraceID().String()}
+	case o.produce != 0 || len(header[traceparent]) == 0 && !hasB3(header):
 		o.injectTrace(ctx, header)
 	}
 	return ctx

@@ -175,7 +175,7 @@ func TestLabelsReachEveryMetric(t *testing.T) {
 }
 
 func TestWhatIsOffMeasuresNothingAndAllocatesNothing(t *testing.T) {
-	o := newObserver(t, observe.Settings{NoMetrics: true}, observe.Options{})
+	o := newObserver(t, observe.Settings{NoMetrics: true, NoTraceIDs: true}, observe.Options{})
 	h, w, r := o.Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})), httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
 	if n := testing.AllocsPerRun(100, func() { h.ServeHTTP(w, r) }); n != 0 {
 		t.Errorf("%v allocations", n)

@@ -35,14 +35,6 @@ const (
 	causeKey    = attribute.Key("virga.cause")
 )
 
-// TraceID returns the id of the trace that ctx is part of, or "".
-func TraceID(ctx context.Context) string {
-	if span := trace.SpanContextFromContext(ctx); span.HasTraceID() {
-		return span.TraceID().String()
-	}
-	return ""
-}
-
 // spanMethod returns a method as a span's name and as its attribute.
 func spanMethod(method string) (string, attribute.KeyValue) {
 	if known := series.Methods[series.MethodIndex(method)]; known != series.Other {

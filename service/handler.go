@@ -6,6 +6,7 @@ import (
 
 	"github.com/virga/virga/httpapi"
 	"github.com/virga/virga/internal/transport/response"
+	"github.com/virga/virga/observe"
 )
 
 // limitClients cuts off a client that is too slow to send its body or to read the
@@ -27,5 +28,15 @@ func recoverPanics(next http.Handler) http.Handler {
 			}
 		}()
 		next.ServeHTTP(wrapped, r)
+	})
+}
+
+// returnTraceID tells the caller the id by which its request can be found.
+func returnTraceID(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if id := observe.TraceID(r.Context()); id != "" {
+			w.Header()[observe.TraceIDHeader] = []string{id}
+		}
+		next.ServeHTTP(w, r)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/telemetry"
 	"github.com/virga/virga/registry"
 )
 
@@ -128,7 +129,7 @@ func (s *Service) springComponents(c springkeys.HealthConfig) map[string]compone
 // components reports the user's checks and the kit's own parts. The latter
 // never make a service DOWN: it is built to go on serving without them.
 func (s *Service) components(checks map[string]error) map[string]component {
-	const unreachable = "UNREACHABLE"
+	const unreachable = telemetry.Unreachable
 	parts := map[string]component{}
 
 	circuits := s.commands.Health()

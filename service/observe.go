@@ -53,6 +53,7 @@ func (s *Service) openObserver(context.Context) (err error) {
 	c := springkeys.Observe(springkeys.NewReader(s.config.Snapshot()))
 	s.baggage = springkeys.Baggage(springkeys.NewReader(s.config.Snapshot()))
 	opts := observe.Options{Logger: s.NamedLogger(observeLog)}
+	c.Observer.NoTraceIDs = c.NoTracing
 	if !c.NoTracing {
 		if opts.TracerProvider, err = s.openTracing(); err != nil {
 			return err
@@ -90,6 +91,7 @@ func (s *Service) laterConfigHooks() configcenter.Hooks {
 			}
 		},
 		Applied: func(changed []string, err error) {
+			telemetry.RecorderOf(&s.recorded).ConfigChanged(changed)
 			if hooks := s.configHooks.Load(); hooks != nil {
 				hooks.Applied(changed, err)
 			}

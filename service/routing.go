@@ -28,7 +28,9 @@ func (s *Service) route(own http.Handler) http.Handler {
 	}
 	inner = s.withBaggage(inner)
 	inner = s.shedding(inner)
-	if !s.app.Edge {
+	if s.app.Edge {
+		inner = returnTraceID(inner)
+	} else {
 		inner = scoped(httpapi.Deadline(inner))
 	}
 	observed := s.observer.Handler(inner)

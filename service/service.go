@@ -22,6 +22,7 @@ import (
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/telemetry"
 	"github.com/virga/virga/observe"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/resilience"
@@ -77,6 +78,7 @@ type Service struct {
 	closed       atomic.Bool
 
 	recorded
+	prober      *telemetry.Prober
 	observer    *observe.Observer
 	baggage     observe.Baggage
 	configHooks atomic.Pointer[configcenter.Hooks]
@@ -109,7 +111,7 @@ func (a App) New(ctx context.Context, opts ...Option) (*Service, error) {
 
 	for _, step := range []func(context.Context) error{
 		s.loadConfig, s.listen, s.deriveSettings, s.openObserver, s.openRegistry, s.openClient, s.openBus, s.watchParts,
-		s.mountManagement, s.startModules,
+		s.openProber, s.mountManagement, s.startModules,
 	} {
 		if err := step(ctx); err != nil {
 			s.Close()

@@ -2,6 +2,7 @@ package service
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"strconv"
 	"time"
@@ -13,6 +14,20 @@ import (
 // recorded lets the kit's own servers add to /actuator/virga, through
 // [telemetry.RecorderOf], without a method that users would see.
 type recorded = telemetry.Holder
+
+// openProber lets /actuator/virga check the links to the servers that the service uses.
+func (s *Service) openProber(context.Context) error {
+	pings := map[string]func(context.Context) error{"config": s.config.Ping}
+	if s.bus != nil {
+		pings["bus"] = s.bus.Ping
+	}
+	if driver, ok := s.registry.Watcher.(interface{ Ping(context.Context) error }); ok {
+		pings["registry"] = driver.Ping
+	}
+	s.prober = telemetry.NewProber(pings)
+	s.OnClose(s.prober.Close)
+	return nil
+}
 
 // serveState answers /actuator/virga.
 func (s *Service) serveState(w http.ResponseWriter, r *http.Request) {
@@ -37,6 +52,7 @@ func (s *Service) serveState(w http.ResponseWriter, r *http.Request) {
 		}
 		inst.Health.Components[name] = c
 	}
-	telemetry.RecorderOf(&s.recorded).Describe(&inst, s.commands, s.client, since)
+	s.prober.Describe(&inst)
+	telemetry.RecorderOf(&s.recorded).Describe(&inst, s.commands, s.client, since, r.URL.Query()["trace"])
 	writeJSON(w, r, http.StatusOK, &inst)
 }

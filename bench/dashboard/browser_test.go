@@ -103,6 +103,18 @@ func (b tab) shows(selector, text string) {
 	})
 }
 
+// keepsShowing is shows, and fails unless that holds for n more updates.
+func (b tab) keepsShowing(selector, text string, n int) {
+	b.t.Helper()
+	b.shows(selector, text)
+	for range n {
+		b.awaitUpdates(1)
+		if shown := eval[string](b, `document.querySelector($$)?.textContent ?? ""`, selector); !strings.Contains(shown, text) {
+			b.t.Fatalf("%s no longer shows %q, but %q", selector, text, shown)
+		}
+	}
+}
+
 // click uses the mouse, so it fails on what is hidden or covered.
 func (b tab) click(selector string) {
 	b.t.Helper()
@@ -158,10 +170,10 @@ func (b tab) inspect(name string) {
 	for _, look := range []struct {
 		suffix, scheme string
 		width          int64
-	}{{"", "light", 1440}, {"-dark", "dark", 1180}, {"-narrow", "light", 375}} {
+	}{{"", "light", 1366}, {"-dark", "dark", 1180}, {"-narrow", "light", 375}} {
 		b.prefer(look.scheme)
-		b.do(chromedp.EmulateViewport(look.width, 900))
-		spills := eval[[]string](b, `[document.documentElement, ...document.querySelectorAll(".card")]
+		b.do(chromedp.EmulateViewport(look.width, 768))
+		spills := eval[[]string](b, `[document.documentElement, ...document.querySelectorAll(".card, td:has(.badge), .who")]
 			.filter((e) => e.scrollWidth > e.clientWidth + 1).map((e) => e.innerText.slice(0, 40))`)
 		if len(spills) > 0 {
 			b.t.Errorf("%s is too wide for %d pixels: %q", name, look.width, spills)

@@ -100,4 +100,6 @@ func TestThePageSaysWhenItIsNotLive(t *testing.T) {
 
 	fleet.Registry().Kill()
 	b.shows(".banner", "The registry does not answer")
+	b.shows(".connection", "No registry")
+	b.shows(".verdict.bad .problems", "the registry does not answer")
 }

@@ -1,15 +1,18 @@
 package telemetry
 
 import (
+	"errors"
+	"net/http"
+
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/telemetry/errtext"
 	"github.com/virga/virga/resilience"
 )
 
-// Describe fills in the circuits, the services, the routes, and the calls that
-// have changed after since.
-func (r *Recorder) Describe(inst *Instance, commands *resilience.Set, c *client.Client, since uint64) {
+// Describe fills in the circuits, the services, the routes, the calls that have
+// changed after since, and those of the traces.
+func (r *Recorder) Describe(inst *Instance, commands *resilience.Set, c *client.Client, since uint64, traces []string) {
 	for _, circuit := range commands.Circuits() {
 		inst.Circuits = append(inst.Circuits, circuitOf(circuit.Stats()))
 	}
@@ -20,6 +23,10 @@ func (r *Recorder) Describe(inst *Instance, commands *resilience.Set, c *client.
 		inst.Routes = (*routes)()
 	}
 	inst.Calls, inst.Seq = r.journal.since(since)
+	inst.Traced = r.journal.traced(traces[:min(len(traces), MaxLookups)])
+	if keys := r.changedKeys.Load(); keys != nil {
+		inst.Config.ChangedKeys = *keys
+	}
 }
 
 // ConfigOf converts a configuration's status.
@@ -30,6 +37,11 @@ func ConfigOf(s configcenter.Status) Config {
 	}
 	if s.Unreachable != nil {
 		c.Unreachable = errtext.Text(s.Unreachable.Error())
+	}
+	// Statuses from 502 up come from a proxy or an overloaded server.
+	var answer interface{ StatusCode() int }
+	if errors.As(s.Unreachable, &answer) && answer.StatusCode() < http.StatusBadGateway {
+		c.SourceFailed, c.Refused = true, "" // a refusal is of what the source held before
 	}
 	return c
 }
@@ -82,7 +94,7 @@ func serviceOf(s client.Stats) Service {
 	for i, p := range s.Instances {
 		service.Peers[i] = Peer{
 			ID: p.Instance.ID, Address: p.Instance.Addr(), Zone: p.Instance.Zone,
-			Active: p.Active, Latency: Ms(p.Latency), Picks: p.Picks, Failures: p.Failures, Ejected: p.Ejected,
+			Active: p.Active, Latency: Ms(p.Latency), Picks: p.Picks, Failures: p.Failures, Streak: uint64(p.Streak), Ejected: p.Ejected,
 		}
 	}
 	return service

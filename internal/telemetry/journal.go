@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +13,8 @@ import (
 const (
 	// maxCalls bounds the entries of a journal.
 	maxCalls = 100
+	// maxTraced is how many of the latest calls can be found by their trace id.
+	maxTraced = 2000
 	// runGap is the longest pause within a run of calls that share an entry.
 	runGap = 10 * time.Second
 )
@@ -24,6 +27,8 @@ type journal struct {
 	kinds map[kind][]*entry // each with the oldest first
 	size  int
 	seq   uint64
+	// latest holds each call that has a trace id, whatever becomes of it in kinds.
+	latest []*entry
 }
 
 type circuit struct{ group, command string }
@@ -56,19 +61,27 @@ func (j *journal) add(c Call, failure *client.Error) {
 	j.seq++
 	c.ID, c.Count = j.seq, 1
 
+	e := &entry{c, j.seq, failure}
+	if c.TraceID != "" {
+		if len(j.latest) == maxTraced {
+			j.latest[0], j.latest = nil, j.latest[1:]
+		}
+		j.latest = append(j.latest, e)
+	}
+
 	entries := j.kinds[k]
 	if len(entries) > 0 && notAttempted(&c) {
 		if last := entries[len(entries)-1]; last.Service == c.Service && c.Start.Sub(last.Start) < runGap {
-			c.ID, c.Count, c.First = last.ID, last.Count+1, cmp.Or(last.First, last.Start)
-			c.Fallback = last.Fallback // a gateway reports its fallback later
-			*last = entry{c, j.seq, failure}
+			e.ID, e.Count, e.First = last.ID, last.Count+1, cmp.Or(last.First, last.Start)
+			e.Fallback = last.Fallback // a gateway reports its fallback later
+			entries[len(entries)-1] = e
 			return
 		}
 	}
 	if j.kinds == nil {
 		j.kinds = map[kind][]*entry{}
 	}
-	j.kinds[k] = append(entries, &entry{c, j.seq, failure})
+	j.kinds[k] = append(entries, e)
 	j.size++
 	if j.size > maxCalls {
 		j.evict()
@@ -104,6 +117,7 @@ func (j *journal) dropOwn(c circuit) {
 			delete(j.kinds, k)
 		}
 	}
+	j.latest = slices.DeleteFunc(j.latest, func(e *entry) bool { return e.Service == "" && circuit{e.Group, e.Command} == c })
 }
 
 // fellBack notes that a fallback answered for the call that ended in failure.
@@ -143,4 +157,24 @@ func (j *journal) since(seq uint64) (calls []Call, next uint64) {
 	j.mu.Unlock()
 	slices.SortFunc(calls, func(a, b Call) int { return cmp.Or(b.Start.Compare(a.Start), cmp.Compare(b.ID, a.ID)) })
 	return calls, next
+}
+
+// traced returns the calls of the traces, each by itself and not as part of a run.
+func (j *journal) traced(ids []string) (calls []Call) {
+	if len(ids) == 0 {
+		return nil
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	seen := map[*entry]bool{}
+	for _, entries := range slices.AppendSeq([][]*entry{j.latest}, maps.Values(j.kinds)) {
+		for _, e := range entries {
+			if len(calls) < maxCalls && slices.Contains(ids, e.TraceID) && !seen[e] {
+				c := e.Call
+				c.Count, c.First = 1, time.Time{}
+				seen[e], calls = true, append(calls, c)
+			}
+		}
+	}
+	return calls
 }

@@ -123,3 +123,16 @@ func BenchmarkRecordSuccess(b *testing.B) {
 		r.CallEnd(ctx, success)
 	}
 }
+
+func TestEachOfTheLatestCallsIsFoundByItsTrace(t *testing.T) {
+	var j journal
+	now := time.Now()
+	for i := range maxTraced + 10 {
+		j.add(Call{Service: "users", Outcome: []string{TimedOut, ShortCircuited}[i%2], Start: now, TraceID: fmt.Sprint(i)}, nil)
+	}
+	for id, want := range map[int]int{9: 0, 10: 1, 11: 1, maxTraced + 9: 1} {
+		if calls := j.traced([]string{fmt.Sprint(id)}); len(calls) != want || want == 1 && calls[0].Count != 1 {
+			t.Errorf("trace %d has %+v", id, calls)
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +19,9 @@ import (
 // maxAttempts is how many attempts of one call are kept. The last ones are.
 const maxAttempts = 16
 
+// maxChangedKeys is how many keys of a change of configuration are named.
+const maxChangedKeys = 5
+
 // A Recorder collects what only hooks can report about an instance. The zero value is
 // ready to use, and its methods are safe for concurrent use.
 type Recorder struct {
@@ -27,6 +31,8 @@ type Recorder struct {
 	journal journal
 	clients sync.Map // of the circuits known to be the client's
 	routes  atomic.Pointer[func() []Route]
+
+	changedKeys atomic.Pointer[[]string]
 }
 
 // A Holder adds a Recorder to the type that embeds it, without adding an exported
@@ -40,6 +46,14 @@ func RecorderOf(owner interface{ recorder() *Recorder }) *Recorder { return owne
 
 // SetRoutes gives the source of a gateway's routes.
 func (r *Recorder) SetRoutes(routes func() []Route) { r.routes.Store(&routes) }
+
+// ConfigChanged notes the keys of a change that has been applied.
+func (r *Recorder) ConfigChanged(keys []string) {
+	if len(keys) > 0 {
+		keys = slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return key == "config.client.version" })
+		r.changedKeys.Store(new(slices.Clone(keys[:min(len(keys), maxChangedKeys)])))
+	}
+}
 
 // CallEnd is for [client.Hooks.CallEnd].
 func (r *Recorder) CallEnd(ctx context.Context, call client.Call) {

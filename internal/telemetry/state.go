@@ -8,8 +8,12 @@ package telemetry
 import "time"
 
 // Path is where an instance serves its [Instance]. The query ?since=N, with the
-// Seq of an earlier answer, leaves out the calls that have not changed since.
+// Seq of an earlier answer, leaves out the calls that have not changed since. Each
+// trace=ID, up to MaxLookups of them, adds that trace's calls as Traced.
 const Path = "/actuator/virga"
+
+// MaxLookups is how many traces one request may ask for.
+const MaxLookups = 8
 
 // Millis is a duration in milliseconds.
 type Millis float64
@@ -27,9 +31,12 @@ type Instance struct {
 	Started time.Time `json:"started"`
 	Now     time.Time `json:"now"`
 
-	Health   Health    `json:"health"`
-	Config   Config    `json:"config"`
-	Served   Served    `json:"served"`
+	Health Health `json:"health"`
+	Config Config `json:"config"`
+	Served Served `json:"served"`
+	// Paused is how long the whole process stood still in the last PauseWindow. It is
+	// measured from the first request for this document.
+	Paused   Millis    `json:"pausedMs,omitempty"`
 	Circuits []Circuit `json:"circuits,omitempty"`
 	Services []Service `json:"services,omitempty"`
 	Routes   []Route   `json:"routes,omitempty"`
@@ -37,6 +44,8 @@ type Instance struct {
 	// Calls are recent ones that failed, were retried or fell back, the newest
 	// first.
 	Calls []Call `json:"calls,omitempty"`
+	// Traced are the calls of the traces that were asked for.
+	Traced []Call `json:"traced,omitempty"`
 	// Seq grows whenever Calls changes.
 	Seq uint64 `json:"seq"`
 }
@@ -48,6 +57,9 @@ type Health struct {
 	Status     string               `json:"status"`
 	Components map[string]Component `json:"components,omitempty"`
 }
+
+// Unreachable is the status of a [Component] that the instance goes on without.
+const Unreachable = "UNREACHABLE"
 
 // A Component is one part of an instance's health.
 type Component struct {
@@ -61,10 +73,15 @@ type Config struct {
 	// Version is empty without a config server.
 	Version string    `json:"version,omitempty"`
 	Changed time.Time `json:"changed,omitzero"`
+	// ChangedKeys names the first few keys of the latest change.
+	ChangedKeys []string `json:"changedKeys,omitempty"`
 	// Refused is why a newer configuration is not in use.
 	Refused string `json:"refused,omitempty"`
 	// Unreachable is why a remote source cannot be read.
 	Unreachable string `json:"unreachable,omitempty"`
+	// SourceFailed means that the source was reached, and Unreachable is its answer, as
+	// when a file in its repository is broken.
+	SourceFailed bool `json:"sourceFailed,omitempty"`
 	// LastGood means that the content comes from the copy on disk.
 	LastGood bool `json:"lastGood,omitempty"`
 }
@@ -159,7 +176,9 @@ type Peer struct {
 	Latency  Millis `json:"latencyMs,omitempty"`
 	Picks    uint64 `json:"picks,omitempty"`
 	Failures uint64 `json:"failures,omitempty"`
-	Ejected  bool   `json:"ejected,omitempty"`
+	// Streak counts its failures since its last success.
+	Streak  uint64 `json:"streak,omitempty"`
+	Ejected bool   `json:"ejected,omitempty"`
 }
 
 // APIDocsPath is where a service has its OpenAPI document, unless its metadata says otherwise.

@@ -181,7 +181,8 @@ func startBackend(t *testing.T, name string) *httptest.Server {
 		fmt.Fprintf(w, "%s %s\nquery %s\nbody %q\n", r.Method, path, query, body)
 		// These are about the connection, or are departures.
 		_ = r.Header.WriteSubset(w, map[string]bool{
-			"Connection": true, "Content-Length": true, "X-Request-Timeout-Ms": true, "Forwarded": true,
+			"X-Request-Trace-Id": true,
+			"Connection":         true, "Content-Length": true, "X-Request-Timeout-Ms": true, "Forwarded": true,
 			"Execution-Exception-Message": true, "Root-Cause-Exception-Message": true,
 		})
 	}))
@@ -223,7 +224,7 @@ func send(t *testing.T, gateway string, req request) result {
 		t.Fatalf("%q: %v", req, err)
 	}
 	status, body := testkit.Answer(resp, nil)
-	skipped := map[string]bool{"Date": true, "Content-Length": true, "Connection": true, "Vary": true}
+	skipped := map[string]bool{"Date": true, "Content-Length": true, "Connection": true, "Vary": true, "X-Request-Trace-Id": true}
 	if resp.Header.Get("X-Backend") == "" {
 		body = ""
 		for name := range resp.Header {

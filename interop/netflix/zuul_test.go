@@ -130,7 +130,7 @@ func startBackend(t *testing.T, name string) *httptest.Server {
 		}
 		fmt.Fprintf(w, "%s %s %q\n", r.Method, r.RequestURI, body)
 		// These are about the connection, or are departures.
-		_ = r.Header.WriteSubset(w, map[string]bool{"Connection": true, "Content-Length": true, "Accept-Encoding": true, "X-Request-Timeout-Ms": true})
+		_ = r.Header.WriteSubset(w, map[string]bool{"Connection": true, "Content-Length": true, "Accept-Encoding": true, "X-Request-Timeout-Ms": true, "X-Request-Trace-Id": true})
 	}))
 	t.Cleanup(backend.Close)
 	return backend
@@ -170,7 +170,7 @@ func send(t *testing.T, gateway string, req request) result {
 	fmt.Fprintln(&seen, status)
 	if resp.Header.Get("X-Backend") != "" {
 		var headers strings.Builder
-		_ = resp.Header.WriteSubset(&headers, map[string]bool{"Date": true, "Content-Length": true, "Connection": true})
+		_ = resp.Header.WriteSubset(&headers, map[string]bool{"Date": true, "Content-Length": true, "Connection": true, "X-Request-Trace-Id": true})
 		seen.WriteString(body + strings.ReplaceAll("\n"+strings.TrimSpace(headers.String()), "\n", "\nanswer "))
 	}
 	return strings.FieldsFunc(seen.String(), func(c rune) bool { return c == '\r' || c == '\n' })

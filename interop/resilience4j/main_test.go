@@ -49,12 +49,15 @@ func TestTwins(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		w := twins{g, g.Start(t, "app", "spring.config.location="+file, "backend="+backend.URL).URL, backend.URL, file, config}
+		registries := startRegistries(t)
+		java := g.Start(t, "app", append(registries.javaKeys(), "spring.config.location="+file, "backend="+backend.URL)...)
+		w := twins{g, java.URL, backend.URL, file, config}
 		t.Run("configuration", w.compareConfiguration)
 		t.Run("named configs", w.compareNamedConfigs)
 		t.Run("exceptions", w.compareExceptions)
 		t.Run("breakers", w.compareBreakers)
 		t.Run("OpenFeign", w.compareFeign)
+		t.Run("dashboard", func(t *testing.T) { w.watch(t, registries) })
 	})
 }
 

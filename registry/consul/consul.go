@@ -8,6 +8,7 @@ package consul
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,6 +18,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/hashicorp/consul/api"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/virga/virga/internal/spring/names"
@@ -169,6 +171,12 @@ func New(s Settings) (*Client, error) {
 func (c *Client) Close() {
 	c.shared.close()
 	c.consul.Close()
+}
+
+// Ping returns nil if the agent answers before ctx ends.
+func (c *Client) Ping(ctx context.Context) error {
+	_, err := c.consul.Status().LeaderWithQueryOptions(new(api.QueryOptions).WithContext(ctx))
+	return err
 }
 
 // Name returns a service name or instance id as spring-cloud-consul registers

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -169,6 +170,26 @@ func (c *Client) Propagation() time.Duration {
 		return polling
 	}
 	return polling + responseCache
+}
+
+// Ping returns nil if any of the servers answers before ctx ends.
+func (c *Client) Ping(ctx context.Context) error {
+	errs := make([]error, len(c.endpoints))
+	var pings sync.WaitGroup
+	for i, endpoint := range c.endpoints {
+		pings.Go(func() {
+			// No service has this name, so the answer costs a server nothing.
+			req := wire.Request{Method: http.MethodGet, Path: "apps/-", ReadTimeout: c.settings.ReadTimeout}
+			if _, err := endpoint.Call(ctx, c.transport, req); err != nil {
+				errs[i] = fmt.Errorf("%s: %w", endpoint, err)
+			}
+		})
+	}
+	pings.Wait()
+	if slices.Contains(errs, nil) {
+		return nil
+	}
+	return errors.Join(errs...)
 }
 
 // failover calls try for each server in turn, from the one that answered last,

@@ -23,7 +23,7 @@ import (
 const userAgent = "virga-dashboard"
 
 // sources are the paths at which an instance may tell of itself, the best first.
-var sources = [...]string{telemetry.Path, "/actuator/hystrix.stream", "/hystrix.stream"}
+var sources = [...]string{telemetry.Path, "/actuator/hystrix.stream", "/hystrix.stream", healthPath}
 
 // A contact is what earlier requests have taught of how to ask an instance.
 type contact struct {
@@ -44,6 +44,7 @@ type answer struct {
 // A failure says why an instance gave no report.
 type failure struct {
 	silent bool // as against answering with something else
+	late   bool // it was silent for the whole timeout
 	absent bool // it has no such endpoint
 	note   string
 }
@@ -51,10 +52,10 @@ type failure struct {
 // rest is how many intervals to leave out before asking again.
 func (a answer) rest() int {
 	switch {
-	case a.report != nil && a.report.streamed, a.failure != nil && a.failure.silent:
-		return 1
 	case a.report != nil:
-		return 0
+		return one(a.report.source == fromStream || a.report.source == fromActuator)
+	case a.failure.silent:
+		return 1
 	case a.failure.absent:
 		return 29
 	default:
@@ -83,19 +84,29 @@ func newAsker(s Settings) *asker {
 	for service, login := range s.Logins {
 		a.logins[names.Fold(service)] = login
 	}
+	for _, server := range s.Servers {
+		if server.login.Password != "" {
+			a.logins[names.Fold(server.instance.Service)] = server.login
+		}
+	}
 	for _, service := range s.Ignored {
 		a.ignored[names.Fold(service)] = true
 	}
 	return a
 }
 
-// ask tries the source that last worked, and then the lesser ones.
-func (a *asker) ask(ctx context.Context, inst registry.Instance, c contact) answer {
+// ask tries the source that last worked, and then the lesser ones. It also looks the
+// traces up.
+func (a *asker) ask(ctx context.Context, inst registry.Instance, c contact, traces []string) answer {
 	if a.ignored[names.Fold(inst.Service)] {
 		return answer{failure: &failure{absent: true, note: noteIgnored}}
 	}
+	if inst.Service == theBus {
+		r, f := a.greetBus(ctx, inst.Addr())
+		return answer{report: r, failure: f}
+	}
 	for {
-		r, f := a.read(ctx, inst, &c)
+		r, f := a.read(ctx, inst, &c, traces)
 		switch {
 		case r != nil:
 			if !r.Started.Equal(c.started) && c.seq != 0 {
@@ -112,12 +123,12 @@ func (a *asker) ask(ctx context.Context, inst registry.Instance, c contact) answ
 	}
 }
 
-func (a *asker) read(ctx context.Context, inst registry.Instance, c *contact) (*report, *failure) {
+func (a *asker) read(ctx context.Context, inst registry.Instance, c *contact, traces []string) (*report, *failure) {
 	ctx, cancel := context.WithTimeout(ctx, a.settings.Timeout)
 	defer cancel()
 	u := managementURL(inst, sources[c.source])
 	if c.source == 0 {
-		u.RawQuery = "since=" + strconv.FormatUint(c.seq, 10)
+		u.RawQuery = url.Values{"since": {strconv.FormatUint(c.seq, 10)}, "trace": traces}.Encode()
 	}
 	login := a.loginFor(inst)
 	resp, err := a.get(ctx, u, login, &c.challenged)
@@ -125,12 +136,18 @@ func (a *asker) read(ctx context.Context, inst registry.Instance, c *contact) (*
 		return nil, failureOf(err, a.settings.Timeout)
 	}
 	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
+	kind, isHealth := resp.Header.Get("Content-Type"), sources[c.source] == healthPath
+	isDown := isHealth && resp.StatusCode == http.StatusServiceUnavailable && strings.Contains(kind, "json")
+	if resp.StatusCode != http.StatusOK && !isDown {
 		return nil, refusalOf(resp.StatusCode, login.Password != "")
 	}
 
 	var r *report
-	switch kind := resp.Header.Get("Content-Type"); {
+	switch {
+	case isHealth && strings.Contains(kind, "json"):
+		if r, err = readHealth(resp.Body); err == nil {
+			a.completeActuator(ctx, inst, c, r)
+		}
 	case c.source == 0 && strings.Contains(kind, "json"):
 		r, err = readState(resp.Body)
 	case c.source > 0 && strings.HasPrefix(kind, "text/event-stream"):
@@ -143,6 +160,7 @@ func (a *asker) read(ctx context.Context, inst registry.Instance, c *contact) (*
 	if err != nil {
 		return nil, failureOf(err, a.settings.Timeout)
 	}
+	r.lookedUp = traces
 	return r, nil
 }
 
@@ -189,7 +207,7 @@ func instanceURL(inst registry.Instance, path string) *url.URL {
 }
 
 const (
-	noteAbsent  = "Known only from the registry: it serves neither " + telemetry.Path + " nor hystrix.stream."
+	noteAbsent  = "Known only from the registry: it serves none of " + telemetry.Path + ", hystrix.stream and " + healthPath + "."
 	noteIgnored = "Not asked: it is in virga.dashboard.ignored-services."
 )
 
@@ -214,7 +232,7 @@ func failureOf(err error, timeout time.Duration) *failure {
 	case errors.Is(err, errForeign):
 		return &failure{absent: true, note: noteAbsent}
 	case errors.Is(err, context.DeadlineExceeded), isNet && op.Timeout():
-		return &failure{silent: true, note: fmt.Sprintf("No answer within %v.", timeout)}
+		return &failure{silent: true, late: true, note: fmt.Sprintf("No answer within %v.", timeout)}
 	case isNet:
 		return &failure{silent: true, note: sentence(errtext.Of(op))}
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):

@@ -202,16 +202,22 @@ func FuzzAnswer(f *testing.F) {
 	f.Add(head + `"services":[{"name":"shop","calls":18446744073709551615,"instances":[{"address":":0","latencyMs":1e308,"ejected":true}]},{"name":"shop"}],"routes":[{}]}`)
 	f.Add(head + `"calls":[{"count":-5,"start":"9999-01-01T00:00:00Z","attempts":[{"durationMs":-1}]},{"outcome":"short-circuited"}],"health":{"status":"DOWN"}}`)
 	f.Add(`data: {"type":"HystrixCommand","name":"shop","rollingCountSuccess":9223372036854775807,"rollingCountFailure":5,"latencyTotal_mean":1e308}`)
+	f.Add("resilience4j_circuitbreaker_calls_seconds_sum{name=\"shop\"} NaN\nresilience4j_circuitbreaker_state{state=\"open\"} 1\nprocess_start_time_seconds 1e300")
 	f.Fuzz(func(t *testing.T, said string) {
 		cache := registry.NewCache(static.New(), registry.CacheOptions{})
 		defer cache.Close()
-		c := newCollector(Settings{Interval: time.Second, Rate: 1}, follow(cache), nil)
+		c := newCollector(Settings{Interval: time.Second, Rate: 1}, follow(cache), newAsker(Settings{}))
 		defer c.listing.close()
 		c.members = []*member{{Instance: registry.Instance{Service: "shop"}}}
 		for round := range 2 {
 			r, err := readState(strings.NewReader(said))
 			if err != nil {
 				r = readStream(strings.NewReader(said))
+			}
+			if err != nil && len(r.Circuits) == 0 {
+				r = &report{source: fromActuator}
+				_, _ = r.readMetrics(strings.NewReader(said), "actuator"), r.readBreakers(strings.NewReader(said))
+				r.bound()
 			}
 			r.Now = r.Now.Add(time.Duration(round))
 			c.record(c.members[0], answer{report: r})

@@ -1,9 +1,7 @@
 package dashboard
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -19,21 +17,6 @@ const (
 	warmUp = 4
 )
 
-// A member is a registered instance and what it has said.
-type member struct {
-	registry.Instance
-	contact contact
-	// report is the latest, or nil if the instance no longer gives one.
-	report  *report
-	failure *failure
-	heard   time.Time // when it last gave a report
-	missed  int       // requests in a row that got no answer
-	due     time.Time
-	asking  bool
-}
-
-type memberKey struct{ service, id, addr string }
-
 // A collector asks the members for their state. All but its requests run on the
 // goroutine of run.
 type collector struct {
@@ -41,9 +24,14 @@ type collector struct {
 	listing  *listing
 	asker    *asker
 	journal  *journal // outlasts sessions, as do the instances' own
+	lookups  *lookups
+	failures func() []Failure // may be nil
 
-	version  int
-	members  []*member // by service and id
+	version int
+	members []*member // by service and id
+
+	// The rest lasts for one session.
+	found    map[string]map[string]*call // by trace id and key
 	cursor   int
 	asking   int
 	circuits histories
@@ -51,7 +39,7 @@ type collector struct {
 }
 
 func newCollector(s Settings, l *listing, a *asker) *collector {
-	return &collector{settings: s, listing: l, asker: a, journal: newJournal()}
+	return &collector{settings: s, listing: l, asker: a, journal: newJournal(), lookups: new(lookups)}
 }
 
 // beat is how often requests are started.
@@ -65,7 +53,10 @@ func (c *collector) run(ctx context.Context, publish func(*snapshot) bool) {
 		cancel()
 		requests.Wait()
 		c.asker.transport.CloseIdleConnections()
-		*c = collector{settings: c.settings, listing: c.listing, asker: c.asker, journal: c.journal}
+		c.found, c.asking, c.circuits, c.links = nil, 0, nil, nil
+		for _, m := range c.members {
+			m.knowledge = knowledge{}
+		}
 	}()
 
 	type answered struct {
@@ -84,9 +75,10 @@ func (c *collector) run(ctx context.Context, publish func(*snapshot) bool) {
 		case <-ticker.C:
 			now := time.Now()
 			c.enrol()
+			traces := c.followLookups()
 			for _, m := range c.takeDue(now, limiter) {
 				instance, contact := m.Instance, m.contact
-				requests.Go(func() { answers <- answered{m, c.asker.ask(ctx, instance, contact)} })
+				requests.Go(func() { answers <- answered{m, c.asker.ask(ctx, instance, contact, traces)} })
 			}
 			if now.Before(next) {
 				continue
@@ -104,41 +96,12 @@ func (c *collector) run(ctx context.Context, publish func(*snapshot) bool) {
 	}
 }
 
-// enrol brings the members in line with the registry.
-func (c *collector) enrol() {
-	listed, version := c.listing.since(c.version)
-	if listed == nil {
-		return
-	}
-	known := make(map[memberKey]*member, len(c.members))
-	for _, m := range c.members {
-		known[memberKey{m.Service, m.ID, m.Addr()}] = m
-	}
-	c.version, c.members = version, nil
-	for service, instances := range listed {
-		for _, inst := range instances {
-			inst.Service, inst.ID = service, cmp.Or(inst.ID, inst.Addr())
-			m := known[memberKey{service, inst.ID, inst.Addr()}]
-			if m == nil {
-				m = &member{}
-			}
-			if !m.Equal(inst) {
-				m.Instance, m.due = inst, time.Time{}
-			}
-			c.members = append(c.members, m)
-		}
-	}
-	slices.SortFunc(c.members, func(a, b *member) int {
-		return cmp.Or(cmp.Compare(a.Service, b.Service), cmp.Compare(a.ID, b.ID))
-	})
-}
-
 // takeDue returns the members to ask now. It goes on from where the limits last
 // stopped it, so that each gets its turn.
 func (c *collector) takeDue(now time.Time, limiter *rate.Limiter) (due []*member) {
 	for range c.members {
 		c.cursor %= len(c.members)
-		if m := c.members[c.cursor]; !m.asking && !now.Before(m.due) {
+		if m := c.members[c.cursor]; !m.asking && !m.gone() && !now.Before(m.due) {
 			if c.asking == maxAsking || !limiter.AllowN(now, 1) {
 				break
 			}
@@ -154,16 +117,23 @@ func (c *collector) takeDue(now time.Time, limiter *rate.Limiter) (due []*member
 func (c *collector) record(m *member, a answer) {
 	c.asking--
 	m.asking, m.contact = false, a.contact
-	m.due = m.due.Add(time.Duration(a.rest()) * c.settings.Interval)
-	if a.report != nil {
-		a.report.measure(m.report)
-		c.journal.add(m.Instance, a.report)
-		m.report, m.failure, m.heard, m.missed = a.report, nil, a.report.received, 0
+	switch r := a.report; {
+	case m.gone():
+	case r != nil:
+		r.measure(m.report)
+		c.journal.add(m.Instance, r)
+		c.keepTraced(m.Instance, r)
+		m.report, m.failure, m.heard, m.missed = r, nil, r.received, false
+		m.staying = r.source == fromState && r.Health.Status != registry.OutOfService.String()
+	case m.report != nil && !m.missed && !a.failure.late:
+		m.missed = true // one lost connection is not news, so it is asked again without a rest
 		return
-	}
-	// One lost answer is not news.
-	m.missed++
-	if m.missed > 1 || m.report == nil {
+	default:
 		m.report, m.failure = nil, a.failure
 	}
+	rest := a.rest()
+	if isServer(m.Service) { // an answer of any kind shows that it runs
+		rest = min(rest, 1)
+	}
+	m.due = m.due.Add(time.Duration(rest) * c.settings.Interval)
 }

@@ -37,6 +37,9 @@ type Settings struct {
 	Login   Login
 	Logins  map[string]Login
 	Ignored []string
+
+	// Servers are watched although the registry does not list them.
+	Servers []Server
 }
 
 // A Login is for HTTP basic authentication. An empty Username means "user".
@@ -51,9 +54,18 @@ type Options struct {
 	// Demo, if not nil, serves /api/demo and what is below it, and makes the page
 	// show the demo's controls.
 	Demo http.Handler
+	// Failures, if not nil, returns the services that a supervisor cannot run.
+	Failures func() []Failure
 	// SwaggerUI holds swagger-ui-bundle.js.gz and swagger-ui.css.gz, for the API page.
 	// The command passes it in, so that users' tests, which link this package, do not need it.
 	SwaggerUI fs.FS
+}
+
+// A Failure is why the newest version of a service does not run.
+type Failure struct {
+	Service string
+	// What follows the name, as in "cannot start".
+	What, Detail string
 }
 
 // A Dashboard is an http.Handler. It checks no credentials.
@@ -63,6 +75,7 @@ type Dashboard struct {
 	refreshes *Refreshes
 	listing   *listing
 	asker     *asker
+	lookups   lookups
 	handler   http.Handler
 	stop      context.CancelFunc
 	running   sync.WaitGroup
@@ -93,8 +106,11 @@ func New(s Settings, opts Options) *Dashboard {
 	d.running.Go(func() {
 		defer d.listing.close()
 		c := newCollector(s, d.listing, d.asker)
-		for {
+		c.lookups, c.failures = &d.lookups, opts.Failures
+		for tick := time.Tick(s.Interval); ; {
 			select {
+			case <-tick: // so that the next viewer learns of services that have left
+				c.enrol()
 			case <-d.wake:
 				d.watch(ctx, c)
 			case <-ctx.Done():

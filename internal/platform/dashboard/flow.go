@@ -72,7 +72,7 @@ func flowBetween(from, to telemetry.Counts, waited, period telemetry.Millis) flo
 // measure works out the flows since the report before, which may be nil. Where
 // there is none to compare with, it goes by the circuits' rolling windows.
 func (r *report) measure(before *report) {
-	follows := before != nil && !r.streamed && before.Started.Equal(r.Started) && r.Now.After(before.Now)
+	follows := before != nil && r.source != fromStream && before.Started.Equal(r.Started) && r.Now.After(before.Now)
 	r.circuitFlows, r.serviceFlows = make([]flow, len(r.Circuits)), make([]flow, len(r.Services))
 	if !follows {
 		r.estimate()
@@ -96,6 +96,11 @@ func (r *report) measure(before *report) {
 		r.serviceFlows[i] = flowBetween(then[s.Name], now[s.Name], 0, period)
 		delete(now, s.Name)
 	}
+	served := func(s telemetry.Served) telemetry.Counts {
+		return telemetry.Counts{Calls: int64(s.Requests), Failure: int64(s.Errors)}
+	}
+	r.servedFlow = flowBetween(served(before.Served), served(r.Served), 0, period)
+	r.judgePeers(before)
 }
 
 func (r *report) callTotals() map[string]telemetry.Counts {
@@ -114,7 +119,7 @@ func (r *report) estimate() {
 	}
 	for i, c := range r.Circuits {
 		window := c.Window
-		if !r.streamed {
+		if r.source != fromStream {
 			window = min(window, max(telemetry.Ms(r.Now.Sub(r.Started)), 1000))
 		}
 		r.circuitFlows[i] = flowBetween(telemetry.Counts{}, c.Rolling, c.Latency.Mean*telemetry.Millis(c.Rolling.Calls), window)

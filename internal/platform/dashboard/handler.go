@@ -77,6 +77,9 @@ func (d *Dashboard) serveView(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	q := parseQuery(r.URL.Query())
+	if q.trace != "" {
+		d.lookups.want(q.trace)
+	}
 	v := s.view(q)
 	v.HasDemo = d.hasDemo
 	if q.page == "config" && d.refreshes != nil {

@@ -62,7 +62,8 @@ type attempt struct {
 	Duration telemetry.Millis `json:"duration"`
 	Outcome  string           `json:"outcome"`
 	Level    level            `json:"level"`
-	Hedge    bool             `json:"hedge,omitempty"`
+	// Role is first, retry or hedge.
+	Role string `json:"role"`
 }
 
 // A kind holds calls that went wrong in the same way. Keeping some of each kind
@@ -156,8 +157,8 @@ func newCall(inst registry.Instance, r *report, c telemetry.Call) *call {
 		made.Why += " The fallback failed too."
 	}
 	var ends []string
-	for _, a := range c.Attempts {
-		made.Attempts, made.Error = append(made.Attempts, newAttempt(a)), cmp.Or(a.Error, made.Error)
+	for i, a := range c.Attempts {
+		made.Attempts, made.Error = append(made.Attempts, newAttempt(a, i == 0)), cmp.Or(a.Error, made.Error)
 		ends = append(ends, made.Attempts[len(made.Attempts)-1].Outcome)
 	}
 	made.Error = cmp.Or(c.FallbackError, made.Error)
@@ -165,8 +166,14 @@ func newCall(inst registry.Instance, r *report, c telemetry.Call) *call {
 	return made
 }
 
-func newAttempt(a telemetry.Attempt) attempt {
-	made := attempt{Addr: a.Instance, From: a.Start, Duration: a.Duration, Outcome: a.Outcome, Level: bad, Hedge: a.Hedge}
+func newAttempt(a telemetry.Attempt, first bool) attempt {
+	made := attempt{Addr: a.Instance, From: a.Start, Duration: a.Duration, Outcome: a.Outcome, Level: bad, Role: "retry"}
+	switch {
+	case a.Hedge:
+		made.Role = "hedge"
+	case first:
+		made.Role = "first"
+	}
 	switch {
 	case a.Outcome == "canceled" || a.Outcome == "running":
 		made.Level = unknown

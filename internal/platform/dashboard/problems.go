@@ -22,6 +22,13 @@ type problem struct {
 
 // addProblems lists what is wrong, and passes it on to the services concerned.
 func (s *snapshot) addProblems() {
+	if nodes := s.byName[theRegistry]; s.Registry.Error != "" && (nodes == nil || nodes.Up > 0) {
+		s.problems = append(s.problems, problem{Key: "registry", Level: bad, Page: "services", subject: theRegistry,
+			Title: "the dashboard cannot read the registry", Detail: s.Registry.Error})
+	}
+	for _, svc := range s.servers {
+		s.problems = append(s.problems, s.ailmentsOf(svc)...)
+	}
 	for _, c := range s.circuits {
 		// A link says that calls fail, unless the command is the program's own.
 		if c.tripped() || c.level > ok && c.Target == "" {
@@ -37,8 +44,24 @@ func (s *snapshot) addProblems() {
 			})
 		}
 	}
+	explained := map[string]bool{}
+	for _, p := range s.problems {
+		explained[p.subject], explained[p.caller] = true, true
+	}
 	for _, svc := range s.services {
-		s.problems = append(s.problems, svc.problems()...)
+		own := s.ailmentsOf(svc)
+		s.problems = append(s.problems, own...)
+		p := problem{Key: digest("service", svc.Name), Page: "service", Service: svc.Name, subject: svc.Name}
+		switch served := svc.served; {
+		case svc.Up == 0 && svc.Instances > 0 && !slices.ContainsFunc(own, func(p problem) bool { return p.Level == bad }):
+			p.Level, p.Title, p.Detail = bad, svc.Name+" has no instance in service", svc.instances[0].Addr+": "+svc.instances[0].Health+"."
+		case served.severity(false) > ok && !explained[svc.Name]:
+			p.Level, p.Detail = served.severity(false), "It answers them with a status of 500 or above."
+			p.Title = fmt.Sprintf("%s of requests to %s fail", percent(served.Failing, served.Rate), svc.Name)
+		default:
+			continue
+		}
+		s.problems = append(s.problems, p)
 	}
 	slices.SortStableFunc(s.problems, func(a, b problem) int { return worstFirst(a.Level, b.Level) })
 
@@ -48,7 +71,7 @@ func (s *snapshot) addProblems() {
 		s.byName[p.caller].suffer(warn, p.Title)
 	}
 	s.Totals.Problems = len(s.problems)
-	for _, svc := range s.services {
+	for _, svc := range s.byName {
 		s.Totals.SickServices += one(svc.Level >= warn)
 	}
 }
@@ -73,7 +96,10 @@ func (s *snapshot) circuitProblem(c *circuit) problem {
 		p.Title = fmt.Sprintf("Circuit %s is open in %d of %d instances of %s", c.Name, c.Open+c.HalfOpen, c.Hosts, c.Service)
 	}
 	if c.Forced {
-		p.Detail = "Its configuration forces it open."
+		p.Detail = "It is forced open."
+	}
+	if c.outside {
+		p.Page = "circuits"
 	}
 	return p
 }
@@ -90,8 +116,9 @@ func (s *snapshot) latestWhy(service string, match func(*call) bool) string {
 	return latest.Why
 }
 
-// problems has one for each ailment, however many instances suffer from it.
-func (svc *service) problems() (problems []problem) {
+// ailmentsOf has a problem for each ailment, however many instances suffer from it. While
+// a server is down, it leaves out that each service cannot reach it.
+func (s *snapshot) ailmentsOf(svc *service) (problems []problem) {
 	type group struct {
 		ailment
 		addr  string
@@ -101,6 +128,9 @@ func (svc *service) problems() (problems []problem) {
 	var groups []*group
 	for _, inst := range svc.instances {
 		for _, a := range inst.ailments {
+			if cause := s.byName[a.blames]; cause != nil && cause.Up < cause.Instances {
+				continue
+			}
 			i := slices.IndexFunc(groups, func(g *group) bool { return g.one == a.one })
 			if i < 0 {
 				if len(groups) == maxChecks {

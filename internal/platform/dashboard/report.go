@@ -28,38 +28,69 @@ const (
 	maxMillis     = 1e12
 )
 
-var errForeign = errors.New("not the state of a virga service")
+var errForeign = errors.New("not what the endpoint should answer")
+
+// A source is what a report was made from. Only a virga service's state has
+// calls, configuration and routes.
+type source uint8
+
+const (
+	fromState    source = iota
+	fromStream          // has only circuits, and no totals
+	fromActuator        // has health, and may have circuits and requests
+	fromGreeting        // has only pauses
+)
 
 // A report is an instance's state, made safe to keep and to add up.
 type report struct {
 	telemetry.Instance
 	received time.Time
-	// streamed means that it is made from hystrix.stream, and has only circuits.
-	streamed bool
+	source   source
+	// note says what its source leaves out.
+	note string
+	// lookedUp are the traces that Traced answers for.
+	lookedUp []string
 	// circuitFlows and serviceFlows are the rates of Circuits and Services.
 	circuitFlows, serviceFlows []flow
+	servedFlow                 flow
+	// lastCalled is when it last called each service, and distrusts has the peers that
+	// have served it badly since the report before.
+	lastCalled map[string]time.Time
+	distrusts  map[pair]bool
 }
 
 func readState(body io.Reader) (*report, error) {
-	data, err := io.ReadAll(io.LimitReader(body, maxAnswer+1))
-	if err != nil {
+	r := &report{}
+	if err := readJSON(body, &r.Instance); err != nil {
 		return nil, err
 	}
-	if len(data) > maxAnswer || bytes.Count(data, []byte{','}) > maxValues {
-		return nil, fmt.Errorf("it is over %d MiB or %d values", maxAnswer>>20, maxValues)
-	}
-	r := &report{received: time.Now()}
-	if json.Unmarshal(data, &r.Instance) != nil || r.Started.IsZero() || r.Now.IsZero() {
+	if r.Started.IsZero() || r.Now.IsZero() {
 		return nil, errForeign
 	}
+	r.received = time.Now()
 	r.bound()
 	return r, nil
+}
+
+func readJSON(body io.Reader, into any) error {
+	data, err := io.ReadAll(io.LimitReader(body, maxAnswer+1))
+	switch {
+	case err != nil:
+		return err
+	case len(data) > maxAnswer || bytes.Count(data, []byte{','}) > maxValues:
+		return fmt.Errorf("it is over %d MiB or %d values", maxAnswer>>20, maxValues)
+	case json.Unmarshal(data, into) != nil:
+		return errForeign
+	}
+	return nil
 }
 
 // bound cuts lists and texts to length, and keeps numbers where sums of them
 // stay finite.
 func (r *report) bound() {
 	cut(&r.Role, &r.Health.Status, &r.Config.Version, &r.Config.Refused, &r.Config.Unreachable)
+	each(&r.Config.ChangedKeys, maxRouteParts, func(key *string) { cut(key) })
+	clamp(&r.Paused)
 	components := map[string]telemetry.Component{}
 	for _, name := range head(slices.Sorted(maps.Keys(r.Health.Components)), maxChecks) {
 		c := r.Health.Components[name]
@@ -85,14 +116,17 @@ func (r *report) bound() {
 		each(&route.Predicates, maxRouteParts, func(text *string) { cut(text) })
 		each(&route.Filters, maxRouteParts, func(text *string) { cut(text) })
 	})
-	each(&r.Calls, maxItems, func(c *telemetry.Call) {
-		cut(&c.Service, &c.Command, &c.Method, &c.Route, &c.Outcome, &c.Cause, &c.Fallback, &c.FallbackError, &c.TraceID)
-		clamp(&c.Duration, &c.Deadline)
-		c.Count = min(max(c.Count, 1), maxMillis)
-		each(&c.Attempts, maxAttempts, func(a *telemetry.Attempt) {
-			cut(&a.Instance, &a.Outcome, &a.Error)
-			clamp(&a.Start, &a.Duration)
-		})
+	each(&r.Calls, maxItems, boundCall)
+	each(&r.Traced, maxRows, boundCall)
+}
+
+func boundCall(c *telemetry.Call) {
+	cut(&c.Service, &c.Command, &c.Method, &c.Route, &c.Outcome, &c.Cause, &c.Fallback, &c.FallbackError, &c.TraceID)
+	clamp(&c.Duration, &c.Deadline)
+	c.Count = min(max(c.Count, 1), maxMillis)
+	each(&c.Attempts, maxAttempts, func(a *telemetry.Attempt) {
+		cut(&a.Instance, &a.Outcome, &a.Error)
+		clamp(&a.Start, &a.Duration)
 	})
 }
 

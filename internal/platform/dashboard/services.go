@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/spring/props"
@@ -22,10 +23,14 @@ const (
 	maxZones = 6
 )
 
+// minStall is how long an instance must have lately stood still for that to be a problem.
+const minStall telemetry.Millis = 800
+
 type service struct {
 	traffic          // into it
 	Name      string `json:"name"`
 	Role      string `json:"role,omitempty"`
+	Server    bool   `json:"server,omitempty"`
 	Level     level  `json:"level"`
 	Note      string `json:"note,omitempty"`
 	Instances int    `json:"instances"`
@@ -38,6 +43,10 @@ type service struct {
 	Versions int      `json:"versions"`
 
 	instances []*instance
+	// served is the requests that it counts itself, from callers of any kind.
+	served traffic
+	// unseen says why its calls, configuration or routes are not all known.
+	unseen string
 }
 
 type instance struct {
@@ -67,53 +76,15 @@ type ailment struct {
 	one, many string
 	detail    string
 	page      string // that tells more, if not the service's
-}
-
-// An opinion is what callers make of an instance.
-type opinion struct {
-	ejections, estimates int
-	ejectedBy            []string
-	latency              telemetry.Millis
-}
-
-func opinionsOf(members []*member) map[pair]*opinion {
-	opinions := make(map[pair]*opinion, len(members))
-	for _, m := range members {
-		opinions[pair{m.Service, m.Addr()}] = &opinion{}
-	}
-	for m, r := range reports(members) {
-		for _, called := range r.Services {
-			for _, peer := range called.Peers {
-				if o := opinions[pair{called.Name, peer.Address}]; o != nil {
-					o.add(m.Service, peer)
-				}
-			}
-		}
-	}
-	return opinions
-}
-
-func (o *opinion) add(caller string, peer telemetry.Peer) {
-	if peer.Latency > 0 {
-		o.estimates++
-		o.latency += (peer.Latency - o.latency) / telemetry.Millis(o.estimates)
-	}
-	if peer.Ejected {
-		o.ejections++
-		o.ejectedBy = slices.Compact(append(o.ejectedBy, caller))
-	}
+	// blames names the part of the platform that it may be an effect of.
+	blames string
 }
 
 func (s *snapshot) addServices(members []*member) {
 	s.byName = map[string]*service{}
 	opinions := opinionsOf(members)
 	for _, m := range members {
-		svc := s.byName[m.Service]
-		if svc == nil {
-			svc = &service{Name: m.Service, Level: unknown}
-			s.byName[m.Service], s.services = svc, append(s.services, svc)
-		}
-		o := opinions[pair{m.Service, m.Addr()}]
+		svc, o := s.service(m.Service), opinions[pair{m.Service, m.Addr()}]
 		inst := describe(m, o)
 		svc.instances = append(svc.instances, inst)
 		svc.Role = cmp.Or(svc.Role, errtext.Text(m.Metadata[kit.RoleKey]))
@@ -124,29 +95,59 @@ func (s *snapshot) addServices(members []*member) {
 			svc.Zones = append(svc.Zones, inst.Zone)
 		}
 		switch {
-		case m.report != nil:
+		case m.gone():
+		case m.report == nil && m.failure == nil:
+			s.Totals.Pending += one(!isServer(m.Service))
+		case isServer(m.Service):
 			svc.Level = ok
-		case m.failure != nil:
+		case m.report != nil:
+			svc.Level, svc.unseen = ok, cmp.Or(m.report.note, svc.unseen)
+		case m.failure.note == noteIgnored:
 			svc.Note = m.failure.note
 			s.Totals.Limited++
+			s.Totals.Ignored++
 		default:
-			s.Totals.Pending++
+			svc.Note, svc.unseen = m.failure.note, m.failure.note
+			s.Totals.Limited++
 		}
 	}
-	for _, svc := range s.services {
+	for _, svc := range s.byName {
 		slices.Sort(svc.Zones)
 		slices.SortStableFunc(svc.instances, func(a, b *instance) int { return worstFirst(a.Level, b.Level) })
 		for _, inst := range head(svc.instances, maxDots) {
 			svc.Levels = append(svc.Levels, inst.Level)
 		}
-		s.Totals.Up += svc.Up
 	}
-	s.Totals.Services, s.Totals.Instances = len(s.services), len(members)
+	for _, svc := range s.services {
+		s.Totals.Up += svc.Up
+		s.Totals.Instances += svc.Instances
+	}
+}
+
+// service returns the service or the server of that name, which it adds if need be.
+func (s *snapshot) service(name string) *service {
+	svc := s.byName[name]
+	if svc != nil {
+		return svc
+	}
+	svc = &service{Name: name, Server: isServer(name), Level: unknown, Levels: []level{}}
+	s.byName[name] = svc
+	if svc.Server {
+		s.servers = append(s.servers, svc)
+	} else {
+		s.services = append(s.services, svc)
+		s.Totals.Services++
+	}
+	return svc
 }
 
 // describe weighs what the registry, the instance and its callers say.
 func describe(m *member, o *opinion) *instance {
 	inst := &instance{ID: errtext.Text(m.ID), Addr: errtext.Text(m.Addr()), Zone: errtext.Text(m.Zone), Health: "Up", Latency: o.latency, registered: m.Instance}
+	if m.gone() {
+		inst.takeDeparture(m)
+		return inst
+	}
 	switch m.Status {
 	case registry.Up:
 	case registry.Starting:
@@ -167,12 +168,21 @@ func describe(m *member, o *opinion) *instance {
 	}
 	if inst.down {
 		inst.Latency = 0 // an estimate is then only a penalty
-	}
-	if o.ejections > 0 {
-		inst.ail(warn, "Ejected", ailment{one: "is ejected", many: "are ejected", detail: fmt.Sprintf(
-			"Left out by %s of %s after repeated failures.", plural(o.ejections, "instance"), strings.Join(head(o.ejectedBy, 3), ", "))})
+	} else {
+		inst.takeOpinion(o)
 	}
 	return inst
+}
+
+func (inst *instance) takeDeparture(m *member) {
+	inst.down, inst.Latency = true, 0
+	ago := time.Since(m.left).Round(time.Second)
+	if m.crashed {
+		inst.ail(bad, "Gone", ailment{one: "has left without deregistering", many: "have left without deregistering",
+			detail: fmt.Sprintf("It fell silent, and the registry dropped it %v ago. No instance has replaced it.", ago)})
+		return
+	}
+	inst.ail(bad, "Gone", ailment{one: "has no instance left", many: "have left", detail: fmt.Sprintf("Its last instance left the registry %v ago.", ago)})
 }
 
 func (inst *instance) takeFailure(m *member) {
@@ -180,6 +190,11 @@ func (inst *instance) takeFailure(m *member) {
 		inst.LastHeard = m.heard.UnixMilli()
 	}
 	switch note := m.failure.note; {
+	case isServer(m.Service) && m.failure.silent:
+		inst.down = true
+		inst.ail(bad, "Not answering", ailment{one: "does not answer", many: "do not answer", detail: note})
+	case isServer(m.Service):
+		inst.Notes = append(inst.Notes, "It answers, but tells nothing of itself.")
 	case inst.down:
 		inst.Notes = append(inst.Notes, note)
 	case m.failure.silent && !m.heard.IsZero():
@@ -193,35 +208,48 @@ func (inst *instance) takeFailure(m *member) {
 }
 
 func (inst *instance) takeReport(r *report) {
-	if r.streamed {
-		inst.Notes = append(inst.Notes, "Only its circuits are known, from hystrix.stream.")
-		return
+	if r.note != "" {
+		inst.Notes = append(inst.Notes, r.note)
 	}
 	inst.Version, inst.Started = r.Config.Version, r.local(r.Started)
+	if r.Health.Status == registry.OutOfService.String() && !inst.down {
+		inst.Level, inst.Health, inst.down = unknown, "Out of service", true
+	}
 	if r.Health.Status == registry.Down.String() {
 		var causes []string
 		for name, c := range r.Health.Components {
 			if c.Status == r.Health.Status {
-				causes = append(causes, name+": "+c.Error)
+				causes = append(causes, name+": "+cmp.Or(c.Error, c.Status))
 			}
 		}
 		slices.Sort(causes)
 		inst.down, inst.ailments = true, nil // this says more than the registry does
 		inst.ail(bad, "Down", ailment{one: "is down", many: "are down", detail: cmp.Or(errtext.Text(strings.Join(causes, "; ")), "It says so itself.")})
 	}
+	if r.Paused >= minStall {
+		inst.ail(warn, "Stalling", ailment{one: "is stalling", many: "are stalling", detail: fmt.Sprintf(
+			"The process stood still for %.1f s just now. Look for a CPU limit, or swapping.", r.Paused/1000)})
+	}
+	if r.Config.SourceFailed {
+		inst.ail(warn, "Old configuration", ailment{one: "cannot get its new configuration", many: "cannot get their new configuration", detail: r.Config.Unreachable, page: "config"})
+	}
 	if r.Config.Refused != "" {
 		inst.ail(warn, "Old configuration", ailment{one: "refused its new configuration", many: "refused their new configuration", detail: r.Config.Refused, page: "config"})
 	}
 	for name, c := range r.Health.Components {
-		if c.Status == "UNREACHABLE" {
-			what := "cannot reach " + cmp.Or(dependencies[name], name)
-			inst.ail(warn, "Degraded", ailment{one: what, many: what, detail: c.Error})
+		if c.Status != telemetry.Unreachable || name == "config" && r.Config.SourceFailed {
+			continue
 		}
+		what := "cannot reach " + cmp.Or(partOf[name], name)
+		switch {
+		case name == "configServer":
+			what = "cannot read its repository"
+		case partOf[name] == inst.registered.Service:
+			what = "cannot reach its peers"
+		}
+		inst.ail(warn, "Degraded", ailment{one: what, many: strings.Replace(what, "its", "their", 1), detail: c.Error, blames: partOf[name]})
 	}
 }
-
-// dependencies name the kit's own health components.
-var dependencies = map[string]string{"config": "the config server", "registry": "the registry", "bus": "the bus"}
 
 // ail records an ailment. The first of the worst names the instance's health.
 func (inst *instance) ail(l level, health string, a ailment) {

@@ -28,11 +28,13 @@ func worstFirst(a, b level) int { return cmp.Compare(max(b, unknown), max(a, unk
 type snapshot struct {
 	frame
 	services []*service
-	byName   map[string]*service
+	servers  []*service
+	byName   map[string]*service // both
 	problems []problem
 	circuits []*circuit
 	links    []*link
 	kinds    []kind
+	traces   map[string]trace
 	configs  []*config
 	routes   []*route
 }
@@ -61,13 +63,15 @@ type totals struct {
 	SickServices int `json:"sickServices"`
 	Instances    int `json:"instances"`
 	Up           int `json:"up"`
-	// Pending instances have yet to be asked, and Limited ones tell nothing.
-	Pending  int `json:"pending"`
-	Limited  int `json:"limited"`
-	Open     int `json:"open"`
-	Refusing int `json:"refusing"`
-	Problems int `json:"problems"`
-	Grave    int `json:"grave"`
+	// Pending instances have yet to be asked, and Limited ones tell nothing. Those
+	// include the Ignored.
+	Pending       int `json:"pending"`
+	Limited       int `json:"limited"`
+	Ignored       int `json:"ignored"`
+	Open          int `json:"open"`
+	Misconfigured int `json:"misconfigured"`
+	Problems      int `json:"problems"`
+	Grave         int `json:"grave"`
 }
 
 // traffic is in calls per second. Called tells none from unknown.
@@ -87,12 +91,15 @@ func (c *collector) summarise(now time.Time) *snapshot {
 	round := max(step, time.Duration(len(c.members))*time.Second/time.Duration(c.settings.Rate))
 	s := &snapshot{
 		frame: frame{At: now.UnixMilli(), Step: step.Milliseconds(), Round: round.Milliseconds(), Points: points, Registry: c.listing.status()},
-		kinds: c.journal.list(now),
+		kinds: c.journal.list(now), traces: c.traces(),
 	}
 	s.addServices(c.members)
 	c.circuits, c.links = s.addTraffic(c.members, c.circuits, c.links)
 	s.addConfigs(c.members)
 	s.addRoutes(c.members)
+	if c.failures != nil {
+		s.addFailures(c.failures())
+	}
 	s.addProblems()
 	slices.SortStableFunc(s.services, func(a, b *service) int { return worstFirst(a.Level, b.Level) })
 	return s

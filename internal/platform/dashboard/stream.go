@@ -41,7 +41,7 @@ type streamEvent struct {
 // second time or the body fails. Holding streams open instead would cost a
 // thread in each Java instance, and decoding at their pace rather than ours.
 func readStream(body io.Reader) *report {
-	r := &report{streamed: true}
+	r := &report{source: fromStream, note: "Only its circuits are known, from hystrix.stream."}
 	seen := map[string]bool{}
 	lines := bufio.NewScanner(io.LimitReader(body, maxAnswer))
 	for lines.Scan() {
@@ -68,7 +68,7 @@ func (e streamEvent) circuit() telemetry.Circuit {
 	}
 	n.Calls = n.Success + n.Failure + n.Timeout + n.ShortCircuited + n.Rejected + n.Neutral
 	c := telemetry.Circuit{
-		Name: e.Name, Group: e.Group, State: "closed", Forced: e.Forced,
+		Name: e.Name, Group: e.Group, State: stateClosed, Forced: e.Forced,
 		Window: cmp.Or(e.Window, 10_000), Rolling: n, Latency: telemetry.Latency{Mean: e.Mean, P99: e.Latency.P99},
 	}
 	if e.Open {

@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	stateClosed   = "closed"
 	stateOpen     = "open"
 	stateHalfOpen = "half-open"
 
@@ -35,6 +36,8 @@ type circuit struct {
 	P99     telemetry.Millis `json:"p99"`
 	History *series          `json:"history,omitempty"` // only in a view
 
+	// outside means that an instance that does not report its calls holds it.
+	outside bool
 	level   level
 	now     flow
 	samples []sample
@@ -66,7 +69,7 @@ func reports(members []*member) iter.Seq2[*member, *report] {
 
 // addTraffic sums up circuits and links, and returns their histories extended.
 func (s *snapshot) addTraffic(members []*member, oldCircuits, oldLinks histories) (circuits, links histories) {
-	sums := sums{circuits: map[pair]*circuit{}, links: map[pair]*link{}}
+	sums := sums{circuits: map[pair]*circuit{}, links: map[pair]*link{}, served: map[string]flow{}}
 	for m, r := range reports(members) {
 		sums.add(m.Service, r, s.byName)
 	}
@@ -94,6 +97,14 @@ func (s *snapshot) addTraffic(members []*member, oldCircuits, oldLinks histories
 		}
 		s.links = append(s.links, l)
 	}
+	for name, now := range sums.served {
+		key, svc := pair{name: name}, s.byName[name]
+		links[key] = oldLinks.extend(key, sample{flow: now}, smoothing)
+		svc.served.add(recent(links[key]))
+		if !svc.Called {
+			svc.traffic = svc.served
+		}
+	}
 
 	// Names, not rates, order the rest, so that rows stay where they are.
 	slices.SortFunc(s.circuits, func(a, b *circuit) int {
@@ -118,9 +129,15 @@ func (t traffic) severity(open bool) level {
 type sums struct {
 	circuits map[pair]*circuit
 	links    map[pair]*link
+	served   map[string]flow
 }
 
 func (s sums) add(from string, r *report, registered map[string]*service) {
+	if r.Served.Requests > 0 && !isServer(from) {
+		served := s.served[from]
+		served.add(r.servedFlow, 1)
+		s.served[from] = served
+	}
 	callees := make(map[string]bool, len(r.Services))
 	for i, called := range r.Services {
 		callees[called.Name] = true
@@ -139,7 +156,8 @@ func (s sums) add(from string, r *report, registered map[string]*service) {
 			s.circuits[key] = c
 		}
 		target := targetOf(reported, callees)
-		if r.streamed { // which lists no callees
+		if r.source != fromState { // and so lists no callees
+			c.outside = true
 			target = targetOf(reported, registered)
 			if target != "" {
 				s.addToLink(from, target, r.circuitFlows[i])

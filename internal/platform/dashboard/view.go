@@ -28,6 +28,7 @@ type view struct {
 	Problems  *list[problem]  `json:"problems,omitempty"`
 	Graph     *graph          `json:"graph,omitempty"`
 	Services  *list[*service] `json:"services,omitempty"`
+	Servers   []*service      `json:"servers,omitempty"`
 	Instances *list[instance] `json:"instances,omitempty"`
 	Circuits  *list[circuit]  `json:"circuits,omitempty"`
 	Kinds     *list[call]     `json:"kinds,omitempty"`
@@ -35,6 +36,14 @@ type view struct {
 	Configs   *list[*config]  `json:"configs,omitempty"`
 	Refreshes *list[refresh]  `json:"refreshes,omitempty"`
 	Routes    *list[*route]   `json:"routes,omitempty"`
+	Trace     *trace          `json:"trace,omitempty"`
+	// Unseen are the services that the page should cover, and cannot.
+	Unseen *list[unseen] `json:"unseen,omitempty"`
+}
+
+type unseen struct {
+	Service string `json:"service"`
+	Why     string `json:"why"`
 }
 
 // A list is the first Items of Total. Full means that no more can be had.
@@ -64,15 +73,20 @@ func same[T any](item T) T { return item }
 type query struct {
 	page, service, kind string
 	words               []string
-	limit               int // or zero
+	trace               string // if that is what the words are
+	limit               int    // or zero
 }
 
 func parseQuery(v url.Values) query {
 	limit, _ := strconv.Atoi(v.Get("limit"))
-	return query{
+	q := query{
 		page: cmp.Or(v.Get("page"), "overview"), service: strings.ToLower(v.Get("service")), kind: v.Get("kind"),
 		words: head(strings.Fields(strings.ToLower(v.Get("q"))), 8), limit: min(max(limit, 0), maxRows),
 	}
+	if id := traceID.FindStringSubmatch(strings.Join(q.words, " ")); id != nil && q.page == "calls" {
+		q.trace = id[1]
+	}
+	return q
 }
 
 // finds reports whether each of the query's words is in one of the texts.
@@ -97,40 +111,65 @@ func (s *snapshot) view(q query) view {
 		if v.Service != nil {
 			instances = v.Service.instances
 		}
-		v.Instances = pick(instances, limit, func(*instance) bool { return true }, (*instance).inFull)
+		v.Instances = pick(instances, limit, func(i *instance) bool { return q.findsInstance(q.service, i) }, (*instance).inFull)
+		q.words = nil // the filter is for the instances
 		fallthrough
 	case "overview":
 		v.Problems = pick(s.problems, cmp.Or(q.limit, excerptProblems), func(p problem) bool { return q.concerns(p.subject, p.caller) }, same)
 		v.Graph, v.Circuits, v.Kinds = s.graph(q), s.pickCircuits(q, excerptRows), s.pickKinds(q, excerptRows)
+		v.Unseen = s.pickUnseen(0, func(svc *service) bool { return q.concerns(svc.Name) })
 	case "services":
-		v.Services = pick(s.services, limit, func(svc *service) bool {
-			return slices.ContainsFunc(svc.instances, func(i *instance) bool { return q.finds(svc.Name, i.Zone, i.Addr, i.ID, i.Health) })
-		}, same)
+		v.Services, v.Servers = pick(s.services, limit, q.findsService, same), pick(s.servers, limit, q.findsService, same).Items
 	case "circuits":
 		v.Circuits = s.pickCircuits(q, limit)
 	case "calls":
-		if q.kind == "" {
+		switch {
+		case q.trace != "":
+			v.Trace = new(s.trace(q.trace))
+			v.Calls = pick(v.Trace.calls, limit, func(*call) bool { return true }, same)
+		case q.kind != "":
+			var calls []*call
+			if i := slices.IndexFunc(s.kinds, func(k kind) bool { return k.calls[0].Kind == q.kind }); i >= 0 {
+				calls = s.kinds[i].calls
+			}
+			v.Calls = pick(calls, limit, q.findsCall, same)
+		default:
 			v.Kinds = s.pickKinds(q, limit)
-			break
 		}
-		var calls []*call
-		if i := slices.IndexFunc(s.kinds, func(k kind) bool { return k.calls[0].Kind == q.kind }); i >= 0 {
-			calls = s.kinds[i].calls
-		}
-		v.Calls = pick(calls, limit, q.findsCall, same)
+		v.Unseen = s.pickUnseen(excerptRows, func(svc *service) bool { return q.concerns(svc.Name) })
 	case "config":
-		v.Configs = pick(s.configs, limit, func(c *config) bool { return q.finds(c.Service, c.Version, c.Status, c.Error) }, same)
+		v.Configs = pick(s.configs, limit, func(c *config) bool {
+			return q.finds(append([]string{c.Service, c.Version, c.Status, c.Error}, c.Keys...)...)
+		}, same)
+		v.Unseen = s.pickUnseen(limit, func(svc *service) bool { return q.finds(svc.Name) })
 	case "routes":
 		v.Routes = pick(s.routes, limit, func(r *route) bool {
 			return q.finds(slices.Concat([]string{r.Gateway, r.ID, r.Path, r.Target}, r.Conditions, r.Filters)...)
 		}, same)
+		v.Unseen = s.pickUnseen(limit, (*service).isGateway)
+		v.Problems = pick(s.problems, excerptProblems, func(p problem) bool { return p.Page == "config" && s.byName[p.subject].isGateway() }, same)
 	}
 	return v
 }
 
+func (svc *service) isGateway() bool { return svc.Role == "gateway" }
+
+func (s *snapshot) pickUnseen(limit int, match func(*service) bool) *list[unseen] {
+	return pick(s.services, limit, func(svc *service) bool { return svc.unseen != "" && match(svc) },
+		func(svc *service) unseen { return unseen{svc.Name, svc.unseen} })
+}
+
+func (q query) findsService(svc *service) bool {
+	return q.finds(svc.Name, svc.Role, svc.Note) || slices.ContainsFunc(svc.instances, func(i *instance) bool { return q.findsInstance(svc.Name, i) })
+}
+
+func (q query) findsInstance(service string, i *instance) bool {
+	return q.finds(service, i.Zone, i.Addr, i.ID, i.Health, i.Version)
+}
+
 func (s *snapshot) pickCircuits(q query, limit int) *list[circuit] {
 	return pick(s.circuits, limit, func(c *circuit) bool {
-		state := "closed"
+		state := stateClosed
 		if c.tripped() {
 			state = stateOpen
 		}
@@ -142,9 +181,12 @@ func (q query) findsCall(c *call) bool {
 	if len(q.words) == 0 {
 		return true
 	}
-	texts := []string{c.Service, c.Instance, c.Target, c.Command, c.Request, c.Result, c.Why, c.Trace}
+	texts := []string{c.Service, c.Instance, c.Target, c.Command, c.Request, c.Result, c.Why, c.Error, c.Trace}
+	if c.Result == "fallback" {
+		texts = append(texts, "fell back")
+	}
 	for _, a := range c.Attempts {
-		texts = append(texts, a.Addr, a.Outcome)
+		texts = append(texts, a.Role, a.Addr, a.Outcome)
 	}
 	return q.finds(texts...)
 }

@@ -44,7 +44,7 @@ func TestCircuitsAreSummedOverInstances(t *testing.T) {
 	if e := v.Graph.Edges; len(e) != 1 || e[0].From != "shop" || e[0].To != "users" || !e[0].Open {
 		t.Errorf("the graph is %s", encoded(t, view{Graph: v.Graph}))
 	}
-	want := []string{"Circuit Users#Get is open in 1 of 2 instances of shop", "1 of 2 instances of users is ejected"}
+	want := []string{"Circuit Users#Get is open in 1 of 2 instances of shop", "1 of 2 instances of users is slow or failing"}
 	r.await("", func(v view) bool { return slices.Equal(titles(v), want) })
 
 	v = r.settled("page=service&service=USERS", 4)
@@ -98,7 +98,10 @@ func TestWhatIsWrongWithInstancesIsSaid(t *testing.T) {
 	}
 
 	r.registry.Set("crashing", nil)
-	r.await("", func(v view) bool { return v.Totals.Services == 3 && slices.Equal(titles(v), want[1:]) })
+	want[0] = "crashing has left without deregistering"
+	r.await("", func(v view) bool { return v.Totals.Services == 4 && slices.Equal(titles(v), want) })
+	r.serve("crashing", healthy())
+	r.await("", func(v view) bool { return v.Totals.Instances == 6 && slices.Equal(titles(v), want[1:]) })
 }
 
 func TestSecretsInMetadataAreMasked(t *testing.T) {

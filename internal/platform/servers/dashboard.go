@@ -17,17 +17,22 @@ var errNoRegistry = errors.New("there is no registry to find services in: " +
 	"set eureka.client.service-url.defaultZone (such as http://localhost:8761/eureka/), spring.cloud.consul.host or " + springkeys.KeyKubernetesDiscovery)
 
 // Dashboard describes the dashboard. swaggerUI is as in [dashboard.Options].
-func Dashboard(swaggerUI fs.FS) service.App { return DemoDashboard(swaggerUI, nil) }
+func Dashboard(swaggerUI fs.FS) service.App {
+	return dashboardApp(dashboard.Options{SwaggerUI: swaggerUI}, false)
+}
 
-// DemoDashboard is the dashboard with the demo's controls, unless those are nil.
-func DemoDashboard(swaggerUI fs.FS, controls http.Handler) service.App {
+// LocalDashboard is the dashboard of a fleet that one command runs, and so may have given
+// one password. Unless its keys name another, it gives the instances its own.
+func LocalDashboard(opts dashboard.Options) service.App { return dashboardApp(opts, true) }
+
+func dashboardApp(opts dashboard.Options, shareLogin bool) service.App {
 	return service.App{
 		Name: "dashboard", Role: "dashboard", Modules: Modules(), Defaults: serverkeys.DashboardDefaults(),
-		Build: func(svc *service.Service) (http.Handler, error) { return buildDashboard(svc, swaggerUI, controls) },
+		Build: func(svc *service.Service) (http.Handler, error) { return buildDashboard(svc, opts, shareLogin) },
 	}
 }
 
-func buildDashboard(svc *service.Service, swaggerUI fs.FS, controls http.Handler) (http.Handler, error) {
+func buildDashboard(svc *service.Service, opts dashboard.Options, shareLogin bool) (http.Handler, error) {
 	r := springkeys.NewRecorder(svc.Config().Snapshot())
 	settings := dashboard.ReadSettings(r)
 	if err := r.Err(); err != nil {
@@ -41,7 +46,11 @@ func buildDashboard(svc *service.Service, swaggerUI fs.FS, controls http.Handler
 	svc.ClaimKeys(slices.Collect(maps.Keys(serverkeys.DashboardDefaults()))...)
 	warnOfChanges(svc, append(r.Asked(), r.Keys()...))
 
-	d := dashboard.New(settings, dashboard.Options{Discovery: svc.Discovery(), Refreshes: watchRefreshes(svc), Demo: controls, SwaggerUI: swaggerUI})
+	if own := svc.Access(); shareLogin && settings.Login.Password == "" {
+		settings.Login = dashboard.Login{Username: own.Username, Password: own.Password}
+	}
+	opts.Discovery, opts.Refreshes = svc.Discovery(), watchRefreshes(svc)
+	d := dashboard.New(settings, opts)
 	svc.OnClose(d.Close)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		svc.Access().Protect(d).ServeHTTP(w, r)

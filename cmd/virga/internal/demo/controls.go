@@ -27,6 +27,7 @@ func (s *shop) serveStatus(w http.ResponseWriter, _ *http.Request) {
 	var status struct {
 		Instances  []userCentreStatus `json:"instances"`
 		Coupons    string             `json:"coupons"`
+		Refusal    string             `json:"couponRefusal,omitempty"`
 		Offer      *business.Offer    `json:"offer"`
 		Answers    []string           `json:"answers"`
 		Experiment []trial            `json:"experiment"`
@@ -34,7 +35,8 @@ func (s *shop) serveStatus(w http.ResponseWriter, _ *http.Request) {
 	for i := range s.users {
 		status.Instances = append(status.Instances, s.users[i].status())
 	}
-	status.Coupons, status.Experiment = s.coupons.get(), s.experiment.status()
+	status.Coupons, status.Refusal = s.coupons.get()
+	status.Experiment = s.experiment.status()
 	status.Answers, status.Offer = s.customers.latest()
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(status) // fails only if the client has disconnected

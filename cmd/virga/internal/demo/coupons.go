@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/virga/virga/bus"
 )
@@ -23,12 +24,13 @@ type couponSwitch struct {
 
 	mu       sync.Mutex
 	position string
+	refusal  string // why shop-business did not take it
 }
 
-func (c *couponSwitch) get() string {
+func (c *couponSwitch) get() (position, refusal string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.position
+	return c.position, c.refusal
 }
 
 func (c *couponSwitch) write(position string) error {
@@ -41,7 +43,7 @@ func (c *couponSwitch) write(position string) error {
 	if err := os.Rename(draft, filepath.Join(c.folder, Caller+".yml")); err != nil {
 		return err
 	}
-	c.position = position
+	c.position, c.refusal = position, ""
 	return nil
 }
 
@@ -51,5 +53,11 @@ func (c *couponSwitch) set(ctx context.Context, position string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
 	defer cancel()
-	return c.bus.Refresh(ctx, Caller)
+	report, err := c.bus.Collect(ctx, Caller, bus.Expect{Instances: 1, Quiet: time.Millisecond})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(report.Acks) > 0 && c.position == position {
+		c.refusal = report.Acks[0].Error
+	}
+	return err
 }

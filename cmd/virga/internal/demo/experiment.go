@@ -33,6 +33,8 @@ type bar struct {
 	From    int64  `json:"from"`
 	To      int64  `json:"to"`
 	Outcome string `json:"outcome"`
+	// Retry marks each of the provider's executions but the first.
+	Retry bool `json:"retry,omitempty"`
 }
 
 func (e *experiment) plan(scenarios []Scenario) {
@@ -58,8 +60,10 @@ func (e *experiment) run(ctx context.Context, child []string) {
 				return
 			}
 			t.Answer, t.Cost = result.Answer, result.Cost()
+			tried := false
 			for _, span := range result.Spans() {
-				t.Spans = append(t.Spans, bar{label(span.Service, span.Instance), span.From, span.To, span.Outcome})
+				t.Spans = append(t.Spans, bar{label(span.Service, span.Instance), span.From, span.To, span.Outcome, tried && span.Service == Provider})
+				tried = tried || span.Service == Provider
 			}
 		})
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/virga/virga/internal/platform"
+	"github.com/virga/virga/internal/platform/dashboard"
 	"github.com/virga/virga/internal/platform/proc"
 	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/internal/spring/springkeys"
@@ -53,12 +54,12 @@ func Serve(ctx context.Context, opts Options, scale float64, ready func(dashboar
 	s := &shop{opts: opts}
 	s.ctx, s.fail = context.WithCancelCause(ctx)
 	s.experiment.plan(Scenarios(scale))
-	if dashboard, err := s.start(); err != nil {
+	if url, err := s.start(); err != nil {
 		s.fail(err)
 	} else {
 		s.running.Go(func() { s.customers.run(s.ctx, s.gatewayURL) })
 		s.running.Go(func() { s.experiment.run(s.ctx, opts.Child) })
-		ready(dashboard, s.gatewayURL+accountPath)
+		ready(url, s.gatewayURL+accountPath)
 	}
 	<-s.ctx.Done()
 	for _, stop := range slices.Backward(s.stops) {
@@ -85,17 +86,19 @@ func (s *shop) start() (dashboardURL string, err error) {
 
 	// The dashboard starts last, so that its controls find the whole shop and it
 	// stops first.
-	app := servers.DemoDashboard(swaggerui.FS, s.controls())
+	app := servers.LocalDashboard(dashboard.Options{SwaggerUI: swaggerui.FS, Demo: s.controls()})
 	port := app.Defaults[springkeys.KeyPort]
 	if platform.InUse(net.JoinHostPort(serverkeys.Loopback, port)) {
 		port = "0"
 	}
 	wiring := serverkeys.Wiring{Registry: s.wiring.Registry}
-	dashboard, err := s.host(app, append(flags(wiring, map[string]string{springkeys.KeyPort: port, serverkeys.KeyRegister: "false"}), s.opts.Keys...))
+	member, err := s.host(app, append(flags(wiring, map[string]string{
+		springkeys.KeyPort: port, serverkeys.KeyRegister: "false", serverkeys.KeyWatchedConfig: s.wiring.Config, serverkeys.KeyWatchedBus: s.wiring.Bus,
+	}), s.opts.Keys...))
 	if err != nil {
 		return "", err
 	}
-	return dashboard.URL(), nil
+	return member.URL(), nil
 }
 
 // flags returns the flags that connect a member to the servers. The user's keys

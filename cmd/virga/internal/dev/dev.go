@@ -47,6 +47,7 @@ type fleet struct {
 
 	keys, environ []string // for services
 	builders      chan struct{}
+	failures      failures
 
 	// The servers set these as they start.
 	wiring   serverkeys.Wiring

@@ -15,6 +15,7 @@ import (
 	"github.com/virga/virga/bus"
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/platform"
+	"github.com/virga/virga/internal/platform/dashboard"
 	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/spring/springkeys/serverkeys"
@@ -42,8 +43,8 @@ func Servers() []Server {
 	return []Server{
 		serverOf(registryName, servers.Registry()),
 		{Name: busName, Port: serverkeys.BusPort},
-		serverOf(configName, servers.Config()),
-		serverOf(gatewayName, servers.Gateway()),
+		serverOf(configName, withIndex(servers.Config(), configIndex)),
+		serverOf(gatewayName, withIndex(servers.Gateway(), gatewayIndex)),
 		serverOf(dashboardName, servers.Dashboard(swaggerui.FS)),
 	}
 }
@@ -119,7 +120,8 @@ func configureServers(ctx context.Context, keys []string) ([]Server, error) {
 
 // startServer starts a server and returns its URL. The gateway gets the same
 // user keys and environment variables as the services. The config server and the
-// dashboard get only the ones that are meant for them.
+// dashboard get only the ones that are meant for them, which for the dashboard
+// include the services' password.
 func (f *fleet) startServer(ctx context.Context, s Server, userKeys []string) (string, error) {
 	wiring := f.wiring
 	if s.Name != gatewayName {
@@ -137,6 +139,8 @@ func (f *fleet) startServer(ctx context.Context, s Server, userKeys []string) (s
 		return f.startBus(s)
 	case dashboardName:
 		keys[serverkeys.KeyRegister], keys[serverkeys.KeyLogLevel] = "false", "warn"
+		keys[serverkeys.KeyWatchedConfig] = f.wiring.Config
+		s.app = servers.LocalDashboard(dashboard.Options{SwaggerUI: swaggerui.FS, Failures: f.failures.list})
 		flags, environ = selectKeys(userKeys, serverkeys.OfDashboard)
 	case configName:
 		keys[serverkeys.KeyFolder] = cmp.Or(f.repo, f.temp)

@@ -57,7 +57,9 @@ func (s *supervisor) deploy(ctx context.Context, began time.Time) {
 		return
 	case err != nil:
 		s.log.errorf(s.label, "the build failed; %s\n%v", s.afterFailure(), err)
+		s.fail("does not build", err)
 	case s.runs(newest):
+		s.failures.clear(s.label)
 		s.log.infof(s.label, "the program is the same, and keeps running")
 	}
 
@@ -83,17 +85,20 @@ func (s *supervisor) replace(ctx context.Context, b *binary, began time.Time) {
 	p, err := s.spawn(b)
 	if err != nil {
 		s.log.errorf(s.label, "%v; %s", err, s.afterFailure())
+		s.fail("cannot start", err)
 		return
 	}
 	s.processes = append(s.processes, p)
 	if !s.awaitReady(ctx, p) {
 		if ctx.Err() == nil {
 			s.log.errorf(s.label, "it ended at start (%s); %s", p.cmd.ProcessState, s.afterFailure())
+			s.fail("cannot start", p.Failure())
 		}
 		s.retire(p)
 		return
 	}
 	old := s.current.Swap(p)
+	s.failures.clear(s.label)
 	s.updateForwarders(ctx, p)
 	if old != nil {
 		s.retire(old)
@@ -103,6 +108,7 @@ func (s *supervisor) replace(ctx context.Context, b *binary, began time.Time) {
 	s.working.Go(func() {
 		<-p.Done()
 		if !p.retired.Load() {
+			s.fail("has ended", p.Failure())
 			s.deregister(p)
 			s.log.errorf(s.label, "it ended (%s); saving one of its files starts it again", p.cmd.ProcessState)
 		}

@@ -1,34 +1,49 @@
 // Failed and degraded calls, each with its reason and its attempts.
 
 import { h } from "./dom.js";
-import { ago, clock, duration, number } from "./format.js";
+import { ago, clock, count, duration, number } from "./format.js";
 import { href } from "./route.js";
-import { badge, card, code, empty, heading, hop, more, noMatch } from "./widgets.js";
+import { badge, card, code, empty, heading, hop, more, noMatch, unseenCard } from "./widgets.js";
 import { timeline } from "./timeline.js";
 
 const results = { failed: ["bad", "Failed"], fallback: ["warn", "Fell back"], recovered: ["ok", "Recovered"] };
 
-const none = () => empty("No call has gone wrong lately", "Calls that fail, fall back or need a second attempt appear here, with the reason.");
+function none({ unseen }) {
+  if (unseen.total > 0) return empty("No failed call is reported", `Calls may be failing all the same: ${count(unseen.total, "service")} here ${unseen.total === 1 ? "does" : "do"} not report them.`);
+  return empty("No call has gone wrong lately", "Calls that fail, fall back or need a second attempt appear here, with the reason.");
+}
+
+function nothing(view, at) {
+  if (view.trace?.searching) return empty("Asking the instances for this trace…");
+  if (view.trace) {
+    return empty("No instance holds a call of this trace",
+      "Only a sample is kept: each instance's latest 2,000 calls that failed, fell back or were retried. Calls that went well are not kept. The logs may have the id.");
+  }
+  if (at.kind && !at.q) return empty("These calls are no longer held", "Only a sample is kept, for an hour and until the dashboard restarts.");
+  return noMatch(at) || none(view);
+}
 
 export function callsPage(view, at) {
   const single = view.calls;
   const list = single ?? view.kinds;
   const about = single
-    ? ["Each call of one kind, newest first. ", h("a", { href: href({ page: "calls" }) }, "All kinds"), view.held && h("span.chip", "held while you read")]
+    ? [view.trace ? "The calls of one trace that went wrong, in order. " : "Each call of one kind, newest first. ", h("a", { href: href({ page: "calls" }) }, "All kinds"), view.held && h("span.chip", "held while you read")]
     : `The latest of each kind of call that failed, fell back or needed a second attempt${at.service && `, to or from ${at.service}`}.`;
   return [
-    heading("Calls", about, at, "Filter by service, address or trace"),
-    h("section.card", { class: single && "holds" }, list.total === 0 ? noMatch(at) || none() : callList(list.items, view.at, { kinds: !single, full: true }), more(list)),
+    heading("Calls", about, at, "Filter by any word, or a trace id"),
+    h("section.card", { class: single && !view.trace && "holds" }, list.total === 0 ? nothing(view, at) : callList(list.items, view.at, { kinds: !single, full: true }), more(list)),
+    unseenCard(view.unseen),
   ];
 }
 
-export const callsCard = (view, link) => card("Failed and degraded calls", link, view.kinds.total === 0 ? none() : callList(view.kinds.items, view.at, { kinds: true }));
+export const callsCard = (view, link) => card("Failed and degraded calls", link, view.kinds.total === 0 ? none(view) : callList(view.kinds.items, view.at, { kinds: true }));
 
 const callList = (calls, now, { kinds, full }) => h("ol.calls", calls.map((call) => {
   const [level, result] = results[call.result];
   return h("li.call", { key: kinds ? call.kind : call.key },
     h("div.gist", badge(level, result), h("strong.why", call.why),
       h("span.when", h("time", { title: clock(call.at) }, kinds ? ago(call.at, now) : clock(call.at)),
+        call.trace && h("a.trace", { href: href({ page: "calls", q: call.trace }) }, "This call"),
         call.count > 1 && (kinds
           ? h("a", { href: href({ page: "calls", kind: call.kind }) }, `${number(call.count)}${call.more ? "+" : ""} like this`)
           : `the last of ${number(call.count)}`))),
@@ -44,8 +59,8 @@ function attempts(call) {
   const last = Math.max(call.duration, ...call.attempts.map((a) => a.from + a.duration), 0.001);
   // A deadline far beyond the attempts would squeeze them into a sliver.
   const near = call.deadline > 0 && call.deadline < 20 * last;
-  const rows = call.attempts.map((a, i) => ({
-    label: [h("b", a.hedge ? "hedge" : i ? "retry" : "first"), " ", code(a.addr)],
+  const rows = call.attempts.map((a) => ({
+    label: [h("b", a.role), " ", code(a.addr)],
     bars: [{ from: a.from, to: a.from + a.duration, kind: a.level }],
     note: `${a.outcome}, ${duration(a.duration)}`,
     level: a.level,

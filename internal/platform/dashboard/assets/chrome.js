@@ -7,7 +7,7 @@ import { icon, mark } from "./icons.js";
 import { pages } from "./pages.js";
 
 export function header({ view, lost }, at, paused, actions) {
-  const [status, words] = lost ? ["lost", "Disconnected"] : paused ? ["paused", "Paused"] : view ? ["live", "Live"] : ["paused", "Connecting"];
+  const [status, words] = connection(view, lost, paused);
   const here = at.page === "service" ? "services" : at.page;
   const tabs = Object.entries(pages).filter(([, page]) => !page.hidden?.(view));
   return h("header.top",
@@ -21,6 +21,13 @@ export function header({ view, lost }, at, paused, actions) {
       h("span.connection", { class: status, role: "status", title: view && `Each instance is asked every ${span(view.round)}` }, words),
       h("button.tool", { id: "pause", onclick: actions.togglePause, title: paused ? "Resume updates" : "Pause updates" }, icon(paused ? "play" : "pause")),
       h("button.tool", { id: "theme", onclick: actions.toggleTheme, title: "Switch between light and dark" }, icon("theme"))));
+}
+
+function connection(view, lost, paused) {
+  if (lost) return ["lost", "Disconnected"];
+  if (paused) return ["paused", "Paused"];
+  if (!view) return ["paused", "Connecting"];
+  return view.registry.error ? ["lost", "No registry"] : ["live", "Live"];
 }
 
 export function banners({ view, lost, received }, paused) {

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { ago, count, number, version, NONE } from "./format.js";
-import { badge, card, code, empty, heading, more, noMatch, serviceLink, table } from "./widgets.js";
+import { badge, card, code, empty, heading, more, noMatch, serviceLink, table, unseenCard } from "./widgets.js";
 
 export function configPage(view, at) {
   const { configs, refreshes } = view;
@@ -11,12 +11,13 @@ export function configPage(view, at) {
     h("section.card",
       configs.total === 0 ? noMatch(at) || empty("No instance reports its configuration") : table(configs.items, (c) => c.key, [
         ["Service", (c) => serviceLink(c.service), "lead"],
-        ["Version", (c) => (c.version ? h("code", { title: c.version }, version(c.version)) : h("span.detail", "no config server"))],
+        ["Version", (c) => (c.version ? h("code", { title: c.version }, version(c.version)) : c.holders ? h("span.detail", "no config server") : NONE)],
         ["Held by", holders],
         ["Status", (c) => [badge(c.level, c.status), c.error && h("pre.error", c.error)], "wide"],
-        ["Changed", (c) => (c.changed ? ago(c.changed, view.at) : NONE), "num"],
+        ["Changed", (c) => (c.changed ? [ago(c.changed, view.at), c.keys?.map((key) => h("div.detail", code(key)))] : NONE), "changed"],
       ]),
       more(configs)),
+    unseenCard(view.unseen),
     refreshes && card("Refreshes on the bus", null,
       refreshes.total === 0 ? noMatch(at) || empty("No refresh since the dashboard started") : table(refreshes.items, (r) => r.id, [
         ["Destination", (r) => code(r.destination), "lead"],
@@ -35,6 +36,7 @@ function acknowledged({ service, acks, of, refused }) {
 }
 
 function holders({ holders, of, examples }) {
+  if (holders === 0) return NONE;
   if (holders === of) return of === 1 ? "its one instance" : `all ${count(of, "instance")}`;
   return [`${number(holders)} of ${number(of)}`, examples.map((addr) => h("div.detail", code(addr))), holders > examples.length && h("div.detail", "…")];
 }

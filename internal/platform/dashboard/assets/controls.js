@@ -19,20 +19,23 @@ export function controls({ demo, totals }, refusal, send) {
       h("h2", "Watch a breaker work"),
       h("ol.steps", ["Break", "Opens", "Heal", "Closes"].map((name, i) => h("li", { class: i < step && "done", "aria-current": i === step && "step" }, name))),
       h("p.hint", { "aria-live": "polite" }, hint),
-      h("button.primary", { id: "next", onclick: () => send(`instances/all/${next}`) }, next === "slow" ? "Slow all three user centres" : "Heal all three"),
+      // The second click of a double click would find the opposite action here.
+      h("button.primary", { id: "next", onclick: (event) => event.detail < 2 && send(`instances/all/${next}`) }, next === "slow" ? "Slow all three user centres" : "Heal all three"),
       refusal && h("p.refusal", { role: "alert" }, mark("bad"), refusal),
       customers(demo.answers)),
     h("section.card",
       h("h2", "User centres"),
       demo.instances.map((instance, i) => h("div.control",
-        h("div.caption", h("b", `#${i + 1}`), code(instance.addr)),
+        h("div.caption", { title: instance.addr }, h("b", `#${i + 1}`), code(instance.addr.replace(/.*:/, ":"))),
         choice(`User centre ${i + 1}`, `instances/${i + 1}`, modes, instance.mode))),
-      h("p.detail", "Break just one, and retries hide it from customers.")),
+      h("p.detail", "Break just one, and retries hide it.")),
     h("section.card",
       h("h2", "New coupon recommender"),
       choice("New coupon recommender", "coupons", switches, demo.coupons),
+      demo.couponRefusal && h("p.refusal", { id: "refused", role: "alert" }, mark("warn"),
+        h("span", "shop-business refused the typo and kept its last setting. ", h("a", { href: href({ page: "config" }) }, "See why"), ".")),
       h("p.detail", { id: "offer" }, demo.offer ? [`A basket of 200 gets `, h("b", `${demo.offer.percentOff}% off`), ` from the ${demo.offer.recommender} one. `] : "",
-        "The switch travels by ", h("a", { href: href({ page: "config" }) }, "config server and bus"), ".")));
+        !demo.couponRefusal && ["The switch travels by ", h("a", { href: href({ page: "config" }) }, "config server and bus"), "."])));
 }
 
 // guide returns the step that the shop is at, what to say of it, and what to do next.

@@ -26,12 +26,13 @@ export function experimentPage({ demo }) {
 }
 
 function measured({ spans, cost }, end) {
-  const rows = spans.map(({ label, from, to, outcome }) => {
+  const rows = spans.map(({ label, from, to, outcome, retry }) => {
     const late = to - cost.wait > end / 200;
     const bars = late
       ? [from < cost.wait && { from, to: cost.wait, kind: "unknown" }, { from: Math.max(from, cost.wait), to, kind: "wasted" }]
       : [{ from: Math.min(from, to - end / 100), to, kind: outcomes[outcome].level }];
-    return { label, bars: bars.filter(Boolean), note: `${outcomes[outcome].words} at ${duration(to)}` };
+    const flag = retry && { at: from, label: `retry at ${duration(from)}` };
+    return { label, bars: bars.filter(Boolean), flag, note: `${outcomes[outcome].words} at ${duration(to)}` };
   });
   return [
     timeline(rows, end, { at: cost.wait, label: `caller leaves at ${duration(cost.wait)}` }),

@@ -38,7 +38,19 @@ export const ago = (then, now) => (now - then < 2000 ? "just now" : `${span(now 
 
 export const clock = (ms) => time.format(ms);
 
-export const clip = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+const ruler = new OffscreenCanvas(0, 0).getContext("2d");
+const characters = new Intl.Segmenter();
+
+// clip shortens text to a width in pixels. It cuts out the middle, since long names
+// tend to differ at their ends, and keeps each character whole.
+export function clip(text, font, width) {
+  ruler.font = font;
+  const parts = Array.from(characters.segment(text), (part) => part.segment);
+  for (let keep = Math.min(parts.length >> 1, 24); keep > 0 && ruler.measureText(text).width > width; keep--) {
+    text = `${parts.slice(0, keep).join("")}…${parts.slice(-keep).join("")}`;
+  }
+  return text;
+}
 
 // version shortens a commit or a content hash as git does.
 export const version = (text) => (/^[0-9a-f]{16,}$/.test(text) ? text.slice(0, 8) : text);

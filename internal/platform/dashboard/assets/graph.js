@@ -76,10 +76,11 @@ function link(edge, from, to, crowded) {
 
 function box(node, { x, y }, focused) {
   const census = node.instances ? `${number(node.up)} of ${number(node.instances)} up${node.ejected ? `, ${number(node.ejected)} ejected` : ""}` : "not in the registry";
+  const { fontFamily } = getComputedStyle(document.body);
   return h("a.node", { key: node.name, class: `${node.level}${focused ? " focused" : ""}`, href: href({ page: "service", service: node.name }), transform: `translate(${x} ${y})` },
     h("title", node.name),
     h("rect", { width: WIDTH, height: HEIGHT, rx: 10 }),
     mark(node.level, { spoken: true, x: 13, y: 18, width: 16, height: 16 }),
-    h("text.label", { x: 39, y: 22 }, clip(node.name, 20)),
-    h("text.census", { x: 39, y: 39 }, census));
+    h("text.label", { x: 39, y: 22 }, clip(node.name, `600 13.5px ${fontFamily}`, WIDTH - 48)),
+    h("text.census", { x: 39, y: 39 }, clip(census, `12px ${fontFamily}`, WIDTH - 44)));
 }

@@ -17,6 +17,9 @@ const state = {
   refusal: "", // why the last demo control failed
 };
 
+// scrolled holds how far down each view was left, for the Back button.
+const scrolled = new Map();
+
 const sameSubject = (a, b) => a.page === b.page && a.service === b.service && a.kind === b.kind;
 
 const feed = new Feed(route.current, (view, asked) => {
@@ -29,9 +32,10 @@ const feed = new Feed(route.current, (view, asked) => {
   Object.assign(state, { view, shown: asked, received: Date.now(), lost: null });
   draw();
   if (arrived) {
-    scrollTo(0, 0);
+    scrollTo(0, (history.state?.seen && scrolled.get(route.href(asked))) || 0);
     if (!document.activeElement.closest("nav")) root.querySelector("main").focus({ preventScroll: true });
   }
+  if (!history.state) history.replaceState({ seen: true }, "");
 }, (error) => {
   state.lost = { reason: reason(error) };
   draw();
@@ -81,7 +85,11 @@ function draw() {
   performance.measure("draw", { start: began });
 }
 
-addEventListener("hashchange", () => feed.ask());
+history.scrollRestoration = "manual"; // the browser would scroll before the view has come
+addEventListener("hashchange", () => {
+  if (state.shown) scrolled.set(route.href(state.shown), scrollY);
+  feed.ask();
+});
 addEventListener("keydown", (event) => {
   if (event.target.matches("input") || event.ctrlKey || event.metaKey || event.altKey) return;
   const filter = root.querySelector("input[type=search]");

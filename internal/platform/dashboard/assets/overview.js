@@ -11,7 +11,7 @@ import { callsCard } from "./calls.js";
 
 export function overview(view) {
   const { totals } = view;
-  if (totals.instances === 0) return h("section.card", nothingYet(view.registry));
+  if (totals.instances === 0 && totals.problems === 0) return h("section.card", nothingYet(view.registry));
   const [level, title] = verdict(totals);
   return [
     h("section.card.verdict", { class: level },
@@ -20,7 +20,7 @@ export function overview(view) {
         h("dl.stats",
           stat("Services", number(totals.services)),
           stat("Instances up", number(totals.up), `of ${number(totals.instances)}`, totals.up < totals.instances && "warn"),
-          stat("Calls/s", totals.called ? rate(totals.rate) : NONE),
+          stat("Calls/s, all hops", totals.called ? rate(totals.rate) : NONE),
           stat("Failing", percent(totals.failing, totals.rate), "", totals.failing > 0 && "bad"))),
       problemList(view.problems)),
     graphCard(view.graph),
@@ -29,13 +29,14 @@ export function overview(view) {
   ];
 }
 
-function verdict({ problems, grave, pending, limited, instances }) {
+function verdict({ problems, grave, pending, limited, ignored }) {
   if (problems) return [grave ? "bad" : "warn", `${count(problems, "problem")} ${problems === 1 ? "needs" : "need"} attention`];
   if (pending) return ["unknown", "Asking the instances…"];
-  return limited === instances ? ["unknown", "No problem in the registry"] : ["ok", "Nothing is wrong"];
+  return limited > ignored ? ["unknown", "No problem in what can be seen"] : ["ok", "Nothing is wrong"];
 }
 
 function coverage({ instances, pending, limited }) {
+  if (instances === 0) return "No instance is known";
   if (pending) return `${number(instances - pending)} of ${count(instances, "instance")} asked so far`;
   if (limited) return `${number(limited)} of ${count(instances, "instance")} ${limited === 1 ? "is" : "are"} known only from the registry`;
   return "Across every registered instance";

@@ -16,7 +16,7 @@ export const pages = {
   service: { title: "Service", draw: servicePage, hidden: () => true },
   circuits: { title: "Circuits", draw: circuitsPage, alerts: (totals) => totals.open },
   calls: { title: "Calls", draw: callsPage },
-  config: { title: "Configuration", draw: configPage, alerts: (totals) => totals.refusing },
+  config: { title: "Configuration", draw: configPage, alerts: (totals) => totals.misconfigured },
   routes: { title: "Routes", draw: routesPage },
   experiment: { title: "Experiment", draw: experimentPage, hidden: (view) => !view?.demo },
 };

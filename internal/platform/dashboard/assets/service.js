@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { ago, duration, number, percent, rate, span, version, NONE } from "./format.js";
 import { href } from "./route.js";
 import { mark } from "./icons.js";
-import { apiLink, badge, card, chip, code, empty, more, seeAll, stat, table } from "./widgets.js";
+import { apiLink, badge, card, chip, code, empty, filter, more, noMatch, seeAll, stat, table } from "./widgets.js";
 import { problemList } from "./overview.js";
 import { graphCard } from "./graph.js";
 import { circuitsCard } from "./circuits.js";
@@ -17,13 +17,14 @@ export function servicePage(view, at) {
     h("section.card.verdict", { class: level },
       h("div.summary",
         h("div.headline", mark(level, { spoken: true }),
-          h("div", h("h1", at.service, s?.role && s.role !== s.name && chip(s.role)), h("p", h("a", { href: href({ page: "services" }) }, "All services"), s && [" · ", apiLink(s.name)]))),
+          h("div", h("h1", at.service, s?.role && s.role !== s.name && chip(s.role)), h("p", h("a", { href: href({ page: "services" }) }, "All services"), s?.up > 0 && !s.server && [" · ", apiLink(s.name)]))),
         s && h("dl.stats",
           stat("Instances up", number(s.up), `of ${number(s.instances)}`, s.up < s.instances && "warn"),
           stat("Calls in/s", s.called ? rate(s.rate) : NONE),
           stat("Failing", percent(s.failing, s.rate), "", s.failing > 0 && "bad"))),
       problemList(view.problems)),
-    card("Instances", null, s ? instanceTable(view) : empty("The registry lists no instance of this service"), more(view.instances)),
+    card("Instances", s?.instances > 1 && filter(at, "Filter by id, address, zone or health"),
+      view.instances.total > 0 ? instanceTable(view) : noMatch(at) || empty("The registry lists no instance of this service"), more(view.instances)),
     view.graph.edges.length > 0 && graphCard(view.graph, at.service),
     view.circuits.total > 0 && circuitsCard(view, seeAll(view.circuits, { page: "circuits", service: at.service })),
     callsCard(view, seeAll(view.kinds, { page: "calls", service: at.service })),

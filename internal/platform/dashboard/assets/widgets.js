@@ -31,11 +31,13 @@ export const stat = (label, value, note, level) =>
 export function heading(title, about, at, placeholder) {
   return h("div.heading",
     h("div", h("h1", title), h("p", about)),
-    placeholder && h("input", {
-      type: "search", value: at.q, placeholder, "aria-label": placeholder, "aria-keyshortcuts": "/", spellcheck: "false",
-      oninput: (event) => refine({ q: event.target.value, limit: "" }),
-    }));
+    placeholder && filter(at, placeholder));
 }
+
+export const filter = (at, placeholder) => h("input", {
+  type: "search", value: at.q, placeholder, "aria-label": placeholder, "aria-keyshortcuts": "/", spellcheck: "false",
+  oninput: (event) => refine({ q: event.target.value, limit: "" }),
+});
 
 // table draws a row for each item. A column is [title, cell, class].
 export function table(items, keyOf, columns) {
@@ -50,6 +52,10 @@ export function more({ items, total, full }) {
   return total > items.length && h("footer.more", `Showing ${number(items.length)} of ${number(total)}`,
     full ? ". Use the filter to find the rest." : h("button", { onclick: () => refine({ limit: String(2 * items.length) }) }, "Show more"));
 }
+
+// unseenCard lists the services that a page should cover, and cannot.
+export const unseenCard = ({ items, total }) => total > 0 && card("Not shown here", total > items.length && `${number(items.length)} of ${number(total)}`,
+  h("ul.unseen", items.map((u) => h("li", { key: u.service }, mark("unknown"), h("div", serviceLink(u.service), h("div.detail", u.why))))));
 
 // seeAll links from an excerpt to the whole list.
 export const seeAll = ({ items, total }, to) => total > items.length && h("a", { href: href(to) }, `All ${number(total)}`);

@@ -22,13 +22,26 @@ func DashboardDefaults() map[string]string {
 	}
 }
 
-// OfDashboard reports whether key is one of the dashboard's own.
-func OfDashboard(key string) bool { return strings.HasPrefix(props.Canonical(key), dashboardKeys) }
+// The keys that name servers for the dashboard to watch.
+const (
+	KeyWatchedConfig = dashboardKeys + "servers.config"
+	KeyWatchedBus    = dashboardKeys + "servers.bus"
+)
+
+// OfDashboard reports whether key is one of the dashboard's own, or sets the login that
+// it shares with the services.
+func OfDashboard(key string) bool {
+	return hasPrefix(key, dashboardKeys, "spring.security.user.", "security.user.")
+}
 
 // ForDashboard reports whether key, given to a command that runs a dashboard
 // among other things, is about that alone: its listener, access or settings.
 func ForDashboard(key string) bool {
+	return hasPrefix(key, "server.", "management.server.", "management.port", "management.address",
+		"security.", "spring.security.", "virga.security.", "virga.advertise.", dashboardKeys)
+}
+
+func hasPrefix(key string, prefixes ...string) bool {
 	key = props.Canonical(key)
-	return slices.ContainsFunc([]string{"server.", "management.", "security.", "spring.security.", "virga.security.", "virga.advertise.", dashboardKeys},
-		func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 }

@@ -6,8 +6,11 @@ import java.util.List;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
+import org.springframework.boot.availability.AvailabilityChangeEvent;
+import org.springframework.boot.availability.LivenessState;
 import org.springframework.cloud.openfeign.EnableFeignClients;
 import org.springframework.cloud.openfeign.FeignClient;
+import org.springframework.context.ApplicationContext;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.PathVariable;
 import org.springframework.web.bind.annotation.RequestParam;
@@ -49,6 +52,14 @@ public class Main {
     } catch (RuntimeException e) {
       return "failed";
     }
+  }
+
+  @Autowired ApplicationContext context;
+
+  /** Makes the application's health DOWN. */
+  @GetMapping("/break")
+  void breakHealth() {
+    AvailabilityChangeEvent.publish(context, LivenessState.BROKEN);
   }
 
   public static void main(String[] args) {
