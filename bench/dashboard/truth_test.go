@@ -184,7 +184,7 @@ func (s scene) saysWhatGatewaysHide() {
 }
 
 func (s scene) keepsAServiceThatIsGone() {
-	resting := s.fleet.Start(usercenter.App(), "spring.application.name=resting")
+	s.fleet.Start(usercenter.App(), "spring.application.name=resting", "eureka.instance.instance-id=resting")
 	lone := s.fleet.Start(usercenter.App(), "spring.application.name=lone", "eureka.instance.instance-id=lone")
 	s.visit("/service?service=lone", "lone")
 	s.shows("td .badge", "Up")
@@ -196,7 +196,10 @@ func (s scene) keepsAServiceThatIsGone() {
 	}
 	s.keepsShowing(".problems", "lone has left without deregistering", 3)
 
-	resting.Service().SetStatus(registry.OutOfService)
+	req, _ := http.NewRequestWithContext(s.t.Context(), http.MethodPut, s.fleet.Registry().URL()+"/eureka/apps/RESTING/resting/status?value=OUT_OF_SERVICE", nil)
+	if status, body := testkit.Answer(http.DefaultClient.Do(req)); status != http.StatusOK {
+		s.t.Fatal(status, body)
+	}
 	s.visit("/service?service=resting", "resting")
 	s.shows(".verdict.bad .problems", "resting has no instance in service")
 	s.visit("/services", "Services")
