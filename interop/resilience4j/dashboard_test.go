@@ -23,8 +23,8 @@ func startRegistries(t *testing.T) registries {
 	}
 }
 
-// javaKeys have one application register with both. Spring's endpoint for the registration
-// allows only one, so that is left out.
+// javaKeys have one application register with both. They leave out two of Spring's
+// configurations, which expect a single registry.
 func (r registries) javaKeys() []string {
 	const registry = "org.springframework.cloud.client.serviceregistry."
 	return slices.Concat(r.eureka, r.consul, []string{
@@ -76,7 +76,11 @@ func (w twins) watch(t *testing.T, r registries) {
 		t.Helper()
 		for _, dashboard := range dashboards {
 			var last page
-			defer func() { t.Logf("%s: %+v", what, last) }()
+			defer func() {
+				if t.Failed() {
+					t.Logf("%s: %+v", what, last)
+				}
+			}()
 			testkit.Eventually(t, what, func() bool {
 				if call != "" {
 					fetch(t, w.java+"/call/"+call, nil)

@@ -96,11 +96,11 @@ func (c *collector) summarise(now time.Time) *snapshot {
 	s.addServices(c.members)
 	c.circuits, c.links = s.addTraffic(c.members, c.circuits, c.links)
 	s.addConfigs(c.members)
-	s.addRoutes(c.members)
 	if c.failures != nil {
 		s.addFailures(c.failures())
 	}
 	s.addProblems()
+	s.addRoutes(c.members) // whose targets now have their levels
 	slices.SortStableFunc(s.services, func(a, b *service) int { return worstFirst(a.Level, b.Level) })
 	return s
 }

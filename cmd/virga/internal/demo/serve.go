@@ -92,9 +92,7 @@ func (s *shop) start() (dashboardURL string, err error) {
 		port = "0"
 	}
 	wiring := serverkeys.Wiring{Registry: s.wiring.Registry}
-	member, err := s.host(app, append(flags(wiring, map[string]string{
-		springkeys.KeyPort: port, serverkeys.KeyRegister: "false", serverkeys.KeyWatchedConfig: s.wiring.Config, serverkeys.KeyWatchedBus: s.wiring.Bus,
-	}), s.opts.Keys...))
+	member, err := s.host(app, append(flags(wiring, map[string]string{springkeys.KeyPort: port, serverkeys.KeyRegister: "false"}), s.opts.Keys...))
 	if err != nil {
 		return "", err
 	}

@@ -139,7 +139,6 @@ func (f *fleet) startServer(ctx context.Context, s Server, userKeys []string) (s
 		return f.startBus(s)
 	case dashboardName:
 		keys[serverkeys.KeyRegister], keys[serverkeys.KeyLogLevel] = "false", "warn"
-		keys[serverkeys.KeyWatchedConfig] = f.wiring.Config
 		s.app = servers.LocalDashboard(dashboard.Options{SwaggerUI: swaggerui.FS, Failures: f.failures.list})
 		flags, environ = selectKeys(userKeys, serverkeys.OfDashboard)
 	case configName:

@@ -22,12 +22,6 @@ func DashboardDefaults() map[string]string {
 	}
 }
 
-// The keys that name servers for the dashboard to watch.
-const (
-	KeyWatchedConfig = dashboardKeys + "servers.config"
-	KeyWatchedBus    = dashboardKeys + "servers.bus"
-)
-
 // OfDashboard reports whether key is one of the dashboard's own, or sets the login that
 // it shares with the services.
 func OfDashboard(key string) bool {
