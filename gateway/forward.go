@@ -16,7 +16,8 @@ import (
 // prepare sets Outbound.
 func (x *Exchange) prepare() {
 	r, t := x.Request, x.table
-	h := make(http.Header, len(r.Header)+len(x.forwarded)+1+2*len(x.route.requests))
+	// The client adds a deadline and a trace id.
+	h := make(http.Header, len(r.Header)+len(x.forwarded)+2+2*len(x.route.requests))
 	x.route.headers.copyRequest(h, r.Header, x.trusted)
 	if !t.NoProxyHeaders {
 		x.addForwarded(h)

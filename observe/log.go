@@ -28,9 +28,9 @@ type logHandler struct {
 
 func (h *logHandler) Handle(ctx context.Context, r slog.Record) error {
 	attrs := loggedBaggage(ctx)
-	if span := trace.SpanContextFromContext(ctx); span.HasTraceID() {
-		ids := []slog.Attr{slog.String("trace_id", span.TraceID().String())}
-		if span.HasSpanID() {
+	if id := TraceID(ctx); id != "" {
+		ids := []slog.Attr{slog.String("trace_id", id)}
+		if span := trace.SpanContextFromContext(ctx); span.HasSpanID() {
 			ids = append(ids, slog.String("span_id", span.SpanID().String()))
 		}
 		attrs = append(ids, attrs...)

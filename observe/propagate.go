@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/virga/virga/client"
+	"github.com/virga/virga/internal/transport/response"
 )
 
 // Formats are a set of the ways in which headers carry a trace.
@@ -33,7 +34,7 @@ type b3Key struct{}
 func hasB3(header http.Header) bool { return len(header[b3TraceID]) > 0 || len(header[b3Single]) > 0 }
 
 // joinTrace returns r with the trace that it names, or else a new trace id, in its context.
-func (o *Observer) joinTrace(r *http.Request) *http.Request {
+func (o *Observer) joinTrace(w http.ResponseWriter, r *http.Request) *http.Request {
 	inB3, inW3C := o.consume&(B3|B3Multi) != 0 && hasB3(r.Header), o.consume&W3C != 0 && len(r.Header[traceparent]) > 0
 	ctx, carrier := r.Context(), propagation.HeaderCarrier(r.Header)
 	if inB3 {
@@ -46,17 +47,21 @@ func (o *Observer) joinTrace(r *http.Request) *http.Request {
 	if !added && !inB3 && !inW3C {
 		return r
 	}
+	if _, inService := w.(*response.Writer); inService { // where no other handler has r yet
+		*r = *r.WithContext(ctx)
+		return r
+	}
 	return r.WithContext(ctx)
 }
 
 // passTraceOn keeps a trace whole across a service that makes no spans. Headers that
 // a request already has are left alone, unless the formats have been chosen.
 func (o *Observer) passTraceOn(ctx context.Context, _ client.Attempt, header http.Header) context.Context {
-	switch span := trace.SpanContextFromContext(ctx); {
-	case !span.HasTraceID():
-	case !span.HasSpanID():
-		header[TraceIDHeader] = []string{span.TraceID().String()}
-	case o.produce != 0 || len(header[traceparent]) == 0 && !hasB3(header):
+	if !trace.SpanContextFromContext(ctx).IsValid() {
+		if id := spanlessID(ctx); id != nil {
+			header[TraceIDHeader] = id
+		}
+	} else if o.produce != 0 || len(header[traceparent]) == 0 && !hasB3(header) {
 		o.injectTrace(ctx, header)
 	}
 	return ctx

@@ -220,7 +220,6 @@ func (s scene) admitsWhatAStreamLeavesOut() {
 	s.shows("h1", "Circuits")
 	s.click(".circuits .num a")
 	s.shows(".unseen", "Only its circuits are known")
-	s.visit("/calls?service=legacy", "Calls")
 	s.shows(".empty", "Calls may be failing all the same")
 }
 

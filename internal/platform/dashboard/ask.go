@@ -84,11 +84,6 @@ func newAsker(s Settings) *asker {
 	for service, login := range s.Logins {
 		a.logins[names.Fold(service)] = login
 	}
-	for _, server := range s.Servers {
-		if server.login.Password != "" {
-			a.logins[names.Fold(server.instance.Service)] = server.login
-		}
-	}
 	for _, service := range s.Ignored {
 		a.ignored[names.Fold(service)] = true
 	}
@@ -165,6 +160,11 @@ func (a *asker) read(ctx context.Context, inst registry.Instance, c *contact, tr
 }
 
 func (a *asker) loginFor(inst registry.Instance) Login {
+	for _, server := range a.settings.Servers {
+		if server.login.Password != "" && server.instance.Equal(inst) {
+			return server.login
+		}
+	}
 	return cmp.Or(a.logins[names.Fold(inst.Service)], a.settings.Login)
 }
 

@@ -156,3 +156,15 @@ func TestActuatorIsReadAsFarAsItIsExposed(t *testing.T) {
 		t.Errorf("got %s", encoded(t, v))
 	}
 }
+
+func TestTheLoginInAServersURLGoesOnlyToThatServer(t *testing.T) {
+	server, err := parseServer(theConfigServer, "http://ops:hunter2@config:8888")
+	if err != nil {
+		t.Fatal(err)
+	}
+	a, namesake := newAsker(Settings{Servers: []Server{server}}), server.instance
+	namesake.Host = "elsewhere"
+	if own, other := a.loginFor(server.instance), a.loginFor(namesake); own != (Login{"ops", "hunter2"}) || other != (Login{}) {
+		t.Errorf("the server gets %v, and an instance of its name %v", own, other)
+	}
+}

@@ -42,6 +42,7 @@ func TestTheOverviewNamesEachFault(t *testing.T) {
 	testkit.Slow(t, "runs a fleet of processes")
 	o := watchFleet(t)
 	rounds := [][]string{
+		{"push a good configuration"},
 		{"kill shop-user-center", "slow shop-business", "black-hole link from gateway to registry", "slow bus", "push broken YAML"},
 		{"freeze registry", "cut link to shop-user-center", "black-hole link to config-server", "black-hole link from config-server to bus"},
 		{"restart gateway", "push a bad value"},

@@ -20,7 +20,7 @@ function nothing(view, at) {
       "Only a sample is kept: each instance's latest 2,000 calls that failed, fell back or were retried. Calls that went well are not kept. The logs may have the id.");
   }
   if (at.kind && !at.q) return empty("These calls are no longer held", "Only a sample is kept, for an hour and until the dashboard restarts.");
-  return noMatch(at) || none(view);
+  return at.service && view.unseen.total > 0 ? none(view) : noMatch(at) || none(view);
 }
 
 export function callsPage(view, at) {
