@@ -76,7 +76,7 @@ func TestAgainstOneAgent(t *testing.T) {
 	agent := consultest.Start(t, consultest.Options{})
 	for name, test := range map[string]func(*testing.T, *consultest.Agent){
 		"JavaReadsUs": javaReadsUs, "WeReadJava": weReadJava, "HTTPCheck": httpCheck, "TTLCheck": ttlCheck,
-		"MaintenanceIsKept": maintenanceIsKept, "Queries": queries, "NamesStayNames": namesStayNames,
+		"MaintenanceIsKept": maintenanceIsKept, "Queries": queries, "NamesStayNames": namesStayNames, "Ping": ping,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, agent) })
 	}
@@ -216,6 +216,13 @@ func queries(t *testing.T, agent *consultest.Agent) {
 	}
 	_, _, err := c.Watch(t.Context(), "far", 0)
 	wantError(t, err, "datacenter")
+}
+
+func ping(t *testing.T, agent *consultest.Agent) {
+	must(t, open(t, heartbeats(agent)).Ping(t.Context()))
+	if open(t, mock(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })).Ping(t.Context()) == nil {
+		t.Error("an agent that hangs up counts as answering")
+	}
 }
 
 func namesStayNames(t *testing.T, agent *consultest.Agent) {

@@ -217,7 +217,7 @@ func (o *overview) expect(s step, want *regexp.Regexp) {
 		switch {
 		case want == nil && problems == nil, want != nil && slices.ContainsFunc(problems, want.MatchString):
 			return nil
-		case s.fault.name == "restart "+string(s.victim) && s.member(o.fleet).inboundLink() != nil && !slices.ContainsFunc(problems, isProblem):
+		case s.name == "restart "+string(s.victim) && s.member(o.fleet).inboundLink() != nil && !slices.ContainsFunc(problems, isProblem):
 			return nil // one of several instances has deregistered, which is no fault
 		}
 		return fmt.Errorf("want %v, got %q", want, problems)
