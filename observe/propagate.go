@@ -33,18 +33,23 @@ type b3Key struct{}
 
 func hasB3(header http.Header) bool { return len(header[b3TraceID]) > 0 || len(header[b3Single]) > 0 }
 
-// joinTrace returns r with the trace that it names, or else a new trace id, in its context.
-func (o *Observer) joinTrace(w http.ResponseWriter, r *http.Request) *http.Request {
-	inB3, inW3C := o.consume&(B3|B3Multi) != 0 && hasB3(r.Header), o.consume&W3C != 0 && len(r.Header[traceparent]) > 0
-	ctx, carrier := r.Context(), propagation.HeaderCarrier(r.Header)
+// joinTrace returns ctx with the trace that header names, or else a new trace id.
+func (o *Observer) joinTrace(ctx context.Context, header http.Header) (_ context.Context, changed bool) {
+	inB3, inW3C := o.consume&(B3|B3Multi) != 0 && hasB3(header), o.consume&W3C != 0 && len(header[traceparent]) > 0
 	if inB3 {
-		ctx = b3.New().Extract(context.WithValue(ctx, b3Key{}, true), carrier)
+		ctx = b3.New().Extract(context.WithValue(ctx, b3Key{}, true), propagation.HeaderCarrier(header))
 	}
 	if inW3C {
-		ctx = propagation.TraceContext{}.Extract(ctx, carrier)
+		ctx = propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(header))
 	}
-	ctx, added := o.withTraceID(ctx, r.Header)
-	if !added && !inB3 && !inW3C {
+	ctx, added := o.withTraceID(ctx, header)
+	return ctx, added || inB3 || inW3C
+}
+
+// inTrace is joinTrace for a request.
+func (o *Observer) inTrace(w http.ResponseWriter, r *http.Request) *http.Request {
+	ctx, changed := o.joinTrace(r.Context(), r.Header)
+	if !changed {
 		return r
 	}
 	if _, inService := w.(*response.Writer); inService { // where no other handler has r yet

@@ -17,9 +17,7 @@ import (
 // such as "/shop.Stock/Get", and must not come from the request. header may be nil if it names
 // no trace. work returns the HTTP equivalent of the call's status, and must not panic.
 func (o *Observer) ServeRPC(ctx context.Context, method string, header http.Header, work func(context.Context) (status int)) {
-	if header != nil {
-		ctx = o.joinTrace((&http.Request{Header: header}).WithContext(ctx)).Context()
-	}
+	ctx, _ = o.joinTrace(ctx, header)
 	var span trace.Span
 	if o.tracer != nil {
 		name := strings.TrimPrefix(method, "/")

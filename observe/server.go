@@ -21,11 +21,11 @@ const statusClientLeft = 499
 // another router, see [SetRoute].
 func (o *Observer) Handler(next http.Handler) http.Handler {
 	if o.metrics == nil && o.tracer == nil {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { next.ServeHTTP(w, o.joinTrace(w, r)) })
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { next.ServeHTTP(w, o.inTrace(w, r)) })
 	}
 	epoch := time.Now() // reading only the monotonic clock is cheaper
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		r = o.joinTrace(w, r)
+		r = o.inTrace(w, r)
 		if o.tracer != nil {
 			r = o.startServerSpan(r)
 		}

@@ -45,7 +45,7 @@ type request struct {
 	err   error
 }
 
-func (r *request) Has(name string) bool { return metadata.ValueFromIncomingContext(r.ctx, name) != nil }
+func (r *request) Values(name string) []string { return metadata.ValueFromIncomingContext(r.ctx, name) }
 
 func (r *request) Header() http.Header {
 	md, _ := metadata.FromIncomingContext(r.ctx)
@@ -53,9 +53,9 @@ func (r *request) Header() http.Header {
 }
 
 func (r *request) Foreign() bool {
-	agent := metadata.ValueFromIncomingContext(r.ctx, "user-agent")
+	agent := r.Values("user-agent")
 	// A gateway passes its client's user agent on, and adds the header.
-	return (len(agent) == 0 || !strings.HasPrefix(agent[0], userAgent)) && !r.Has("x-request-timeout-ms")
+	return (len(agent) == 0 || !strings.HasPrefix(agent[0], userAgent)) && r.Values("x-request-timeout-ms") == nil
 }
 
 func (r *request) Handle(ctx context.Context) (httpStatus int) {
@@ -103,7 +103,7 @@ func (r *request) authenticate(ctx context.Context) (context.Context, error) {
 	if verifier == nil {
 		return ctx, nil
 	}
-	switch id, err := verifier.Verify(ctx, metadata.ValueFromIncomingContext(ctx, "authorization")); {
+	switch id, err := verifier.Verify(ctx, r.Values("authorization")); {
 	case err == nil:
 		return auth.WithCaller(ctx, id), nil
 	case errors.Is(err, auth.ErrNoCredentials) && r.server.public[r.name]:

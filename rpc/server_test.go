@@ -30,6 +30,7 @@ import (
 	"github.com/virga/virga/internal/test/ledgerpb"
 	"github.com/virga/virga/internal/test/mockissuer"
 	"github.com/virga/virga/internal/test/testkit"
+	"github.com/virga/virga/observe"
 	"github.com/virga/virga/rpc"
 	"github.com/virga/virga/service"
 	"github.com/virga/virga/service/servicetest"
@@ -256,6 +257,24 @@ func TestMetricsTracesAndBaggage(t *testing.T) {
 			t.Errorf("no %s in\n%s", series, metrics)
 		}
 	}
+}
+
+func TestEveryCallHasATraceIDWithNoCollector(t *testing.T) {
+	t.Parallel()
+	fleet := servicetest.New(t)
+	fleet.Start((&ledger{answer: func(ctx context.Context, _ *entry) (*entry, error) {
+		return &entry{Note: observe.TraceID(ctx)}, nil
+	}}).app())
+	c, caller := startCaller(t, fleet)
+	if got, err := c.Get(t.Context(), &entry{}); len(got.GetNote()) != 32 {
+		t.Errorf("a call outside any request got %v, %v", got, err)
+	}
+	caller.Service().Observer().ServeRPC(t.Context(), "/outer", nil, func(ctx context.Context) int {
+		if got, err := c.Get(ctx, &entry{}); err != nil || got.GetNote() != observe.TraceID(ctx) {
+			t.Errorf("a call within the request %s got %v, %v", observe.TraceID(ctx), got, err)
+		}
+		return http.StatusOK
+	})
 }
 
 func TestTLS(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/internal/transport/hosting"
+	"github.com/virga/virga/observe"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/resilience"
 )
@@ -64,8 +65,10 @@ func (h host) Serve(ctx context.Context, route string, stream bool, r hosting.Re
 		s.traffic.lastForeign.set(now)
 	}
 	var header http.Header // copying it would be most of the cost of a plain call
-	if len(s.baggage.RemoteFields)+len(s.baggage.LogFields) > 0 || r.Has("traceparent") || r.Has("b3") || r.Has("x-b3-traceid") {
+	if len(s.baggage.RemoteFields)+len(s.baggage.LogFields) > 0 || r.Values("traceparent") != nil || r.Values("b3") != nil || r.Values("x-b3-traceid") != nil {
 		header = r.Header()
+	} else if id := r.Values("x-request-trace-id"); id != nil {
+		header = http.Header{observe.TraceIDHeader: id}
 	}
 	s.observer.ServeRPC(ctx, route, header, func(ctx context.Context) (status int) {
 		ctx = s.baggage.Join(ctx, header)

@@ -34,8 +34,8 @@ type Host interface {
 
 // A Request is one call to a hosted server.
 type Request interface {
-	// Has reports whether it has the header, whose name is in lower case.
-	Has(name string) bool
+	// Values returns those of one header, whose name is in lower case, or nil.
+	Values(name string) []string
 	// Header returns a copy of its headers.
 	Header() http.Header
 	// Foreign reports whether it came from any client but virga's.
