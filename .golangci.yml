@@ -23,7 +23,8 @@ linters:
       require-explanation: true
       require-specific: true
   exclusions:
-    generated: disable
+    generated: disable # what virga generates must pass
+    paths: ['\.pb\.go$'] # protoc's output is not ours to change
     presets:
       - std-error-handling
 formatters:

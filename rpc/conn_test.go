@@ -297,7 +297,7 @@ func TestADeadlineCrossesProtocols(t *testing.T) {
 			}
 		}), nil
 	}})
-	first := &ledger{answer: func(ctx context.Context, e *entry) (*entry, error) {
+	first := &ledger{answer: func(ctx context.Context, _ *entry) (*entry, error) {
 		req, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://middle/", nil)
 		code, _ := testkit.Answer(caller.Service().Client().RoundTrip(req))
 		return &entry{Amount: int64(code)}, nil
@@ -333,13 +333,13 @@ func TestAStreamOutlivesTheTimeoutsAndOpensWhereItCan(t *testing.T) {
 	instances[0].Kill()
 	load := func() (n int) {
 		for _, inst := range statsOf(t, caller).Instances {
-			n += int(inst.Active)
+			n += inst.Active
 		}
 		return n
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	closed, abandoned := openChat(t, t.Context(), c), openChat(t, ctx, c)
+	closed, abandoned := openChat(t.Context(), t, c), openChat(ctx, t, c)
 	time.Sleep(2 * timeout)
 	say(t, closed, "later")
 	say(t, abandoned, "later")

@@ -146,7 +146,7 @@ type unary func(context.Context, *entry, ...grpc.CallOption) (*entry, error)
 func TestMain(m *testing.M) { testkit.Main(m) }
 
 // openChat returns a stream that has carried a message both ways.
-func openChat(t *testing.T, ctx context.Context, c ledgerpb.LedgerClient) ledgerpb.Ledger_ChatClient {
+func openChat(ctx context.Context, t *testing.T, c ledgerpb.LedgerClient) ledgerpb.Ledger_ChatClient {
 	t.Helper()
 	chat, err := c.Chat(ctx)
 	if err != nil {

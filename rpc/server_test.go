@@ -145,7 +145,7 @@ func TestTokens(t *testing.T) {
 	wantCode(t, "a public method", err, codes.OK)
 	_, err = healthpb.NewHealthClient(plain).Check(t.Context(), &healthpb.HealthCheckRequest{})
 	wantCode(t, "health", err, codes.OK)
-	if got := say(t, openChat(t, bearing(issuer.JWT(mockissuer.Claims{"sub": "ada"})), c), "who"); got.GetNote() != "known ada" {
+	if got := say(t, openChat(bearing(issuer.JWT(mockissuer.Claims{"sub": "ada"})), t, c), "who"); got.GetNote() != "known ada" {
 		t.Errorf("a stream with a token: %v", got)
 	}
 
@@ -302,7 +302,7 @@ func TestTLS(t *testing.T) {
 			trusted, _ := startCaller(t, fleet, slices.Concat(bundles, []string{test.bundleKey + "=both"})...)
 			_, err := trusted.Add(t.Context(), &entry{Id: "a"})
 			wantCode(t, "with a certificate", err, codes.OK)
-			closeChat(t, openChat(t, t.Context(), trusted))
+			closeChat(t, openChat(t.Context(), t, trusted))
 
 			anonymous, _ := startCaller(t, fleet, slices.Concat(bundles, []string{test.bundleKey + "=trust"})...)
 			suspicious, _ := startCaller(t, fleet)

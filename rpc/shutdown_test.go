@@ -142,7 +142,7 @@ func TestShutdownWaitsForAStream(t *testing.T) {
 			draining := make(chan struct{})
 			inst.Service().OnDrain(func() { close(draining) })
 			c := ledgerpb.NewLedgerClient(fleet.Conn("ledger"))
-			chat := openChat(t, t.Context(), c)
+			chat := openChat(t.Context(), t, c)
 
 			var stopping sync.WaitGroup
 			defer stopping.Wait()

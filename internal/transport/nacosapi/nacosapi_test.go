@@ -31,10 +31,10 @@ func open(t *testing.T, s Server, handlers ...http.HandlerFunc) *Client {
 
 func TestAddresses(t *testing.T) {
 	for addr, want := range map[string]string{
-		"nacos": "http://nacos:8848", " nacos:1/ ": "http://nacos:1", "https://[::1]/registry": "https://[::1]:8848/registry",
+		"nacos": "http://nacos:8848", "nacos:1/": "http://nacos:1", "https://[::1]/registry": "https://[::1]:8848/registry",
 		"": "", "nacos:0": "", "ftp://nacos": "", "ops:hunter2@nacos": "", "nacos?a=b": "",
 	} {
-		u, err := ParseAddr(addr)
+		u, err := ParseAddr(" " + addr + " ")
 		if err == nil && u.String() != want || err != nil && (want != "" || strings.Contains(err.Error(), "hunter2")) {
 			t.Errorf("ParseAddr(%q) = %v, %v; want %q", addr, u, err, want)
 		}

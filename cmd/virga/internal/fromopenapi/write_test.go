@@ -81,9 +81,10 @@ func TestSpellingsOfADocumentReadAlike(t *testing.T) {
 
 func TestBadDocuments(t *testing.T) {
 	t.Parallel()
-	aliases := "openapi: 3.0.1\nx-0: &a0 [1]\n"
+	var aliases strings.Builder
+	aliases.WriteString("openapi: 3.0.1\nx-0: &a0 [1]\n")
 	for i := range 40 {
-		aliases += fmt.Sprintf("x-%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
+		fmt.Fprintf(&aliases, "x-%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
 	for want, text := range map[string]string{
 		`no "openapi" key`:                 "",
@@ -95,7 +96,7 @@ func TestBadDocuments(t *testing.T) {
 		"#/components/schemas/Gone":        referring("#/components/schemas/Gone"),
 		"limit of 16 MiB":                  strings.Repeat(" ", maxBytes+1),
 		"limit of 100 levels":              strings.Repeat("[", 200) + strings.Repeat("]", 200),
-		"limit of 2000000 keys and values": aliases,
+		"limit of 2000000 keys and values": aliases.String(),
 	} {
 		dir := t.TempDir()
 		_, err := Write(t.Context(), save(t, filepath.Join(dir, "api.yml"), text), dir, "shop")

@@ -71,7 +71,7 @@ var mistakes = []struct{ source, want string }{
 	{"\t//virga:route PUT /\nPut(ctx Ctx, v struct{\nA, B int\n>F map[string]int `validate:\"dive,keys,min=1\"`\n}) error", "keys has no endkeys"},
 	{"\t//virga:route PUT /\nPut(ctx Ctx, v struct{\nA, B int\n>F int `validate:\"gtfield=a\"`\n}) error", "names a, which is not the Go name of a field"},
 	{"\t//virga:route PUT /\nPut(ctx Ctx, v struct{\nA, B int\n>F int `validate:\"required_if=A\"`\n}) error", "is malformed"},
-	{"\t//virga:route PUT /\nPut(ctx Ctx, v struct{\nA, B int\n>F []User `validate:\"unique=Nmae\"`\n}) error", "is malformed"},
+	{"\t//virga:route PUT /\nPut(ctx Ctx, v struct{\nA, B int\n>F []User `validate:\"unique=Missing\"`\n}) error", "is malformed"},
 	{"\t//virga:route PUT /\nPut(ctx Ctx, v struct{\nA, B int\n>F User `validate:\"min=1\"`\n}) error", "does not apply to this type"},
 	{"\t//virga:route PUT /\nPut(ctx Ctx, v struct{\nA, B int\n>F httpapi.LocalDate `validate:\"min=2020-01-01\"`\n}) error", "takes no parameter for a time"},
 	{"\t//virga:route PUT /\nPut(ctx Ctx, v struct{\nA, B int\n>F string `validate:\"file\"`\n}) error", "the server's own files"},

@@ -215,11 +215,11 @@ func (ss *schemaSet) component(t *types.Named, build func() *schema) *schema {
 func componentName(t types.Type) string {
 	switch t := types.Unalias(indirect(t)).(type) {
 	case *types.Named:
-		name := t.Obj().Name()
+		parts := []string{t.Obj().Name()}
 		for arg := range t.TypeArgs().Types() {
-			name += componentName(arg)
+			parts = append(parts, componentName(arg))
 		}
-		return name
+		return strings.Join(parts, "")
 	case *types.Basic:
 		return Exported(t.Name())
 	case *types.Slice:
