@@ -145,10 +145,9 @@ func (g *generator) request(method, address string, op operation) (*http.Request
 	if content, ok := op.RequestBody.Content["application/json"]; ok {
 		body = must(json.Marshal(g.value(content.Schema)))
 		header.Set("Content-Type", "application/json")
-		switch {
-		case g.misbehaves():
+		if g.misbehaves() {
 			body, g.broken = body[:g.IntN(len(body))], "JSON"
-		case g.misbehaves():
+		} else if g.misbehaves() {
 			header.Set("Content-Type", "text/xml")
 			g.broken = "media type"
 		}

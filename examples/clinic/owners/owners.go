@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/virga/virga/examples/clinic/api"
 	"github.com/virga/virga/examples/clinic/database"
@@ -58,7 +59,7 @@ func (s owners) List(ctx context.Context, lastName string, page httpapi.Pageable
 
 // orderBy takes only the properties that the route's virga:sort lists.
 func orderBy(sort []httpapi.Order) string {
-	clause := " ORDER BY "
+	var columns []string
 	for _, order := range sort {
 		column := map[string]string{"lastName": "last_name", "city": "city"}[order.Property]
 		if order.IgnoreCase {
@@ -67,9 +68,9 @@ func orderBy(sort []httpapi.Order) string {
 		if order.Descending {
 			column += " DESC"
 		}
-		clause += column + ", "
+		columns = append(columns, column)
 	}
-	return clause + "id" // so that pages do not overlap
+	return " ORDER BY " + strings.Join(append(columns, "id"), ", ") // so that pages do not overlap
 }
 
 func (s owners) Create(ctx context.Context, c api.Contact) (httpapi.Response[api.Owner], error) {

@@ -210,8 +210,8 @@ func encodeOwnerAPISearch(r *client.Request, args OwnerAPISearchArgs) {
 	if args.Query.Name != nil {
 		r.Query("name", *args.Query.Name)
 	}
-	if args.Query.Species != nil {
-		r.Query("species", string(*args.Query.Species))
+	if args.Query.Species != "" {
+		r.Query("species", string(args.Query.Species))
 	}
 	if args.Query.MinPets != nil {
 		r.Query("minPets", strconv.FormatInt(int64(*args.Query.MinPets), 10))
@@ -224,7 +224,7 @@ func encodeOwnerAPISearch(r *client.Request, args OwnerAPISearchArgs) {
 
 func decodeOwnerAPISearch(p *httpapi.Params) (args OwnerAPISearchArgs) {
 	httpapi.BindPointer(&args.Query.Name, p.Query("name"), httpapi.ParseString)
-	httpapi.BindPointer(&args.Query.Species, p.Query("species"), httpapi.ParseString)
+	httpapi.BindOptional(&args.Query.Species, p.Query("species"), httpapi.ParseString)
 	httpapi.BindPointer(&args.Query.MinPets, p.Query("minPets"), httpapi.ParseInt)
 	httpapi.BindPointer(&args.Query.Insured, p.Query("insured"), httpapi.ParseBool)
 	httpapi.BindPageable(&args.Pageable, p.Query("page"), p.Query("size"), p.Query("sort"))
@@ -438,12 +438,12 @@ type VisitAPIRemindArgs struct {
 
 func encodeVisitAPIRemind(r *client.Request, args VisitAPIRemindArgs) {
 	if args.Text != nil {
-		r.Query("text", *args.Text)
+		r.Form("text", *args.Text)
 	}
 }
 
 func decodeVisitAPIRemind(p *httpapi.Params) (args VisitAPIRemindArgs) {
-	httpapi.BindPointer(&args.Text, p.Query("text"), httpapi.ParseString)
+	httpapi.BindPointer(&args.Text, p.Form("text"), httpapi.ParseString)
 	return args
 }
 
