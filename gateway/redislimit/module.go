@@ -20,26 +20,26 @@ const defaultTimeout = 500 * time.Millisecond
 // Module gives a gateway made with zuul.App a [Store] in the Redis that
 // spring.data.redis.* names. It connects when a filter first needs a bucket.
 func Module() service.Module {
-	return service.Module{
-		Name: "redislimit",
-		ReadKeys: func(env service.Env) ([]string, error) {
-			r := springkeys.NewReader(env.Config)
-			readOptions(r)
-			return r.Keys(), r.Err()
-		},
-		Start: func(svc *service.Service) error {
-			options, err := springkeys.Read(svc.Config().Snapshot(), readOptions)
-			if err != nil || options == nil {
-				return err
-			}
-			client := redis.NewUniversalClient(options)
-			svc.OnClose(func() { _ = client.Close() })
-			store := New(client, svc.NamedLogger("virga.gateway"))
-			svc.AddHealthDetail("redis", store.Err)
-			svc.Provide(store)
-			return nil
-		},
+	return service.Module{Name: "redislimit", ReadKeys: readKeys, Start: start}
+}
+
+func readKeys(env service.Env) ([]string, error) {
+	r := springkeys.NewReader(env.Config)
+	readOptions(r)
+	return r.Keys(), r.Err()
+}
+
+func start(svc *service.Service) error {
+	options, err := springkeys.Read(svc.Config().Snapshot(), readOptions)
+	if err != nil || options == nil {
+		return err
 	}
+	client := redis.NewUniversalClient(options)
+	svc.OnClose(func() { _ = client.Close() })
+	store := New(client, svc.NamedLogger("virga.gateway"))
+	svc.AddHealthDetail("redis", store.Err)
+	svc.Provide(store)
+	return nil
 }
 
 // readOptions returns nil if no Redis is configured.
