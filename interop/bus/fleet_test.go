@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -56,12 +55,7 @@ func flags(keys ...[]string) []string {
 }
 
 func startFleet(t *testing.T, module service.Module, keys []string) *fleet {
-	f := &fleet{module: module, keys: keys, virga: filepath.Join(t.TempDir(), "virga"), repo: t.TempDir(), java: map[string]*spring.App{}}
-	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", f.virga, "./cmd/virga")
-	build.Dir = "../.."
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+	f := &fleet{module: module, keys: keys, virga: spring.BuildVirga(t), repo: t.TempDir(), java: map[string]*spring.App{}}
 	for name, g := range map[string]spring.Generation{"cart": spring.Boot3, "stock": spring.Boot4} {
 		f.java[name] = g.Start(t, "app", append(slices.Clip(keys), "spring.application.name="+name, "spring.profiles.active=eu,prod",
 			"spring.cloud.config.enabled=false", "logging.level.org.apache.kafka=warn", "spring.cloud.config.server.monitor.github.webhook-secret="+hookSecret,

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -19,8 +20,8 @@ import (
 // warmUp is how long the JIT compiler has before the measurement.
 const warmUp = time.Minute
 
-// BenchmarkGateway reports the CPU time of Spring Cloud Gateway's process for each request
-// that comes over one of 64 connections. Its route is that of virga-filters in bench/proxy.
+// BenchmarkGateway reports the CPU time of Spring Cloud Gateway's process, and of virga's, for
+// each request that comes over one of 64 connections. They have one file, and take turns.
 func BenchmarkGateway(b *testing.B) {
 	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
@@ -37,6 +38,11 @@ spring.cloud.gateway.server.webflux:
   - {id: users, uri: 'lb://users', predicates: [Path=/users/**], filters: [StripPrefix=1, 'AddRequestHeader=X-Edge,shop', 'AddResponseHeader=X-Served-By,gateway']}
 `, testkit.FreePort(b), backend.URL))
 
+	port := testkit.FreePort(b)
+	virga := exec.CommandContext(b.Context(), spring.BuildVirga(b), "gateway", "--spring.config.location="+file,
+		fmt.Sprint("--server.port=", port), "--logging.level.root=info", "--eureka.client.enabled=false")
+	spring.Run(b, virga, "listening")
+
 	for _, g := range []spring.Generation{spring.Boot3, spring.Boot4} {
 		b.Run(string(g), func(b *testing.B) {
 			cmd := g.Command(b, "app")
@@ -48,17 +54,23 @@ spring.cloud.gateway.server.webflux:
 			}
 			jvm := spring.Run(b, cmd, "ready")
 			fmt.Fprintln(files, file)
-			url := "http://" + awaitPort(b, jvm, file) + "/users/get/11"
+			const path = "/users/get/11"
+			theirs, ours := "http://"+awaitPort(b, jvm, file)+path, fmt.Sprint("http://127.0.0.1:", port, path)
 			client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true}}
 			defer client.CloseIdleConnections()
 			for start := time.Now(); time.Since(start) < warmUp && !b.Failed(); {
-				load(b, client, url)
+				load(b, client, theirs)
 			}
-			before, requests := cpuTime(b, cmd.Process.Pid), 0
+			load(b, client, ours)
+			java, golang, requests := -cpuTime(b, cmd.Process.Pid), -cpuTime(b, virga.Process.Pid), 0
 			for b.Loop() {
-				requests += load(b, client, url)
+				requests += load(b, client, theirs)
+				load(b, client, ours)
 			}
-			b.ReportMetric(float64((cpuTime(b, cmd.Process.Pid)-before).Microseconds())/float64(requests), "cpu-µs/request")
+			java, golang = java+cpuTime(b, cmd.Process.Pid), golang+cpuTime(b, virga.Process.Pid)
+			b.ReportMetric(float64(java.Microseconds())/float64(requests), "spring-µs/request")
+			b.ReportMetric(float64(golang.Microseconds())/float64(requests), "virga-µs/request")
+			b.ReportMetric(float64(golang)/float64(java), "virga/spring")
 		})
 	}
 }

@@ -19,10 +19,7 @@ const generated = "testdata/clinic"
 
 func TestClinic(t *testing.T) {
 	spring.Require(t, "java")
-	virga := filepath.Join(t.TempDir(), "virga")
-	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", virga, "./cmd/virga")
-	build.Dir = "../.."
-	run(t, build)
+	virga := spring.BuildVirga(t)
 	fleet := servicetest.New(t)
 	replacement := fleet.Start(twin()).URL()
 	t.Run("the client calls Go", func(t *testing.T) { call(t, fleet.Client(), replacement) })
