@@ -3,7 +3,6 @@ package rpc
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
@@ -29,9 +28,7 @@ func (s *Server) listen(c springkeys.GRPCServer, opts []grpc.ServerOption) error
 		}
 		secure = nil
 		if files != nil {
-			secure = files.Server(&tls.Config{
-				ClientAuth: c.TLS.ClientAuth, MinVersion: c.TLS.MinVersion, MaxVersion: c.TLS.MaxVersion, CipherSuites: c.TLS.CipherSuites,
-			})
+			secure = files.Server(c.TLS.Config())
 		}
 	}
 	ln, err := s.host.Listen(c.Address, *c.Port, springkeys.KeyGRPCPort)

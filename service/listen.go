@@ -164,11 +164,10 @@ func (s *Service) loadTLS(c springkeys.ServerTLS) (*tls.Config, error) {
 	if files == nil {
 		return nil, err
 	}
-	protocols := []string{"h2", "http/1.1"}
+	config := c.Config()
+	config.NextProtos = []string{"h2", "http/1.1"}
 	if s.server.HTTP2 != nil && !*s.server.HTTP2 {
-		protocols = protocols[1:]
+		config.NextProtos = config.NextProtos[1:]
 	}
-	return files.Server(&tls.Config{
-		ClientAuth: c.ClientAuth, MinVersion: c.MinVersion, MaxVersion: c.MaxVersion, CipherSuites: c.CipherSuites, NextProtos: protocols,
-	}), nil
+	return files.Server(config), nil
 }

@@ -206,8 +206,7 @@ func grpcChannel(r *Reader, prefixes ...string) GRPCChannel {
 	if hasBundle && useSSL {
 		b, allowed := readBundle(r, named), new(ServerTLS)
 		allowed.narrow(r, b.options)
-		c.Sources = b.Sources
-		c.TLS = &tls.Config{MinVersion: allowed.MinVersion, MaxVersion: allowed.MaxVersion, CipherSuites: allowed.CipherSuites}
+		c.Sources, c.TLS = b.Sources, allowed.Config()
 	}
 	return c
 }

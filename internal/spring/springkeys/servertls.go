@@ -20,6 +20,11 @@ type ServerTLS struct {
 	CipherSuites           []uint16
 }
 
+// Config returns all of c but its Sources, which must be loaded.
+func (c ServerTLS) Config() *tls.Config {
+	return &tls.Config{ClientAuth: c.ClientAuth, MinVersion: c.MinVersion, MaxVersion: c.MaxVersion, CipherSuites: c.CipherSuites}
+}
+
 const (
 	managementSSL    = "management.server.ssl."
 	oldManagementSSL = "management.ssl."

@@ -176,7 +176,7 @@ func (k callKeys) bundleOptions(b bundle) *tls.Config {
 	config, ok := k.loaded.options[key]
 	if !ok && b.options != "" {
 		if c := new(ServerTLS); c.narrow(k.Reader, b.options) {
-			config = &tls.Config{MinVersion: c.MinVersion, MaxVersion: c.MaxVersion, CipherSuites: c.CipherSuites}
+			config = c.Config()
 		}
 		k.loaded.options[key] = config
 	}
