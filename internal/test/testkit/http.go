@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"io"
@@ -48,4 +49,18 @@ func Certificate(t testing.TB) (certificate, key []byte, client *http.Client) {
 	}
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), donor.Client()
+}
+
+// TLS returns the configurations of a server on loopback, and of a client that trusts it.
+// Neither names a protocol.
+func TLS(t testing.TB) (server, client *tls.Config) {
+	t.Helper()
+	certificate, key, _ := Certificate(t)
+	pair, err := tls.X509KeyPair(certificate, key)
+	if err != nil {
+		t.Fatal(err)
+	}
+	roots := x509.NewCertPool()
+	roots.AddCert(pair.Leaf)
+	return &tls.Config{Certificates: []tls.Certificate{pair}}, &tls.Config{RootCAs: roots, ServerName: "127.0.0.1"}
 }

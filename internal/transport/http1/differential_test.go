@@ -1,6 +1,7 @@
 package http1
 
 import (
+	"crypto/tls"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -46,7 +47,7 @@ func (a *actor) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	done := a.notesOf(seed)
 	defer func() { done <- notes.String() }()
 	fmt.Fprintln(&notes, req.Method, req.RequestURI, req.Proto, *req.URL, req.Host, req.Header, req.ContentLength, req.Close,
-		req.Body == http.NoBody, req.Context().Err(), req.RemoteAddr != "",
+		req.Body == http.NoBody, req.Context().Err(), req.RemoteAddr != "", req.TLS != nil && req.TLS.HandshakeComplete,
 		req.Context().Value(http.ServerContextKey) != nil, req.Context().Value(http.LocalAddrContextKey) != nil)
 
 	r := rand.New(rand.NewPCG(seed, 0))
@@ -97,10 +98,10 @@ func act(r *rand.Rand, w http.ResponseWriter, req *http.Request) string {
 }
 
 // converse makes the requests of one connection, and returns what both sides saw.
-func (a *actor) converse(t *testing.T, addr string, seed uint64) string {
+func (a *actor) converse(t *testing.T, l link, addr string, seed uint64) string {
 	var story strings.Builder
 	var sending sync.WaitGroup
-	r, c := rand.New(rand.NewPCG(seed, 1)), dial(t, addr)
+	r, c := rand.New(rand.NewPCG(seed, 1)), l.dial(t, addr)
 	defer sending.Wait()
 	defer c.Close()
 	for i := range uint64(4) {
@@ -164,19 +165,24 @@ func (c caller) transcribe(story io.Writer, method string) (status int, more boo
 }
 
 func TestNeitherHandlersNorCallersCanTellItFromNetHTTP(t *testing.T) {
-	testkit.Slow(t, "compares many random cases")
-	const connections = 2000
-	ours, theirs := &actor{notes: map[uint64]chan string{}}, &actor{notes: map[uint64]chan string{}}
-	_, ourAddr := start(t, serving(ours.ServeHTTP))
-	std := serving(theirs.ServeHTTP)
-	std.ErrorLog = log.New(io.Discard, "", 0)
-	theirAddr := run(t, std)
-	for seed := range uint64(connections) {
-		if got, want := ours.converse(t, ourAddr, seed), theirs.converse(t, theirAddr, seed); got != want {
-			t.Fatalf("seed %d gives\n%s\nand net/http\n%s", seed, got, want)
+	eachLink(t, func(t *testing.T, l link) {
+		testkit.Slow(t, "compares many random cases")
+		connections, ln := 2000, testkit.Listen(t)
+		if l.server != nil {
+			connections, ln = 500, tls.NewListener(ln, l.server)
 		}
-	}
-	if own := ours.own.Load(); own < connections/2 {
-		t.Errorf("only %d requests were not handed over", own)
-	}
+		ours, theirs := &actor{notes: map[uint64]chan string{}}, &actor{notes: map[uint64]chan string{}}
+		_, ourAddr := l.start(t, serving(ours.ServeHTTP))
+		std := serving(theirs.ServeHTTP)
+		std.ErrorLog = log.New(io.Discard, "", 0)
+		theirAddr := run(t, std, ln)
+		for seed := range uint64(connections) {
+			if got, want := ours.converse(t, l, ourAddr, seed), theirs.converse(t, l, theirAddr, seed); got != want {
+				t.Fatalf("seed %d gives\n%s\nand net/http\n%s", seed, got, want)
+			}
+		}
+		if own := ours.own.Load(); own < int64(connections/2) {
+			t.Errorf("only %d requests were not handed over", own)
+		}
+	})
 }

@@ -1,4 +1,4 @@
-// Package http1 reads, writes and serves the ordinary messages of plain HTTP/1.1
+// Package http1 reads, writes and serves the ordinary messages of HTTP/1.1
 // at less cost than net/http.
 //
 // It never rejects a message. One that is malformed, ambiguous or just unusual is

@@ -2,6 +2,7 @@ package http1
 
 import (
 	"bufio"
+	"crypto/tls"
 	"io"
 	"log"
 	"net"
@@ -24,8 +25,22 @@ type server interface {
 	Close() error
 }
 
+// A link joins callers and servers, through TLS unless it is zero.
+type link struct{ server, client *tls.Config }
+
+func secureLink(t testing.TB) (l link) {
+	l.server, l.client = testkit.TLS(t)
+	l.server.NextProtos = []string{"h2", "http/1.1"}
+	return l
+}
+
+func eachLink(t *testing.T, test func(*testing.T, link)) {
+	t.Run("plain", func(t *testing.T) { test(t, link{}) })
+	t.Run("TLS", func(t *testing.T) { test(t, secureLink(t)) })
+}
+
 // start runs a Server until the test ends.
-func start(t testing.TB, std *http.Server) (s *Server, addr string) {
+func (l link) start(t testing.TB, std *http.Server) (s *Server, addr string) {
 	t.Helper()
 	if !socket.Supported {
 		t.Skip("requests are left to net/http on this system")
@@ -33,13 +48,14 @@ func start(t testing.TB, std *http.Server) (s *Server, addr string) {
 	if std.ErrorLog == nil {
 		std.ErrorLog = log.New(io.Discard, "", 0)
 	}
+	std.TLSConfig = l.server
 	s = NewServer(std)
-	return s, run(t, s)
+	return s, run(t, s, testkit.Listen(t))
 }
 
-func run(t testing.TB, s server) (addr string) {
+func run(t testing.TB, s server, ln net.Listener) (addr string) {
 	t.Helper()
-	ln, ended := testkit.Listen(t), make(chan struct{})
+	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
 		_ = s.Serve(ln)
@@ -57,12 +73,12 @@ func serving(f http.HandlerFunc) *http.Server {
 
 // A caller is a client that writes its own bytes.
 type caller struct {
-	*net.TCPConn
+	socket.Stream
 	t  testing.TB
 	in *bufio.Reader
 }
 
-func dial(t testing.TB, addr string) caller {
+func (l link) dial(t testing.TB, addr string) caller {
 	t.Helper()
 	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", addr)
 	if err != nil {
@@ -70,7 +86,11 @@ func dial(t testing.TB, addr string) caller {
 	}
 	t.Cleanup(func() { _ = conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(testkit.MaxWait))
-	return caller{conn.(*net.TCPConn), t, bufio.NewReader(conn)}
+	stream := conn.(socket.Stream)
+	if l.client != nil {
+		stream = tls.Client(conn, l.client)
+	}
+	return caller{stream, t, bufio.NewReader(stream)}
 }
 
 const get = "GET / HTTP/1.1\r\nHost: a\r\n\r\n"

@@ -87,7 +87,7 @@ type sender output
 
 func (o *sender) Write(p []byte) (int, error) {
 	w := o.response
-	n, err := w.conn.socket.Write(p)
+	n, err := w.conn.stream.Write(p)
 	if err != nil {
 		w.cancel()
 		_ = w.conn.socket.Close()

@@ -118,7 +118,7 @@ func (w *response) flushIfLarge(n int, err error) (int, error) {
 // ReadFrom lets the kernel send the large files of [http.ServeContent].
 func (w *response) ReadFrom(r io.Reader) (int64, error) {
 	part, ok := r.(*io.LimitedReader)
-	if !ok || part.N < wireBytes || part.N > w.length-w.written || !w.framing.verbatim() || w.isHead || !allowsBody(w.status) {
+	if !ok || w.conn.tls != nil || part.N < wireBytes || part.N > w.length-w.written || !w.framing.verbatim() || w.isHead || !allowsBody(w.status) {
 		return io.Copy(struct{ io.Writer }{w}, r)
 	}
 	if err := w.FlushError(); err != nil {
@@ -162,7 +162,7 @@ func (w *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	w.returnOutput()
 	c.server.remove(c)
 	c.setState(http.StateHijacked)
-	return c.socket, bufio.NewReadWriter(c.in, bufio.NewWriter(c.socket)), nil
+	return c.stream, bufio.NewReadWriter(c.in, bufio.NewWriter(c.stream)), nil
 }
 
 // finish sends what is left, and reports whether the response was complete. After a

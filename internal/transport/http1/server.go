@@ -3,6 +3,7 @@ package http1
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"log"
 	"net"
 	"net/http"
@@ -23,7 +24,7 @@ type Server struct {
 	Bypass bool
 
 	std     *http.Server
-	secure  bool // net/http fills in a TLSConfig once it serves
+	tls     *tls.Config // nil without TLS
 	log     *log.Logger
 	closing atomic.Bool
 	poller  poller
@@ -38,20 +39,21 @@ type Server struct {
 // NewServer returns a server with the settings of std. std must have a Handler, must
 // have neither a ReadTimeout nor a WriteTimeout, and must allow keep-alives. Its
 // ConnState and ConnContext see a connection that is handed over as new again.
+//
+// The Server takes std's TLSConfig, if any, and uses it as it is. It must list its NextProtos.
 func NewServer(std *http.Server) *Server {
+	secure := std.TLSConfig
+	std.TLSConfig = nil // so that Serve is ready for HTTP/2
 	return &Server{
-		std: std, secure: std.TLSConfig != nil, log: cmp.Or(std.ErrorLog, log.Default()),
+		std: std, tls: secure, log: cmp.Or(std.ErrorLog, log.Default()),
 		conns: map[*conn]struct{}{}, drained: make(chan struct{}),
 	}
 }
 
-// Serve is [http.Server.Serve], or ServeTLS if that has a TLSConfig.
+// Serve is [http.Server.Serve], over TLS if there is a TLSConfig.
 func (s *Server) Serve(ln net.Listener) error {
 	if !s.Bypass {
 		ln = socket.Listener(ln) // fastListener takes only the connections that this wraps
-	}
-	if s.secure {
-		return s.std.ServeTLS(ln, "", "")
 	}
 	base := context.Background()
 	if s.std.BaseContext != nil {
@@ -71,11 +73,17 @@ type fastListener struct {
 func (k *fastListener) Accept() (net.Conn, error) {
 	for {
 		accepted, err := k.Listener.Accept()
-		sock, ok := accepted.(*socket.Conn)
-		if !ok {
-			return accepted, err
+		if err != nil {
+			return nil, err
 		}
-		if c := newConn(k.base, k.server, sock); k.server.add(c) {
+		sock, ok := accepted.(*socket.Conn)
+		if k.server.tls != nil {
+			accepted = tls.Server(accepted, k.server.tls)
+		}
+		if !ok {
+			return accepted, nil
+		}
+		if c := newConn(k.base, k.server, sock, accepted.(socket.Stream)); k.server.add(c) {
 			c.setState(http.StateNew)
 			go c.serve()
 		} else {
@@ -84,16 +92,16 @@ func (k *fastListener) Accept() (net.Conn, error) {
 	}
 }
 
-// handOver has net/http serve sock from now on, unless the server is closing.
-func (s *Server) handOver(sock *socket.Conn) bool {
-	ln := &singleListener{sock: sock}
+// handOver has net/http serve conn from now on, unless the server is closing.
+func (s *Server) handOver(conn net.Conn) bool {
+	ln := &singleListener{conn: conn}
 	_ = s.std.Serve(ln) // ends at the second Accept
 	return ln.taken
 }
 
 // A singleListener is a listener with one connection.
 type singleListener struct {
-	sock  *socket.Conn
+	conn  net.Conn
 	taken bool
 }
 
@@ -102,10 +110,10 @@ func (l *singleListener) Accept() (net.Conn, error) {
 		return nil, net.ErrClosed
 	}
 	l.taken = true
-	return l.sock, nil
+	return l.conn, nil
 }
 
-func (l *singleListener) Addr() net.Addr { return l.sock.LocalAddr() }
+func (l *singleListener) Addr() net.Addr { return l.conn.LocalAddr() }
 func (*singleListener) Close() error     { return nil }
 
 func (s *Server) add(c *conn) bool {
@@ -157,7 +165,7 @@ func (s *Server) closeConns(chosen func(*conn) bool) {
 	}
 	for c := range s.conns {
 		if chosen(c) {
-			_ = c.socket.Close()
+			_ = c.stream.Close()
 		}
 	}
 }

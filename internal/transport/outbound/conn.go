@@ -28,10 +28,15 @@ var (
 // a time, or to its pool. Only abort and Ended may be called by others.
 type conn struct {
 	socket *socket.Conn
+	tls    *tlsStream    // nil without TLS
+	stream socket.Stream // tls, or else socket
 	reader *bufio.Reader // reads through conn.Read
+	// ticketsDue is set until the first request over TLS, whose server may write session
+	// tickets unasked.
+	ticketsDue bool
 
 	pool       *idleConns
-	addr       string
+	to         endpoint
 	generation uint64
 	idleSince  time.Time
 
@@ -48,13 +53,17 @@ type conn struct {
 	timedOut        bool
 }
 
-func newConn(s *socket.Conn, pool *idleConns, addr string, generation uint64) *conn {
-	c := &conn{socket: s, pool: pool, addr: addr, generation: generation}
+// newConn returns a conn that has yet to be connected.
+func newConn(pool *idleConns, to endpoint) *conn {
+	c := &conn{pool: pool, to: to, generation: pool.generation.Load()}
 	c.reader, c.onSend = bufio.NewReader(c), c.send
 	return c
 }
 
 func (c *conn) abort() { _ = c.socket.Close() }
+
+// close closes an idle connection, and says so in TLS.
+func (c *conn) close() { _ = c.stream.Close() }
 
 // Ended aborts the exchange when its context ends.
 func (c *conn) Ended() { c.abort() }
@@ -79,10 +88,7 @@ func (c *conn) roundTrip(ctx context.Context, x *Exchange, wire []byte, due time
 	_ = c.socket.SetReadDeadline(due) // fails only if the reads will
 
 	var resp *http.Response
-	err := c.socket.Await(c.onSend)
-	if err == nil {
-		err = c.sendErr
-	}
+	err := c.write()
 	got := requestSent
 	if c.unsent != nil {
 		got, c.unsent = nothingSent, nil
@@ -109,7 +115,7 @@ func (c *conn) roundTrip(ctx context.Context, x *Exchange, wire []byte, due time
 	switch {
 	case switchesProtocol(resp):
 		c.link.Stop()
-		resp.Body = switched{c.reader, c.socket}
+		resp.Body = switched{c.reader, c.stream}
 	case resp.Body == http.NoBody:
 		c.finish(keep)
 	default:
@@ -122,6 +128,23 @@ func (c *conn) roundTrip(ctx context.Context, x *Exchange, wire []byte, due time
 	return resp, got, nil
 }
 
+// write sends c.unsent, and usually waits for the response to begin.
+func (c *conn) write() error {
+	if c.tls != nil {
+		sealed := wireBuffers.Get().(*bytes.Buffer)
+		defer wireBuffers.Put(sealed)
+		sealed.Reset()
+		if err := c.tls.seal(sealed, c.unsent); err != nil {
+			return err
+		}
+		c.unsent = sealed.Bytes()
+	}
+	if err := c.socket.Await(c.onSend); err != nil {
+		return err
+	}
+	return c.sendErr
+}
+
 // send writes the request. It is the callback of a raw read, so it is called again once
 // there is something to read, unless it reports that it is done.
 //
@@ -132,7 +155,7 @@ func (c *conn) send(fd uintptr) (done bool) {
 	if c.unsent == nil {
 		return true
 	}
-	if !isIdle(fd) {
+	if !c.ticketsDue && !isIdle(fd) {
 		c.sendErr = errStale
 		return true
 	}
@@ -150,8 +173,8 @@ func (c *conn) send(fd uintptr) (done bool) {
 			overflow <- err
 		}()
 	}
-	c.unsent = nil
-	return false
+	done, c.unsent, c.ticketsDue = c.ticketsDue, nil, false
+	return done
 }
 
 // isIdle reports whether a socket is open and has nothing to read. Otherwise the socket
@@ -182,14 +205,14 @@ func (c *conn) readResponse(x *Exchange) (*http.Response, error) {
 	}
 }
 
-// Read reads from the socket, within the limits of the part of the response that
+// Read reads from the stream, within the limits of the part of the response that
 // is being read.
 func (c *conn) Read(p []byte) (int, error) {
 	if !c.inBody {
 		if c.headerBytesLeft <= 0 {
 			return 0, errLongHeaders
 		}
-		n, err := c.socket.Read(p[:min(len(p), c.headerBytesLeft)])
+		n, err := c.stream.Read(p[:min(len(p), c.headerBytesLeft)])
 		c.headerBytesLeft -= n
 		return n, err
 	}
@@ -198,7 +221,7 @@ func (c *conn) Read(p []byte) (int, error) {
 		due = time.Now().Add(c.readTimeout)
 	}
 	_ = c.socket.SetReadDeadline(due)
-	n, err := c.socket.Read(p)
+	n, err := c.stream.Read(p)
 	if err != nil && errors.Is(err, os.ErrDeadlineExceeded) {
 		c.timedOut = true
 	}
@@ -215,7 +238,7 @@ func (c *conn) finish(keep bool) {
 		keep = <-c.overflow == nil && keep
 		_ = c.socket.SetWriteDeadline(time.Time{})
 	}
-	if !keep {
+	if !keep || c.tls != nil && !c.tls.drained() {
 		c.abort()
 		return
 	}
@@ -292,9 +315,9 @@ func switchesProtocol(resp *http.Response) bool {
 // switched is a connection that has left HTTP.
 type switched struct {
 	io.Reader
-	socket *socket.Conn
+	stream socket.Stream
 }
 
-func (s switched) Write(p []byte) (int, error) { return s.socket.Write(p) }
-func (s switched) CloseWrite() error           { return s.socket.CloseWrite() }
-func (s switched) Close() error                { return s.socket.Close() }
+func (s switched) Write(p []byte) (int, error) { return s.stream.Write(p) }
+func (s switched) CloseWrite() error           { return s.stream.CloseWrite() }
+func (s switched) Close() error                { return s.stream.Close() }

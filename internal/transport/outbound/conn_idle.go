@@ -18,16 +18,16 @@ type idleConns struct {
 	// generation counts the calls of closeAll. A connection of an earlier one is not kept.
 	generation atomic.Uint64
 
-	mu      sync.Mutex
-	byAddr  map[string]*[]*conn // the longest idle first
-	sweeper *time.Timer
+	mu         sync.Mutex
+	byEndpoint map[endpoint]*[]*conn // the longest idle first
+	sweeper    *time.Timer
 }
 
-// take returns the connection to addr that was used last, or nil.
-func (p *idleConns) take(addr string, now time.Time) *conn {
+// take returns the connection to an endpoint that was used last, or nil.
+func (p *idleConns) take(to endpoint, now time.Time) *conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	conns := p.byAddr[addr]
+	conns := p.byEndpoint[to]
 	if conns == nil || len(*conns) == 0 {
 		return nil
 	}
@@ -44,7 +44,7 @@ func (p *idleConns) take(addr string, now time.Time) *conn {
 func (p *idleConns) put(c *conn) {
 	c.idleSince = time.Now()
 	if !p.add(c) {
-		c.abort()
+		c.close()
 	}
 }
 
@@ -55,12 +55,12 @@ func (p *idleConns) add(c *conn) bool {
 		return false
 	}
 	if p.sweeper == nil {
-		p.byAddr, p.sweeper = map[string]*[]*conn{}, time.AfterFunc(min(p.timeout, sweepEvery), p.sweep)
+		p.byEndpoint, p.sweeper = map[endpoint]*[]*conn{}, time.AfterFunc(min(p.timeout, sweepEvery), p.sweep)
 	}
-	conns := p.byAddr[c.addr]
+	conns := p.byEndpoint[c.to]
 	if conns == nil {
 		conns = new([]*conn)
-		p.byAddr[c.addr] = conns
+		p.byEndpoint[c.to] = conns
 	}
 	if len(*conns) >= maxIdlePerInstance {
 		return false
@@ -74,7 +74,7 @@ func (p *idleConns) sweep() {
 	var unwanted []*conn
 	now, next := time.Now(), min(p.timeout, sweepEvery)
 	p.mu.Lock()
-	for addr, conns := range p.byAddr {
+	for to, conns := range p.byEndpoint {
 		*conns = slices.DeleteFunc(*conns, func(c *conn) bool {
 			idle := now.Sub(c.idleSince)
 			if idle >= p.timeout || idle >= sweepEvery && c.stale() {
@@ -85,10 +85,10 @@ func (p *idleConns) sweep() {
 			return false
 		})
 		if len(*conns) == 0 {
-			delete(p.byAddr, addr)
+			delete(p.byEndpoint, to)
 		}
 	}
-	if len(p.byAddr) == 0 {
+	if len(p.byEndpoint) == 0 {
 		p.stop()
 	} else {
 		// Connections that expire close together share a sweep.
@@ -96,7 +96,7 @@ func (p *idleConns) sweep() {
 	}
 	p.mu.Unlock()
 	for _, c := range unwanted {
-		c.abort()
+		c.close()
 	}
 }
 
@@ -105,19 +105,19 @@ func (p *idleConns) stop() {
 	if p.sweeper != nil {
 		p.sweeper.Stop()
 	}
-	p.byAddr, p.sweeper = nil, nil
+	p.byEndpoint, p.sweeper = nil, nil
 }
 
 // closeAll closes the idle connections, and the others once they become so.
 func (p *idleConns) closeAll() {
 	p.mu.Lock()
-	byAddr := p.byAddr
+	byEndpoint := p.byEndpoint
 	p.generation.Add(1)
 	p.stop()
 	p.mu.Unlock()
-	for _, conns := range byAddr {
+	for _, conns := range byEndpoint {
 		for _, c := range *conns {
-			c.abort()
+			c.close()
 		}
 	}
 }

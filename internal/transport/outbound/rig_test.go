@@ -6,10 +6,10 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/internal/test/testkit"
+	"github.com/virga/virga/internal/transport/socket"
 )
 
 // The tests in transport_test.go and transport_reply_test.go use this rig to hold both
@@ -25,26 +26,34 @@ import (
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
-var transports = map[string]bool{"std": false, "direct": true} // the value is FastPath
+var transports = map[string]struct{ fastPath, secure bool }{
+	"std": {}, "direct": {fastPath: true}, "std over TLS": {secure: true}, "direct over TLS": {fastPath: true, secure: true},
+}
 
 // A rig is a transport and an instance that speaks through bare sockets.
 type rig struct {
 	*testing.T
 	Transport
-	fastPath bool
-	addr     string
+	fastPath       bool
+	scheme, addr   string
+	server, client *tls.Config // nil without TLS
 
 	accepted, ended, requests atomic.Int64
 }
 
 func newRig(t *testing.T, name string) *rig {
-	r := &rig{T: t, fastPath: transports[name]}
+	r := &rig{T: t, fastPath: transports[name].fastPath, scheme: "http"}
+	if transports[name].secure {
+		r.scheme = "https"
+		r.server, r.client = testkit.TLS(t)
+		r.server.NextProtos, r.server.DynamicRecordSizingDisabled = []string{"http/1.1"}, true
+	}
 	r.configure(Settings{IdleTimeout: time.Hour})
 	return r
 }
 
 func (r *rig) configure(p Settings) {
-	p.ConnectTimeout, p.FastPath = testkit.MaxWait, r.fastPath
+	p.ConnectTimeout, p.FastPath, p.TLS = testkit.MaxWait, r.fastPath, r.client
 	r.Transport = New(p)
 	r.Cleanup(r.CloseIdle)
 }
@@ -61,7 +70,7 @@ func eachTransport(t *testing.T, test func(r *rig)) {
 
 // A peer is the instance's end of a connection.
 type peer struct {
-	*net.TCPConn
+	socket.Stream
 	rig    *rig
 	number int64 // from 1
 	reader *bufio.Reader
@@ -81,8 +90,11 @@ func (r *rig) listen(script func(p *peer)) {
 			if err != nil {
 				return
 			}
-			p := &peer{TCPConn: c.(*net.TCPConn), rig: r, number: r.accepted.Add(1)}
-			p.reader = bufio.NewReader(io.TeeReader(c, &p.wire))
+			p := &peer{Stream: c.(socket.Stream), rig: r, number: r.accepted.Add(1)}
+			if r.server != nil {
+				p.Stream = tls.Server(c, r.server)
+			}
+			p.reader = bufio.NewReader(io.TeeReader(p.Stream, &p.wire))
 			context.AfterFunc(ctx, func() { _ = c.Close() })
 			wg.Go(func() {
 				script(p)
@@ -114,7 +126,7 @@ func (p *peer) next() string {
 
 func (p *peer) say(text string) { _, _ = io.WriteString(p, text) }
 
-func (p *peer) awaitClose() { _, _ = io.Copy(io.Discard, p.TCPConn) }
+func (p *peer) awaitClose() { _, _ = io.Copy(io.Discard, p.Stream) }
 
 func ok(body string) string {
 	return fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
@@ -129,7 +141,7 @@ func mirror(p *peer) {
 
 // exchange returns one whose limits a busy machine does not reach.
 func (r *rig) exchange(method, body string) *Exchange {
-	req, err := http.NewRequest(method, "http://"+r.addr+"/", strings.NewReader(body)) //nolint:noctx // the transport takes its own
+	req, err := http.NewRequest(method, r.scheme+"://"+r.addr+"/", strings.NewReader(body)) //nolint:noctx // the transport takes its own
 	if err != nil {
 		r.Fatal(err)
 	}

@@ -1,9 +1,8 @@
 // Package outbound has the two transports that carry HTTP requests to instances:
-// net/http's, and a faster one for plain HTTP/1.1.
+// net/http's, and a faster one for HTTP/1.1.
 package outbound
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -88,8 +87,6 @@ type Exchange struct {
 	response http1.Response
 	body     connBody
 }
-
-func (x *Exchange) addr() string { return cmp.Or(x.Addr, x.Request.URL.Host) }
 
 // timesReads reports whether the read timeout applies to each read of resp's body.
 // A body of unknown length may be a stream, which can be silent for any time.

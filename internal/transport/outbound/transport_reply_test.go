@@ -96,16 +96,18 @@ func TestTransportReadsReplies(t *testing.T) {
 
 func TestTransportGivesNobodyASurplusReply(t *testing.T) {
 	eachTransport(t, func(r *rig) {
+		// The longest fills the reader's buffer exactly, which leaves the surplus below it.
+		bodies := []string{"mine", "mine", strings.Repeat("m", 4096-len(ok(""))-3)}
 		r.listen(func(p *peer) {
 			for p.next() != "" {
-				p.say(ok("mine") + "HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n")
+				p.say(ok(bodies[p.number-1]) + "HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n")
 			}
 		})
-		for i := range int64(3) {
-			if got := r.succeed(r.exchange("POST", "x")).body; got != "mine" {
+		for i, want := range bodies {
+			if got := r.succeed(r.exchange("POST", "x")).body; got != want {
 				r.Errorf("got %q", got)
 			}
-			r.awaitEnded(i + 1)
+			r.awaitEnded(int64(i + 1))
 		}
 	})
 }
@@ -243,7 +245,7 @@ func TestTransportSwitchesProtocol(t *testing.T) {
 		r.listen(func(p *peer) {
 			p.next()
 			p.say("HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: echo\r\n\r\nhello ")
-			_, _ = io.Copy(p.TCPConn, p.reader)
+			_, _ = io.Copy(p.Stream, p.reader)
 		})
 		x := r.exchange("GET", "")
 		x.Request.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"echo"}}
@@ -356,10 +358,10 @@ func TestTransportsAgree(t *testing.T) {
 			return fmt.Sprintf("%s\nafter sending %q", e.describe(), s.wire.Load())
 		}
 	}
-	std, direct := play("std"), play("direct")
+	std, direct, secure := play("std"), play("direct"), play("direct over TLS")
 	for seed := range uint64(1000) {
-		if want, got := std(seed), direct(seed); got != want {
-			t.Fatalf("seed %d:\ndirect: %.1000s\nstd:    %.1000s", seed, got, want)
+		if want, got, gotOverTLS := std(seed), direct(seed), secure(seed); got != want || gotOverTLS != want {
+			t.Fatalf("seed %d:\ndirect:   %.1000s\nover TLS: %.1000s\nstd:      %.1000s", seed, got, gotOverTLS, want)
 		}
 	}
 }

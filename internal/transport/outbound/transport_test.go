@@ -25,7 +25,7 @@ func TestTransportKeepsBytes(t *testing.T) {
 	eachTransport(t, func(r *rig) {
 		r.listen(mirror)
 		x := r.exchange("PATCH", "größe")
-		x.Request.URL = &url.URL{Scheme: "http", Host: r.addr, Opaque: "/a%2fb/%7E/{x};v=1", RawQuery: "q=c++&%zz"}
+		x.Request.URL = &url.URL{Scheme: r.scheme, Host: r.addr, Opaque: "/a%2fb/%7E/{x};v=1", RawQuery: "q=c++&%zz"}
 		x.Request.Header = http.Header{"User-Agent": nil, "x-lower": {"caf\xe9"}, "X-Two": {"a,\tb", ""}}
 		want := "PATCH /a%2fb/%7E/{x};v=1?q=c++&%zz HTTP/1.1\r\nHost: stock\r\nContent-Length: 7\r\n" +
 			"X-Two: a,\tb\r\nX-Two: \r\nx-lower: caf\xe9\r\n\r\ngröße"
@@ -58,12 +58,13 @@ func TestTransportRefusesWhatHTTPCannotCarry(t *testing.T) {
 		x := r.exchange("GET", "")
 		x.Request.URL.RawQuery = "a HTTP/1.1\r\nX-Admin: yes"
 		r.wantFailure(r.do(x), nil, false)
-		x = r.exchange("POST", "short")
-		x.Request.ContentLength = 9
-		r.wantFailure(r.do(x), nil, false)
-		x = r.exchange("POST", "too long")
-		x.Request.ContentLength = 3
-		r.wantFailure(r.do(x), nil, false)
+		for body, length := range map[string]int64{"short": 9, "too long": 3} {
+			x = r.exchange("POST", body)
+			x.Request.ContentLength = length
+			e := r.do(x)
+			// Under net/http, the alert that closes a TLS connection may count as sent.
+			r.wantFailure(e, nil, e.sent && r.server != nil && !r.fastPath)
+		}
 		r.wantCount("requests", &r.requests, 0)
 
 		x = r.exchange("GET", "")
@@ -205,7 +206,8 @@ func TestTransportTellsNeverSentFromMaybeSent(t *testing.T) {
 func (r *rig) awaitNoticed() {
 	r.Helper()
 	if direct, ok := r.Transport.(*directTransport); ok {
-		c := direct.idle.take(r.addr, time.Now())
+		to, _ := direct.endpointOf(r.exchange("GET", ""))
+		c := direct.idle.take(to, time.Now())
 		if c != nil {
 			_ = c.socket.Await(func(fd uintptr) bool {
 				_, _, err := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK)

@@ -15,19 +15,24 @@ import (
 // A Conn is a *net.TCPConn that behaves the same, but reads and writes with
 // [ReadNow] and [WriteNow], and moves its deadlines more cheaply.
 type Conn struct {
-	stream
+	tcpStream
 	raw              syscall.RawConn
 	reading, writing transfer
 	unread           []byte // guarded by reading
 }
 
-// stream hides the writev of a TCPConn, which would fail when the timer of a deadline
-// fires early.
-type stream interface {
+// A Stream is a [Conn], or a TLS connection over one.
+type Stream interface {
 	net.Conn
+	CloseWrite() error
+}
+
+// tcpStream hides the writev of a TCPConn, which would fail when the timer of a deadline
+// fires early.
+type tcpStream interface {
+	Stream
 	io.ReaderFrom
 	CloseRead() error
-	CloseWrite() error
 	SetLinger(seconds int) error
 }
 
@@ -47,7 +52,7 @@ type transfer struct {
 
 // Wrap takes over tcp, which must be open and have no deadline.
 func Wrap(tcp *net.TCPConn) *Conn {
-	c := &Conn{stream: tcp}
+	c := &Conn{tcpStream: tcp}
 	c.raw, _ = tcp.SyscallConn() // fails only for a zero TCPConn
 	r, w := &c.reading, &c.writing
 	r.op, r.await, r.deadline.arm = "read", c.raw.Read, tcp.SetReadDeadline
@@ -136,7 +141,7 @@ func (c *Conn) SetDeadline(t time.Time) error {
 // ReadFrom lets the kernel send a file.
 func (c *Conn) ReadFrom(r io.Reader) (int64, error) {
 	c.writing.deadline.makeExact()
-	return c.stream.ReadFrom(r)
+	return c.tcpStream.ReadFrom(r)
 }
 
 // WriteTo goes through Read, which the TCPConn's would not.

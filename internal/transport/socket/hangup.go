@@ -2,7 +2,6 @@ package socket
 
 import (
 	"context"
-	"crypto/tls"
 	"net"
 	"net/http"
 	"syscall"
@@ -53,7 +52,7 @@ func resetOnClose(conn any, reset bool) {
 }
 
 func belowTLS(conn net.Conn) net.Conn {
-	if secure, ok := conn.(*tls.Conn); ok {
+	if secure, ok := conn.(interface{ NetConn() net.Conn }); ok {
 		return secure.NetConn()
 	}
 	return conn
