@@ -4,11 +4,13 @@
 //
 //	go run . [-rounds N] [-write ../docs/performance.md] [SUITE...]
 //
-// The suites are ordinary Go benchmarks, in the folders beside this file.
+// The suites are ordinary Go benchmarks, in the folders beside this file. The command
+// fails if a ratio is below its floor.
 package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -44,6 +46,8 @@ func run(ctx context.Context, names []string, rounds int, page string) error {
 		}
 		chosen = append(chosen, all[i])
 	}
+	var low []error
+	measured := map[string]*results{}
 	for _, s := range chosen {
 		results, err := measure(ctx, s, rounds)
 		if err != nil {
@@ -53,6 +57,7 @@ func run(ctx context.Context, names []string, rounds int, page string) error {
 			fmt.Printf("## %s\n\nSkipped: run go test -v -run '^$' -bench '%s' %s to see why.\n\n", s.name, s.pattern, s.pkg)
 			continue
 		}
+		measured[s.name], low = results, append(low, results.belowFloors(floors(), s.columns[0].unit)...)
 		table := results.table(s.columns)
 		fmt.Printf("## %s\n\n%s\n", s.name, table)
 		if page != "" {
@@ -61,7 +66,10 @@ func run(ctx context.Context, names []string, rounds int, page string) error {
 			}
 		}
 	}
-	return nil
+	if picture, complete := chart(measured); complete && page != "" {
+		low = append(low, os.WriteFile(strings.TrimSuffix(page, ".md")+".svg", picture, 0o644))
+	}
+	return errors.Join(low...)
 }
 
 // measure runs every contender once in each round, so that the two sides of a
@@ -73,7 +81,7 @@ func measure(ctx context.Context, s suite, rounds int) (*results, error) {
 	r := &results{values: map[string]map[string][]float64{}}
 	for range rounds {
 		// The tag is for go-zero; see package grpcrig.
-		cmd := exec.CommandContext(ctx, "go", "test", "-tags", "no_k8s", "-run", "^$", "-bench", s.pattern, "-benchtime", s.time, "-benchmem", s.pkg)
+		cmd := exec.CommandContext(ctx, "go", "test", "-tags", "no_k8s", "-run", "^$", "-bench", s.pattern, "-benchtime", s.time, "-benchmem", "-timeout", "1h", s.pkg)
 		out, err := cmd.CombinedOutput()
 		if err != nil {
 			return nil, fmt.Errorf("%w\n%s", err, out)

@@ -22,9 +22,9 @@ type results struct {
 	values map[string]map[string][]float64
 }
 
-// add reads one round's output of "go test -bench".
+// add reads the output of "go test -bench". A name that comes again is another round.
 func (r *results) add(output string) {
-	line := regexp.MustCompile(`(?m)^Benchmark(\S+?)(?:-\d+)?\s+\d+\s+(.+)$`)
+	line := regexp.MustCompile(`(?m)^Benchmark(\S+?)(?:#\d+)?(?:-\d+)?\s+\d+\s+(.+)$`)
 	for _, match := range line.FindAllStringSubmatch(output, -1) {
 		name, fields := match[1], strings.Fields(match[2])
 		if r.values[name] == nil {
@@ -54,7 +54,7 @@ func (r *results) table(columns []column) string {
 		for _, c := range columns {
 			fmt.Fprintf(&b, " %s |", figure(r.values[row][c.unit], c.divisor))
 			if c.compared {
-				fmt.Fprintf(&b, " %s |", figure(r.ratios(row, c.unit), 1))
+				fmt.Fprintf(&b, " %s |", spread(r.ratios(row, c.unit)))
 			}
 		}
 		b.WriteByte('\n')
@@ -90,15 +90,36 @@ func (r *results) ratios(row, unit string) (ratios []float64) {
 	return nil
 }
 
+// belowFloors describes each row whose median ratio is less than its floor.
+func (r *results) belowFloors(floors map[string]float64, unit string) (failures []error) {
+	for _, row := range r.rows {
+		if ratios, floor := r.ratios(row, unit), floors[r.label(row)]; ratios != nil && median(ratios) < floor {
+			failures = append(failures, fmt.Errorf("%s: the ratio %s is below its floor of %v", r.label(row), spread(ratios), floor))
+		}
+	}
+	return failures
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
 // figure returns the median to three digits, or a whole number if it has more.
 func figure(values []float64, divisor float64) string {
 	if len(values) == 0 {
 		return ""
 	}
-	sorted := slices.Sorted(slices.Values(values))
-	median := (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2 / divisor
-	if median >= 100 {
-		return fmt.Sprintf("%.0f", median)
+	if m := median(values) / divisor; m < 100 {
+		return fmt.Sprintf("%.3g", m)
 	}
-	return fmt.Sprintf("%.3g", median)
+	return fmt.Sprintf("%.0f", median(values)/divisor)
+}
+
+// spread returns the median, and the range if there are several values.
+func spread(values []float64) string {
+	if len(values) < 2 {
+		return figure(values, 1)
+	}
+	return fmt.Sprintf("%s (%.1f to %.1f)", figure(values, 1), slices.Min(values), slices.Max(values))
 }

@@ -12,9 +12,14 @@ func TestTableHoldsMediansAndPairedRatios(t *testing.T) {
 	want := `| Case | µs | ÷ virga | Allocations |
 |---|--:|--:|--:|
 | get, virga | 2 |  | 3 |
-| get, go-kit | 3 | 2 |  |
+| get, go-kit | 3 | 2 (1.0 to 3.0) |  |
 `
 	if got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
+	}
+	for floor, want := range map[float64]int{2: 0, 2.1: 1} {
+		if got := r.belowFloors(map[string]float64{"get, go-kit": floor}, "cpu-ns/op"); len(got) != want {
+			t.Errorf("a floor of %v gives %v", floor, got)
+		}
 	}
 }

@@ -8,6 +8,14 @@ type suite struct {
 	columns            []column
 }
 
+// floors returns the least that a peer's CPU time may be, as a multiple of virga's.
+func floors() map[string]float64 {
+	return map[string]float64{
+		"plain, kratos": 1.7, "TLS, kratos": 1.5, "TLS, go-zero": 1.5, "mutual TLS, kratos": 1.5, "mutual TLS, go-zero": 1.5,
+		"plain, traefik": 1.9, "TLS and a token, traefik": 1.6, "TLS on both hops, traefik": 1.5, "HTTP2 from clients, traefik": 1.5,
+	}
+}
+
 func suites() []suite {
 	plain := func(heading, unit string) column { return column{heading, unit, 1, false} }
 	var (
@@ -15,6 +23,7 @@ func suites() []suite {
 		nanos  = column{"ns", "ns/op", 1, true}
 		micros = column{"µs", "ns/op", 1e3, true}
 		millis = column{"ms", "ns/op", 1e6, false}
+		memory = column{"Peak memory, MiB", "peak-rss-MiB", 1, true}
 		allocs = plain("Allocations", "allocs/op")
 
 		suffering = []column{plain("Failed", "failed"), plain("Over 100 ms", "slow"), plain("Extra load, %", "%extra-load")}
@@ -26,9 +35,13 @@ func suites() []suite {
 		{"requests", "./call", "Requests", "500ms", false, []column{micros}},
 		{"hop", "./call", "Hop", "500ms", false, []column{cpu}},
 		{"shapes", "./proxy", "Shapes", "500ms", false, []column{cpu}},
-		{"proxy", "./proxy", "Proxy", "1s", false, []column{cpu, {"Peak memory, MiB", "peak-rss-MiB", 1, true}}},
+		{"proxy", "./proxy", "Proxy", "1s", false, []column{cpu, memory}},
+		{"features", "./proxy", "Features", "300ms", false, []column{cpu}},
+		{"spring", "./fleets", "Spring", "1s", true, []column{cpu, memory}},
+		{"system", "./fleets", "System", "1x", true, []column{plain("Requests a second", "requests/s"), memory}},
 		{"handler", "./handler", "Socket", "500ms", false, []column{cpu}},
 		{"handler-alone", "./handler", "Handler", "200ms", false, []column{micros, allocs}},
+		{"forms", "./handler", "Forms", "100ms", false, []column{{"µs", "ns/op", 1e3, false}}},
 		{"resilience", "./resilience", ".", "200ms", false, []column{nanos, allocs}},
 		{"pick", "./lb", "Pick$", "100ms", false, []column{nanos, allocs}},
 		{"grpc", "./rpc", "Unary", "500ms", false, []column{cpu, allocs}},

@@ -11,7 +11,6 @@ require (
 	github.com/virga/virga v0.0.0-00010101000000-000000000000
 	github.com/twmb/franz-go v1.22.5
 	github.com/twmb/franz-go/pkg/kmsg v1.15.3
-	golang.org/x/mod v0.44.0
 )
 
 require (
@@ -22,6 +21,7 @@ require (
 	github.com/jackc/puddle/v2 v2.2.4 // indirect
 	github.com/ncruces/go-strftime v1.1.0 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
+	golang.org/x/mod v0.44.0 // indirect
 	golang.org/x/oauth2 v0.37.0 // indirect
 	modernc.org/libc v1.80.1 // indirect
 	modernc.org/mathutil v1.7.1 // indirect

@@ -72,7 +72,7 @@ func BenchmarkHop(b *testing.B) {
 					b.Fatal(err)
 				}
 				httpapi.SetTimeout(req.Header, timeout)
-				rig.Measure(b, pid, rig.Connections(b, 64, req, rig.User))
+				rig.Measure(b, pid, rig.Connections(b, 64, rig.User, req))
 			})
 		}
 	}

@@ -18,8 +18,8 @@ import (
 
 // besideKratos runs a case for virga and for the quickest of its peers.
 func besideKratos(b *testing.B, name, addr string, run func(*testing.B, get)) {
-	b.Run(name+"/virga", func(b *testing.B) { run(b, virgaClient(b, addr)) })
-	b.Run(name+"/kratos", func(b *testing.B) { run(b, kratosClient(b, addr)) })
+	b.Run(name+"/virga", func(b *testing.B) { run(b, virgaClient(b, upstream{addr: addr})) })
+	b.Run(name+"/kratos", func(b *testing.B) { run(b, kratosClient(b, upstream{addr: addr})) })
 }
 
 // BenchmarkCallers is BenchmarkCall with few callers and with many.
@@ -65,13 +65,13 @@ func BenchmarkRequests(b *testing.B) {
 	}))
 	b.Cleanup(server.Close)
 	addr := server.Listener.Addr().String()
-	kratos := kratosConnection(b, addr)
+	kratos := kratosConnection(b, upstream{addr: addr})
 	for _, size := range []int{100, 10_000, 1_000_000, 10_000_000} {
 		for _, contender := range []struct {
 			name   string
 			create func(context.Context, handler.User) (handler.User, error)
 		}{
-			{"virga", virgaUsers(b, addr).Create},
+			{"virga", virgaUsers(b, upstream{addr: addr}).Create},
 			{"kratos", func(ctx context.Context, user handler.User) (created handler.User, err error) {
 				err = kratos.Invoke(ctx, http.MethodPost, "/users", user, &created)
 				return created, err

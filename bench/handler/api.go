@@ -2,7 +2,10 @@
 // go-zero.
 package handler
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 //go:generate go run -C ../.. ./cmd/virga gen bench/handler
 
@@ -26,6 +29,13 @@ type Pet struct {
 	Kind string `json:"kind" validate:"oneof=cat dog" enum:"cat,dog"`
 }
 
+// A Visit has the values that Java writes in several forms.
+type Visit struct {
+	ID     int64         `json:"id"`
+	At     time.Time     `json:"at"`
+	Length time.Duration `json:"length"`
+}
+
 // Users is the API that every server offers.
 //
 //virga:client users
@@ -38,4 +48,7 @@ type Users interface {
 
 	//virga:route POST /owners
 	Register(ctx context.Context, owner Owner) (Owner, error)
+
+	//virga:route POST /visits
+	Count(ctx context.Context, visits []Visit) (int, error)
 }

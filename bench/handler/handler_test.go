@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -23,19 +24,12 @@ import (
 	"github.com/virga/virga/httpapi"
 )
 
-type users struct{}
-
-func (users) Get(_ context.Context, id int64, lang string) (User, error) { return User{id, lang}, nil }
-func (users) Create(_ context.Context, u User) (User, error)             { return u, nil }
-
-func (users) Register(_ context.Context, o Owner) (Owner, error) { return o, nil }
-
 // Each server routes, binds, sets a deadline, recovers from panics and encodes,
 // and does nothing else: no logs, metrics, traces or shedding.
 
 func virgaServer() (http.Handler, error) {
 	mux := http.NewServeMux()
-	MountUsers(mux, users{})
+	MountUsers(mux, Echo{})
 	return mux, nil
 }
 
@@ -65,7 +59,7 @@ func kratosServer() (http.Handler, error) {
 			return err
 		}
 		return finish(ctx, "/Users/Get", &in, func(ctx context.Context, req any) (any, error) {
-			return users{}.Get(ctx, req.(*getRequest).ID, req.(*getRequest).Lang)
+			return Echo{}.Get(ctx, req.(*getRequest).ID, req.(*getRequest).Lang)
 		})
 	})
 	r.POST("/users", func(ctx khttp.Context) error {
@@ -74,7 +68,7 @@ func kratosServer() (http.Handler, error) {
 			return err
 		}
 		return finish(ctx, "/Users/Create", &in, func(ctx context.Context, req any) (any, error) {
-			return users{}.Create(ctx, *req.(*User))
+			return Echo{}.Create(ctx, *req.(*User))
 		})
 	})
 	return srv, nil
@@ -105,11 +99,11 @@ func goZeroServer() (http.Handler, error) {
 			ID   int64  `path:"id"`
 			Lang string `form:"lang"`
 		}
-		answer(w, r, &in, func() (User, error) { return users{}.Get(r.Context(), in.ID, in.Lang) })
+		answer(w, r, &in, func() (User, error) { return Echo{}.Get(r.Context(), in.ID, in.Lang) })
 	}})
 	srv.AddRoute(rest.Route{Method: http.MethodPost, Path: "/users", Handler: func(w http.ResponseWriter, r *http.Request) {
 		var in User
-		answer(w, r, &in, func() (User, error) { return users{}.Create(r.Context(), in) })
+		answer(w, r, &in, func() (User, error) { return Echo{}.Create(r.Context(), in) })
 	}})
 	rules := validator.New() // go-zero's own tags have no lengths or formats
 	srv.AddRoute(rest.Route{Method: http.MethodPost, Path: "/owners", Handler: func(w http.ResponseWriter, r *http.Request) {
@@ -150,6 +144,26 @@ type sink struct {
 func (s *sink) Header() http.Header { return s.header }
 func (s *sink) WriteHeader(int)     {}
 
+// serve times a request, and returns the last answer.
+func serve(b *testing.B, h http.Handler, method, target, text string) []byte {
+	w, body := &sink{header: http.Header{}}, strings.NewReader(text)
+	model := httptest.NewRequestWithContext(b.Context(), method, target, body)
+	model.Header.Set(httpapi.TimeoutHeader, "5000")
+	if text != "" {
+		model.Header.Set("Content-Type", "application/json")
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		r := *model
+		body.Reset(text)
+		r.Body = io.NopCloser(body)
+		w.Reset()
+		clear(w.header)
+		h.ServeHTTP(w, &r)
+	}
+	return bytes.TrimSpace(w.Bytes())
+}
+
 // BenchmarkHandler times what a framework adds to net/http's server, which all
 // three share and which is left out.
 func BenchmarkHandler(b *testing.B) {
@@ -171,25 +185,31 @@ func BenchmarkHandler(b *testing.B) {
 				if err != nil {
 					b.Fatal(err)
 				}
-				w := &sink{header: http.Header{}}
-				body := strings.NewReader(call.body)
-				model := httptest.NewRequestWithContext(b.Context(), call.method, call.target, body)
-				model.Header.Set(httpapi.TimeoutHeader, "5000")
-				if call.body != "" {
-					model.Header.Set("Content-Type", "application/json")
-				}
-				b.ReportAllocs()
-				for b.Loop() {
-					r := *model
-					body.Reset(call.body)
-					r.Body = io.NopCloser(body)
-					w.Reset()
-					clear(w.header)
-					h.ServeHTTP(w, &r)
-				}
+				answer := serve(b, h, call.method, call.target, call.body)
 				var got User
-				if err := json.Unmarshal(w.Bytes(), &got); err != nil || got != call.want {
-					b.Fatalf("got %.80s: %v", w.Bytes(), err)
+				if err := json.Unmarshal(answer, &got); err != nil || got != call.want {
+					b.Fatalf("got %.80s: %v", answer, err)
+				}
+			})
+		}
+	}
+}
+
+// BenchmarkForms times a handler that reads a list of visits, in each form that Java may send.
+func BenchmarkForms(b *testing.B) {
+	h, _ := virgaServer()
+	for _, form := range [][2]string{
+		{"instant", `{"id":11,"at":"2030-01-31T10:15:30Z","length":"PT1M30S"}`},
+		{"local time", `{"id":11,"at":"2030-01-31T10:15:30","length":"PT1M30S"}`},
+		{"zoned time", `{"id":11,"at":"2030-01-31T10:15:30+01:00[Europe/Paris]","length":"PT1M30S"}`},
+		{"timestamps", `{"id":11,"at":1896084930.000000000,"length":90.000000000}`},
+		{"array", `{"id":11,"at":[2030,1,31,10,15,30],"length":"PT1M30S"}`},
+		{"quoted number", `{"id":"11","at":"2030-01-31T10:15:30Z","length":"PT1M30S"}`},
+	} {
+		for _, n := range []int{100, 1000} {
+			b.Run(fmt.Sprint(form[0], "/visits=", n), func(b *testing.B) {
+				if got := serve(b, h, http.MethodPost, "/visits", "["+strings.Repeat(","+form[1], n)[1:]+"]"); string(got) != fmt.Sprint(n) {
+					b.Fatalf("got %.200s", got)
 				}
 			})
 		}

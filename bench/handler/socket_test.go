@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 func runService(args []string) error {
 	_, port, _ := net.SplitHostPort(args[0])
 	app := service.App{Name: "users", Build: func(*service.Service) (http.Handler, error) { return virgaServer() }}
-	service.Main(app, service.WithEnviron(), service.WithArgs("--server.port="+port))
+	service.Main(app, service.WithEnviron(), service.WithArgs(append(args[1:], "--server.port="+port)...))
 	return nil
 }
 
@@ -34,6 +34,11 @@ func listen(server func() (http.Handler, error)) func([]string) error {
 		h, err := server()
 		if err != nil {
 			return err
+		}
+		if len(args) > 1 { // the keys of virga's certificate
+			_, certificate, _ := strings.Cut(args[1], "=")
+			_, key, _ := strings.Cut(args[2], "=")
+			return http.ListenAndServeTLS(args[0], certificate, key, h) //nolint:gosec // as below
 		}
 		return http.ListenAndServe(args[0], h) //nolint:gosec // without timeouts, as Kratos's own server
 	}
@@ -49,18 +54,13 @@ func floorServer() (http.Handler, error) {
 	}), nil
 }
 
-func owner(pets int) string {
-	list := strings.Repeat(`,{"name":"Leo","kind":"cat"}`, pets)[1:]
-	return `{"name":"George Franklin","email":"george@example.com","age":44,"pets":[` + list + `]}`
-}
-
 func TestEachValidatingServerRefusesABrokenRule(t *testing.T) {
 	for name, server := range map[string]func() (http.Handler, error){"virga": virgaServer, "go-zero": goZeroServer, "huma": humaServer} {
 		h, err := server()
 		if err != nil {
 			t.Fatal(err)
 		}
-		for body, wantClass := range map[string]int{owner(2): 2, strings.Replace(owner(2), "cat", "rat", 1): 4, strings.Replace(owner(2), "@", "", 1): 4} {
+		for body, wantClass := range map[string]int{OwnerJSON(2): 2, strings.Replace(OwnerJSON(2), "cat", "rat", 1): 4, strings.Replace(OwnerJSON(2), "@", "", 1): 4} {
 			w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/owners", strings.NewReader(body))
 			r.Header.Set("Content-Type", "application/json")
 			h.ServeHTTP(w, r)
@@ -80,23 +80,22 @@ func BenchmarkSocket(b *testing.B) {
 		servers                          []string
 	}{
 		{"get", http.MethodGet, "/get/11?lang=Ada", "", rig.User, plain},
+		{"get over TLS", http.MethodGet, "/get/11?lang=Ada", "", rig.User, plain},
 		{"post", http.MethodPost, "/users", rig.User, rig.User, plain},
-		{"validated", http.MethodPost, "/owners", owner(2), owner(2), validating},
-		{"validated50", http.MethodPost, "/owners", owner(50), owner(50), validating},
+		{"validated", http.MethodPost, "/owners", OwnerJSON(2), OwnerJSON(2), validating},
+		{"validated50", http.MethodPost, "/owners", OwnerJSON(50), OwnerJSON(50), validating},
+		{"validated500", http.MethodPost, "/owners", OwnerJSON(500), OwnerJSON(500), validating},
 	} {
 		for _, server := range call.servers {
 			b.Run(call.name+"/"+server, func(b *testing.B) {
 				addr := rig.FreeAddr(b)
-				pid := rig.Start(b, rig.Child(b, server, addr), "http://"+addr+"/get/11?lang=en")
-				req, err := http.NewRequestWithContext(b.Context(), call.method, "http://"+addr+call.target, strings.NewReader(call.body))
-				if err != nil {
-					b.Fatal(err)
+				base, args := "http://"+addr, []string{addr}
+				if strings.HasSuffix(call.name, "TLS") {
+					base, args = "https://"+addr, append(args, rig.NewCertificate(b).ServerKeys()...)
 				}
-				req.Header.Set(httpapi.TimeoutHeader, "5000")
-				if call.body != "" {
-					req.Header.Set("Content-Type", "application/json")
-				}
-				rig.Measure(b, pid, rig.Connections(b, 64, req, call.want))
+				pid := rig.Start(b, rig.Child(b, server, args...), base+"/get/11?lang=en")
+				req := rig.Request(b, call.method, base+call.target, call.body, httpapi.TimeoutHeader, "5000")
+				rig.Measure(b, pid, rig.Connections(b, 64, call.want, req))
 			})
 		}
 	}

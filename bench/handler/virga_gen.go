@@ -18,6 +18,7 @@ type UsersClient struct {
 	get      *client.Method[UsersGetArgs, User]
 	create   *client.Method[UsersCreateArgs, User]
 	register *client.Method[UsersRegisterArgs, Owner]
+	count    *client.Method[UsersCountArgs, int]
 }
 
 var _ Users = (*UsersClient)(nil)
@@ -28,6 +29,7 @@ type UsersFallback struct {
 	Get      func(ctx context.Context, id int64, lang string, cause error) (User, error)
 	Create   func(ctx context.Context, user User, cause error) (User, error)
 	Register func(ctx context.Context, owner Owner, cause error) (Owner, error)
+	Count    func(ctx context.Context, visits []Visit, cause error) (int, error)
 }
 
 // NewUsersClient returns a client that is safe for concurrent use.
@@ -37,6 +39,7 @@ func NewUsersClient(c *client.Client, fallback UsersFallback, opts ...client.Opt
 		get:      client.NewMethod[UsersGetArgs, User](target, "Get", "GET /get/{id}", encodeUsersGet),
 		create:   client.NewMethod[UsersCreateArgs, User](target, "Create", "POST /users", encodeUsersCreate),
 		register: client.NewMethod[UsersRegisterArgs, Owner](target, "Register", "POST /owners", encodeUsersRegister),
+		count:    client.NewMethod[UsersCountArgs, int](target, "Count", "POST /visits", encodeUsersCount),
 	}
 	if fallback.Get != nil {
 		typed.get.Fallback = func(ctx context.Context, args UsersGetArgs, cause error) (User, error) {
@@ -51,6 +54,11 @@ func NewUsersClient(c *client.Client, fallback UsersFallback, opts ...client.Opt
 	if fallback.Register != nil {
 		typed.register.Fallback = func(ctx context.Context, args UsersRegisterArgs, cause error) (Owner, error) {
 			return fallback.Register(ctx, args.Owner, cause)
+		}
+	}
+	if fallback.Count != nil {
+		typed.count.Fallback = func(ctx context.Context, args UsersCountArgs, cause error) (int, error) {
+			return fallback.Count(ctx, args.Visits, cause)
 		}
 	}
 	return typed
@@ -71,6 +79,11 @@ func (c *UsersClient) Register(ctx context.Context, owner Owner) (Owner, error) 
 	return c.register.Call(ctx, UsersRegisterArgs{Owner: owner})
 }
 
+// Count calls POST /visits.
+func (c *UsersClient) Count(ctx context.Context, visits []Visit) (int, error) {
+	return c.count.Call(ctx, UsersCountArgs{Visits: visits})
+}
+
 //go:embed users.openapi.json
 var usersOpenAPI string
 
@@ -88,6 +101,10 @@ func MountUsers(mux *http.ServeMux, impl Users, opts ...httpapi.Option) {
 	mux.Handle("POST /owners", httpapi.Handle(http.StatusOK, validate.Args(decodeUsersRegister),
 		func(ctx context.Context, args UsersRegisterArgs) (Owner, error) {
 			return impl.Register(ctx, args.Owner)
+		}, opts...))
+	mux.Handle("POST /visits", httpapi.Handle(http.StatusOK, decodeUsersCount,
+		func(ctx context.Context, args UsersCountArgs) (int, error) {
+			return impl.Count(ctx, args.Visits)
 		}, opts...))
 }
 
@@ -133,5 +150,19 @@ func encodeUsersRegister(r *client.Request, args UsersRegisterArgs) {
 
 func decodeUsersRegister(p *httpapi.Params) (args UsersRegisterArgs) {
 	httpapi.BindBody(&args.Owner, p)
+	return args
+}
+
+// UsersCountArgs is the request that middleware sees for Users.Count.
+type UsersCountArgs struct {
+	Visits []Visit
+}
+
+func encodeUsersCount(r *client.Request, args UsersCountArgs) {
+	r.JSON(args.Visits)
+}
+
+func decodeUsersCount(p *httpapi.Params) (args UsersCountArgs) {
+	httpapi.BindBody(&args.Visits, p)
 	return args
 }

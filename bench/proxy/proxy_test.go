@@ -1,15 +1,17 @@
 // Package proxy_test measures "virga gateway" beside Traefik and nginx, each a
-// process of its own in front of nginx.
+// process of its own in front of nginx. The figures are the CPU time of the proxy's
+// process for each request that comes from one of 64 callers.
 package proxy_test
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
 	"os/exec"
-	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,122 +24,119 @@ func TestMain(m *testing.M) {
 	rig.Main(m, map[string]func([]string) error{"reverse-proxy": runReverseProxy})
 }
 
-// A proxy starts a process that forwards /users/** to upstream.
-type proxy func(b *testing.B, upstream string) (addr string, pid int)
+// A shape is a kind of traffic, and how each proxy is set up for it.
+type shape struct {
+	name     string
+	upstream string // a URL
+	tls      *rig.Certificate
 
-// virga is the real command with nothing configured but the route: balancer,
-// retries, breaker, deadline header and metrics are all on.
-func virga(b *testing.B, upstream string) (addr string, pid int) {
-	return virgaWith(b, upstream, "--zuul.routes.users=/users/**")
+	keys        []string // virga's
+	filters     []string // if any, virga's route is one of Spring Cloud Gateway's
+	flags       []string // Traefik's
+	middlewares []string
+
+	method, body, want string
+	header, tokens     []string
+	callers            func(b *testing.B, n int, want string, reqs ...*http.Request) []rig.Caller
 }
 
-// virgaFilters has a route of Spring Cloud Gateway's with three filters. The
-// benchmark in interop/gateway gives the same route to the real one.
-func virgaFilters(b *testing.B, upstream string) (addr string, pid int) {
-	const route = "--spring.cloud.gateway.server.webflux.routes[0]."
-	return virgaWith(b, upstream, route+"uri=lb://users", route+"predicates[0]=Path=/users/**", route+"filters[0]=StripPrefix=1",
-		route+"filters[1]=AddRequestHeader=X-Edge,shop", route+"filters[2]=AddResponseHeader=X-Served-By,gateway")
-}
-
-func virgaWith(b *testing.B, upstream string, route ...string) (addr string, pid int) {
-	binary := filepath.Join(b.TempDir(), "virga")
-	if output, err := exec.CommandContext(b.Context(), "go", "build", "-C", "../..", "-o", binary, "./cmd/virga").CombinedOutput(); err != nil {
-		b.Fatalf("%v: %s", err, output)
+func (s shape) url(addr string) string {
+	if s.tls != nil {
+		return "https://" + addr + path
 	}
-	addr = rig.FreeAddr(b)
-	_, port, _ := net.SplitHostPort(addr)
-	cmd := exec.CommandContext(b.Context(), binary, append([]string{"gateway", "--server.port=" + port, "--users.ribbon.listOfServers=" + upstream}, route...)...)
-	return addr, rig.Start(b, cmd, "http://"+addr+path)
+	return "http://" + addr + path
 }
 
-// traefik has one route and no middleware, log or metrics, and calls nobody.
-func traefik(flags ...string) proxy {
-	return func(b *testing.B, upstream string) (addr string, pid int) {
+// A proxy starts a process that forwards /users/** to the upstream.
+type proxy func(*testing.B, shape) (addr string, pid int)
+
+// virga is the real command with nothing else configured: balancer, retries, breaker,
+// deadline header and metrics are all on.
+func virga(b *testing.B) proxy {
+	binary := rig.Virga(b)
+	return func(b *testing.B, s shape) (addr string, pid int) {
 		addr = rig.FreeAddr(b)
-		routes := rig.File(b, "routes.yml", fmt.Sprintf(`http:
-  routers:
-    users: {rule: 'PathPrefix("/users")', service: users}
-  services:
-    users: {loadBalancer: {servers: [{url: "http://%s"}]}}
-`, upstream))
-		cmd := exec.CommandContext(b.Context(), rig.Tool(b, "traefik"), append([]string{
-			"--global.checkNewVersion=false", "--global.sendAnonymousUsage=false",
-			"--entryPoints.web.address=" + addr, "--providers.file.filename=" + routes,
-		}, flags...)...)
-		return addr, rig.Start(b, cmd, "http://"+addr+path)
+		_, port, _ := net.SplitHostPort(addr)
+		route := []string{"--zuul.routes.users=/users/**"}
+		if s.filters != nil {
+			const key = "--spring.cloud.gateway.server.webflux.routes[0]."
+			route = []string{key + "uri=lb://users", key + "predicates[0]=Path=/users/**"}
+			for _, filter := range s.filters {
+				route = append(route, key+"filters"+filter)
+			}
+		}
+		args := slices.Concat([]string{"gateway", "--server.port=" + port, "--users.ribbon.listOfServers=" + s.upstream}, route, s.keys)
+		if s.tls != nil {
+			args = append(append(args, s.tls.ServerKeys()...), "--virga.client.tls.ca-file="+s.tls.File)
+		}
+		return addr, rig.Start(b, exec.CommandContext(b.Context(), binary, args...), s.url(addr))
 	}
 }
 
-func nginx(b *testing.B, upstream string) (addr string, pid int) {
-	return rig.Nginx(b, "upstream users { server "+upstream+"; keepalive 128; keepalive_requests 1000000000; }",
+func traefik(flags ...string) proxy {
+	return func(b *testing.B, s shape) (addr string, pid int) {
+		var names, definitions []string
+		for i, middleware := range s.middlewares {
+			names, definitions = append(names, fmt.Sprint("m", i)), append(definitions, fmt.Sprintf("m%d: {%s}", i, middleware))
+		}
+		config := fmt.Sprintf("http:\n  services: {users: {loadBalancer: {servers: [{url: %q}]}}}\n", s.upstream)
+		router := `rule: 'PathPrefix("/users")', service: users`
+		if names != nil {
+			router += ", middlewares: [" + strings.Join(names, ", ") + "]"
+			config += "  middlewares: {" + strings.Join(definitions, ", ") + "}\n"
+		}
+		config += "  routers: {users: {" + router + "}}\n"
+		flags := slices.Concat(flags, s.flags)
+		if s.tls != nil {
+			config += fmt.Sprintf("tls: {stores: {default: {defaultCertificate: {certFile: %q, keyFile: %q}}}}\n", s.tls.File, s.tls.KeyFile)
+			flags = append(flags, "--entryPoints.web.http.tls=true", "--serversTransport.rootCAs="+s.tls.File)
+		}
+		addr = rig.FreeAddr(b)
+		return addr, rig.Traefik(b, addr, s.url(addr), config, flags...)
+	}
+}
+
+func nginx(b *testing.B, s shape) (addr string, pid int) {
+	return rig.Nginx(b, "upstream users { server "+strings.TrimPrefix(s.upstream, "http://")+"; keepalive 128; keepalive_requests 1000000000; }",
 		`location /users/ { proxy_pass http://users; proxy_http_version 1.1; proxy_set_header Connection ""; }`)
 }
 
-func reverseProxy(b *testing.B, upstream string) (addr string, pid int) {
+func reverseProxy(b *testing.B, s shape) (addr string, pid int) {
 	addr = rig.FreeAddr(b)
-	return addr, rig.Start(b, rig.Child(b, "reverse-proxy", addr, upstream), "http://"+addr+path)
+	return addr, rig.Start(b, rig.Child(b, "reverse-proxy", addr, s.upstream), s.url(addr))
 }
 
 func runReverseProxy(args []string) error {
-	p := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: args[1]})
+	upstream, err := url.Parse(args[1])
+	if err != nil {
+		return err
+	}
+	p := httputil.NewSingleHostReverseProxy(upstream)
 	p.Transport = &http.Transport{MaxIdleConnsPerHost: 1024, DisableCompression: true}
 	return http.ListenAndServe(args[0], p) //nolint:gosec // as bare as can be
 }
 
-// BenchmarkProxy reports the CPU time of the proxy's process for each request
-// that comes over one of 64 connections, and the process's memory.
-func BenchmarkProxy(b *testing.B) {
-	upstream := rig.Upstream(b)
-	for _, contender := range []struct {
-		name  string
-		start proxy
-	}{
-		{"virga", virga},
-		{"virga-filters", virgaFilters},
-		{"traefik", traefik()},
-		{"traefik-fast", traefik("--experimental.fastProxy=true")},
-		{"reverse-proxy", reverseProxy},
-		{"nginx", nginx},
-	} {
-		b.Run(contender.name, func(b *testing.B) {
-			addr, pid := contender.start(b, upstream)
-			req, err := http.NewRequestWithContext(b.Context(), http.MethodGet, "http://"+addr+path, nil)
-			if err != nil {
-				b.Fatal(err)
-			}
-			req.Header.Set("Accept", "application/json")
-			rig.Measure(b, pid, rig.Connections(b, 64, req, rig.User))
-			rig.ReportMemory(b, pid)
-		})
-	}
+func (s shape) measure(b *testing.B, name string, start proxy) {
+	b.Run(s.name+"/"+name, func(b *testing.B) {
+		addr, pid := start(b, s)
+		callers := rig.Connections
+		if s.callers != nil {
+			callers = s.callers
+		}
+		req := rig.Request(b, s.method, s.url(addr), s.body, s.header...)
+		load := callers(b, 64, cmp.Or(s.want, rig.User), rig.WithTokens(req, s.tokens)...)
+		for sent := 0; sent < len(s.tokens); {
+			sent += rig.Batch(b, load)
+		}
+		rig.Measure(b, pid, load)
+		rig.ReportMemory(b, pid)
+	})
 }
 
-// BenchmarkShapes is BenchmarkProxy for other kinds of request and answer.
-func BenchmarkShapes(b *testing.B) {
-	small, large := rig.Upstream(b), strings.Repeat("x", 100_000)
-	files, _ := rig.Nginx(b, "", "location / { root "+filepath.Dir(rig.File(b, "large", large))+"; try_files /large =404; }")
-	for _, shape := range []struct {
-		name, upstream, method, body, want string
-		header                             http.Header
-	}{
-		{"post", small, http.MethodPost, rig.User, rig.User, nil},
-		{"chunked_answer", rig.ChunkingUpstream(b), http.MethodGet, "", rig.User, nil},
-		{"100_KB_answer", files, http.MethodGet, "", large, nil},
-		{"served_by_net-http", small, http.MethodGet, "", rig.User, http.Header{"Pragma": {"no-cache"}}},
-	} {
-		for _, contender := range []struct {
-			name  string
-			start proxy
-		}{{"virga", virga}, {"traefik", traefik()}} {
-			b.Run(shape.name+"/"+contender.name, func(b *testing.B) {
-				addr, pid := contender.start(b, shape.upstream)
-				req, err := http.NewRequestWithContext(b.Context(), shape.method, "http://"+addr+path, strings.NewReader(shape.body))
-				if err != nil {
-					b.Fatal(err)
-				}
-				req.Header = shape.header
-				rig.Measure(b, pid, rig.Connections(b, 64, req, shape.want))
-			})
-		}
+// compare measures virga and Traefik on each shape.
+func compare(b *testing.B, ours proxy, shapes ...shape) {
+	for _, s := range shapes {
+		s.measure(b, "virga", ours)
+		s.measure(b, "traefik", traefik())
 	}
 }

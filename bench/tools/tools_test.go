@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -35,6 +36,25 @@ func api(methods int) map[string]string {
 	//virga:route POST /kind%[1]d
 	Add%[1]d(ctx context.Context, item Item) (Item, error)
 `) + "}\n",
+	}
+}
+
+// document is springdoc's, with a tag and two schemas for every four operations.
+func document(operations int) map[string]string {
+	const (
+		id     = `"parameters":[{"name":"id","in":"path","required":true,"schema":{"type":"integer","format":"int64","minimum":1}}]`
+		item   = `"content":{"application/json":{"schema":{"$ref":"#/components/schemas/Kind%[1]d"}}}`
+		answer = `"tags":["kind%[1]d"],"responses":{"200":{"description":"OK",` + item + `}}`
+	)
+	paths := lines(operations/4, `,"/kind%[1]d":{"post":{"operationId":"add%[1]d","requestBody":{"required":true,`+item+`},`+answer+`}},
+"/kind%[1]d/{id}":{"get":{"operationId":"get%[1]d",`+id+`,`+answer+`},"delete":{"operationId":"remove%[1]d",`+id+`,`+answer+`},
+"put":{"operationId":"change%[1]d",`+id+`,"requestBody":{"required":true,`+item+`},`+answer+`}}`)
+	schemas := lines(operations/4, `,"Kind%[1]d":{"type":"object","required":["name"],"properties":{"name":{"type":"string","maxLength":50},
+"at":{"type":"string","format":"date-time"},"parts":{"type":"array","items":{"$ref":"#/components/schemas/Part%[1]d"}}}},
+"Part%[1]d":{"type":"object","properties":{"state":{"type":"string","enum":["NEW","USED"]},"price":{"type":"number"}}}`)
+	return map[string]string{
+		"go.mod":   "module shop\n\ngo 1.26\n",
+		"api.json": `{"openapi":"3.1.0","info":{"title":"Shop","version":"1"},"paths":{` + paths[1:] + `},"components":{"schemas":{` + schemas[1:] + `}}}`,
 	}
 }
 
@@ -76,12 +96,13 @@ func BenchmarkCommand(b *testing.B) {
 		files            func(int) map[string]string
 	}{
 		{"gen", "methods", "wrote", 10, api},
+		{"gen --from api.json --service shop", "operations", "wrote", 50, document},
 		{"doctor", "services", "ribbon.ConnectTimeout", 10, repository},
 		{"doctor", "routes", "ribbon.ConnectTimeout", 100, gateway},
 		{"config print", "keys", `"/srv/7"`, 1000, settings},
 	} {
 		for _, n := range []int{c.least, 10 * c.least, 100 * c.least} {
-			b.Run(fmt.Sprintf("%s/%s=%d", c.line, c.unit, n), func(b *testing.B) {
+			b.Run(fmt.Sprintf("%s/%s=%d", strings.Split(c.line, " api.json")[0], c.unit, n), func(b *testing.B) {
 				dir := b.TempDir()
 				for name, text := range c.files(n) {
 					if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644); err != nil {
@@ -98,6 +119,9 @@ func BenchmarkCommand(b *testing.B) {
 func measure(b *testing.B, dir, want, program string, args ...string) {
 	run := func() *os.ProcessState {
 		_ = os.Remove(filepath.Join(dir, "virga_gen.go"))
+		if slices.Contains(args, "--from") {
+			_ = os.Remove(filepath.Join(dir, "api.go"))
+		}
 		cmd := exec.CommandContext(b.Context(), program, args...)
 		cmd.Dir = dir
 		if out, err := cmd.CombinedOutput(); err != nil || !bytes.Contains(out, []byte(want)) {

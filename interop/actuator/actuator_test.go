@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/internal/test/testkit"
-	"github.com/virga/virga/interop/internal/spring"
 )
 
 const everyKey = `

@@ -16,8 +16,8 @@ import (
 	"testing"
 
 	"github.com/virga/virga/client"
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/internal/test/testkit"
-	"github.com/virga/virga/interop/internal/spring"
 	"github.com/virga/virga/observe/otlp"
 	"github.com/virga/virga/resilience"
 	"github.com/virga/virga/service"

@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/internal/test/testkit"
-	"github.com/virga/virga/interop/internal/spring"
 )
 
 // A server is a real broker that can be stopped and started again, with its data.

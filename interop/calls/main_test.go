@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/virga/virga/interop/internal/spring"
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/service/servicetest"
 )
 

@@ -25,8 +25,8 @@ import (
 	"github.com/virga/virga/configcenter/server"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/test/consultest"
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/internal/test/testkit"
-	"github.com/virga/virga/interop/internal/spring"
 	"github.com/virga/virga/registry"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/internal/test/testkit"
-	"github.com/virga/virga/interop/internal/spring"
 )
 
 const caseRoutes = `

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/virga/virga/interop/internal/spring"
+	"github.com/virga/virga/internal/test/spring"
 )
 
 var (

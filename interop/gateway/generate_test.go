@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/virga/virga/interop/internal/spring"
+	"github.com/virga/virga/internal/test/spring"
 )
 
 // A generator makes a route table, and requests that are likely to match it. The

@@ -15,8 +15,8 @@ import (
 
 	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/internal/test/grpctest"
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/internal/test/testkit"
-	"github.com/virga/virga/interop/internal/spring"
 	"github.com/virga/virga/rpc"
 	"github.com/virga/virga/service"
 	"github.com/virga/virga/service/servicetest"

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/internal/test/mockissuer"
-	"github.com/virga/virga/interop/internal/spring"
+	"github.com/virga/virga/internal/test/spring"
 )
 
 type claims = mockissuer.Claims

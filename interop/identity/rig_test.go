@@ -13,8 +13,8 @@ import (
 
 	"github.com/virga/virga/auth"
 	"github.com/virga/virga/auth/resourceserver"
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/internal/test/testkit"
-	"github.com/virga/virga/interop/internal/spring"
 	"github.com/virga/virga/service"
 	"github.com/virga/virga/service/servicetest"
 )

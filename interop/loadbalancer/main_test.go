@@ -17,9 +17,9 @@ import (
 	"testing"
 
 	"github.com/virga/virga/client"
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/internal/transport/tlsfiles"
-	"github.com/virga/virga/interop/internal/spring"
 	"github.com/virga/virga/service"
 	"github.com/virga/virga/service/servicetest"
 )

@@ -17,9 +17,9 @@ import (
 
 	"github.com/virga/virga/internal/test/nacostest"
 	"github.com/virga/virga/internal/test/rollout"
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/internal/timing"
-	"github.com/virga/virga/interop/internal/spring"
 	"github.com/virga/virga/registry/nacos"
 	"github.com/virga/virga/service"
 )

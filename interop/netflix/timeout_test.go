@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/virga/virga/client"
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/internal/test/testkit"
-	"github.com/virga/virga/interop/internal/spring"
 	"github.com/virga/virga/service"
 )
 

@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/virga/virga/gateway/zuul"
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/internal/test/testkit"
-	"github.com/virga/virga/interop/internal/spring"
 	"github.com/virga/virga/registry"
 	"github.com/virga/virga/registry/static"
 	"github.com/virga/virga/service"

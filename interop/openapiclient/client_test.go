@@ -12,7 +12,7 @@ import (
 	"github.com/virga/virga/examples/clinic/devtoken"
 	"github.com/virga/virga/examples/clinic/owners"
 	"github.com/virga/virga/examples/clinic/visits"
-	"github.com/virga/virga/interop/internal/spring"
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/service"
 	"github.com/virga/virga/service/servicetest"
 )

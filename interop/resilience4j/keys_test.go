@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/interop/internal/spring"
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/resilience"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/spring/springkeys"
-	"github.com/virga/virga/interop/internal/spring"
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/resilience"
 )
 

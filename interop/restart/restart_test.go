@@ -14,8 +14,8 @@ import (
 	"github.com/virga/virga/internal/platform"
 	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/internal/test/consultest"
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/internal/test/testkit"
-	"github.com/virga/virga/interop/internal/spring"
 	"github.com/virga/virga/service"
 )
 

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/virga/virga/internal/platform/servers"
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/internal/test/testkit"
-	"github.com/virga/virga/interop/internal/spring"
 	"github.com/virga/virga/service"
 )
 

@@ -14,8 +14,8 @@ import (
 	"github.com/virga/virga/internal/platform/servers"
 	"github.com/virga/virga/internal/spring/props"
 	"github.com/virga/virga/internal/test/gittest"
+	"github.com/virga/virga/internal/test/spring"
 	"github.com/virga/virga/internal/test/testkit"
-	"github.com/virga/virga/interop/internal/spring"
 )
 
 // applications is the number of random applications of each kind.

@@ -3,16 +3,11 @@
 package rig
 
 import (
-	"bufio"
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"os"
-	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -20,6 +15,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // batch is the number of requests in one iteration of a benchmark.
@@ -29,36 +26,14 @@ const batch = 5000
 // time that passed (ns/op) and the CPU time of the process pid, in user and
 // kernel mode together (cpu-ns/op). For this process it adds the
 // allocations, since -benchmem would count those of a whole batch.
-func Measure(b *testing.B, pid int, callers []func(context.Context) error) {
+func Measure(b *testing.B, pid int, callers []Caller) {
 	b.Helper()
-	run := func() {
-		var (
-			wg    sync.WaitGroup
-			begun atomic.Int64
-		)
-		failures := make([]error, len(callers))
-		for i, call := range callers {
-			wg.Go(func() {
-				// A real call's context can be cancelled, which is not free.
-				ctx, cancel := context.WithCancel(b.Context())
-				defer cancel()
-				for failures[i] == nil && begun.Add(1) <= batch {
-					failures[i] = call(ctx)
-				}
-			})
-		}
-		wg.Wait()
-		if err := errors.Join(failures...); err != nil {
-			b.Fatal(err)
-		}
-	}
-	run() // opens the connections and grows the heap
+	Batch(b, callers) // opens the connections and grows the heap
 	var start, end runtime.MemStats
 	runtime.ReadMemStats(&start)
 	before, requests := CPUTime(b, pid), 0
 	for b.Loop() {
-		run()
-		requests += batch
+		requests += Batch(b, callers)
 	}
 	b.ReportMetric(float64(CPUTime(b, pid)-before)/float64(requests), "cpu-ns/op")
 	b.ReportMetric(float64(b.Elapsed())/float64(requests), "ns/op")
@@ -70,74 +45,58 @@ func Measure(b *testing.B, pid int, callers []func(context.Context) error) {
 	}
 }
 
-// CPUTime adds up the threads' own counts, which are exact where the process's
-// is in ticks of 10 ms.
-func CPUTime(b *testing.B, pid int) (total time.Duration) {
+// Batch has the callers make some thousands of requests between them, and returns how many.
+func Batch(b *testing.B, callers []Caller) int {
 	b.Helper()
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
-	if len(threads) == 0 {
-		b.Skip("CPU time is read from /proc, which only Linux has")
-	}
-	for _, thread := range threads {
-		var ran time.Duration
-		text, err := os.ReadFile(thread)
-		if err == nil {
-			_, err = fmt.Sscan(string(text), &ran)
-		}
-		if err != nil {
-			b.Fatal(err)
-		}
-		total += ran
-	}
-	return total
-}
-
-// ReportMemory reports the most memory that the process pid has had resident.
-func ReportMemory(b *testing.B, pid int) {
-	b.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, line, _ := strings.Cut(string(status), "VmHWM:")
-	amount, _, _ := strings.Cut(line, "kB")
-	kib, bad := strconv.Atoi(strings.TrimSpace(amount))
-	if err := errors.Join(err, bad); err != nil {
-		b.Fatal(err)
-	}
-	b.ReportMetric(float64(kib)/1024, "peak-rss-MiB")
-}
-
-// Connections returns n callers that each send req on a connection of their own,
-// and want a 200 with the given body. They cost less than any client, so as to
-// leave the machine to the server.
-func Connections(b *testing.B, n int, req *http.Request, want string) (callers []func(context.Context) error) {
-	b.Helper()
-	var wire bytes.Buffer
-	if err := req.Write(&wire); err != nil {
-		b.Fatal(err)
-	}
-	for range n {
-		conn, err := new(net.Dialer).DialContext(b.Context(), "tcp", req.URL.Host)
-		if err != nil {
-			b.Fatal(err)
-		}
-		b.Cleanup(func() { _ = conn.Close() })
-		_ = conn.SetDeadline(time.Now().Add(10 * time.Minute))
-		reader, body := bufio.NewReader(conn), new(bytes.Buffer)
-		callers = append(callers, func(context.Context) error {
-			if _, err := conn.Write(wire.Bytes()); err != nil {
-				return err
+	var (
+		wg    sync.WaitGroup
+		begun atomic.Int64
+	)
+	failures := make([]error, len(callers))
+	for i, call := range callers {
+		wg.Go(func() {
+			// A real call's context can be cancelled, which is not free.
+			ctx, cancel := context.WithCancel(b.Context())
+			defer cancel()
+			for failures[i] == nil && begun.Add(1) <= batch {
+				failures[i] = call(ctx)
 			}
-			resp, err := http.ReadResponse(reader, req)
-			if err != nil {
-				return err
-			}
-			defer resp.Body.Close()
-			body.Reset()
-			_, err = io.Copy(body, resp.Body)
-			if err == nil && (resp.StatusCode != http.StatusOK || string(bytes.TrimSpace(body.Bytes())) != want) {
-				err = fmt.Errorf("got %s %.200q", resp.Status, body)
-			}
-			return err
 		})
 	}
-	return callers
+	wg.Wait()
+	if err := cmp.Or(failures...); err != nil {
+		b.Fatal(err)
+	}
+	return batch
+}
+
+// CPUTime returns the time that a process has run, including its threads that have ended.
+func CPUTime(b *testing.B, pid int) time.Duration {
+	b.Helper()
+	if runtime.GOOS != "linux" {
+		b.Skip("only Linux has a CPU clock for another process")
+	}
+	var ran unix.Timespec
+	// This is the id that clock_getcpuclockid(3) returns.
+	if err := unix.ClockGettime(int32(^pid<<3|2), &ran); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(ran.Nano())
+}
+
+// ReportMemory reports the sum of the most memory that each process has had resident.
+func ReportMemory(b *testing.B, pids ...int) {
+	b.Helper()
+	total := 0
+	for _, pid := range pids {
+		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		_, line, _ := strings.Cut(string(status), "VmHWM:")
+		amount, _, _ := strings.Cut(line, "kB")
+		kib, bad := strconv.Atoi(strings.TrimSpace(amount))
+		if err := errors.Join(err, bad); err != nil {
+			b.Fatal(err)
+		}
+		total += kib
+	}
+	b.ReportMetric(float64(total)/1024, "peak-rss-MiB")
 }

@@ -3,12 +3,15 @@ package rig
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"os/user"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -52,7 +55,7 @@ func File(b *testing.B, name, text string) string {
 }
 
 // Start runs cmd for as long as the benchmark, and returns its process id once
-// url answers 200.
+// url answers 200, or asks for a token.
 func Start(b testing.TB, cmd *exec.Cmd, url string) int {
 	b.Helper()
 	log, err := os.Create(filepath.Join(b.TempDir(), "output"))
@@ -73,11 +76,11 @@ func Start(b testing.TB, cmd *exec.Cmd, url string) int {
 		_ = cmd.Process.Kill()
 		<-running.Done()
 	})
-	probe := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testkit.MaxWait}
+	probe := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: unverified()}, Timeout: testkit.MaxWait}
 	for deadline := time.Now().Add(testkit.MaxWait); running.Err() == nil && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		if resp, err := probe.Get(url); err == nil { //nolint:noctx // the client has a timeout
 			_ = resp.Body.Close()
-			if resp.StatusCode == http.StatusOK {
+			if resp.StatusCode == http.StatusOK || resp.StatusCode == http.StatusUnauthorized {
 				return cmd.Process.Pid
 			}
 		}
@@ -124,6 +127,46 @@ func ChunkingUpstream(b *testing.B) (addr string) {
 	b.Helper()
 	addr, _ = Nginx(b, "ssi on; ssi_types application/json;", answerUser)
 	return addr
+}
+
+// SecureUpstream is an [Upstream] over TLS, which offers HTTP/2. If mutual, it requires the
+// same certificate from its clients.
+func SecureUpstream(b *testing.B, c Certificate, mutual bool) (addr string) {
+	b.Helper()
+	addr = FreeAddr(b)
+	server := fmt.Sprintf("listen %s ssl; http2 on; ssl_certificate %s; ssl_certificate_key %s;", addr, c.File, c.KeyFile)
+	if mutual {
+		server += "ssl_verify_client on; ssl_client_certificate " + c.File + ";"
+	}
+	Nginx(b, "", server+answerUser)
+	return addr
+}
+
+// Collector starts a server that takes traces and drops them. The benchmark fails if none come.
+func Collector(b *testing.B) (url string) {
+	b.Helper()
+	var received atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		n, _ := io.Copy(io.Discard, r.Body)
+		received.Add(n)
+		w.Header().Set("Content-Type", "application/x-protobuf")
+	}))
+	b.Cleanup(func() {
+		if server.Close(); received.Load() == 0 && !b.Skipped() {
+			b.Error("no trace was exported")
+		}
+	})
+	return server.URL + "/v1/traces"
+}
+
+// Traefik starts Traefik on addr, with dynamic configuration, and returns once url answers.
+// It has no log or metrics, and calls nobody.
+func Traefik(b *testing.B, addr, url, dynamic string, flags ...string) (pid int) {
+	b.Helper()
+	return Start(b, exec.CommandContext(b.Context(), Tool(b, "traefik"), append([]string{
+		"--global.checkNewVersion=false", "--global.sendAnonymousUsage=false",
+		"--entryPoints.web.address=" + addr, "--providers.file.filename=" + File(b, "routes.yml", dynamic),
+	}, flags...)...), url)
 }
 
 const answerUser = "default_type application/json; return 200 '" + User + "';"

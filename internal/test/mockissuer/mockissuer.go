@@ -73,6 +73,9 @@ func New(t testing.TB) *Issuer {
 	return i
 }
 
+// PublicKey returns the key that verifies the issuer's JWTs.
+func (i *Issuer) PublicKey() *rsa.PublicKey { return &i.key.PublicKey }
+
 func reply(w http.ResponseWriter, body Claims) {
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(body)

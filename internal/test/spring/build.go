@@ -1,8 +1,8 @@
 // Package spring builds and runs the Java programs that the tests compare
 // virga with.
 //
-// A program is a folder with a pom.xml, whose parent is the one at the root of
-// this module, and sources under src. Its main class is app.Main.
+// A program is a folder with a pom.xml, two levels below its parent,
+// interop/pom.xml, and sources under src. Its main class is app.Main.
 package spring
 
 import (
@@ -94,8 +94,7 @@ func (g Generation) cacheDir(t testing.TB, dir string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	// A test runs in its package's folder, which is just below the parent pom.xml.
-	sum, err := dirhash.Hash1(append(files, "../pom.xml"), func(name string) (io.ReadCloser, error) { return os.Open(name) })
+	sum, err := dirhash.Hash1(append(files, filepath.Join(dir, "../../pom.xml")), func(name string) (io.ReadCloser, error) { return os.Open(name) })
 	if err != nil {
 		t.Fatal(err)
 	}
