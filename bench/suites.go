@@ -36,7 +36,7 @@ func suites() []suite {
 		{"hop", "./call", "Hop", "500ms", false, []column{cpu}},
 		{"shapes", "./proxy", "Shapes", "500ms", false, []column{cpu}},
 		{"proxy", "./proxy", "Proxy", "1s", false, []column{cpu, memory}},
-		{"features", "./proxy", "Features", "300ms", false, []column{cpu}},
+		{"features", "./proxy", "Features", "300ms", false, []column{cpu, memory}},
 		{"spring", "./fleets", "Spring", "1s", true, []column{cpu, memory}},
 		{"system", "./fleets", "System", "1x", true, []column{plain("Requests a second", "requests/s"), memory}},
 		{"handler", "./handler", "Socket", "500ms", false, []column{cpu}},

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"strconv"
-	"strings"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -52,10 +51,10 @@ func (s *Server) shareListener(opts []grpc.ServerOption) {
 	s.shared = grpc.NewServer(opts...)
 	s.svc.OnClose(s.shared.Stop)
 	s.host.Divert(func(w http.ResponseWriter, r *http.Request) bool {
-		switch contentType := r.Header.Get("Content-Type"); {
+		switch {
 		case r.Method == "PRI" && r.RequestURI == "*" && r.TLS == nil:
 			ln.take(w)
-		case contentType == "application/grpc" || strings.HasPrefix(contentType, "application/grpc+"):
+		case grpcwire.HasContentType(r.Header):
 			s.shared.ServeHTTP(w, r)
 		default:
 			return false

@@ -34,7 +34,7 @@ func BenchmarkProxy(b *testing.B) {
 
 // serving starts an nginx that answers every request with a JSON text.
 func serving(b *testing.B, text string) (url string) {
-	addr, _ := rig.Nginx(b, "", "default_type application/json; location / { root "+filepath.Dir(rig.File(b, "text", text))+"; try_files /text =404; }")
+	addr, _ := rig.Nginx(b, "", "default_type application/json; etag off; location / { root "+filepath.Dir(rig.File(b, "text", text))+"; try_files /text =404; }")
 	return "http://" + addr
 }
 

@@ -4,8 +4,7 @@ package javatime
 
 import (
 	"errors"
-	"math/big"
-	"regexp"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -14,9 +13,6 @@ import (
 var (
 	errDuration      = errors.New(`want a duration with its unit, such as "PT1M30S"`)
 	errDurationRange = errors.New("the duration is over 292 years")
-
-	// isoDuration is the grammar of java.time.Duration. Each number has its own sign.
-	isoDuration = regexp.MustCompile(`^(?i)([-+]?)P(?:([-+]?\d{1,19})D)?(?:T(?:([-+]?\d{1,19})H)?(?:([-+]?\d{1,19})M)?(?:([-+]?\d{1,19}(?:[.,]\d{0,9})?)S)?)?$`)
 )
 
 // AppendDuration appends d in ISO 8601, as java.time.Duration writes it.
@@ -37,27 +33,70 @@ func AppendDuration(b []byte, d time.Duration) []byte {
 
 // ParseDuration parses ISO 8601, such as "PT1M30S", or what [time.ParseDuration]
 // does, such as "90s". Of the numbers without a unit it takes only 0.
+//
+// The ISO grammar is that of java.time.Duration, in which each number has its own sign.
 func ParseDuration(text string) (time.Duration, error) {
-	parts := isoDuration.FindStringSubmatch(text)
-	if parts == nil || strings.ContainsAny(text[len(text)-1:], "PTpt") {
+	sign, rest, isISO := strings.Cut(strings.ToUpper(text), "P")
+	if !isISO {
 		d, err := time.ParseDuration(text)
 		if err != nil {
 			return 0, errDuration
 		}
 		return d, nil
 	}
-	var sum big.Rat
-	for i, unit := range []time.Duration{24 * time.Hour, time.Hour, time.Minute, time.Second} {
-		// The exponent keeps a leading zero from meaning octal.
-		if n, ok := new(big.Rat).SetString(strings.Replace(parts[2+i], ",", ".", 1) + "e0"); ok {
-			sum.Add(&sum, n.Mul(n, big.NewRat(int64(unit), 1)))
-		}
+	date, clock, hasClock := strings.Cut(rest, "T")
+	if sign != "" && sign != "+" && sign != "-" || rest == "" || hasClock && clock == "" {
+		return 0, errDuration
 	}
-	if parts[1] == "-" {
-		sum.Neg(&sum)
+	var sum durationSum
+	date = sum.take(date, "D", 24*time.Hour)
+	clock = sum.take(sum.take(sum.take(clock, "H", time.Hour), "M", time.Minute), "S", time.Second)
+	if date != "" || clock != "" {
+		return 0, errDuration
 	}
-	if !sum.Num().IsInt64() {
+	if sign == "-" {
+		sum.total, sum.overflow = -sum.total, sum.overflow || sum.total == math.MinInt64
+	}
+	if sum.overflow {
 		return 0, errDurationRange
 	}
-	return time.Duration(sum.Num().Int64()), nil
+	return sum.total, nil
+}
+
+type durationSum struct {
+	total    time.Duration
+	overflow bool
+}
+
+// take adds the number of units that text starts with, if any, and returns the rest of text.
+func (s *durationSum) take(text, letter string, unit time.Duration) (rest string) {
+	number, rest, found := strings.Cut(text, letter)
+	if !found {
+		return text
+	}
+	var fraction string
+	if i := strings.IndexAny(number, ".,"); i >= 0 && unit == time.Second {
+		number, fraction = number[:i], number[i+1:]
+	}
+	whole, err := strconv.ParseInt(number, 10, 64)
+	nanos, ok := parseNanos(fraction)
+	if err != nil || !ok {
+		return text
+	}
+	if number[0] == '-' {
+		nanos = -nanos
+	}
+	s.overflow = s.overflow || time.Duration(whole)*unit/unit != time.Duration(whole)
+	for _, d := range [...]time.Duration{time.Duration(whole) * unit, time.Duration(nanos)} {
+		s.overflow = s.overflow || (s.total+d < s.total) != (d < 0)
+		s.total += d
+	}
+	return rest
+}
+
+// parseNanos reads the digits after a decimal point, of which there may be none to nine.
+func parseNanos(digits string) (int64, bool) {
+	const zeros = "000000000"
+	n, err := strconv.ParseUint((digits + zeros)[:len(zeros)], 10, 32)
+	return int64(n), err == nil && len(digits) <= len(zeros)
 }

@@ -37,7 +37,8 @@ func TestParseDuration(t *testing.T) {
 			t.Errorf("%s: got %v, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"", "90", "P", "PT", "P1DT", "P1M", "PT1.5H", "PT2562048H", "PT0.0000000001S"} {
+	for _, text := range []string{"", "90", "P", "PT", "P1DT", "P1M", "PT1.5H", "PT2562048H", "PT0.0000000001S", "PT1S1M", "PT.5S", "PT1.-5S", "1PT1S",
+		"P106752D", "PT2562047H48M", "-PT-2562047H-47M-16.854775808S"} {
 		if got, err := ParseDuration(text); err == nil {
 			t.Errorf("%q: got %v", text, got)
 		}

@@ -2,17 +2,14 @@ package javatime
 
 import (
 	"errors"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 )
 
-var (
-	errTime = errors.New(`want a time such as "2030-01-31T10:15:30Z"`)
+var errTime = errors.New(`want a time such as "2030-01-31T10:15:30Z"`)
 
-	epochNumber = regexp.MustCompile(`^(-?)(\d{1,15})(?:\.(\d{1,9}))?$`)
-)
+const maxEpochDigits = 15
 
 // maxSecondsDigits separates epoch seconds, which have 10 digits until the year
 // 2286, from epoch milliseconds, which have more since 26 April 1970.
@@ -71,14 +68,17 @@ func layoutOf(text string) string {
 // ParseEpoch parses a number of seconds since 1970, which Jackson writes with a
 // fraction for an Instant, or of milliseconds, which it writes for a Date.
 func ParseEpoch(text string) (time.Time, error) {
-	parts := epochNumber.FindStringSubmatch(text)
-	if parts == nil {
+	unsigned, negative := strings.CutPrefix(text, "-")
+	whole, fraction, hasPoint := strings.Cut(unsigned, ".")
+	count, err := strconv.ParseUint(whole, 10, 63)
+	nanos, ok := parseNanos(fraction)
+	if err != nil || !ok || len(whole) > maxEpochDigits || hasPoint && fraction == "" {
 		return time.Time{}, errTime
 	}
-	sign, whole, fraction := parts[1], parts[2], parts[3]
-	// The pattern has checked both numbers.
-	n, _ := strconv.ParseInt(sign+whole, 10, 64)
-	nanos, _ := strconv.ParseInt(sign+(fraction + "000000000")[:9], 10, 64)
+	n := int64(count)
+	if negative {
+		n, nanos = -n, -nanos
+	}
 	if fraction == "" && len(whole) > maxSecondsDigits {
 		return time.UnixMilli(n).UTC(), nil
 	}
