@@ -30,7 +30,7 @@ type Settings struct {
 	// without regard to case, dashes, underscores and dots.
 	Services map[string]Service
 	// DisableFastPath sends every request through net/http's Transport. By default
-	// plain HTTP/1.1 uses virga's own, which takes less CPU time.
+	// small requests use virga's own, for HTTP/1.1, which takes less CPU time.
 	DisableFastPath bool
 }
 

@@ -55,7 +55,7 @@ type ServerConfig struct {
 	IdleTimeout    time.Duration
 	// Compression is nil if responses are not compressed.
 	Compression *compress.Rules
-	// FastPath serves plain HTTP/1.1 with virga's own loop instead of net/http.
+	// FastPath serves HTTP/1.1 with virga's own loop instead of net/http.
 	FastPath bool
 	// ProblemDetails sends errors as RFC 9457 says.
 	ProblemDetails bool
