@@ -13,9 +13,21 @@ import (
 // response. It makes the [response.Writer] that all later handlers share.
 func limitClients(next http.Handler, timeout time.Duration) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ProtoMajor == 2 {
+			growStack(0)
+		}
 		wrapped := response.Wrap(w, r)
 		wrapped.Limit(r, timeout, func(r *http.Request) { next.ServeHTTP(wrapped, r) })
 	})
+}
+
+// growStack is for HTTP/2, which starts a goroutine for each request. Its stack is cheap to
+// move while it has few frames. Moved later, and twice, it takes a tenth of a gateway's CPU time.
+//
+//go:noinline
+func growStack(index int) byte {
+	var frame [8 << 10]byte
+	return frame[index] // the compiler cannot drop a frame that is read
 }
 
 // recoverPanics answers a panic of next with 500, unless the response has begun.
