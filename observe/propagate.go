@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/virga/virga/client"
+	"github.com/virga/virga/internal/timing/lazyctx"
 	"github.com/virga/virga/internal/transport/response"
 )
 
@@ -36,11 +37,15 @@ func hasB3(header http.Header) bool { return len(header[b3TraceID]) > 0 || len(h
 // joinTrace returns ctx with the trace that header names, or else a new trace id.
 func (o *Observer) joinTrace(ctx context.Context, header http.Header) (_ context.Context, changed bool) {
 	inB3, inW3C := o.consume&(B3|B3Multi) != 0 && hasB3(header), o.consume&W3C != 0 && len(header[traceparent]) > 0
+	parent := ctx
 	if inB3 {
 		ctx = b3.New().Extract(context.WithValue(ctx, b3Key{}, true), propagation.HeaderCarrier(header))
 	}
 	if inW3C {
 		ctx = propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(header))
+	}
+	if inB3 || inW3C {
+		ctx = lazyctx.SeeThrough(ctx, parent)
 	}
 	ctx, added := o.withTraceID(ctx, header)
 	return ctx, added || inB3 || inW3C

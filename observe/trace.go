@@ -16,6 +16,7 @@ import (
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/internal/telemetry/errtext"
 	"github.com/virga/virga/internal/telemetry/series"
+	"github.com/virga/virga/internal/timing/lazyctx"
 	"github.com/virga/virga/resilience"
 )
 
@@ -55,7 +56,7 @@ func (o *Observer) startServerSpan(r *http.Request) *http.Request {
 		path, _, _ := strings.Cut(r.URL.EscapedPath(), ";")
 		span.SetAttributes(semconv.URLScheme(scheme), semconv.URLPath(strings.Clone(path[:min(len(path), maxPath)])))
 	}
-	return r.WithContext(ctx)
+	return r.WithContext(lazyctx.SeeThrough(ctx, r.Context()))
 }
 
 func endServerSpan(r *http.Request, pattern string, status int, returned bool) {
@@ -87,9 +88,20 @@ func fail(span trace.Span, kind, why string) {
 // methodKey takes a call's method to the spans of its attempts.
 type methodKey struct{}
 
-func (o *Observer) startCallSpan(ctx context.Context, call client.Call) context.Context {
-	ctx, _ = o.tracer.Start(ctx, series.Label(cmp.Or(call.Command, "call")), trace.WithTimestamp(call.Start))
-	return context.WithValue(ctx, methodKey{}, call.Method)
+// isDropped reports whether this process has decided not to record the trace of ctx. Its
+// calls then need no spans.
+func isDropped(ctx context.Context) bool {
+	span := trace.SpanFromContext(ctx)
+	c := span.SpanContext()
+	return c.IsValid() && !c.IsRemote() && !c.IsSampled() && !span.IsRecording()
+}
+
+func (o *Observer) startCallSpan(parent context.Context, call client.Call) context.Context {
+	if isDropped(parent) {
+		return parent
+	}
+	ctx, _ := o.tracer.Start(parent, series.Label(cmp.Or(call.Command, "call")), trace.WithTimestamp(call.Start))
+	return lazyctx.SeeThrough(context.WithValue(ctx, methodKey{}, call.Method), parent)
 }
 
 func endCallSpan(ctx context.Context, call *client.Call) {
@@ -114,10 +126,14 @@ func endCallSpan(ctx context.Context, call *client.Call) {
 	}
 }
 
-func (o *Observer) startAttemptSpan(ctx context.Context, a client.Attempt, header http.Header) context.Context {
-	method, _ := ctx.Value(methodKey{}).(string)
+func (o *Observer) startAttemptSpan(parent context.Context, a client.Attempt, header http.Header) context.Context {
+	if isDropped(parent) {
+		o.injectTrace(parent, header)
+		return parent
+	}
+	method, _ := parent.Value(methodKey{}).(string)
 	name, methodAttr := spanMethod(method)
-	ctx, span := o.tracer.Start(ctx, name, trace.WithSpanKind(trace.SpanKindClient), trace.WithTimestamp(a.Start), trace.WithAttributes(methodAttr))
+	ctx, span := o.tracer.Start(parent, name, trace.WithSpanKind(trace.SpanKindClient), trace.WithTimestamp(a.Start), trace.WithAttributes(methodAttr))
 	if span.IsRecording() {
 		host, port, _ := net.SplitHostPort(a.Instance)
 		number, _ := strconv.Atoi(port)
@@ -127,7 +143,7 @@ func (o *Observer) startAttemptSpan(ctx context.Context, a client.Attempt, heade
 		}
 	}
 	o.injectTrace(ctx, header)
-	return ctx
+	return lazyctx.SeeThrough(ctx, parent)
 }
 
 func endAttemptSpan(ctx context.Context, a client.Attempt) {

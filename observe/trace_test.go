@@ -81,6 +81,17 @@ func TestARequestItsCallAndEachAttemptHaveASpan(t *testing.T) {
 	}
 }
 
+func TestATraceThatIsNotSampledTravelsOnWithoutSpans(t *testing.T) {
+	o, spans := traced(t)
+	heard := make(chan string, 1)
+	get := getUser(newClient(t, o, backend(t, func(_ http.ResponseWriter, r *http.Request) { heard <- r.Header.Get("Traceparent") })))
+	h := o.Handler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = get.Call(r.Context(), struct{}{}) }))
+	serve(h, "GET", "/", "Traceparent", strings.TrimSuffix(parent, "1")+"0")
+	if got := <-heard; !strings.HasPrefix(got, "00-"+traceID) || !strings.HasSuffix(got, "-00") || len(spans.Started()) > 0 {
+		t.Errorf("the provider heard %q, and there are %d spans", got, len(spans.Started()))
+	}
+}
+
 func TestWithTracingOffATraceTravelsOnAndShowsInTheLog(t *testing.T) {
 	for _, s := range []observe.Settings{{}, {NoMetrics: true}} {
 		o := newObserver(t, s, observe.Options{})

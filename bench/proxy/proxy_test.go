@@ -29,11 +29,11 @@ type shape struct {
 	name     string
 	upstream string // a URL
 	tls      *rig.Certificate
+	traced   float64 // the share of requests
 
 	keys        []string // virga's
 	filters     []string // if any, virga's route is one of Spring Cloud Gateway's
-	flags       []string // Traefik's
-	middlewares []string
+	middlewares []string // Traefik's
 
 	method, body, want string
 	header, tokens     []string
@@ -69,6 +69,9 @@ func virga(b *testing.B) proxy {
 		if s.tls != nil {
 			args = append(append(args, s.tls.ServerKeys()...), "--virga.client.tls.ca-file="+s.tls.File)
 		}
+		if s.traced > 0 {
+			args = append(args, "--management.otlp.tracing.endpoint="+rig.Collector(b), fmt.Sprint("--management.tracing.sampling.probability=", s.traced))
+		}
 		return addr, rig.Start(b, exec.CommandContext(b.Context(), binary, args...), s.url(addr))
 	}
 }
@@ -86,10 +89,13 @@ func traefik(flags ...string) proxy {
 			config += "  middlewares: {" + strings.Join(definitions, ", ") + "}\n"
 		}
 		config += "  routers: {users: {" + router + "}}\n"
-		flags := slices.Concat(flags, s.flags)
+		flags := slices.Clone(flags)
 		if s.tls != nil {
 			config += fmt.Sprintf("tls: {stores: {default: {defaultCertificate: {certFile: %q, keyFile: %q}}}}\n", s.tls.File, s.tls.KeyFile)
 			flags = append(flags, "--entryPoints.web.http.tls=true", "--serversTransport.rootCAs="+s.tls.File)
+		}
+		if s.traced > 0 {
+			flags = append(flags, "--tracing.otlp.http.endpoint="+rig.Collector(b), fmt.Sprint("--tracing.sampleRate=", s.traced))
 		}
 		addr = rig.FreeAddr(b)
 		return addr, rig.Traefik(b, addr, s.url(addr), config, flags...)

@@ -82,11 +82,7 @@ func BenchmarkFeatures(b *testing.B) {
 	})
 	b.Run("tracing", func(b *testing.B) {
 		for _, share := range []float64{0.1, 1} {
-			compare(b, ours, shape{
-				name: fmt.Sprint(100*share, "%"), upstream: small,
-				keys:  []string{"--management.otlp.tracing.endpoint=" + rig.Collector(b), fmt.Sprint("--management.tracing.sampling.probability=", share)},
-				flags: []string{"--tracing.otlp.http.endpoint=" + rig.Collector(b), fmt.Sprint("--tracing.sampleRate=", share)},
-			})
+			compare(b, ours, shape{name: fmt.Sprint(100*share, "%"), upstream: small, traced: share})
 		}
 	})
 	b.Run("gzip", func(b *testing.B) {

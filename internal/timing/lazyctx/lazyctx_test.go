@@ -38,6 +38,9 @@ func (p twin) derive(r *rand.Rand, id int) twin {
 	switch r.IntN(6) {
 	case 0:
 		c.got, c.want = context.WithValue(p.got, key{}, id), context.WithValue(p.want, key{}, id)
+		if id%2 == 0 {
+			c.got = lazyctx.SeeThrough(c.got, p.got)
+		}
 		return c
 	case 1:
 		c.got, c.want = lazyctx.Values{Context: p.got}, p.want

@@ -87,3 +87,16 @@ func (c *Context) unfollow(l *Link) bool {
 type Values struct{ context.Context }
 
 func (v Values) follow(l *Link) bool { return l.start(v.Context) }
+
+// SeeThrough returns derived, which other code has made by adding values to parent, in a
+// form that a [Link] sees through.
+func SeeThrough(derived, parent context.Context) context.Context {
+	return &seenThrough{Values{parent}, derived}
+}
+
+type seenThrough struct {
+	Values
+	derived context.Context
+}
+
+func (c *seenThrough) Value(key any) any { return c.derived.Value(key) }
