@@ -68,11 +68,9 @@ func TestMutualTLS(t *testing.T) {
 			c.get().want(t, 200, proto+" old")
 			finish(c.RoundTrip(c.request(t.Context(), "POST", "/break", strings.NewReader("x"))))
 			c.wantOutcomes("broken")
+			c.get() // leaves a connection that has the old certificate
 			issue(t, files, "renewed")
-			testkit.Eventually(t, "the renewed certificate", func() bool {
-				c.CloseIdleConnections()
-				return c.get().body == proto+" renewed"
-			})
+			testkit.Eventually(t, "the renewed certificate", func() bool { return c.get().body == proto+" renewed" })
 
 			c = newCaller(t, client.Service{Servers: servers, TLS: files}, client.Options{})
 			req := c.request(t.Context(), "GET", "/", nil)

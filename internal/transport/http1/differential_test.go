@@ -186,3 +186,47 @@ func TestNeitherHandlersNorCallersCanTellItFromNetHTTP(t *testing.T) {
 		}
 	})
 }
+
+// FuzzStream sends any bytes, in two pieces, and compares the requests that handlers get.
+func FuzzStream(f *testing.F) {
+	var mu sync.Mutex
+	seen := map[string]string{} // by the caller's address
+	record := func(_ http.ResponseWriter, req *http.Request) {
+		content, err := io.ReadAll(req.Body)
+		mu.Lock()
+		defer mu.Unlock()
+		seen[req.RemoteAddr] += fmt.Sprintf("%s %q %s %q %q %q %v\n", req.Method, req.RequestURI, req.Proto, req.Host, req.Header, content, err != nil)
+	}
+	play := func(t *testing.T, l link, addr, first, second string) string {
+		c := l.dial(t, addr)
+		_, _ = io.WriteString(c, first)
+		_, _ = io.WriteString(c, second) // the server may have closed already
+		_ = c.CloseWrite()
+		_, _ = io.Copy(io.Discard, c)
+		mu.Lock()
+		defer mu.Unlock()
+		defer delete(seen, c.LocalAddr().String())
+		return seen[c.LocalAddr().String()]
+	}
+	std := serving(record)
+	std.ErrorLog = log.New(io.Discard, "", 0)
+	theirs, addrs := run(f, std, testkit.Listen(f)), map[link]string{}
+	for _, l := range []link{{}, secureLink(f)} {
+		_, addrs[l] = l.start(f, serving(record))
+	}
+
+	f.Add(get+post(3)+"a", "bc\r\n"+get)
+	f.Add("GET / HTTP/1.1\r\nHost: a\r\nX: 1", "2\r\n\r\nPOST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nb\r\n0\r\n\r\n"+get)
+	f.Add("GET / HTTP/1.1\r\nHost: a\n", "\n"+get)
+	f.Fuzz(func(t *testing.T, first, second string) {
+		if len(first)+len(second) > 4*maxHeadBytes {
+			return
+		}
+		want := play(t, link{}, theirs, first, second)
+		for l, addr := range addrs {
+			if got := play(t, l, addr, first, second); got != want {
+				t.Errorf("with TLS %t, handlers got\n%s\nand net/http's\n%s", l.server != nil, got, want)
+			}
+		}
+	})
+}
