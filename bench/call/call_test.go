@@ -207,7 +207,7 @@ func BenchmarkCall(b *testing.B) {
 	b.Run("TLS", func(b *testing.B) {
 		to := upstream{addr: rig.SecureUpstream(b, c, false), tls: c.Config, keys: keys}
 		compare(b, to, virga, kratos, goZero, bare)
-		to.h2, to.keys = true, append(keys, "--virga.http.fast-path=false")
+		to.h2, to.keys = true, append(to.keys, "--virga.http.fast-path=false")
 		compare(b, to, contender{"kratos on HTTP2", kratosClient}, contender{"virga on HTTP2", virgaClient})
 	})
 	b.Run("mutual TLS", func(b *testing.B) {

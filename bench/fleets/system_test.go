@@ -76,8 +76,14 @@ func findRate(b *testing.B, tokens []string, warming time.Duration, programs ...
 	warmUp(b, warming, connect(8))
 	callers := connect(256)
 	rig.Batch(b, callers)
-	// One stall of the machine must not end the search.
-	sustains := func(rate float64) bool { return isQuick(b, callers, rate) || isQuick(b, callers, rate) }
+	sustains := func(rate float64) bool {
+		for range 2 { // one stall of the machine must not end the search
+			if isQuick(b, callers, rate) {
+				return true
+			}
+		}
+		return false
+	}
 	low, high := 0.0, 200.0
 	for b.Loop() {
 		for ; high < 1e6 && sustains(high); high *= 1.5 {

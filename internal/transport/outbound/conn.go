@@ -110,6 +110,9 @@ func (c *conn) roundTrip(ctx context.Context, x *Exchange, wire []byte, due time
 		return nil, got, err
 	}
 
+	if c.tls != nil {
+		resp.TLS = &c.tls.state
+	}
 	c.inBody, c.readTimeout = true, 0
 	keep := !resp.Close && !x.Request.Close && resp.StatusCode >= http.StatusOK
 	switch {

@@ -52,8 +52,8 @@ func (d *tlsDialer) dial(ctx context.Context, to endpoint) (*tlsStream, error) {
 		s := &tlsStream{records: records{Conn: sock}}
 		s.Conn = tls.Client(&s.records, d.config(to.serverName, both))
 		err = s.HandshakeContext(ctx)
-		chosen := s.ConnectionState().NegotiatedProtocol
-		if err == nil && (chosen == "http/1.1" || both && chosen == "") {
+		s.state = s.ConnectionState()
+		if chosen := s.state.NegotiatedProtocol; err == nil && (chosen == "http/1.1" || both && chosen == "") {
 			d.offerBoth.Store(both)
 			return s, nil
 		}
@@ -77,6 +77,7 @@ func (d *tlsDialer) config(serverName string, both bool) *tls.Config {
 // A tlsStream is a TLS connection that can be used without waiting for its socket.
 type tlsStream struct {
 	*tls.Conn
+	state   tls.ConnectionState
 	records records
 }
 

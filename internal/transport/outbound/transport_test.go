@@ -35,6 +35,15 @@ func TestTransportKeepsBytes(t *testing.T) {
 	})
 }
 
+func TestTransportShowsTheInstancesCertificate(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		r.listen(mirror)
+		if state := r.succeed(r.exchange("GET", "")).resp.TLS; (state != nil && len(state.PeerCertificates) == 1) != (r.server != nil) {
+			r.Errorf("got %v", state)
+		}
+	})
+}
+
 func TestTransportRefusesWhatHTTPCannotCarry(t *testing.T) {
 	eachTransport(t, func(r *rig) {
 		r.listen(mirror)
