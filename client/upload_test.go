@@ -118,14 +118,17 @@ func leaving(t *testing.T, lastStream uint32) string {
 		serving.Wait()
 	})
 	serving.Go(func() {
-		raw, err := ln.Accept()
-		if err != nil {
-			return
+		var conn *tls.Conn
+		for preface := int64(0); preface == 0; { // the first connections only ask for HTTP/1.1
+			raw, err := ln.Accept()
+			if err != nil {
+				return
+			}
+			conn = tls.Server(raw, donor.TLS)
+			defer conn.Close()
+			preface, _ = io.CopyN(io.Discard, conn, int64(len(http2.ClientPreface)))
 		}
 		_ = ln.Close()
-		conn := tls.Server(raw, donor.TLS)
-		defer conn.Close()
-		_, _ = io.CopyN(io.Discard, conn, int64(len(http2.ClientPreface)))
 		framer := http2.NewFramer(conn, conn)
 		_ = framer.WriteSettings()
 		for {

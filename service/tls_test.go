@@ -63,10 +63,11 @@ func TestReplacedCertificatesAndAuthoritiesNeedNoRestart(t *testing.T) {
 	})), "--server.ssl.certificate="+file, "--server.ssl.certificate-private-key="+file, "--server.ssl.trust-certificate="+file, "--server.ssl.client-auth=need")
 	caller := launch(t, ledger(text("")), "--stock.ribbon.listOfServers="+provider.URL(), "--hystrix.command.default.circuitBreaker.enabled=false",
 		"--virga.client.tls.cert-file="+file, "--virga.client.tls.key-file="+file, "--virga.client.tls.ca-file="+file)
+	proto := map[bool]string{true: "HTTP/1.1 ", false: "HTTP/2.0 "}[testkit.FastPath()]
 	await := func(name string) {
 		testkit.Eventually(t, "a call as "+name, func() bool {
 			_, body := testkit.Answer((&http.Client{Transport: caller.Client()}).Get("http://stock/"))
-			return body == "HTTP/2.0 "+name
+			return body == proto+name
 		})
 	}
 	await("old")
