@@ -121,7 +121,10 @@ func TestServerErrorsEjectAnInstanceWhoseNeighboursHaveNone(t *testing.T) {
 // beside quick calls and long polls.
 func TestMixedRoutesAreSharedAndAFrozenInstanceIsLeft(t *testing.T) {
 	testkit.Slow(t, "simulates many requests")
-	for seed := range uint64(20) {
+	// The seed does not decide the order of goroutines, and one run's split varies widely.
+	const runs = 20
+	lesserShares := 0
+	for seed := range uint64(runs) {
 		synctest.Test(t, func(t *testing.T) {
 			b, random := balancer(t, lb.Settings{}, fleet(2)), rand.New(rand.NewPCG(seed, 0))
 			var (
@@ -179,13 +182,15 @@ func TestMixedRoutesAreSharedAndAFrozenInstanceIsLeft(t *testing.T) {
 				defer mu.Unlock()
 				return maps.Clone(quick)
 			}
-			within(t, "of 900 quick calls, those to one instance", run(30*time.Second, -1)[0], 150, 750)
+			shares := run(30*time.Second, -1)
+			lesserShares += min(shares[0], shares[1])
 			within(t, "of 210, those to the frozen instance", run(7*time.Second, 0)[0], 0, 8)
 			run(time.Second, -1)
 			within(t, "of 210, those to the other when that freezes next", run(7*time.Second, 1)[1], 0, 20)
 			calls.Wait()
 		})
 	}
+	within(t, "of 900 quick calls, those to the less used instance, on average", lesserShares/runs, 280, 450)
 }
 
 func TestAPausedAttemptIsLoadButNotLatency(t *testing.T) {
