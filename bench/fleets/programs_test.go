@@ -32,6 +32,7 @@ import (
 	"github.com/virga/virga/bench/handler"
 	"github.com/virga/virga/bench/internal/rig"
 	"github.com/virga/virga/internal/test/spring"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/observe/otlp"
 	"github.com/virga/virga/service"
 )
@@ -125,7 +126,7 @@ func startService(b *testing.B, keys ...string) program {
 
 func startGateway(b *testing.B, keys ...string) program {
 	url, keys := listening(b, keys)
-	return program{url, rig.Start(b, exec.CommandContext(b.Context(), rig.Virga(b), append([]string{"gateway"}, keys...)...), url+"/users"+target)}
+	return program{url, rig.Start(b, exec.CommandContext(b.Context(), testkit.BuildVirga(b), append([]string{"gateway"}, keys...)...), url+"/users"+target)}
 }
 
 // startSpring runs a program of interop/speed with the JVM's default options. Unless it checks

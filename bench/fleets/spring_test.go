@@ -26,10 +26,6 @@ func trusting(c rig.Certificate) string {
 	return "--spring.cloud.gateway.server.webflux.httpclient.ssl.trusted-x509-certificates=" + c.File
 }
 
-func checkedBy(issuer *mockissuer.Issuer) string {
-	return "--spring.security.oauth2.resourceserver.jwt.jwk-set-uri=" + issuer.KeysURL
-}
-
 type request struct{ name, method, target, body, want string }
 
 // compare warms up Spring, and then has it and virga take turns at each request, five times.
@@ -62,7 +58,7 @@ func compare(b *testing.B, ours, theirs program, tokens []string, requests ...re
 // BenchmarkSpring reports the CPU time of a process for each request that comes over one of 64 connections.
 func BenchmarkSpring(b *testing.B) {
 	c, issuer := rig.NewCertificate(b), mockissuer.New(b)
-	secure, tokens := append(c.ServerKeys(), checkedBy(issuer)), rig.Tokens(issuer, 1000)
+	secure, tokens := append(c.ServerKeys(), rig.CheckedBy(issuer)), rig.Tokens(issuer, 1000)
 	b.Run("gateway", func(b *testing.B) {
 		keys := route("http://" + rig.Upstream(b))
 		compare(b, startGateway(b, keys...), startSpring(b, "gateway", keys...), nil,

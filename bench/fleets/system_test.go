@@ -29,7 +29,7 @@ func BenchmarkSystem(b *testing.B) {
 	tokens := rig.Tokens(issuer, 1000)
 	keys := func(b *testing.B, more ...string) []string {
 		return slices.Concat(c.ServerKeys(), more, []string{
-			checkedBy(issuer), "--management.otlp.tracing.endpoint=" + rig.Collector(b), fmt.Sprint("--management.tracing.sampling.probability=", sampled),
+			rig.CheckedBy(issuer), "--management.otlp.tracing.endpoint=" + rig.Collector(b), fmt.Sprint("--management.tracing.sampling.probability=", sampled),
 		})
 	}
 	bundle := []string{"--spring.ssl.bundle.pem.shop.truststore.certificate=" + c.File, "--spring.http.client.ssl.bundle=shop"}

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/virga/virga/bench/internal/rig"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 const path = "/users/get/11"
@@ -53,7 +54,7 @@ type proxy func(*testing.B, shape) (addr string, pid int)
 // virga is the real command with nothing else configured: balancer, retries, breaker,
 // deadline header and metrics are all on.
 func virga(b *testing.B) proxy {
-	binary := rig.Virga(b)
+	binary := testkit.BuildVirga(b)
 	return func(b *testing.B, s shape) (addr string, pid int) {
 		addr = rig.FreeAddr(b)
 		_, port, _ := net.SplitHostPort(addr)

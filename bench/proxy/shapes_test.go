@@ -13,10 +13,6 @@ import (
 	"github.com/virga/virga/internal/test/redistest"
 )
 
-func checkedBy(issuer *mockissuer.Issuer) []string {
-	return []string{"--spring.security.oauth2.resourceserver.jwt.jwk-set-uri=" + issuer.KeysURL}
-}
-
 // BenchmarkProxy has the ways in which a gateway is deployed. Traefik checks no token.
 func BenchmarkProxy(b *testing.B) {
 	ours, c, issuer := virga(b), rig.NewCertificate(b), mockissuer.New(b)
@@ -26,7 +22,7 @@ func BenchmarkProxy(b *testing.B) {
 	plain.measure(b, "reverse-proxy", reverseProxy)
 	plain.measure(b, "nginx", nginx)
 	compare(b, ours,
-		shape{name: "TLS and a token", upstream: plain.upstream, tls: &c, keys: checkedBy(issuer), tokens: rig.Tokens(issuer, 1)},
+		shape{name: "TLS and a token", upstream: plain.upstream, tls: &c, keys: []string{rig.CheckedBy(issuer)}, tokens: rig.Tokens(issuer, 1)},
 		shape{name: "TLS on both hops", upstream: "https://" + rig.SecureUpstream(b, c, false), tls: &c},
 		shape{name: "HTTP2 from clients", upstream: plain.upstream, tls: &c, callers: rig.Streams},
 	)
@@ -77,7 +73,7 @@ func BenchmarkFeatures(b *testing.B) {
 	b.Run("tokens", func(b *testing.B) {
 		tokens := rig.Tokens(issuer, 10_000)
 		for _, n := range []int{1000, len(tokens)} {
-			compare(b, ours, shape{name: fmt.Sprint(n), upstream: small, keys: checkedBy(issuer), tokens: tokens[:n]})
+			compare(b, ours, shape{name: fmt.Sprint(n), upstream: small, keys: []string{rig.CheckedBy(issuer)}, tokens: tokens[:n]})
 		}
 	})
 	b.Run("tracing", func(b *testing.B) {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/virga/virga/bench/internal/rig"
 	"github.com/virga/virga/internal/platform/proc"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func get(b *testing.B, url string) []byte {
@@ -34,7 +35,7 @@ func get(b *testing.B, url string) []byte {
 
 // eachGateway gives each route a service, and so a command, of its own.
 func eachGateway(b *testing.B, measure func(b *testing.B, gateway *proc.Process)) {
-	virga := rig.Virga(b)
+	virga := testkit.BuildVirga(b)
 	upstream := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer upstream.Close()
 	for _, routes := range []int{10, 100, 1000} {

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/virga/virga/bench/internal/rig"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 // lines returns format filled with each number below n.
@@ -89,7 +89,7 @@ func settings(keys int) map[string]string {
 }
 
 func BenchmarkCommand(b *testing.B) {
-	virga := rig.Virga(b)
+	virga := testkit.BuildVirga(b)
 	for _, c := range []struct {
 		line, unit, want string
 		least            int

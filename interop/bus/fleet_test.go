@@ -55,7 +55,7 @@ func flags(keys ...[]string) []string {
 }
 
 func startFleet(t *testing.T, module service.Module, keys []string) *fleet {
-	f := &fleet{module: module, keys: keys, virga: spring.BuildVirga(t), repo: t.TempDir(), java: map[string]*spring.App{}}
+	f := &fleet{module: module, keys: keys, virga: testkit.BuildVirga(t), repo: t.TempDir(), java: map[string]*spring.App{}}
 	for name, g := range map[string]spring.Generation{"cart": spring.Boot3, "stock": spring.Boot4} {
 		f.java[name] = g.Start(t, "app", append(slices.Clip(keys), "spring.application.name="+name, "spring.profiles.active=eu,prod",
 			"spring.cloud.config.enabled=false", "logging.level.org.apache.kafka=warn", "spring.cloud.config.server.monitor.github.webhook-secret="+hookSecret,

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/virga/virga/internal/test/spring"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/service/servicetest"
 )
 
@@ -19,7 +20,7 @@ const generated = "testdata/clinic"
 
 func TestClinic(t *testing.T) {
 	spring.Require(t, "java")
-	virga := spring.BuildVirga(t)
+	virga := testkit.BuildVirga(t)
 	fleet := servicetest.New(t)
 	replacement := fleet.Start(twin()).URL()
 	t.Run("the client calls Go", func(t *testing.T) { call(t, fleet.Client(), replacement) })

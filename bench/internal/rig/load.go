@@ -49,6 +49,11 @@ func Tokens(issuer *mockissuer.Issuer, n int) []string {
 	return tokens
 }
 
+// CheckedBy returns the key that makes virga or Spring Boot require the issuer's tokens.
+func CheckedBy(issuer *mockissuer.Issuer) string {
+	return "--spring.security.oauth2.resourceserver.jwt.jwk-set-uri=" + issuer.KeysURL
+}
+
 // WithTokens returns a copy of req, which has no body, for each token. With none, it returns req.
 func WithTokens(req *http.Request, tokens []string) (reqs []*http.Request) {
 	for _, token := range tokens {

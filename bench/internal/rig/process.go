@@ -28,16 +28,6 @@ func Tool(b *testing.B, name string) string {
 	return path
 }
 
-// Virga builds the virga command, and returns its path.
-func Virga(b *testing.B) string {
-	b.Helper()
-	path := filepath.Join(b.TempDir(), "virga")
-	if out, err := exec.CommandContext(b.Context(), "go", "build", "-C", "../..", "-o", path, "./cmd/virga").CombinedOutput(); err != nil {
-		b.Fatalf("%v: %s", err, out)
-	}
-	return path
-}
-
 // FreeAddr returns a host:port for a process to listen on.
 func FreeAddr(b testing.TB) string {
 	b.Helper()

@@ -3,7 +3,6 @@ package spring
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -56,16 +55,6 @@ func (g Generation) Start(t testing.TB, dir string, keys ...string) *App {
 	}
 	process := Run(t, g.Command(t, dir, args...), `Started Main in`)
 	return &App{Process: process, Port: port, URL: "http://127.0.0.1:" + strconv.Itoa(port)}
-}
-
-// BuildVirga returns the path of the virga program. The test's package must be directly under interop.
-func BuildVirga(t testing.TB) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "virga")
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-C", "../..", "-buildvcs=false", "-o", path, "./cmd/virga").CombinedOutput(); err != nil {
-		t.Fatalf("building virga: %v\n%s", err, out)
-	}
-	return path
 }
 
 // A Process is a program that a test has started.

@@ -67,7 +67,7 @@ func (t *directTransport) RoundTrip(ctx context.Context, x *Exchange) (*http.Res
 		return nil, false, err
 	}
 	resp, sent, err := t.exchange(ctx, x, to, wire.Bytes())
-	if err == nil || !errors.Is(err, errOnlyHTTP2) {
+	if !errors.Is(err, errOnlyHTTP2) {
 		return resp, sent, err
 	}
 
