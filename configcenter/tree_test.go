@@ -209,7 +209,7 @@ func TestACopyOfVersion1RanksAsTheSourcesDo(t *testing.T) {
 	must(t, err)
 	s := startServer(t, nil)
 	s.failures.Store(outage)
-	source, err := consulkv.New(consulkv.Settings{Agent: consulkv.Agent{Address: fmt.Sprint("127.0.0.1:", testkit.FreePort(t))}})
+	source, err := consulkv.New(consulkv.Settings{Agent: consulkv.Agent{Address: testkit.FreeAddr(t)}})
 	must(t, err)
 	t.Cleanup(func() { source.Close() })
 	opts := s.options(write(t, t.TempDir(), files{

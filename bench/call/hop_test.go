@@ -11,6 +11,7 @@ import (
 	"github.com/virga/virga/bench/handler"
 	"github.com/virga/virga/bench/internal/rig"
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/service"
 )
 
@@ -64,7 +65,7 @@ func BenchmarkHop(b *testing.B) {
 	for _, upstream := range []struct{ name, addr string }{{"sized", rig.Upstream(b)}, {"chunked", rig.ChunkingUpstream(b)}} {
 		for _, hop := range []string{"virga", "kratos"} {
 			b.Run(upstream.name+"/"+hop, func(b *testing.B) {
-				addr := rig.FreeAddr(b)
+				addr := testkit.FreeAddr(b)
 				url := "http://" + addr + "/get/11?lang=en"
 				pid := rig.Start(b, rig.Child(b, hop, addr, upstream.addr), url)
 				req, err := http.NewRequestWithContext(b.Context(), http.MethodGet, url, nil)

@@ -108,7 +108,7 @@ type program struct {
 
 // listening returns a URL on a free port, and the keys that make virga or Spring serve it.
 func listening(b *testing.B, keys []string) (url string, all []string) {
-	addr := rig.FreeAddr(b)
+	addr := testkit.FreeAddr(b)
 	_, port, _ := net.SplitHostPort(addr)
 	url = "http://" + addr
 	if slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(key, "--server.ssl.") }) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/virga/virga/bench/internal/rig"
 	"github.com/virga/virga/internal/test/mockissuer"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 const (
@@ -41,11 +42,11 @@ func BenchmarkSystem(b *testing.B) {
 	b.Run("traefik and kratos", func(b *testing.B) {
 		key, _ := x509.MarshalPKIXPublicKey(issuer.PublicKey())
 		kratos := func(next string) program {
-			addr := rig.FreeAddr(b)
+			addr := testkit.FreeAddr(b)
 			cmd := rig.Child(b, "kratos", addr, next, rig.Collector(b), c.File, c.KeyFile, base64.StdEncoding.EncodeToString(key))
 			return program{"https://" + addr, rig.Start(b, cmd, "https://"+addr+target)}
 		}
-		back, addr := kratos(""), rig.FreeAddr(b)
+		back, addr := kratos(""), testkit.FreeAddr(b)
 		front := kratos(back.url)
 		// Traefik's HTTP/1.1 costs it less than its HTTP/2.
 		pid := rig.Traefik(b, addr, "https://"+addr+"/users"+target, fmt.Sprintf(`

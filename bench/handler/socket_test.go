@@ -10,6 +10,7 @@ import (
 
 	"github.com/virga/virga/bench/internal/rig"
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/service"
 )
 
@@ -88,7 +89,7 @@ func BenchmarkSocket(b *testing.B) {
 	} {
 		for _, server := range call.servers {
 			b.Run(call.name+"/"+server, func(b *testing.B) {
-				addr := rig.FreeAddr(b)
+				addr := testkit.FreeAddr(b)
 				base, args := "http://"+addr, []string{addr}
 				if strings.HasSuffix(call.name, "TLS") {
 					base, args = "https://"+addr, append(args, rig.NewCertificate(b).ServerKeys()...)

@@ -56,7 +56,7 @@ type proxy func(*testing.B, shape) (addr string, pid int)
 func virga(b *testing.B) proxy {
 	binary := testkit.BuildVirga(b)
 	return func(b *testing.B, s shape) (addr string, pid int) {
-		addr = rig.FreeAddr(b)
+		addr = testkit.FreeAddr(b)
 		_, port, _ := net.SplitHostPort(addr)
 		route := []string{"--zuul.routes.users=/users/**"}
 		if s.filters != nil {
@@ -98,7 +98,7 @@ func traefik(flags ...string) proxy {
 		if s.traced > 0 {
 			flags = append(flags, "--tracing.otlp.http.endpoint="+rig.Collector(b), fmt.Sprint("--tracing.sampleRate=", s.traced))
 		}
-		addr = rig.FreeAddr(b)
+		addr = testkit.FreeAddr(b)
 		return addr, rig.Traefik(b, addr, s.url(addr), config, flags...)
 	}
 }
@@ -109,7 +109,7 @@ func nginx(b *testing.B, s shape) (addr string, pid int) {
 }
 
 func reverseProxy(b *testing.B, s shape) (addr string, pid int) {
-	addr = rig.FreeAddr(b)
+	addr = testkit.FreeAddr(b)
 	return addr, rig.Start(b, rig.Child(b, "reverse-proxy", addr, s.upstream), s.url(addr))
 }
 

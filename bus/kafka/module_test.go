@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"reflect"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -103,7 +102,7 @@ func FuzzJAASPassword(f *testing.F) {
 }
 
 func TestABrokerThatIsDownIsNoErrorButAnUnknownMechanismIs(t *testing.T) {
-	s := Settings{Brokers: []string{"127.0.0.1:" + strconv.Itoa(testkit.FreePort(t))}}
+	s := Settings{Brokers: []string{testkit.FreeAddr(t)}}
 	b, err := bus.Connect(bus.Settings{}, bus.Options{Transport: New(s)})
 	if err != nil {
 		t.Fatal(err)

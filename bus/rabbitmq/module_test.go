@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"reflect"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -97,7 +96,7 @@ func FuzzAddress(f *testing.F) {
 }
 
 func TestABrokerThatIsDownIsNoErrorButAMissingFileIs(t *testing.T) {
-	s := Settings{Addresses: []string{"127.0.0.1:" + strconv.Itoa(testkit.FreePort(t))}, Password: "s3cret"}
+	s := Settings{Addresses: []string{testkit.FreeAddr(t)}, Password: "s3cret"}
 	b, err := bus.Connect(bus.Settings{}, bus.Options{Transport: New(s)})
 	if err != nil {
 		t.Fatal(err)

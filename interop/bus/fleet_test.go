@@ -89,7 +89,7 @@ func (f *fleet) command(t *testing.T, words string, keys ...string) *exec.Cmd {
 
 // serve runs one of virga's servers, and returns its URL.
 func (f *fleet) serve(t *testing.T, words string, keys ...string) string {
-	addr := freeAddr(t)
+	addr := testkit.FreeAddr(t)
 	spring.Run(t, f.command(t, words, append(keys, "server.port="+portOf(addr))...), `(?s)"connected to the bus".*listening`)
 	return "http://" + addr
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/virga/virga/bus"
 	"github.com/virga/virga/bus/bustest"
 	"github.com/virga/virga/bus/kafka"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func TestKafka(t *testing.T) {
@@ -44,7 +45,7 @@ func TestKafka(t *testing.T) {
 
 	t.Run("logins", func(t *testing.T) {
 		testLogins(t, module, map[string]login{
-			"second broker": {keys: []string{"spring.cloud.stream.kafka.binder.brokers=" + freeAddr(t) + "," + s.addr}},
+			"second broker": {keys: []string{"spring.cloud.stream.kafka.binder.brokers=" + testkit.FreeAddr(t) + "," + s.addr}},
 			"PLAIN":         {keys: sasl(kafka.Plain, "shop", "s3cret")},
 			"SCRAM-SHA-256": {keys: sasl(kafka.ScramSHA256, "shop", "s3cret")},
 			"client certificate": {keys: []string{
@@ -122,7 +123,7 @@ func TestKafka(t *testing.T) {
 
 	t.Run("beside Spring", func(t *testing.T) {
 		testMixedFleet(t, module, &s.server, append(sasl(kafka.ScramSHA512, "shop", "s3cret"),
-			"spring.cloud.stream.default-binder=kafka", "spring.rabbitmq.addresses="+freeAddr(t))...)
+			"spring.cloud.stream.default-binder=kafka", "spring.rabbitmq.addresses="+testkit.FreeAddr(t))...)
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/virga/virga/bus"
 	"github.com/virga/virga/bus/bustest"
 	"github.com/virga/virga/bus/rabbitmq"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func TestRabbitMQ(t *testing.T) {
@@ -33,7 +34,7 @@ func TestRabbitMQ(t *testing.T) {
 	t.Run("logins", func(t *testing.T) {
 		secure := "spring.rabbitmq.addresses=amqps://shop:s3cret@" + s.tlsAddr + "/fleet"
 		testLogins(t, module, map[string]login{
-			"second node": {keys: []string{"spring.rabbitmq.addresses=shop:s3cret@" + freeAddr(t) + "/fleet," + s.addr}},
+			"second node": {keys: []string{"spring.rabbitmq.addresses=shop:s3cret@" + testkit.FreeAddr(t) + "/fleet," + s.addr}},
 			"TLS":         {keys: []string{secure, "virga.bus.tls.ca-file=" + s.authority}},
 			"TLS bundle": {keys: []string{
 				secure, "spring.rabbitmq.ssl.bundle=mq", "spring.ssl.bundle.pem.mq.truststore.certificate=file:" + s.authority,
@@ -99,7 +100,7 @@ func TestRabbitMQ(t *testing.T) {
 
 	t.Run("beside Spring", func(t *testing.T) {
 		testMixedFleet(t, module, &s.server,
-			"spring.cloud.stream.default-binder=rabbit", "spring.kafka.bootstrap-servers="+freeAddr(t),
+			"spring.cloud.stream.default-binder=rabbit", "spring.kafka.bootstrap-servers="+testkit.FreeAddr(t),
 			"spring.rabbitmq.host=127.0.0.1", "spring.rabbitmq.port="+portOf(s.addr), "spring.rabbitmq.virtual-host=fleet",
 			"spring.rabbitmq.username=shop", "spring.rabbitmq.password=s3cret")
 	})

@@ -2,12 +2,10 @@ package bus
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"syscall"
 	"testing"
 
@@ -24,21 +22,6 @@ type server struct {
 
 func (s *server) Start() { s.process = s.start() }
 func (s *server) Stop()  { s.process.Stop(s.signal) }
-
-// freeAddr returns a loopback address below the range of ephemeral ports. In that
-// range, a client could take the port while a broker is starting or stopped.
-func freeAddr(t *testing.T) string {
-	t.Helper()
-	for range 100 {
-		ln, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:"+strconv.Itoa(10_000+rand.N(22_000)))
-		if err == nil {
-			must(t, ln.Close())
-			return ln.Addr().String()
-		}
-	}
-	t.Fatal("found no free port")
-	return ""
-}
 
 func portOf(addr string) string {
 	_, port, _ := net.SplitHostPort(addr)
@@ -78,7 +61,7 @@ func startRabbit(t *testing.T) *rabbitServer {
 	// The one on the PATH is a wrapper that switches to the system's user and folders.
 	program, dir := spring.Require(t, "/usr/lib/rabbitmq/bin/rabbitmq-server"), t.TempDir()
 	certificate, key, _ := testkit.Certificate(t)
-	s := &rabbitServer{addr: freeAddr(t), tlsAddr: freeAddr(t), authority: write(t, dir, "cert.pem", string(certificate))}
+	s := &rabbitServer{addr: testkit.FreeAddr(t), tlsAddr: testkit.FreeAddr(t), authority: write(t, dir, "cert.pem", string(certificate))}
 	config := write(t, dir, "rabbitmq.conf", fmt.Sprintf(`
 listeners.tcp.1 = %s
 listeners.ssl.1 = %s
@@ -87,13 +70,13 @@ ssl_options.keyfile = %s
 load_definitions = %s
 `, s.addr, s.tlsAddr, s.authority, write(t, dir, "key.pem", string(key)), write(t, dir, "definitions.json", rabbitDefinitions)))
 
-	epmdPort := portOf(freeAddr(t))
+	epmdPort := portOf(testkit.FreeAddr(t))
 	spring.Run(t, exec.CommandContext(t.Context(), spring.Require(t, "epmd"), "-d", "-address", "127.0.0.1", "-port", epmdPort), "epmd running")
 	s.environ = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "LANG=C.UTF-8",
 		"ERL_EPMD_ADDRESS=127.0.0.1", "ERL_EPMD_PORT=" + epmdPort,
 		"ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
-		"RABBITMQ_NODENAME=interop@localhost", "RABBITMQ_DIST_PORT=" + portOf(freeAddr(t)),
+		"RABBITMQ_NODENAME=interop@localhost", "RABBITMQ_DIST_PORT=" + portOf(testkit.FreeAddr(t)),
 		"RABBITMQ_CONFIG_FILE=" + config, "RABBITMQ_CONF_ENV_FILE=" + write(t, dir, "env.conf", ""),
 		"RABBITMQ_ADVANCED_CONFIG_FILE=" + write(t, dir, "advanced.config", "[]."),
 		"RABBITMQ_ENABLED_PLUGINS_FILE=" + write(t, dir, "plugins", "[]."),
@@ -114,7 +97,7 @@ load_definitions = %s
 // control runs rabbitmqctl on s.
 func (s *rabbitServer) control(t *testing.T, args ...string) {
 	t.Helper()
-	port := portOf(freeAddr(t))
+	port := portOf(testkit.FreeAddr(t))
 	cmd := exec.CommandContext(t.Context(), "/usr/lib/rabbitmq/bin/rabbitmqctl", args...)
 	cmd.Env = append([]string{"RABBITMQ_CTL_DIST_PORT_MIN=" + port, "RABBITMQ_CTL_DIST_PORT_MAX=" + port}, s.environ...)
 	if out, err := cmd.CombinedOutput(); err != nil {
@@ -133,9 +116,9 @@ type kafkaServer struct {
 func startKafka(t *testing.T) *kafkaServer {
 	classpath, dir := spring.Boot4.Classpath(t, "kafka"), t.TempDir()
 	certificate, key, _ := testkit.Certificate(t)
-	controller, relayed := freeAddr(t), freeAddr(t)
+	controller, relayed := testkit.FreeAddr(t), testkit.FreeAddr(t)
 	s := &kafkaServer{
-		addr: freeAddr(t), saslAddr: freeAddr(t), mutualAddr: freeAddr(t), relay: newRelay(t, relayed),
+		addr: testkit.FreeAddr(t), saslAddr: testkit.FreeAddr(t), mutualAddr: testkit.FreeAddr(t), relay: newRelay(t, relayed),
 		authority: write(t, dir, "cert.pem", string(certificate)), identity: filepath.Join(dir, "client.pem"),
 	}
 	testkit.WriteIdentity(t, s.identity, "client")

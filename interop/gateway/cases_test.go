@@ -82,7 +82,7 @@ func preflight(target, origin, method string, headers ...string) request {
 }
 
 func testCases(t *testing.T, r *rig) {
-	gateways := r.start(t, strings.ReplaceAll(caseRoutes, "CLOSED", fmt.Sprint("127.0.0.1:", testkit.FreePort(t))))
+	gateways := r.start(t, strings.ReplaceAll(caseRoutes, "CLOSED", testkit.FreeAddr(t)))
 	const document, isJSON = `{"z":1,"secret":2,"list":[{"secret":3,"id":4}],"id":"é"}`, "X-Answer: Content-Type=application/json"
 	for _, c := range []struct {
 		request

@@ -3,7 +3,6 @@
 package grpcrig
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/zeromicro/go-zero/core/conf"
@@ -25,7 +24,7 @@ func GoZeroServer(b *testing.B, impl ledgerpb.LedgerServer) (addr string) {
 	if err := conf.FillDefault(&c); err != nil {
 		b.Fatal(err)
 	}
-	c.Name, c.ListenOn, c.Middlewares.Stat = "ledger", fmt.Sprint("127.0.0.1:", testkit.FreePort(b)), false
+	c.Name, c.ListenOn, c.Middlewares.Stat = "ledger", testkit.FreeAddr(b), false
 	c.DevServer.Enabled = false // it would listen on every address
 	registered := make(chan *grpc.Server, 1)
 	server, err := zrpc.NewServer(c, func(s *grpc.Server) {

@@ -28,12 +28,6 @@ func Tool(b *testing.B, name string) string {
 	return path
 }
 
-// FreeAddr returns a host:port for a process to listen on.
-func FreeAddr(b testing.TB) string {
-	b.Helper()
-	return fmt.Sprint("127.0.0.1:", testkit.FreePort(b))
-}
-
 // File writes a file in a new directory, and returns its path.
 func File(b *testing.B, name, text string) string {
 	b.Helper()
@@ -84,7 +78,7 @@ func Start(b testing.TB, cmd *exec.Cmd, url string) int {
 // block and its one server.
 func Nginx(b *testing.B, httpBlock, server string) (addr string, pid int) {
 	b.Helper()
-	addr = FreeAddr(b)
+	addr = testkit.FreeAddr(b)
 	// Run by root, nginx looks up a group "nobody", which Debian lacks.
 	group, err := user.LookupGroupId(strconv.Itoa(os.Getgid()))
 	if err != nil {
@@ -123,7 +117,7 @@ func ChunkingUpstream(b *testing.B) (addr string) {
 // same certificate from its clients.
 func SecureUpstream(b *testing.B, c Certificate, mutual bool) (addr string) {
 	b.Helper()
-	addr = FreeAddr(b)
+	addr = testkit.FreeAddr(b)
 	server := fmt.Sprintf("listen %s ssl; http2 on; ssl_certificate %s; ssl_certificate_key %s;", addr, c.File, c.KeyFile)
 	if mutual {
 		server += "ssl_verify_client on; ssl_client_certificate " + c.File + ";"

@@ -3,7 +3,6 @@ package brokers_test
 import (
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -19,7 +18,7 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 
 // No broker listens, so the bus's error tells which one it tries.
 func TestWhichBusAServiceJoins(t *testing.T) {
-	addr := "127.0.0.1:" + strconv.Itoa(testkit.FreePort(t))
+	addr := testkit.FreeAddr(t)
 	var (
 		rabbit, both = "--spring.rabbitmq.addresses=" + addr, "--spring.rabbitmq.addresses=" + addr + " --spring.kafka.bootstrap-servers=" + addr
 		nats         = " --virga.bus.url=" + addr

@@ -2,7 +2,6 @@
 package testkit
 
 import (
-	"net"
 	"testing"
 	"time"
 )
@@ -31,24 +30,4 @@ func Eventually(t testing.TB, what string, done func() bool) {
 			t.Fatalf("timed out waiting for %s", what)
 		}
 	}
-}
-
-// Listen opens a free loopback port, which is closed when the test ends.
-func Listen(t testing.TB) net.Listener {
-	t.Helper()
-	ln, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = ln.Close() })
-	return ln
-}
-
-// FreePort returns a loopback port on which nothing listens. Another process
-// can take it at any time, so prefer Listen or port 0 where possible.
-func FreePort(t testing.TB) int {
-	t.Helper()
-	ln := Listen(t)
-	defer ln.Close()
-	return ln.Addr().(*net.TCPAddr).Port
 }
