@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -134,13 +133,7 @@ func newAgent(t testing.TB, node string, o Options) *Agent {
 		}
 		t.Skip("consul is not on PATH")
 	}
-	a := &Agent{program: program, dir: t.TempDir()}
-	// Holding all three at once keeps them distinct.
-	for _, port := range []*int{&a.Port, &a.serf, &a.rpc} {
-		ln := testkit.Listen(t)
-		defer ln.Close()
-		*port = ln.Addr().(*net.TCPAddr).Port
-	}
+	a := &Agent{program: program, dir: t.TempDir(), Port: testkit.FreePort(t), serf: testkit.FreePort(t), rpc: testkit.FreePort(t)}
 	ports := map[string]int{"http": a.Port, "serf_lan": a.serf, "server": a.rpc, "serf_wan": -1, "dns": -1, "grpc": -1}
 	a.config = map[string]any{
 		"node_name": node, "bind_addr": "127.0.0.1", "client_addr": "127.0.0.1", "ports": ports, "log_level": "warn",
