@@ -10,15 +10,11 @@ import (
 	"strings"
 
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/transport/denial"
 )
 
-var (
-	errUnauthorized = httpapi.NewError(http.StatusUnauthorized, "unauthorized", "valid credentials are required")
-	errForbidden    = httpapi.NewError(http.StatusForbidden, "forbidden", "the credentials do not allow this request")
-
-	errNoCaller = errors.New("the route needs a caller, and no token was verified: " +
-		"add resourceserver.Module() to service.App.Modules, and set spring.security.oauth2.resourceserver.jwt.issuer-uri")
-)
+var errNoCaller = errors.New("the route needs a caller, and no token was verified: " +
+	"add resourceserver.Module() to service.App.Modules, and set spring.security.oauth2.resourceserver.jwt.issuer-uri")
 
 type callerKey struct{}
 
@@ -108,13 +104,13 @@ func Require(h http.Handler, rules ...Rule) http.Handler {
 		id := Caller(r.Context())
 		if id == nil {
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			httpapi.WriteError(w, r, errUnauthorized.Wrap(errNoCaller))
+			httpapi.WriteError(w, r, denial.ErrUnauthorized.Wrap(errNoCaller))
 			return
 		}
 		for _, rule := range rules {
 			if !rule.Admits(id) {
 				w.Header().Set("WWW-Authenticate", `Bearer error="insufficient_scope"`)
-				httpapi.WriteError(w, r, errForbidden.Wrap(rule.refusal(id)))
+				httpapi.WriteError(w, r, denial.ErrForbidden.Wrap(rule.refusal(id)))
 				return
 			}
 		}

@@ -1,11 +1,7 @@
 package client_test
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -16,16 +12,15 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/internal/test/testkit"
 )
 
 // writePEM saves a file as a Windows editor would.
-func writePEM(t *testing.T, path, kind string, der []byte) {
+func writePEM(t *testing.T, path string, data []byte) {
 	t.Helper()
-	text := "\ufeff" + strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})), "\n", "\r\n")
+	text := "\ufeff" + strings.ReplaceAll(string(data), "\n", "\r\n")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -33,15 +28,9 @@ func writePEM(t *testing.T, path, kind string, der []byte) {
 
 func issue(t *testing.T, files *client.TLS, name string) {
 	t.Helper()
-	public, private, _ := ed25519.GenerateKey(rand.Reader)
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(time.Hour)}
-	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	if err != nil {
-		t.Fatal(err)
-	}
-	key, _ := x509.MarshalPKCS8PrivateKey(private)
-	writePEM(t, files.CertFile, "CERTIFICATE", cert)
-	writePEM(t, files.KeyFile, "PRIVATE KEY", key)
+	certificate, key := testkit.SelfSigned(name, "127.0.0.1")
+	writePEM(t, files.CertFile, certificate)
+	writePEM(t, files.KeyFile, key)
 }
 
 func TestMutualTLS(t *testing.T) {
@@ -61,7 +50,7 @@ func TestMutualTLS(t *testing.T) {
 			defer srv.Close()
 			servers, dir := []string{srv.Listener.Addr().String()}, t.TempDir()
 			files := &client.TLS{CAFile: filepath.Join(dir, "ca"), CertFile: filepath.Join(dir, "cert"), KeyFile: filepath.Join(dir, "key")}
-			writePEM(t, files.CAFile, "CERTIFICATE", srv.Certificate().Raw)
+			writePEM(t, files.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: srv.Certificate().Raw}))
 			issue(t, files, "old")
 
 			c := newCaller(t, client.Service{Servers: servers, Secure: new(true), TLS: files}, client.Options{})

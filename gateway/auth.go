@@ -10,6 +10,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/virga/virga/auth"
+	"github.com/virga/virga/internal/transport/denial"
 )
 
 type authenticator struct {
@@ -128,7 +129,7 @@ func (r compiledRule) admits(id *Identity) bool {
 // authenticate sets the exchange's Identity, or returns why the request is refused.
 func (g *Gateway) authenticate(x *Exchange, readings []string) error {
 	a, r := x.table.auth, x.Request
-	var refusal error = errUnauthorized
+	var refusal error = denial.ErrUnauthorized
 	if len(r.Header["Authorization"]) > 0 {
 		// The limit is checked first, so that a limited client cannot keep guessing.
 		failures := x.bucket(failureBucket)
@@ -140,9 +141,9 @@ func (g *Gateway) authenticate(x *Exchange, readings []string) error {
 		case err == nil:
 			x.Identity = id
 		case errors.Is(err, auth.ErrUnavailable):
-			refusal = errAuthUnavailable.Wrap(err)
+			refusal = denial.ErrUnverifiable.Wrap(err)
 		default:
-			refusal = errUnauthorized.Wrap(err)
+			refusal = denial.ErrUnauthorized.Wrap(err)
 			if failures.amount > 0 {
 				g.limiter.take(failures)
 			}
@@ -154,9 +155,9 @@ func (g *Gateway) authenticate(x *Exchange, readings []string) error {
 		return nil
 	}
 	if x.Identity != nil {
-		return errForbidden
+		return denial.ErrForbidden
 	}
-	if errors.Is(refusal, errUnauthorized) {
+	if errors.Is(refusal, denial.ErrUnauthorized) {
 		for _, challenge := range a.challenges {
 			x.w.Header().Add("WWW-Authenticate", challenge)
 		}

@@ -17,13 +17,9 @@ import (
 
 	"github.com/virga/virga/auth"
 	"github.com/virga/virga/httpapi"
+	"github.com/virga/virga/internal/transport/denial"
 	"github.com/virga/virga/internal/transport/grpcwire"
 	"github.com/virga/virga/shed"
-)
-
-var (
-	errUnauthenticated = httpapi.NewError(http.StatusUnauthorized, "unauthorized", "valid credentials are required")
-	errUnverifiable    = httpapi.NewError(http.StatusServiceUnavailable, "auth_unavailable", "credentials cannot be verified now")
 )
 
 // A request is one call to a registered method, as a [hosting.Request].
@@ -109,9 +105,9 @@ func (r *request) authenticate(ctx context.Context) (context.Context, error) {
 	case errors.Is(err, auth.ErrNoCredentials) && r.server.public[r.name]:
 		return ctx, nil
 	case errors.Is(err, auth.ErrUnavailable):
-		return ctx, cmp.Or[error](ctx.Err(), errUnverifiable.Wrap(err))
+		return ctx, cmp.Or[error](ctx.Err(), denial.ErrUnverifiable.Wrap(err))
 	default:
-		return ctx, errUnauthenticated.Wrap(err)
+		return ctx, denial.ErrUnauthorized.Wrap(err)
 	}
 }
 

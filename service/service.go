@@ -47,7 +47,7 @@ type Service struct {
 	extensions       extensions
 
 	config   *configcenter.Config
-	settings *configcenter.Live[settings]
+	settings *configcenter.Live[*settings]
 	claimed  nameSet
 
 	server             springkeys.ServerConfig

@@ -77,7 +77,7 @@ func (s *Service) configSources(local *configcenter.Snapshot) ([]configcenter.So
 // deriveSettings has every configuration, the first included, checked whole
 // before any of it is used.
 func (s *Service) deriveSettings(context.Context) (err error) {
-	s.settings, err = configcenter.Derive(s.config, func(snapshot *configcenter.Snapshot) (settings, error) {
+	s.settings, err = configcenter.Derive(s.config, func(snapshot *configcenter.Snapshot) (*settings, error) {
 		r := springkeys.NewReader(snapshot)
 		s.readFixed(r)
 		live := s.readLive(r)
@@ -90,7 +90,7 @@ func (s *Service) deriveSettings(context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.settings.Follow(func(live settings) { s.logs.set(live.management.Logging) })
+	s.settings.Follow(func(live *settings) { s.logs.set(live.management.Logging) })
 	return nil
 }
 
@@ -107,12 +107,12 @@ func (s *Service) readFixed(r *springkeys.Reader) {
 	s.readModuleKeys(r)
 }
 
-func (s *Service) readLive(r *springkeys.Reader) settings {
+func (s *Service) readLive(r *springkeys.Reader) *settings {
 	readClient := springkeys.Client
 	if s.app.Edge {
 		readClient = springkeys.GatewayClient
 	}
-	return settings{
+	return &settings{
 		access:           springkeys.Access(r),
 		management:       springkeys.Management(r),
 		commands:         springkeys.Commands(r),
@@ -136,7 +136,7 @@ func (s *Service) openClient(context.Context) (err error) {
 		return err
 	}
 	s.OnClose(s.client.Close)
-	s.settings.Follow(func(live settings) {
+	s.settings.Follow(func(live *settings) {
 		if err := errors.Join(s.commands.Update(live.commands), s.client.Update(live.client)); err != nil {
 			s.log.Error("cannot apply the new configuration", "error", err)
 		}

@@ -12,15 +12,11 @@ import (
 	"github.com/virga/virga/httpapi"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/spring/springkeys/tokenkeys"
+	"github.com/virga/virga/internal/transport/denial"
 	"github.com/virga/virga/service"
 )
 
-var (
-	errUnauthorized = httpapi.NewError(http.StatusUnauthorized, "unauthorized", "valid credentials are required")
-	errUnavailable  = httpapi.NewError(http.StatusServiceUnavailable, "auth_unavailable", "credentials cannot be verified now")
-
-	errNotPublic = errors.New("the request has no token, and its route is not marked with auth.Public")
-)
+var errNotPublic = errors.New("the request has no token, and its route is not marked with auth.Public")
 
 // Module requires a valid token on every route of the service's handler that is not
 // marked with [auth.Public]. A handler gets the result from [auth.Caller].
@@ -94,10 +90,10 @@ func (g *guard) authenticate(next http.Handler) http.Handler {
 		case errors.Is(err, auth.ErrUnavailable) && r.Context().Err() != nil:
 			httpapi.WriteError(w, r, r.Context().Err())
 		case errors.Is(err, auth.ErrUnavailable):
-			httpapi.WriteError(w, r, errUnavailable.Wrap(err))
+			httpapi.WriteError(w, r, denial.ErrUnverifiable.Wrap(err))
 		default:
 			w.Header().Set("WWW-Authenticate", `Bearer error="invalid_token"`)
-			httpapi.WriteError(w, r, errUnauthorized.Wrap(err))
+			httpapi.WriteError(w, r, denial.ErrUnauthorized.Wrap(err))
 		}
 	})
 }
@@ -107,7 +103,7 @@ func (g *guard) refuseAnonymous(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if g.verifier.Load() != nil && auth.Caller(r.Context()) == nil && !auth.IsPublic(g.routes, r) {
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			httpapi.WriteError(w, r, errUnauthorized.Wrap(errNotPublic))
+			httpapi.WriteError(w, r, denial.ErrUnauthorized.Wrap(errNotPublic))
 			return
 		}
 		next.ServeHTTP(w, r)

@@ -1,17 +1,11 @@
 package rig
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
-	"errors"
-	"net"
 	"testing"
-	"time"
+
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 // A Certificate is for loopback, and is its own authority. Servers and clients both use it.
@@ -24,23 +18,8 @@ type Certificate struct {
 // NewCertificate makes one with a P-256 key.
 func NewCertificate(b *testing.B) Certificate {
 	b.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		b.Fatal(err)
-	}
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "bench"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour), IsCA: true, BasicConstraintsValid: true,
-	}
-	der, signErr := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	keyDER, keyErr := x509.MarshalPKCS8PrivateKey(key)
-	if err := errors.Join(signErr, keyErr); err != nil {
-		b.Fatal(err)
-	}
-	save := func(kind string, der []byte) string {
-		return File(b, "pem", string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
-	}
-	c, err := LoadCertificate(save("CERTIFICATE", der), save("PRIVATE KEY", keyDER))
+	certificate, key := testkit.SelfSigned("bench", "127.0.0.1")
+	c, err := LoadCertificate(File(b, "cert.pem", string(certificate)), File(b, "key.pem", string(key)))
 	if err != nil {
 		b.Fatal(err)
 	}
