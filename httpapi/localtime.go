@@ -17,6 +17,8 @@ import (
 // time.Time but a number, and becomes midnight UTC on the date that was written.
 type LocalDate time.Time
 
+var errDate = errors.New(`want a date such as "2030-01-31"`)
+
 // String returns the date as it is sent.
 func (d LocalDate) String() string { return time.Time(d).Format(time.DateOnly) }
 
@@ -33,7 +35,7 @@ func (d *LocalDate) UnmarshalText(text []byte) error { return d.set(javatime.Par
 func (d *LocalDate) UnmarshalJSON(data []byte) error {
 	// Jackson takes a number for days. As an instant it has no one date.
 	if c := data[0]; c == '-' || '0' <= c && c <= '9' {
-		return errors.New(`want a date such as "2030-01-31"`)
+		return errDate
 	}
 	return d.set(readTime(data))
 }
@@ -42,11 +44,20 @@ func (d *LocalDate) UnmarshalJSON(data []byte) error {
 func (d LocalDate) Value() (driver.Value, error) { return d.String(), nil }
 
 // Scan implements [database/sql.Scanner].
-func (d *LocalDate) Scan(column any) error { return d.set(scanTime(column)) }
+func (d *LocalDate) Scan(column any) error {
+	t, err := scanTime(column)
+	if err != nil {
+		return err
+	}
+	return d.set(t, nil)
+}
 
 func (d *LocalDate) set(t time.Time, err error) error {
+	if err != nil {
+		return errDate
+	}
 	*d = LocalDate(time.Date(t.Year(), t.Month(), t.Day(), 0, 0, 0, 0, time.UTC))
-	return err
+	return nil
 }
 
 // A LocalDateTime travels as Java's LocalDateTime, such as 2030-01-31T10:15:30.
@@ -87,7 +98,10 @@ func (d *LocalDateTime) Scan(column any) error {
 }
 
 func (d *LocalDateTime) set(t time.Time, err error) error {
-	*d = LocalDateTime(t.UTC())
+	if err == nil {
+		t, err = javatime.Writable(t.UTC())
+	}
+	*d = LocalDateTime(t)
 	return err
 }
 
@@ -103,9 +117,8 @@ func scanTime(column any) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("want a time or a text, not %T; for a column that may be NULL, use a pointer", column)
 }
 
+// readTime refuses "", which package quickjson then reads as null.
 func readTime(data []byte) (t time.Time, err error) {
-	if string(data) != `""` { // which a browser sends for a blank field
-		err = quickjson.ReadTime(data, &t)
-	}
+	err = quickjson.ReadTime(data, &t)
 	return t, err
 }

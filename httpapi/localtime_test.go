@@ -3,6 +3,8 @@ package httpapi_test
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -26,7 +28,6 @@ func TestLocalTimesReadEveryForm(t *testing.T) {
 		`{"day":[2030,1,31],"at":[2030,1,31,10,15,30,5]}`:                `{"day":"2030-01-31","at":"2030-01-31T10:15:30.000000005"}`,
 		`{"day":"2030-01-31T23:00-05:00","at":"2030-01-31T23:00-05:00"}`: `{"day":"2030-01-31","at":"2030-02-01T04:00:00"}`,
 		`{"day":null,"at":null}`:                                         `{}`,
-		`{"day":"","at":""}`:                                             `{}`,
 	} {
 		var v visit
 		err := json.Unmarshal([]byte(text), &v)
@@ -34,11 +35,31 @@ func TestLocalTimesReadEveryForm(t *testing.T) {
 			t.Errorf("%s: got %s, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{`{"day":"2030-02-31"}`, `{"day":20000}`} {
+	for _, text := range []string{`{"day":"2030-02-31"}`, `{"day":20000}`, `{"day":[10000,1,1]}`, `{"at":"9999-12-31T23:00-05:00"}`} {
 		if err := json.Unmarshal([]byte(text), new(visit)); err == nil {
 			t.Errorf("%s was read", text)
 		}
 	}
+}
+
+func TestABlankLocalTimeIsNull(t *testing.T) {
+	type form struct {
+		Day   *httpapi.LocalDate     `json:"day"`
+		At    *httpapi.LocalDateTime `json:"at"`
+		Plain visit                  `json:"plain"`
+	}
+	s := serve(t, "/", httpapi.Handle(http.StatusOK, func(p *httpapi.Params) (f form) {
+		httpapi.BindBody(&f, p)
+		return f
+	}, echo[form]))
+	post := func(body string) (*http.Response, string) {
+		return s.do(http.MethodPost, "/", strings.NewReader(body), "Content-Type", "application/json")
+	}
+	if _, got := post(`{"day":"","at":"","plain":{"day":"","at":""}}`); got != `{"day":null,"at":null,"plain":{}}` {
+		t.Errorf("got %s", got)
+	}
+	resp, _ := post(`{"day":"2030-13-01"}`)
+	wantError(t, resp, http.StatusBadRequest, `field "day": want a date such as`)
 }
 
 func TestLocalTimesKeepTheirClockInADatabase(t *testing.T) {

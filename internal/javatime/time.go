@@ -7,7 +7,10 @@ import (
 	"time"
 )
 
-var errTime = errors.New(`want a time such as "2030-01-31T10:15:30Z"`)
+var (
+	errTime  = errors.New(`want a time such as "2030-01-31T10:15:30Z"`)
+	errRange = errors.New("want a year from 0 to 9999, and an offset below 24 hours")
+)
 
 const maxEpochDigits = 15
 
@@ -26,13 +29,27 @@ func ParseTime(text string) (time.Time, error) {
 	}
 	t, err := time.Parse(layoutOf(text), text)
 	if err == nil {
-		return t, nil
+		return Writable(t)
 	}
 	// A number of another length is more likely a date, such as 20300131.
 	if whole, _, _ := strings.Cut(text, "."); len(whole) == len("1700000000") || len(whole) == len("1700000000000") {
 		return ParseEpoch(text)
 	}
 	return time.Time{}, errTime
+}
+
+// Writable returns t if RFC 3339 can hold it, so that a time that has been read can
+// also be written and stored. An offset with seconds is rounded up, at the same instant.
+func Writable(t time.Time) (time.Time, error) {
+	_, offset := t.Zone()
+	if offset%60 != 0 {
+		offset += (60 - offset%60) % 60
+		t = t.In(time.FixedZone("", offset))
+	}
+	if year := t.Year(); year < 0 || year > 9999 || max(offset, -offset) >= 24*60*60 {
+		return time.Time{}, errRange
+	}
+	return t, nil
 }
 
 // layoutOf returns the only layout that text can have.
@@ -80,9 +97,9 @@ func ParseEpoch(text string) (time.Time, error) {
 		n, nanos = -n, -nanos
 	}
 	if fraction == "" && len(whole) > maxSecondsDigits {
-		return time.UnixMilli(n).UTC(), nil
+		return Writable(time.UnixMilli(n).UTC())
 	}
-	return time.Unix(n, nanos).UTC(), nil
+	return Writable(time.Unix(n, nanos).UTC())
 }
 
 // FromFields returns the time in UTC that Jackson writes as an array: the year,
@@ -96,5 +113,5 @@ func FromFields(fields []int) (time.Time, error) {
 	if f != [7]int{t.Year(), int(t.Month()), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond()} {
 		return time.Time{}, errTime // such as 31 February
 	}
-	return t, nil
+	return Writable(t)
 }

@@ -108,6 +108,17 @@ func convert(value jsontext.Value, t reflect.Type) []byte {
 	return strconv.AppendBool(nil, b)
 }
 
+// quote is convert for a number or a bool whose field has the string option.
+func quote(value jsontext.Value) []byte {
+	switch kind := value.Kind(); {
+	case string(value) == `""`:
+		return []byte("null")
+	case kind == '"', kind == 'n':
+		return nil
+	}
+	return []byte(`"` + string(value) + `"`)
+}
+
 // asNumber returns the number in text, without a fraction or an exponent if it is
 // whole. It returns nil if text holds no number.
 func asNumber(text string) []byte {

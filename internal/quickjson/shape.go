@@ -12,6 +12,7 @@ import (
 type shape struct {
 	scalar reflect.Type // nil unless the type is a scalar or a time
 	opaque bool         // its values must reach the decoder as they are
+	quoted bool         // it is a number or a bool that the decoder wants inside a string
 
 	size    int // allocated for a value, apart from the place that holds it
 	object  int // allocated for an object with members: a map's first group
@@ -76,7 +77,7 @@ func (known shapes) addFields(s *shape, t reflect.Type) {
 				name = cmp.Or(name, f.Name)
 				field := known.of(f.Type)
 				if quoted(f) {
-					field = &shape{opaque: true, pointer: true, element: field}
+					field = &shape{opaque: true, pointer: true, element: field, quoted: isScalar(inner) && inner.Kind() != reflect.String}
 				}
 				for _, key := range []string{name, fold(name)} {
 					s.fields[key] = cmp.Or(s.fields[key], field)

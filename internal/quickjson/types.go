@@ -37,7 +37,9 @@ func isScalar(t reflect.Type) bool {
 }
 
 func isTime(t reflect.Type) bool {
-	return t == reflect.TypeFor[time.Time]() || t == reflect.TypeFor[time.Duration]()
+	// Package httpapi imports this one, so its local times cannot be named here.
+	isLocal := strings.HasSuffix(t.PkgPath(), "/virga/httpapi") && t.ConvertibleTo(reflect.TypeFor[time.Time]())
+	return isLocal || t == reflect.TypeFor[time.Time]() || t == reflect.TypeFor[time.Duration]()
 }
 
 func pointee(t reflect.Type) reflect.Type {

@@ -29,6 +29,7 @@ type walker struct {
 // value reads one value. s is nil if the decoder skips it.
 func (w *walker) value(s *shape, converting bool) error {
 	kind := w.PeekKind()
+	quoting := converting && s != nil && s.quoted
 	for s != nil && kind != 'n' && w.total <= w.limit {
 		w.total += int64(s.size)
 		converting = converting && !s.opaque
@@ -44,10 +45,16 @@ func (w *walker) value(s *shape, converting bool) error {
 		return w.container(s, kind, converting)
 	}
 	value, err := w.ReadValue()
-	if err != nil || !converting || s == nil || s.scalar == nil {
+	var other []byte
+	switch {
+	case err != nil:
 		return err
+	case quoting:
+		other = quote(value)
+	case converting && s != nil && s.scalar != nil:
+		other = convert(value, s.scalar)
 	}
-	if other := convert(value, s.scalar); other != nil {
+	if other != nil {
 		end := int(w.InputOffset())
 		w.converted = append(append(w.converted, w.data[w.copied:end-len(value)]...), other...)
 		w.copied = end
