@@ -88,7 +88,8 @@ func (p *Params) OptionalFile(name string) *File {
 
 // Files returns the files sent under one name. Since parts can come in any
 // order, the whole upload is received first, into temporary files that are
-// removed when the handler returns.
+// removed when the handler returns. A part without a file name, such as the JSON for
+// a @RequestPart, comes last, and has no Name or ContentType.
 func (p *Params) Files(name string) []File {
 	p.requireForm()
 	form := p.readForm()
@@ -104,6 +105,11 @@ func (p *Params) Files(name string) []File {
 		}
 		form.opened = append(form.opened, content)
 		files = append(files, newFile(header.Filename, header.Header, content))
+	}
+	for _, text := range form.parts.Value[name] {
+		if text != "" { // which a browser sends if no file was chosen
+			files = append(files, File{Content: strings.NewReader(text)})
+		}
 	}
 	return files
 }

@@ -55,6 +55,9 @@ func TestUpload(t *testing.T) {
 					t.Errorf("%s arrived as %s", sent, got)
 				}
 			}
+			if _, got := s.do(http.MethodPost, "/", parts("doc", "", `{"id":1}`), "Content-Type", formType); got != `"" 8` {
+				t.Errorf("a part without a file name arrived as %s", got)
+			}
 			for _, c := range []struct {
 				body        io.Reader
 				contentType string
@@ -120,7 +123,7 @@ func TestFormFieldsInEitherEncoding(t *testing.T) {
 	if _, got := s.do(http.MethodPost, "/", strings.NewReader("title=a+%26+b"), "Content-Type", "application/x-www-form-urlencoded"); got != "a & b, 0 files" {
 		t.Errorf("got %s", got)
 	}
-	if _, got := s.do(http.MethodPost, "/", parts("doc", "1", "x", "doc", "2", "y", "title", "", "last"), "Content-Type", formType); got != "last, 2 files" {
+	if _, got := s.do(http.MethodPost, "/", parts("doc", "1", "x", "doc", "2", "y", "doc", "", "", "title", "", "last"), "Content-Type", formType); got != "last, 2 files" {
 		t.Errorf("got %s", got)
 	}
 	if _, got := s.do(http.MethodPost, "/?title=query", nil); got != "query, 0 files" {
