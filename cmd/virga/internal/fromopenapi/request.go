@@ -77,7 +77,7 @@ func (m *method) readRequest(r route, parameters []*openapi3.Parameter, body *op
 }
 
 func (m *method) parameter(p *openapi3.Parameter) input {
-	in := m.field(property{p.Name, p.Schema, p.Required})
+	in := m.field(property{name: p.Name, schema: p.Schema, required: p.Required})
 	in.description, in.deprecated = cmp.Or(p.Description, in.description), p.Deprecated || in.deprecated
 	delimited := p.Style == openapi3.SerializationPipeDelimited || p.Style == openapi3.SerializationSpaceDelimited ||
 		p.Style == openapi3.SerializationMatrix || p.Style == openapi3.SerializationLabel
@@ -331,7 +331,7 @@ func (m *method) readForm(fields []property, multipart bool) {
 		case isFile(in.schema):
 			files = append(files, in)
 		case multipart && !g.isScalar() && (g.kind != listKind || !g.elem.isScalar()):
-			m.comment.note("the part %s is %s as JSON; send it as a file of the type application/json", p.name, m.use(g, false).name)
+			m.comment.note("the part %s is %s as JSON; it is passed as a file, whose type a client sets to application/json", p.name, m.use(g, false).name)
 			in.schema = new(openapi3.Schema)
 			files = append(files, in)
 		default:
@@ -352,6 +352,9 @@ func (m *method) readForm(fields []property, multipart bool) {
 		}
 		if in.schema.Items != nil {
 			typ = "[]" + typ
+			if in.required {
+				m.rules.direct("validate", name, "min=1")
+			}
 		} else if !in.required {
 			typ = "*" + typ
 		}

@@ -55,6 +55,10 @@ func (l *limits) add(s *openapi3.Schema, k kind) {
 	case textKind:
 		least, most = s.MinLength, s.MaxLength
 		l.pattern, l.format = cmp.Or(s.Pattern, l.pattern), cmp.Or(s.Format, l.format)
+	case bytesKind, timeKind, opaqueKind: // these limit a text that the handler does not see
+		if s.MinLength > 0 || s.MaxLength != nil || s.Pattern != "" {
+			l.unchecked = append(slices.Clip(l.unchecked), "the length or pattern")
+		}
 	case listKind:
 		least, most = s.MinItems, s.MaxItems
 	case mapKind:

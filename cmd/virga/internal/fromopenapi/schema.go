@@ -15,6 +15,8 @@ type property struct {
 	name     string
 	schema   *openapi3.SchemaRef
 	required bool
+	// mentions are the property's schemas in all parts. The constraints of each apply.
+	mentions []*openapi3.Schema
 }
 
 // propertiesOf returns inherited properties first, each in the document's order.
@@ -36,13 +38,15 @@ func propertiesOf(s *openapi3.Schema) []property {
 		required = append(required, s.Required...)
 		for _, name := range inOrder(s.Properties) {
 			i, inherited := index[name]
-			switch {
-			case !inherited:
-				index[name] = len(list)
-				list = append(list, property{name: name, schema: s.Properties[name]})
-			case !isEmpty(valueOf(s.Properties[name])):
-				list[i].schema = s.Properties[name]
+			if !inherited {
+				i, index[name] = len(list), len(list)
+				list = append(list, property{name: name})
 			}
+			p := &list[i]
+			if !inherited || !isEmpty(valueOf(s.Properties[name])) {
+				p.schema = s.Properties[name]
+			}
+			p.mentions = append(p.mentions, valueOf(s.Properties[name]))
 		}
 	}
 	visit(s)

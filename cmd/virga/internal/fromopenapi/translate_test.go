@@ -87,6 +87,18 @@ var examples = []example{
 		},
 	},
 	{
+		name: "the constraints of all parts of allOf apply",
+		op:   takes(jsonMedia, "{@Dog'}"),
+		schemas: `Pet: {properties: {age: {type: integer, minimum: 0}, name: {type: string, maxLength: 9}, chip: {type: string, format: byte, maxLength: 8}}},
+			Dog: {allOf: [{@Pet'}, {properties: {age: {maximum: 30}, name: {type: string, minLength: 2}}}]}`,
+		want: []string{`min=0,max=30"`, `min=2,max=9"`, "does not check the length or pattern"},
+	},
+	{
+		name: "a required list of files",
+		op:   takes(multipartMedia, "{required: [files], properties: {files: {type: array, items: {type: string, format: binary}}}}"),
+		want: []string{"//virga:validate files min=1", "files []httpapi.File"},
+	},
+	{
 		name: "formats",
 		op: returns(anyMedia, `{properties: {a: {type: integer, format: int32}, b: {type: number}, c: {type: number, format: double},
 			d: {type: string, format: date}, e: {type: string, format: date-time}, f: {type: string, format: uuid}, g: {type: string, format: byte},

@@ -343,6 +343,9 @@ func (c *catalog) readFields() {
 func (c *catalog) input(p property, choices ...string) input {
 	use := valueOf(p.schema)
 	in := input{wire: p.name, typ: c.typeOf(p.schema, choices...), required: p.required && !use.ReadOnly, schema: use}
+	for _, s := range p.mentions {
+		in.typ.limits.add(s, in.typ.kind)
+	}
 	// A named type has its own comment.
 	if target, name := c.target(p.schema); name == "" || in.typ.decl == nil || use.Description != target.Description {
 		in.description = use.Description
