@@ -82,7 +82,7 @@ func (c compiler) object(t reflect.Type, place string) (*object, error) {
 		if !isRead(f, place) {
 			continue
 		}
-		tag, err := rules.Parse(f.Tag.Get("validate"), f.Tag.Get("pattern"))
+		tag, err := rules.Of(f.Tag)
 		if err == nil {
 			err = tag.Check(f.Type, t)
 		}
@@ -145,7 +145,8 @@ func hasChecks(t reflect.Type, seen map[reflect.Type]bool) bool {
 		return hasChecks(t.Elem(), seen)
 	case kind == reflect.Struct:
 		for f := range t.Fields() {
-			if (f.IsExported() || f.Anonymous) && (f.Tag.Get("validate")+f.Tag.Get("pattern") != "" || hasChecks(f.Type, seen)) {
+			tag, err := rules.Of(f.Tag)
+			if (f.IsExported() || f.Anonymous) && (err != nil || *tag != rules.Tag{} || hasChecks(f.Type, seen)) {
 				return true
 			}
 		}

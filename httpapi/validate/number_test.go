@@ -38,3 +38,18 @@ func TestAJSONNumberIsCheckedAsANumber(t *testing.T) {
 		}
 	}
 }
+
+func TestAZeroJSONNumberIsNotAbsent(t *testing.T) {
+	type item struct {
+		Price json.Number `validate:"omitempty,gt=0"`
+	}
+	v, err := validate.New[item]()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for price, valid := range map[json.Number]bool{"": true, "0": false, "0.5": true} {
+		if err := v.Check(&item{price}); (err == nil) != valid {
+			t.Errorf("%q: got %v", price, err)
+		}
+	}
+}

@@ -30,6 +30,20 @@ type Tag struct {
 	Pattern *regexp.Regexp
 }
 
+// quotedText matches the values of a struct tag, and ruleKey its keys that hold rules.
+var quotedText, ruleKey = regexp.MustCompile(`"(\\.|[^"\\])*"`), regexp.MustCompile(`(?:^|[\s",;])(validate|pattern)\s*:`)
+
+// Of returns the rules in a field's tags. Package reflect takes a malformed tag for an
+// absent one, which would let every value pass.
+func Of(tags reflect.StructTag) (*Tag, error) {
+	for _, key := range ruleKey.FindAllStringSubmatch(quotedText.ReplaceAllString(string(tags), `""`), -1) {
+		if _, ok := tags.Lookup(key[1]); !ok {
+			return nil, fmt.Errorf(`the tag is malformed: write %s:"..." after a space, with each backslash doubled`, key[1])
+		}
+	}
+	return Parse(tags.Get("validate"), tags.Get("pattern"))
+}
+
 // Parse reads a validate tag and a pattern tag. A pattern on a list is for its items.
 func Parse(validate, pattern string) (*Tag, error) {
 	if validate == "-" {
@@ -135,7 +149,7 @@ func asFloat(number reflect.Value) any {
 		}
 	}
 	f, _ := strconv.ParseFloat(number.String(), 64) // zero if it is empty, and infinite if it is too large
-	if isPointer {
+	if isPointer || number.Len() > 0 {              // "0" is not an absent value
 		return &f
 	}
 	return f

@@ -3,11 +3,13 @@ package gen
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"go/types"
 	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/virga/virga/internal/transport/apidoc"
 	"github.com/virga/virga/internal/transport/rules"
@@ -17,7 +19,7 @@ import (
 // a request needs the value. sendsZero says that a zero value is written, so that the
 // schema must allow it if the rules do.
 func (ss *schemaSet) constrain(s *schema, t types.Type, tags reflect.StructTag, sendsZero bool) (required bool) {
-	tag, err := rulesOf(tags)
+	tag, err := rules.Of(tags)
 	typ := mirror(t)
 	// The tags of a result are not checked, and may be for another validator.
 	if err != nil || (&rules.Tag{Own: unconditional(tag)}).Check(typ, reflect.TypeFor[struct{}]()) != nil {
@@ -61,9 +63,7 @@ func (s *schema) apply(tag *rules.Tag, typ reflect.Type, allowZero bool) {
 	allowZero = allowZero && !isPointer
 	typ = rules.Indirect(typ)
 	if tag.Pattern != nil && s.Type == "string" {
-		if s.Pattern = tag.Pattern.String(); allowZero {
-			s.Pattern = strings.TrimSuffix(s.Pattern, "$") + "?$"
-		}
+		s.setPattern(tag.Pattern.String(), allowZero)
 	}
 	var others []string
 	conditional := false
@@ -94,6 +94,35 @@ func (s *schema) apply(tag *rules.Tag, typ reflect.Type, allowZero bool) {
 			s.PropertyNames = &schema{Type: "string"}
 			s.PropertyNames.applyToItem(keys, typ.Key())
 		}
+	}
+}
+
+// goSyntax matches each escape of a pattern, and the other syntax that JavaScript lacks.
+var goSyntax = regexp.MustCompile(`\\[xpP]\{[^}]*\}|\\.|\(\?P<|\(\?[imsU-]|\[:\^?[a-z]+:\]`)
+
+// setPattern writes a pattern in JavaScript's syntax, which OpenAPI uses. One that
+// has no simple translation goes in the description.
+func (s *schema) setPattern(pattern string, allowEmpty bool) {
+	ok := true
+	translated := goSyntax.ReplaceAllStringFunc(pattern, func(part string) string {
+		code, err := strconv.ParseUint(strings.Trim(strings.TrimPrefix(part, `\x`), "{}"), 16, 16)
+		switch same := map[string]string{`\A`: "^", `\z`: "$", "(?P<": "(?<"}[part]; {
+		case same != "":
+			return same
+		case err == nil:
+			return fmt.Sprintf(`\u%04x`, code)
+		case part[0] != '\\', part == `\Q`, part == `\p`, part == `\P`, len(part) > 2 && unicode.Categories[strings.Trim(part[2:], "{}")] == nil:
+			ok = false
+		}
+		return part
+	})
+	switch {
+	case !ok:
+		s.describe("Must match `" + pattern + "`, in Go's syntax.")
+	case allowEmpty:
+		s.Pattern = strings.TrimSuffix(translated, "$") + "?$"
+	default:
+		s.Pattern = translated
 	}
 }
 

@@ -16,10 +16,6 @@ func addTag(tags reflect.StructTag, key, value string) reflect.StructTag {
 	return reflect.StructTag(strings.TrimSpace(string(tags) + " " + key + ":" + strconv.Quote(value)))
 }
 
-func rulesOf(tags reflect.StructTag) (*rules.Tag, error) {
-	return rules.Parse(tags.Get("validate"), tags.Get("pattern"))
-}
-
 // checkRules reports the rules for m's arguments that cannot work, and notes whether
 // there is anything to validate.
 func (g *generator) checkRules(m *method) {
@@ -42,7 +38,7 @@ type ruleChecker struct {
 }
 
 func (c *ruleChecker) checkValue(pos token.Pos, name string, t types.Type, tags reflect.StructTag, parent *types.Struct, in place) {
-	tag, err := rulesOf(tags)
+	tag, err := rules.Of(tags)
 	if err == nil && *tag != (rules.Tag{}) && *tag != (rules.Tag{Shallow: true}) {
 		c.found, err = true, tag.Check(mirror(t), mirror(parent))
 	}
