@@ -191,7 +191,7 @@ func (c *Call) backoff(last *Result, revisit bool, n int, now time.Time) time.Du
 	switch s := c.Settings; {
 	case s.Wait != nil && (revisit || last.Sent):
 		wait = s.Wait(n + 1)
-	case revisit && !last.Unreachable:
+	case revisit:
 		gap := timing.Backoff{First: s.Backoff, Max: s.MaxBackoff, Jitter: 0.5}.Delay(n + 1)
 		wait = gap - now.Sub(last.Start)
 	}

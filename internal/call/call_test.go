@@ -93,6 +93,7 @@ func TestRun(t *testing.T) {
 		{"a broken write", write, []step{broken}, "a@0s"},
 		{"an unsent write", write, []step{unreachable, good}, "a@0s b@0s"},
 		{"backoff", stay, []step{broken, broken, good}, "a@0s a@100ms b@100ms"},
+		{"backoff for a restart", stay, []step{unreachable, good}, "a@0s a@100ms"},
 		{"an overloaded instance", stay, []step{overloaded, good}, "a@0s b@0s"},
 		{"a rate limit", write, []step{limited, good}, "a@0s b@1s"},
 		{"no budget", noBudget, []step{broken}, "a@0s retry budget spent"},
