@@ -43,13 +43,19 @@ var embeddedSecrets = []struct {
 	// password=... in a query, a connection string or JSON
 	{[]string{"=", `"`}, regexp.MustCompile(`(?i)((?:password|passwd|pwd|secret|token|key|signature|\bsig)(?:\s*=|"\s*:)\s*)(?:"[^"]*"|'[^']*'|[^\s&;]+)()`)},
 	{[]string{"bearer ", "authorization"}, regexp.MustCompile(`(?i)(\bbearer |authorization[:=,] *basic )[\w.~+/=-]{8,}()`)},
+	// a gateway's filter, such as SetRequestHeader=X-Api-Key, value
+	{[]string{"header", "parameter"}, regexp.MustCompile(`(?i)((?:header|parameter)\w*=.*?(?:auth|cookie|credential|key|passw|secret|signature|token)[\w-]*\s*[,:]\s*).+()`)},
 	{[]string{"private key"}, regexp.MustCompile(`(?s)(PRIVATE KEY-----).+()`)},
 }
+
+// filterValue matches the key of the value that a gateway's filter gives a header or
+// a parameter. Only another key could tell whether that is a credential.
+var filterValue = regexp.MustCompile(`(?i)filters\[\d+\]\.args\.(values?|key-?values|_genkey_1)\b`)
 
 // Masked returns the value as it may be shown: stars for a secret, and
 // otherwise with stars for any password inside a URL or connection string.
 func (p Property) Masked() string {
-	if p.Secret && p.Value != "" {
+	if (p.Secret || filterValue.MatchString(p.Key)) && p.Value != "" {
 		return mask
 	}
 	return maskEmbedded(p.Value)
