@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -122,6 +123,10 @@ func (a *attempt) Unmarshal(data mem.BufferSlice, _ any) error {
 	return nil
 }
 
+// brokenConnection matches the texts that grpc-go gives UNAVAILABLE when there is no answer.
+var brokenConnection = regexp.MustCompile(`^(connection error|error reading from server|closing (transport|connection)|transport( is|:)|keepalive ping|` +
+	`received goaway|no active streams|(grpc: )?the connection is|the stream is rejected|stream terminated by RST_STREAM)`)
+
 // Send implements [remote.Protocol].
 func (c *call) Send(ctx context.Context, to remote.Destination, header http.Header, deadline time.Time) remote.Result {
 	l, err := c.acquire(to)
@@ -149,8 +154,8 @@ func (c *call) Send(ctx context.Context, to remote.Destination, header http.Head
 		ended = context.DeadlineExceeded
 	}
 	// An error that comes without headers has at least a content type in its trailer. After
-	// headers, the code for a broken connection cannot be told from the instance's own.
-	if len(a.trailer) == 0 && (!hadStream || code == codes.Unavailable || ended != nil) {
+	// headers, only its text tells a broken connection from the instance's own UNAVAILABLE.
+	if len(a.trailer) == 0 && (!hadStream || code == codes.Unavailable && brokenConnection.MatchString(a.status.Message()) || ended != nil) {
 		result := failure(err, ended, hadStream)
 		if ctx.Err() == nil && !result.Sent || errors.Is(result.Err, outbound.ErrReadTimeout) && l.answers.Load() == answers {
 			l.retire()

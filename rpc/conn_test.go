@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -204,6 +205,33 @@ func TestAnErrorKeepsItsStatusAndItsAttempts(t *testing.T) {
 	wantCode(t, "an unknown service", err, codes.Unavailable)
 	if !errors.Is(err, client.ErrNoInstance) {
 		t.Errorf("an unknown service: %v", err)
+	}
+}
+
+func TestUnavailableAfterHeadersIsTheInstancesOwnUnlessItWasKilled(t *testing.T) {
+	t.Parallel()
+	fleet, held := servicetest.New(t), make(chan struct{})
+	inst := fleet.Start((&ledger{answer: func(ctx context.Context, e *entry) (*entry, error) {
+		_ = grpc.SendHeader(ctx, metadata.Pairs("first", "word"))
+		if e.GetNote() == "hold" {
+			close(held)
+			<-ctx.Done()
+		}
+		return nil, status.Error(codes.Unavailable, "read-only")
+	}}).app())
+	c := ledgerpb.NewLedgerClient(fleet.Conn("ledger"))
+	var header metadata.MD
+	_, err := c.Add(t.Context(), &entry{}, grpc.Header(&header))
+	if status.Convert(err).Message() != "read-only" || len(header["first"]) != 1 {
+		t.Errorf("got %v with the header %v", err, header)
+	}
+
+	var killer sync.WaitGroup
+	defer killer.Wait()
+	killer.Go(func() { <-held; inst.Kill() })
+	_, err = c.Add(t.Context(), &entry{Note: "hold"})
+	if failed, ok := errors.AsType[*client.Error](err); !ok || failed.Attempts[0].Outcome != client.Broken {
+		t.Errorf("after a kill: %v", err)
 	}
 }
 
