@@ -58,11 +58,7 @@ func TestRollingRestartLosesNoWrite(t *testing.T) {
 			t.Parallel()
 			fleet, l := servicetest.New(t), &ledger{answer: slowEcho}
 			instances := fleet.StartN(2, l.app(), append(keys, "virga.shutdown.linger=0")...)
-			var callerKeys []string
-			if name != "own port" { // which is a new one after a restart
-				callerKeys = []string{"ledger.ribbon.listOfServers=" + grpcAddr(instances[0]) + "," + grpcAddr(instances[1])}
-			}
-			c, _ := startCaller(t, fleet, callerKeys...)
+			c, _ := startCaller(t, fleet, "ledger.ribbon.listOfServers="+grpcAddr(instances[0])+","+grpcAddr(instances[1]))
 			succeeded, failed := write(t, c, func() {
 				for i := range 4 {
 					seen := instances[i%2].Requests()

@@ -174,7 +174,7 @@ func (i *Instance) stop() {
 }
 
 // Restart starts the instance afresh and healed, after a Stop if it still runs.
-// It keeps its address, unless another program has taken that.
+// It keeps its HTTP and gRPC addresses, unless another program has taken them.
 func (i *Instance) Restart() {
 	i.fleet.t.Helper()
 	i.changing.Lock()
@@ -182,11 +182,7 @@ func (i *Instance) Restart() {
 	i.stop()
 	i.Heal()
 
-	flags := i.flags
-	if last := i.latest.Load(); last != nil && !platform.InUse(last.Addr()) {
-		_, port, _ := net.SplitHostPort(last.Addr())
-		flags = append(slices.Clip(flags), "--"+springkeys.KeyPort+"="+port)
-	}
+	flags := slices.Concat(i.flags, keepPorts(i.latest.Load()))
 	ctx, cancel := context.WithTimeout(i.fleet.context(), waitTimeout)
 	defer cancel()
 	// hystrix-go keeps circuits by name for the life of the process.
@@ -200,6 +196,23 @@ func (i *Instance) Restart() {
 	if err := i.fleet.awaitArrival(ctx, i); err != nil {
 		i.fleet.t.Fatalf("servicetest: %v", err)
 	}
+}
+
+// keepPorts returns the flags for those ports of last that are still free. last may be nil.
+func keepPorts(last *platform.Member) (flags []string) {
+	if last == nil {
+		return nil
+	}
+	keep := func(key, addr string) {
+		if _, port, err := net.SplitHostPort(addr); err == nil && !platform.InUse(addr) {
+			flags = append(flags, "--"+key+"="+port)
+		}
+	}
+	keep(springkeys.KeyPort, last.Addr())
+	if server, ok := service.Provided[*rpc.Server](last.Service); ok && server.Addr() != last.Addr() {
+		keep(springkeys.KeyGRPCPort, server.Addr())
+	}
+	return flags
 }
 
 // member returns nil unless the instance runs.
