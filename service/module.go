@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -121,6 +122,9 @@ func (s *Service) readModuleKeys(r *springkeys.Reader) {
 			continue
 		}
 		keys, err := m.ReadKeys(s.env(r.Snapshot(), s.self, configLog))
+		if _, namesKey := errors.AsType[*configcenter.KeyError](err); err != nil && !namesKey {
+			err = fmt.Errorf("module %s: %w", m.Name, err)
+		}
 		r.Fail(err)
 		for _, key := range keys {
 			r.Accept(key)

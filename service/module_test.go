@@ -42,6 +42,13 @@ func flags(args ...string) service.Option {
 	return service.WithArgs(append(args, "--server.port=0")...)
 }
 
+func TestAnErrorThatNamesNoKeyNamesItsModule(t *testing.T) {
+	app := with(ledger(text("")), service.Module{Name: "acme", ReadKeys: func(service.Env) ([]string, error) { return nil, errors.New("bad mode") }})
+	if got := startError(t, app); !strings.Contains(got, "module acme: bad mode") {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestAModulesKeysAreCheckedAndNotReportedAsUnread(t *testing.T) {
 	app := with(ledger(text("")), service.Module{Name: "acme", ReadKeys: func(env service.Env) ([]string, error) {
 		var settings struct{ Size int }

@@ -49,7 +49,7 @@ type Source struct{ Dir string }
 func (s Source) Fetch(_ context.Context, req configcenter.Request) (configcenter.Content, error) {
 	root, err := os.OpenRoot(s.Dir) // a missing folder is an outage, not an empty configuration
 	if err != nil {
-		return configcenter.Content{}, err
+		return configcenter.Content{}, fmt.Errorf("%s: %w", dirKey, err)
 	}
 	defer root.Close()
 	names := []string{req.Name + ".json"}
