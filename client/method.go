@@ -78,9 +78,9 @@ func (m *method) bind(config *config, limit int) (*resilience.Circuit, error) {
 	spec.Defaults.Breaker.Enabled = config.Breaker
 	if m.forwards {
 		spec.Settings.Isolation, spec.Settings.MaxConcurrent = resilience.Semaphore, limit
-		// Spring's gateways never retry by Resilience4j's settings, and apply its defaults
+		// Spring's gateways never retry or limit rates by Resilience4j's settings, and apply its defaults
 		// only to a route's named command.
-		spec.NoRetry, spec.NoDefaultInstance = true, m == &m.service.forward
+		spec.Forwards, spec.NoDefaultInstance = true, m == &m.service.forward
 	}
 	circuit, err := m.service.client.commands.Define(spec)
 	if err != nil {

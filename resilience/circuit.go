@@ -30,8 +30,10 @@ type Spec struct {
 	// a default timeout, that is replaced by one that covers every attempt and wait. Zero
 	// means that an attempt gets the default timeout.
 	AttemptTimeout time.Duration
-	// NoDefaultInstance keeps [Config.DefaultInstance] from applying, and NoRetry any [Retry].
-	NoDefaultInstance, NoRetry bool
+	// NoDefaultInstance keeps [Config.DefaultInstance] from applying.
+	NoDefaultInstance bool
+	// Forwards marks a gateway's command, which takes no [Retry] or [RateLimit].
+	Forwards bool
 }
 
 // Circuit is the state that all calls of one named command share: its

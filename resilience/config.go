@@ -116,8 +116,8 @@ func (c commandConfig) resolve(spec Spec, methods map[string]bool) (Settings, st
 	builtin := builtinSettings()
 	builtin.Pool = spec.Group
 	s := chosen.over(spec.Defaults).over(builtin)
-	if spec.NoRetry {
-		s.Retry = nil
+	if spec.Forwards {
+		s.Retry, s.RateLimit = nil, nil
 	}
 	if r := s.Retry; r != nil && chosen.Timeout == 0 {
 		s.Timeout = min(cmp.Or(spec.AttemptTimeout, s.Timeout)*time.Duration(r.Attempts)+r.MaxWait(), MaxDuration)

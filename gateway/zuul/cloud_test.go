@@ -3,6 +3,7 @@ package zuul_test
 import (
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -59,11 +60,28 @@ func TestYAMLUsesAFilterWrittenInGo(t *testing.T) {
 func TestSharedRateLimitsNeedTheModule(t *testing.T) {
 	const redis, limiter = "spring.data.redis.host: 127.0.0.1\n", "{name: RequestRateLimiter, args: {key-resolver: address, redis-rate-limiter.replenishRate: 1}}"
 	route := func(filter string) string {
-		return "spring.cloud.gateway.routes: [{uri: 'no://op', filters: [" + filter + "]}]"
+		return "spring.cloud.gateway.routes: [{uri: 'no://op', predicates: Path=/**, filters: [" + filter + "]}]"
 	}
 	for yaml, refused := range map[string]bool{redis + route(limiter): true, redis + route(""): false, route(limiter): false} {
 		if _, err := startWith(t, zuul.App(nil), yaml); (err != nil) != refused || refused && !strings.Contains(err.Error(), "redislimit.Module()") {
 			t.Errorf("%s: %v", yaml, err)
+		}
+	}
+}
+
+// A configuration that all services share may have one for the callers of that service.
+func TestARateLimiterOfResilience4jLeavesRoutesAlone(t *testing.T) {
+	backend := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer backend.Close()
+	m, err := startWith(t, zuul.App(nil), `
+resilience4j.ratelimiter.instances.orders: {limitForPeriod: 1, limitRefreshPeriod: 1h, timeoutDuration: 0}
+spring.cloud.gateway.routes: [{uri: '`+backend.URL+`', predicates: Path=/**, filters: [CircuitBreaker=orders]}]`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for range 3 {
+		if status, body := testkit.Answer(http.Get("http://" + m.Addr() + "/a")); status != http.StatusOK {
+			t.Fatalf("got %d %s", status, body)
 		}
 	}
 }

@@ -171,7 +171,7 @@ func (p *Planner) Plan(service, command string, adjust func(*client.Service)) Ca
 	spec := resilience.Spec{Name: command, Group: service, Defaults: resilience.Settings{Timeout: settings.CallTimeout()}}
 	spec.AttemptTimeout = settings.ConnectTimeout + settings.ReadTimeout
 	if p.edge {
-		spec.Settings.Isolation, spec.NoRetry, spec.NoDefaultInstance = resilience.Semaphore, true, given == ""
+		spec.Settings.Isolation, spec.Forwards, spec.NoDefaultInstance = resilience.Semaphore, true, given == ""
 	}
 	relevant := resilience.Config{Commands: map[string]resilience.Settings{resilience.Default: p.commands.Commands[resilience.Default]}}
 	relevant.Instances, relevant.DefaultInstance = map[string]resilience.Settings{}, p.commands.DefaultInstance
