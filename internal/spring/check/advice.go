@@ -108,6 +108,8 @@ var advices = []advice{
 	// Outside Spring Cloud's prefixes.
 	{keys: "spring.jackson.** spring.gson.** spring.mvc.format.** spring.webflux.format.**", matters: true,
 		why: "names and formats on the wire follow the Go types, so callers may see others", fix: "use struct tags, with omitempty to leave out nulls, and types such as httpapi.LocalDate or your own"},
+	{keys: "grpc.server.** grpc.client.**", matters: true,
+		why: "it belongs to grpc-spring, and virga reads Spring gRPC's keys", fix: "write spring.grpc.server.* for grpc.server.*, and spring.grpc.client.channels.NAME.* for grpc.client.NAME.*"},
 	{keys: "server.shutdown", why: "shutdown is always graceful"},
 	{keys: "spring.cloud.sentinel.**", why: "there is no Sentinel", fix: "use resilience4j.*, or the gateway's RequestRateLimiter"},
 	{keys: "security.oauth2.client.**", why: "clients are read only from spring.security.oauth2.client.registration", fix: giveCallsTokens},

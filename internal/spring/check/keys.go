@@ -116,7 +116,8 @@ func IsSpringKey(p configcenter.Property) bool {
 	}
 	// Any program's variables may start with these words.
 	root, rest, _ := strings.Cut(props.Canonical(p.Key), ".")
-	return rest != "" && slices.Contains(springRoots, root) && !strings.HasPrefix(p.Source, "environment variable ")
+	isGRPCSpring := root == "grpc" && (strings.HasPrefix(rest, "server.") || strings.HasPrefix(rest, "client."))
+	return rest != "" && (slices.Contains(springRoots, root) || isGRPCSpring) && !strings.HasPrefix(p.Source, "environment variable ")
 }
 
 // springRoots are the first levels of Spring's keys outside Spring Cloud.

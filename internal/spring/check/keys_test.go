@@ -98,7 +98,7 @@ func TestNothingIsSuggestedForKeysThatAreMerelyUnknown(t *testing.T) {
 }
 
 func TestAProgramsOwnKeysAreLeftAlone(t *testing.T) {
-	for key := range strings.FieldsSeq(`port client.test shop.server.port grpc.server.port redis.read-timeout service.port service.name
+	for key := range strings.FieldsSeq(`port client.test shop.server.port grpc.port redis.read-timeout service.port service.name
 		consul.host config.name config.server.url client.read-timeout client.retry.backoff gateway.cors.allowed-origins gateway.routes.a.path
 		auth.jwt.secret jwt.secret cors.allowed-origins application.name application.security.user.name tls.cert-file metrics.enabled
 		spring.profiles.default management.endpoint.health.show-details`) {
@@ -306,6 +306,14 @@ func TestARegistryMustNotCheckWhereHealthNoLongerIs(t *testing.T) {
 		}
 		if got := Registry(s); len(got) != want || want > 0 && !strings.Contains(got[0].Message, "/manage/health") {
 			t.Errorf("%s: got %v", base, got)
+		}
+	}
+}
+
+func TestGRPCSpringsKeysAreReported(t *testing.T) {
+	for key, reported := range map[string]bool{"grpc.server.port": true, "grpc.client.stock.address": true, "grpc.own": false} {
+		if got := say(t, key); strings.Contains(got, "warning: "+notActedOn+": it belongs to grpc-spring") != reported {
+			t.Errorf("%s: got %q", key, got)
 		}
 	}
 }
