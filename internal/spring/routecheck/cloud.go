@@ -126,6 +126,10 @@ func (p policyPlanner) plan(rt route) check.Call {
 	if policy.ReadTimeout > 0 {
 		c.From.Read, c.ReadKey = first(p.read[rt.ID], p.First(gatewaykeys.ReadTimeoutKeys()...)), gatewaykeys.ReadTimeoutKeys()[0]
 	}
+	// The timeout of all routes is only a default, which a shorter limit on one does not contradict.
+	if p.read[rt.ID].Key == "" && c.TimeoutFrom.Key != "" && c.Read >= c.Timeout {
+		c.From.Read, c.ReadKey = configcenter.Property{}, "metadata.response-timeout of "+c.Name
+	}
 	c.RetryFilter = rt.from
 	return c
 }
