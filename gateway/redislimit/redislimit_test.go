@@ -27,7 +27,8 @@ func start(t *testing.T, log *testkit.Log, flags ...string) func(customer string
 	app := zuul.App(nil)
 	app.Modules = []service.Module{redislimit.Module()}
 	m, err := platform.Start(t.Context(), app, append(flags, "--server.port=0", "--virga.gateway.key-resolvers.default=header:X-Customer",
-		route+"uri=no://op", route+"filters[0].name=RequestRateLimiter", rates+"replenishRate=1", rates+"burstCapacity=2000", rates+"requestedTokens=1000"), log)
+		route+"uri=no://op", route+"predicates=Path=/**",
+		route+"filters[0].name=RequestRateLimiter", rates+"replenishRate=1", rates+"burstCapacity=2000", rates+"requestedTokens=1000"), log)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -59,7 +59,7 @@ type resolution struct {
 
 // An expansion is the state of the one value that is being resolved.
 type expansion struct {
-	key       string
+	key, text string
 	secret    bool
 	generated int
 }
@@ -82,7 +82,7 @@ func (r *Resolver) resolve(v Value, depth int) (Value, error) {
 		return v, fmt.Errorf("%w: they form a cycle, %.2000s -> %.200s", ErrRunaway, strings.Join(r.path[i:], " -> "), v.Key)
 	}
 	r.path = append(r.path, v.Key)
-	e := expansion{key: v.Key, secret: v.Secret}
+	e := expansion{key: v.Key, text: v.Text, secret: v.Secret}
 	text, err := r.expand(&e, v.Text, depth)
 	r.path = r.path[:len(r.path)-1]
 	if err == nil {
@@ -176,10 +176,18 @@ func (r *Resolver) fill(e *expansion, body string, depth int) (string, error) {
 	switch {
 	case colon >= 0:
 		return r.expand(e, body[colon+1:], depth)
-	case r.Lenient:
+	case r.Lenient, r.namesGroup(e, name):
 		return "${" + body + "}", nil
 	}
 	return "", fmt.Errorf("placeholder ${%.200s} %w", written, ErrUnresolved)
+}
+
+// namesGroup reports whether name is that of a group in a regular expression, as in a
+// gateway's RewritePath. The expression is in the same value, or in the key regexp beside it.
+func (r *Resolver) namesGroup(e *expansion, name string) bool {
+	group := "(?<" + name + ">"
+	expression, _ := r.Lookup(e.key[:strings.LastIndexByte(e.key, '.')+1] + "regexp")
+	return r.spend(len(e.text)+len(expression.Text)) && (strings.Contains(e.text, group) || strings.Contains(expression.Text, group))
 }
 
 // means reports whether a placeholder's name, used in the value of owner,

@@ -312,7 +312,7 @@ func TestUnenforcedProtectionIsAnErrorWhereItIsNotEnforced(t *testing.T) {
 	inFolder(t, map[string]string{
 		"application.yml": "spring.security.oauth2.resourceserver.jwt.issuer-uri: http://127.0.0.1:1",
 		"gateway.yml":     "zuul.prefix: /api",
-		"edge.yml":        "spring.cloud.gateway.routes: [{id: a, uri: 'lb://stock', filters: [Auth]}]",
+		"edge.yml":        "spring.cloud.gateway.routes: [{id: a, uri: 'lb://stock', predicates: Path=/**, filters: [Auth]}]",
 		"stock.yml":       "server.port: 8001",
 	})
 	report, out := run(t, ".")

@@ -202,6 +202,9 @@ func (r gatewayReader) cloudRoute(s *gateway.Settings, n *node, id string, timeo
 	if route.URL == "" && cmp.Or(n.child("uri"), n).first.Err == nil {
 		r.Fail(n.first.Errorf("route %s has no uri", id))
 	}
+	if len(route.Predicates) == 0 { // Spring refuses it too
+		r.Fail(n.first.Errorf("route %s has no predicates; a profile or variable that sets one key of a list replaces the whole list. To take every request, write Path=/**", id))
+	}
 	r.track(id, "URL", cmp.Or(n.child("uri"), n).first.Key)
 	r.track(id, "", n.first.Key)
 

@@ -36,11 +36,11 @@ func TestRoutesUnderEveryPrefix(t *testing.T) {
     predicates: [{name: Path, args: {pattern: '/a/{id:\d{1,3}}'}}, {name: Method, args: {methods: [GET, PUT]}}]
     filters: [{name: StripPrefix, args: {_genkey_0: 1}}, {name: Retry, args: {backoff: {first-backoff: 1ms}, typo: 1}}]
     metadata: {response-timeout: 200, team: red}
-  - {id: orders, uri: 'http://old:8080', order: -1}
+  - {id: orders, uri: 'http://old:8080', order: -1, predicates: Method=GET}
   - {uri: 'lb://off', enabled: false}
   - {uri: 'no://op', predicates: Path=/b}
 `)
-		want := `orders-2 http://old:8080 [] [SecureHeaders] []
+		want := `orders-2 http://old:8080 [Method=GET] [SecureHeaders] []
 orders orders [Path=pattern:/a/{id:\d{1,3}} Method=methods:GET,methods:PUT] [SecureHeaders StripPrefix=****** Retry=backoff.first-backoff:1ms,typo:1] [Retry: the argument typo has no effect]
 route-3 no://op [Path=/b] [SecureHeaders] []`
 		if got := strings.Join(describe(t, s), "\n"); got != want || r.Err() != nil || len(r.Unread()) > 0 {
@@ -53,9 +53,9 @@ route-3 no://op [Path=/b] [SecureHeaders] []`
 }
 
 func TestRoutesFromVariablesAndAMap(t *testing.T) {
-	s, r := readGateway(t, "a.properties", "spring.cloud.gateway.mvc.routes-map.old.uri=lb://old",
+	s, r := readGateway(t, "a.properties", "spring.cloud.gateway.mvc.routes-map.old.uri=lb://old\nspring.cloud.gateway.mvc.routes-map.old.predicates=Method=GET",
 		"SPRING_CLOUD_GATEWAY_ROUTES_0_URI=lb://a", "SPRING_CLOUD_GATEWAY_ROUTES_0_PREDICATES_0=Path=/a/**", "SPRING_CLOUD_GATEWAY_ROUTES_0_FILTERS_0=StripPrefix=1")
-	if got := fmt.Sprint(describe(t, s)); r.Err() != nil || got != "[old old [] [] [] route-0 a [Path=/a/**] [StripPrefix=1] []]" {
+	if got := fmt.Sprint(describe(t, s)); r.Err() != nil || got != "[old old [Method=GET] [] [] route-0 a [Path=/a/**] [StripPrefix=1] []]" {
 		t.Errorf("%v: got %s", r.Err(), got)
 	}
 }
@@ -89,13 +89,13 @@ func TestDiscoveryLocator(t *testing.T) {
 
 func TestCloudErrorsNameTheLineAndTheRoute(t *testing.T) {
 	for keys, want := range map[string]string{
-		"routes:\n- id: a\n  uri: lb://a\n  filters:\n  - StripPrefix=1\n  - AuthFilter": "a.yml:7: spring.cloud.gateway.routes[0].filters[1]: route a: AuthFilter: there is no such filter",
-		"default-filters: [Own]\nroutes: [{id: a, uri: 'lb://a'}]":                       "a.yml:2: spring.cloud.gateway.default-filters[0]: route a: Own",
-		"routes: [{id: a, uri: 'lb://a', filter: [Auth]}]":                               "filter[0]: there is no such key",
-		"routes: [{id: a}]":                    "route a has no uri",
-		"routes: [{id: a, uri: 'ftp://a'}]":    "routes[0].uri: route a: want a URI",
-		"routes: [{id: a, uri: '${MISSING}'}]": "MISSING",
-		"trusted-proxies: '(?!a)'":             "trusted-proxies: the regular expression",
+		"routes:\n- id: a\n  uri: lb://a\n  filters:\n  - StripPrefix=1\n  - AuthFilter\n  predicates: Path=/**": "a.yml:7: spring.cloud.gateway.routes[0].filters[1]: route a: AuthFilter: there is no such filter",
+		"default-filters: [Own]\nroutes: [{id: a, uri: 'lb://a', predicates: Path=/**}]":                         "a.yml:2: spring.cloud.gateway.default-filters[0]: route a: Own",
+		"routes: [{id: a, uri: 'lb://a', filter: [Auth]}]":                                                       "filter[0]: there is no such key",
+		"routes: [{id: a}]": "route a has no uri",
+		"routes: [{id: a, uri: 'ftp://a', predicates: Path=/**}]":                             "routes[0].uri: route a: want a URI",
+		"routes: [{id: a, uri: '${MISSING}'}]":                                                "MISSING",
+		"trusted-proxies: '(?!a)'":                                                            "trusted-proxies: the regular expression",
 		"discovery.locator: {enabled: true, include-expression: \"metadata['edge']\"}":        "every service would be exposed",
 		"discovery.locator: {enabled: true, url-expression: uri}":                             "may only join",
 		"discovery.locator: {enabled: true, filters: [Own]}":                                  "Own: there is no such filter",
@@ -118,7 +118,7 @@ spring.cloud.gateway:
   globalcors.cors-configurations:
     '[/a-b/**]': {allowed-origin-patterns: 'https://*.example:[80,81], http://b', max-age: 60}
     '[/ab/**]': {allowedOrigins: [https://a]}
-  routes: [{uri: 'lb://a'}, {uri: 'lb://slow'}]
+  routes: [{uri: 'lb://a', predicates: Path=/a}, {uri: 'lb://slow', predicates: Path=/b}]
 `)
 	calls := springkeys.GatewayClient(r, nil).For("a")
 	got := fmt.Sprint(s.Routes[0].ReadTimeout, s.Routes[1].ReadTimeout, calls.ConnectTimeout, calls.MaxConnections, calls.IdleTimeout,
@@ -152,5 +152,29 @@ func TestAZuulGatewayLeavesRedisAlone(t *testing.T) {
 	_, r := readGateway(t, "a.yml", "spring.data.redis: {host: redis, password: '${NOT_SET}'}")
 	if got := gatewaykeys.Redis(r); got.Addrs != nil || r.Err() != nil {
 		t.Errorf("got %v, %v", got.Addrs, r.Err())
+	}
+}
+
+func TestAReplacementMayNameAGroupWithoutAnEscape(t *testing.T) {
+	for filter, want := range map[string]string{
+		"'RewritePath=/a/(?<rest>.*), /${base}/${rest}'":                                         "/v1/${rest}",
+		"{name: RewritePath, args: {regexp: '/a/(?<rest>.*)', replacement: '/${base}/${rest}'}}": "/v1/${rest}",
+		"'RewritePath=/a/(?<rest>.*), /${rets}'":                                                 "${rets} has no value",
+	} {
+		s, r := readGateway(t, "a.yml", "base: v1\nspring.cloud.gateway.routes: [{uri: 'lb://a', predicates: [Path=/a/**], filters: ["+filter+"]}]")
+		got := fmt.Sprint(r.Err())
+		if r.Err() == nil {
+			got = s.Routes[0].Filters[0].Args.Get("replacement", 1)
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%s: got %s", filter, got)
+		}
+	}
+}
+
+func TestOverridingOnlyAURIOpensNoRoute(t *testing.T) {
+	_, r := readGateway(t, "a.yml", "spring.cloud.gateway.routes: [{uri: 'lb://a', predicates: [Path=/a/**]}]", "SPRING_CLOUD_GATEWAY_ROUTES_0_URI=lb://b")
+	if err := r.Err(); err == nil || !strings.Contains(err.Error(), "has no predicates") {
+		t.Errorf("got %v", err)
 	}
 }
