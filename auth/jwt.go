@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -108,12 +109,20 @@ func (v *jwtChecker) findKey(s JWT) (algorithms []string, err error) {
 	return slices.Concat(rsaAlgorithms, ecdsaAlgorithms, ed25519Algorithms), nil
 }
 
+// accessTokenType matches RFC 9068's type, and issuers' own variants of it.
+var accessTokenType = regexp.MustCompile(`(^|[/-])at\+jwt$`)
+
 // check returns the claims of a valid token.
 func (v *jwtChecker) check(ctx context.Context, text string) (jwt.MapClaims, error) {
 	claims := jwt.MapClaims{}
 	var keyErr error
 	_, err := v.parser.ParseWithClaims(text, claims, func(t *jwt.Token) (key any, _ error) {
 		if _, ok := t.Header["crit"]; ok {
+			return nil, errors.ErrUnsupported
+		}
+		// The issuer signs other kinds of token too, such as logout+jwt (RFC 8725, section 3.11).
+		kind, _ := t.Header["typ"].(string)
+		if kind = strings.ToLower(kind); strings.HasSuffix(kind, "+jwt") && !accessTokenType.MatchString(kind) {
 			return nil, errors.ErrUnsupported
 		}
 		key = v.key

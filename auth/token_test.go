@@ -51,6 +51,18 @@ func TestClocksMayDifferByAMinute(t *testing.T) {
 	}
 }
 
+func TestOnlyAccessTokensAreAccepted(t *testing.T) {
+	v := mustVerifier(t, Settings{JWT: JWT{Secret: testSecret}})
+	for kind, valid := range map[string]bool{"JWT": true, "at+jwt": true, "application/AT+JWT": true, "application/okta-internal-at+jwt": true, "logout+jwt": false, "secevent+jwt": false} {
+		token := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"exp": time.Now().Unix() + 99})
+		token.Header["typ"] = kind
+		text, _ := token.SignedString([]byte(testSecret))
+		if _, err := v.Verify(t.Context(), []string{"Bearer " + text}); (err == nil) != valid {
+			t.Errorf("%s: got %v", kind, err)
+		}
+	}
+}
+
 // manyTokens returns 10,000 tokens of the size that Keycloak issues.
 func manyTokens() (tokens [][]string) {
 	for i := range 10_000 {

@@ -63,6 +63,7 @@ func defaults(issuer, other *mockissuer.Issuer) server {
 		{"another issuer's name", "GET /me", with(claims{"iss": other.URL}), invalid, ""},
 		{"another issuer's key", "GET /me", bearer(other.JWT(claims{"iss": issuer.URL})), invalid, ""},
 		{"an unknown key id", "GET /me", bearer(issuer.JWTWithHeader(claims{"kid": "2"}, nil)), invalid, ""},
+		{"a logout token", "GET /me", bearer(issuer.JWTWithHeader(claims{"kid": "1", "typ": "logout+jwt"}, nil)), invalid, ""},
 		{"no key id", "GET /me", bearer(issuer.JWTWithHeader(nil, nil)), ann, ""},
 		{"just expired", "GET /me", timed("exp", -30*time.Second), ann, ""},
 		{"expired", "GET /me", timed("exp", -62*time.Second), invalid, ""},
