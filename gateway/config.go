@@ -103,7 +103,7 @@ func (c *config) compilePaths() (err error) {
 	if err != nil {
 		return settingError("ExposedPaths", err)
 	}
-	c.IgnoredServices = slices.Clone(c.IgnoredServices)
+	c.Services, c.IgnoredServices = slices.Clone(c.Services), slices.Clone(c.IgnoredServices)
 	return nil
 }
 

@@ -55,7 +55,7 @@ func (a *arguments) replacer(position int) *javaregex.Replacer {
 func rewritePath(a *arguments) RouteFilter {
 	r := a.replacer(0)
 	if r != nil && inPath.encode(r.Text()) != r.Text() {
-		a.failf("the replacement is not part of an encoded path")
+		a.failf("the replacement is not part of an encoded path; to add a query, use AddRequestParameter with a variable of Path")
 	}
 	return RouteFilter{Path: func(_ *Exchange, path string) string { return r.Replace(path) }}
 }

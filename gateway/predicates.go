@@ -255,16 +255,25 @@ func (a *arguments) networks() (networks []netip.Prefix) {
 	return networks
 }
 
+// remoteAddrPredicate tests the peer, or with the argument forwarded the client behind it.
 func remoteAddrPredicate(a *arguments) Predicate {
-	networks := a.networks()
-	return func(x *Exchange) bool { return contains(networks, x.peer) }
+	forwarded, networks := a.flag(named, "forwarded", false), a.networks()
+	if !forwarded {
+		return func(x *Exchange) bool { return contains(networks, x.peer) }
+	}
+	a.requireTrustedProxies()
+	return func(x *Exchange) bool { return contains(networks, x.Client) }
+}
+
+func (a *arguments) requireTrustedProxies() {
+	if len(a.config.TrustedProxies) == 0 && a.config.trustedPattern == nil {
+		a.failf("X-Forwarded-For is read only from trusted proxies, and there is none; set trusted-proxies")
+	}
 }
 
 func forwardedAddrPredicate(a *arguments) Predicate {
 	depth, networks := a.number(named, "maxTrustedIndex", 1, 1), a.networks()
-	if len(a.config.TrustedProxies) == 0 && a.config.trustedPattern == nil {
-		a.failf("X-Forwarded-For is read only from trusted proxies, and there is none; set trusted-proxies")
-	}
+	a.requireTrustedProxies()
 	return func(x *Exchange) bool {
 		addr := x.peer
 		if header := x.Request.Header["X-Forwarded-For"]; x.trusted && len(header) > 0 {

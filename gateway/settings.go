@@ -53,6 +53,8 @@ type Settings struct {
 	// Automatic, if set, makes the automatic route of a service. These routes come
 	// before the first route with an Order above zero, or that takes every request.
 	Automatic func(service string) Route
+	// Services get an automatic route although no registry lists them.
+	Services []string
 	// IgnoredServices get no automatic route. A * matches any characters.
 	IgnoredServices []string
 	// IgnoredPatterns are paths, Prefix included, that no route serves.

@@ -1,6 +1,9 @@
 package gateway
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // A table is a config combined with the services that are currently discovered. It is immutable.
 type table struct {
@@ -28,7 +31,12 @@ func newTable(c *config, services []string) *table {
 			byService[rt.key] = append(byService[rt.key], rt)
 		}
 	}
-	for _, service := range services {
+	services = slices.Clone(services)
+	for _, service := range c.Services {
+		services = append(services, strings.ToLower(service))
+	}
+	slices.Sort(services)
+	for _, service := range slices.Compact(services) {
 		if c.ignoresService(service) {
 			continue
 		}

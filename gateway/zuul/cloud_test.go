@@ -85,3 +85,43 @@ spring.cloud.gateway.routes: [{uri: '`+backend.URL+`', predicates: Path=/**, fil
 		}
 	}
 }
+
+func TestRemoteAddrFollowsTheForwardHeadersStrategy(t *testing.T) {
+	const (
+		route   = "\nspring.cloud.gateway.routes: [{uri: 'no://op', predicates: [RemoteAddr=127.0.0.0/8]}]"
+		trusted = "\nvirga.gateway.trusted-proxies: 127.0.0.1"
+		native  = "\nserver.forward-headers-strategy: NATIVE"
+		inPod   = "\nKUBERNETES_SERVICE_HOST: 127.0.0.1"
+	)
+	for keys, want := range map[string]int{trusted: 200, trusted + native: 404, trusted + inPod: 404, inPod: 200} {
+		m, err := startWith(t, zuul.App(nil), keys+route)
+		if err != nil {
+			t.Fatal(err)
+		}
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+m.Addr()+"/a", nil)
+		req.Header.Set("X-Forwarded-For", "203.0.113.9")
+		if status, _ := testkit.Answer(http.DefaultClient.Do(req)); status != want {
+			t.Errorf("%s: got %d, want %d", keys, status, want)
+		}
+	}
+	for keys, want := range map[string]string{native: "set trusted-proxies", "spring.webflux.base-path: /a": "before each Path pattern"} {
+		if _, err := startWith(t, zuul.App(nil), keys+route); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", keys, err)
+		}
+	}
+}
+
+func TestTheLocatorRoutesToSimpleInstances(t *testing.T) {
+	backend := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer backend.Close()
+	for enabled, want := range map[string]int{"true": 200, "false": 404} {
+		m, err := startWith(t, zuul.App(nil), "spring.cloud.gateway.discovery.locator.enabled: "+enabled+
+			"\nspring.cloud.gateway.default-filters: []\nspring.cloud.discovery.client.simple.instances.orders[0].uri: "+backend.URL)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if status, body := testkit.Answer(http.Get("http://" + m.Addr() + "/orders/1")); status != want {
+			t.Errorf("enabled=%s: got %d %s", enabled, status, body)
+		}
+	}
+}

@@ -72,9 +72,12 @@ var advices = []advice{
 	{keys: "hystrix.shareSecurityContext", why: "a command's work gets the values of its caller's context"},
 	{keys: "resilience4j.*.*.*.record-exceptions resilience4j.*.*.*.retry-exceptions resilience4j.*.*.*.ignore-exceptions",
 		why: "only Feign's, Spring's and Java's own exception classes map to errors", fix: "name the status, as in feign.FeignException$NotFound, or return resilience.BadRequest(err)"},
+	{keys: "resilience4j.ratelimiter.*.*.register-health-indicator resilience4j.ratelimiter.*.*.allow-health-indicator-to-fail", why: "only breakers have a health indicator", ifOn: true},
 	{keys: "resilience4j.*.*.*.event-consumer-buffer-size resilience4j.*.*.*.writable-stack-trace-enabled", why: "there are no event buffers or stack traces"},
 
 	{keys: "zuul.ribbon-isolation-strategy zuul.thread-pool.**", why: "the gateway limits calls with a semaphore", fix: "set zuul.semaphore.max-semaphores"},
+	{keys: "spring.cloud.gateway.filter.secure-headers.enabled spring.cloud.gateway.predicate.*.enabled spring.cloud.gateway.server.*.filter.secure-headers.enabled spring.cloud.gateway.server.*.predicate.*.enabled",
+		why: "every predicate and filter is available, and runs where a route lists it"},
 	{keys: "zuul.servlet-path", why: "every route streams, so uploads need no second prefix"},
 	{keys: "zuul.decode-url zuul.remove-semicolon-content zuul.force-original-query-string-encoding", why: "the gateway forwards the path and query byte for byte"},
 	{keys: "zuul.ignore-security-headers", why: "a backend's security headers pass through", fix: "list any to drop in zuul.ignored-headers"},

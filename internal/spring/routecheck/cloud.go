@@ -44,6 +44,10 @@ func (r route) takesAllOfItsPaths() bool {
 func notes(routes []route) (findings []check.Finding) {
 	seen := map[string]bool{}
 	for _, rt := range routes {
+		if rt.Local && rt.Predicates != nil {
+			findings = append(findings, check.At(rt.from, check.Note, "route "+rt.ID+" leads to a handler in the gateway itself, so virga gateway refuses it",
+				"set gateway.Options.Local in a program made with zuul.App, or give the route a backend"))
+		}
 		for _, note := range rt.Notes {
 			if !seen[note] {
 				seen[note] = true

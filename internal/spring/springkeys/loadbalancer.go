@@ -42,7 +42,7 @@ func (k callKeys) loadBalancerServices() []string {
 	inMaps := slices.Concat(k.Names(loadBalancer+"hint"), k.Names(loadBalancer+"health-check.path"))
 	return slices.Concat(
 		k.Names(loadBalancer+"clients", "configurations", "retry", "hint", "hint-header-name", "sticky-session", "health-check", "subset"),
-		k.Names(simpleClient+"instances", "0"),
+		SimpleServices(k.Reader),
 		slices.DeleteFunc(inMaps, func(name string) bool { return names.Fold(name) == "default" }),
 	)
 }
@@ -198,3 +198,6 @@ func (k callKeys) acceptWhatIsDone() {
 		List(r, Text, loadBalancer+"eager-load.clients")
 	}
 }
+
+// SimpleServices returns the services whose instances are listed for Spring's simple discovery client.
+func SimpleServices(r *Reader) []string { return r.Names(simpleClient+"instances", "0") }

@@ -46,6 +46,12 @@ func (r gatewayReader) cloud(s *gateway.Settings) {
 	}
 	s.KeyResolvers = r.Map(gatewayKeys + "key-resolvers")
 	r.proxyHeaders(s)
+	if r.usesForwardedAddress(s) {
+		s.FilterArgs["RemoteAddr"] = gateway.Args{{Name: "forwarded", Value: "true"}}
+	}
+	if p, ok := r.Lookup("spring.webflux.base-path"); ok && strings.Trim(p.Value, "/ ") != "" {
+		r.Fail(p.Errorf("%w: routes would be served outside this path. Instead, put it before each Path pattern", keys.ErrUnenforced))
+	}
 
 	ids := map[string]bool{}
 	for _, route := range s.Routes {
@@ -66,6 +72,7 @@ func (r gatewayReader) cloud(s *gateway.Settings) {
 	if s.Automatic == nil {
 		s.IgnoredServices = []string{"*"}
 	}
+	s.Services = keys.SimpleServices(r.Reader)
 	for key, value := range map[string]string{"fail-on-route-definition-error": "true", "metrics.enabled": "true", "forwarded.enabled": "false"} {
 		for _, key := range keys.CloudGateway(key) {
 			r.AcceptIf([]string{key}, value)
@@ -123,6 +130,14 @@ func (r gatewayReader) proxyHeaders(s *gateway.Settings) {
 	}
 	s.TrustedProxyPattern = r.text("", "TrustedProxyPattern", keys.CloudGateway("trusted-proxies")...)
 	s.IgnoredHeaders = append(s.IgnoredHeaders, r.list("", "IgnoredHeaders", keys.CloudGateway("filter.remove-hop-by-hop.headers")...)...)
+}
+
+// usesForwardedAddress reports whether Spring would take a request's remote address from
+// X-Forwarded-For. In a pod it does so by default, for trusted proxies.
+func (r gatewayReader) usesForwardedAddress(s *gateway.Settings) bool {
+	_, inPod := r.Snapshot().Lookup("KUBERNETES_SERVICE_HOST")
+	strategies := keys.OneOf(map[string]bool{"native": true, "framework": true, "none": false})
+	return keys.Or(r.Reader, inPod && (s.TrustedProxyPattern != "" || s.TrustedProxies != nil), strategies, "server.forward-headers-strategy")
 }
 
 // ReadTimeoutKeys returns the keys of the read timeout of every route with predicates.
