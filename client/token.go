@@ -46,7 +46,7 @@ func (c *Client) SetTokenSource(source TokenSource) {
 // authorize puts the call's token, if it has one, in header.
 func (r *run) authorize(ctx context.Context, header http.Header) (Token, error) {
 	source := r.client.tokens.Load()
-	if source == nil || r.front == forwardFront || len(header["Authorization"]) > 0 {
+	if source == nil || r.front == forwardFront || len(header["Authorization"]) > 0 || redirectedFromElsewhere(r.request) {
 		return Token{}, nil
 	}
 	// A typed client that was given only a URL is named after its host.
@@ -62,4 +62,15 @@ func (r *run) authorize(ctx context.Context, header http.Header) (Token, error) 
 		header["Authorization"] = []string{"Bearer " + token.Value}
 	}
 	return token, nil
+}
+
+// redirectedFromElsewhere reports whether an [http.Client] has made req at the word of
+// another host, which must not choose what is done with the token. req may be nil.
+func redirectedFromElsewhere(req *http.Request) bool {
+	for from := req; from != nil && from.Response != nil; from = from.Response.Request {
+		if before := from.Response.Request; before == nil || !strings.EqualFold(before.URL.Host, from.URL.Host) {
+			return true
+		}
+	}
+	return false
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/virga/virga/auth/internal/issuer"
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/configcenter"
-	"github.com/virga/virga/internal/spring/names"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/spring/springkeys/tokenkeys"
 	"github.com/virga/virga/service"
@@ -95,18 +94,17 @@ func (t *table) token(ctx context.Context, to client.Destination) (client.Token,
 }
 
 func (t *table) grantFor(to client.Destination) tokenkeys.Grant {
-	name := names.Fold(to.Service)
-	if grant, named := t.Services[name]; named || !to.Typed {
+	if grant, named := t.Services.For(to.Service); named || !to.Typed {
 		return grant
 	}
-	if reg, named := t.Typed[name]; named {
+	if reg, named := t.Typed.For(to.Service); named {
 		return tokenkeys.Grant{Registration: &reg}
 	}
 	if t.OtherTyped == nil || !to.FixedURL {
 		return tokenkeys.Grant{Registration: t.OtherTyped}
 	}
 	// Spring would send the token, but a fixed URL may well be another company's.
-	if _, warned := t.warned.LoadOrStore(name, true); !warned {
+	if _, warned := t.warned.LoadOrStore(to.Service, true); !warned {
 		t.log.Warn("calls to a fixed URL get no token from OpenFeign's keys", "service", to.Service,
 			"fix", "set virga.client.services.["+to.Service+"].oauth2.registration to send one, or .relay=false to send none")
 	}

@@ -15,6 +15,9 @@ import (
 	"github.com/virga/virga/auth"
 	"github.com/virga/virga/auth/oauth2client"
 	"github.com/virga/virga/client"
+	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/spring/springkeys/tokenkeys"
 	"github.com/virga/virga/internal/test/mockissuer"
 	"github.com/virga/virga/resilience"
 	"github.com/virga/virga/service"
@@ -129,6 +132,7 @@ func TestATokenGoesOnlyToTheServicesNamedForIt(t *testing.T) {
 		"":                                 {},
 		ledgerKeys + "relay=true":          {ann, ann},
 		ledgerKeys + "registration=ledger": {own, own},
+		"virga.client.services.led-ger.oauth2.relay=true":                                                      {},
 		ledgerKeys + "registration=ledger " + registration + "client-authentication-method=client_secret_post": {own, own},
 		"virga.client.services.PARTNER.oauth2.registration=ledger":                                             {4: own, 5: own},
 		feignKeys + "enabled=true":                                                                            {own},
@@ -144,6 +148,18 @@ func TestATokenGoesOnlyToTheServicesNamedForIt(t *testing.T) {
 		}
 		if got != want || r.issuer.Grants.Load() > 1 {
 			t.Errorf("%s: got %q after %d grants, want %q", keys, got, r.issuer.Grants.Load(), want)
+		}
+	}
+}
+
+func TestAVariableMayNameAServiceWithADash(t *testing.T) {
+	for _, file := range []string{"", "virga.client.services.user-service.oauth2.relay=false"} {
+		s, err := configcenter.Parse("a.properties", file, "VIRGA_CLIENT_SERVICES_USERSERVICE_OAUTH2_RELAY=true")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if grant, _ := tokenkeys.Outgoing(springkeys.NewReader(s)).Services.For("user-service"); !grant.Relay {
+			t.Errorf("with %q, the token is not relayed", file)
 		}
 	}
 }
@@ -181,7 +197,14 @@ func TestATokenStaysWithItsService(t *testing.T) {
 	r := mustRig(t, ledgerKeys+"relay=true", "feign.client.config.ledger.follow-redirects=true")
 	ctx := r.asAnn()
 	forwarded := httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil)
+	follow := func(from, to string) string {
+		req, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+from+"/?redirect="+to, nil)
+		return r.read((&http.Client{Transport: r.Client()}).Do(req))
+	}
 	for what, c := range map[string][2]string{
+		"an http.Client's redirect":      {follow("ledger", "/other"), "ann:buy"},
+		"one from another service":       {follow("stock", "http://ledger/"), ""},
+		"one more after that":            {follow("stock", url.QueryEscape("http://ledger/?redirect=/other")), ""},
 		"a redirect on the instance":     {r.typed(ctx, "ledger", "/other"), "ann:buy"},
 		"a redirect to another host":     {r.typed(ctx, "ledger", elsewhere.URL), ""},
 		"a client with a URL of its own": {r.typed(ctx, "ledger", "", client.WithURL(elsewhere.URL)), ""},

@@ -20,15 +20,41 @@ const (
 	clientCredentials = "client_credentials"
 )
 
-// Calls says which outgoing calls get which token. Its maps are keyed by
-// [names.Fold] of a service's name.
+// Calls says which outgoing calls get which token.
 type Calls struct {
 	// Services holds the services that virga's keys name, for calls of any kind.
-	Services map[string]Grant
+	Services ByService[Grant]
 	// Typed holds the services that OpenFeign's keys name, for typed calls.
-	Typed map[string]Registration
+	Typed ByService[Registration]
 	// OtherTyped, unless nil, is for typed calls to any other service without a fixed URL.
 	OtherTyped *Registration
+}
+
+// ByService holds values for services. Unlike in other keys, user-service and
+// userservice are two names, so that neither gets the other's token.
+type ByService[T any] map[serviceName]T
+
+type serviceName struct {
+	text   string
+	folded bool // it comes from a variable, which cannot spell a dash
+}
+
+// For returns the value for a service, whose name must be in lower case.
+func (b ByService[T]) For(service string) (value T, ok bool) {
+	if value, ok = b[serviceName{text: service}]; !ok {
+		value, ok = b[serviceName{names.Fold(service), true}]
+	}
+	return value, ok
+}
+
+// nameUnder returns the name that the keys under prefix give a service.
+func nameUnder(r *keys.Reader, prefix, name string) serviceName {
+	for p := range r.Snapshot().All(strings.TrimSuffix(prefix, ".")) {
+		if !strings.HasPrefix(p.Source, "environment variable ") {
+			return serviceName{text: strings.ToLower(strings.Trim(name, "[]"))}
+		}
+	}
+	return serviceName{names.Fold(name), true}
 }
 
 // A Grant is the token of one service. The zero Grant is no token.
@@ -52,7 +78,7 @@ type Registration struct {
 // Outgoing reads which calls get a token. It reads only the registrations in use, since
 // a shared file may have others, whose secrets this service is not given.
 func Outgoing(r *keys.Reader) Calls {
-	c := Calls{Services: map[string]Grant{}, Typed: map[string]Registration{}}
+	c := Calls{Services: ByService[Grant]{}, Typed: ByService[Registration]{}}
 	for _, service := range r.Names(services, "oauth2") {
 		key := services + "." + service + ".oauth2."
 		relay, stated := keys.Get(r, keys.Bool, key+"relay")
@@ -61,7 +87,7 @@ func Outgoing(r *keys.Reader) Calls {
 			r.Failf(key+"relay", "a service gets either the caller's token or a registration's; remove one of the keys")
 		}
 		if stated || g.Registration != nil {
-			c.Services[names.Fold(service)] = g
+			c.Services[nameUnder(r, key, service)] = g
 		}
 	}
 	if !keys.Or(r, false, keys.Bool, feignEnabled) {
@@ -73,7 +99,7 @@ func Outgoing(r *keys.Reader) Calls {
 	}
 	for _, name := range r.Names(registrations, "authorization-grant-type") {
 		if grantType(r, name) == clientCredentials {
-			c.Typed[names.Fold(name)] = registration(r, name)
+			c.Typed[nameUnder(r, registrations+"."+name+".", name)] = registration(r, name)
 		}
 	}
 	return c
