@@ -87,7 +87,7 @@ func javaPercent(rate float32) string {
 	return text + "%"
 }
 
-// forceBreaker lets an operator open, disable or close a breaker.
+// forceBreaker lets an operator open, disable or close a breaker, or all those of a service or group.
 func (s *Service) forceBreaker(w http.ResponseWriter, r *http.Request) {
 	var body struct {
 		UpdateState string `json:"updateState"`
@@ -101,12 +101,17 @@ func (s *Service) forceBreaker(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	name := r.PathValue("name")
-	c := s.breakers()[name]
+	var c *resilience.Circuit
+	for listed, each := range s.breakers() {
+		if listed == name || strings.EqualFold(each.Group(), name) {
+			c = each
+			c.Force(mode)
+		}
+	}
 	if c == nil {
 		http.Error(w, "there is no circuit breaker of this name", http.StatusNotFound)
 		return
 	}
-	c.Force(mode)
 	writeJSON(w, r, http.StatusOK, map[string]string{
 		"circuitBreakerName": name, "currentState": c.Stats().Breaker.Status(), "message": name + " state has been changed successfully",
 	})

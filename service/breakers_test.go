@@ -47,6 +47,10 @@ func TestBreakersAreReportedAsResilience4jDoes(t *testing.T) {
 	svc.expect(t, `POST /actuator/circuitbreakers/b::mail {"updateState":"FORCE_OPEN"}`, 200, `"currentState":"FORCED_OPEN"`)
 	svc.expect(t, "GET /actuator/health", 200, `"openCircuitBreakers":["b::mail"]`)
 	svc.expect(t, `POST /actuator/circuitbreakers/b::mail {"updateState":"OPEN"}`, 400, "FORCE_OPEN")
+	svc.expect(t, `POST /actuator/circuitbreakers/users {"updateState":"FORCE_OPEN"}`, 200, `"currentState":"FORCED_OPEN"`)
+	if _, err := get.Do(t.Context(), func(context.Context) (int, error) { return 0, nil }, nil); !errors.Is(err, resilience.ErrOpen) {
+		t.Errorf("a command of a service that is forced open: %v", err)
+	}
 	svc.expect(t, `POST /actuator/circuitbreakers/none {"updateState":"CLOSE"}`, 404, "no circuit breaker")
 	svc.expect(t, `POST /actuator/circuitbreakers/b::mail {"updateState":"CLOSE"}`, 403, "", header("X-Forwarded-For", "192.0.2.1"))
 }
