@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/virga/virga/httpapi"
@@ -149,7 +150,8 @@ func (a *attempt) result(now time.Time) core.Result {
 	}
 	failed := r.config.retries(a)
 	if r.retry != nil {
-		failed = failed && !result.Sent || r.retry.Matches(a.failure())
+		listed := a.err == nil && slices.Contains(r.config.Retry.Statuses, a.Status)
+		failed = failed && !result.Sent || listed || r.retry.Matches(a.failure())
 	}
 	result.Retryable = failed && !a.final && (!r.oneShot() || a.upload.reclaimable())
 	switch {

@@ -28,11 +28,14 @@ func (r *run) countAttempts(last *attempt) {
 
 // failure returns the attempt's error, or one for its status if that is 400 or more.
 func (a *attempt) failure() error {
-	if a.err != nil || a.Status < http.StatusBadRequest {
+	if a.err != nil || a.Status < http.StatusBadRequest || a.dismissed() {
 		return a.err
 	}
 	return statusErrors[min(a.Status-http.StatusBadRequest, len(statusErrors)-1)]
 }
+
+// dismissed reports whether the answer is a 404 that stands for an empty result.
+func (a *attempt) dismissed() bool { return a.Status == http.StatusNotFound && a.run.dismisses404 }
 
 // A statusError tells a command about a status that is not an error for the caller.
 type statusError int

@@ -33,9 +33,11 @@ type run struct {
 	requiresTLS bool
 	// wantsHead means that the caller gets the status and headers, even of a redirect.
 	wantsHead bool
-	grpc      bool // see Route.GRPC
-	hasBody   bool
-	openEnded bool
+	// dismisses404 means that a 404 is an empty result.
+	dismisses404 bool
+	grpc         bool // see Route.GRPC
+	hasBody      bool
+	openEnded    bool
 }
 
 // A front is one of the entry points to the retry loop.

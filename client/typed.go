@@ -240,17 +240,17 @@ func (m *Method[Args, Result]) send(ctx context.Context, c *call, r *Request) (*
 	if m.shape.Kind.IsStream() {
 		return c.fetch(ctx, req, rawFront)
 	}
+	c.run.dismisses404 = m.shape.Kind != result.None && (m.api.decode404 || *c.settings().Decode404)
 	return c.fetch(ctx, req, typedFront)
 }
 
 // interpret returns the result or the error for a response that has been read.
 func (m *Method[Args, Result]) interpret(ctx context.Context, a *attempt) (value Result, err error) {
-	resp, kind := a.response, m.shape.Kind
+	resp := a.response
 	switch {
 	case resp.StatusCode/100 == 2:
 		return m.decode(ctx, a)
-	case resp.StatusCode/100 == 3 && m.shape.IsResponse,
-		resp.StatusCode == http.StatusNotFound && kind != result.None && !kind.IsStream() && (m.api.decode404 || *a.run.settings().Decode404):
+	case resp.StatusCode/100 == 3 && m.shape.IsResponse, a.dismissed():
 		m.bodyOf(&value, a)
 		return value, nil
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/virga/virga/internal/quickjson"
 	"github.com/virga/virga/internal/transport/content"
+	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/internal/transport/result"
 )
 
@@ -47,7 +48,7 @@ func (m *Method[Args, Result]) decodeNow(a *attempt) (value Result, err error) {
 		if _, ok := errors.AsType[*quickjson.SizeError](err); ok {
 			err = fmt.Errorf("%w: %w", ErrResponseTooLarge, err)
 		}
-		return *new(Result), fmt.Errorf("decoding the %d answer, of type %q: %w", a.Status, a.exchange.ContentType(a.response), err)
+		return *new(Result), fmt.Errorf("%w the %d answer, of type %q: %w", outbound.ErrDecoding, a.Status, a.exchange.ContentType(a.response), err)
 	}
 	return value, nil
 }

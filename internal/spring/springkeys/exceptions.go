@@ -186,7 +186,9 @@ func statusIn(least, most int) exception {
 	}
 }
 
-func isHTTPError(err error) bool { return isErrorStatus(err) || isIOError(err) }
+func isHTTPError(err error) bool {
+	return isErrorStatus(err) || isIOError(err) || errors.Is(err, outbound.ErrDecoding)
+}
 
 func isSocketTimeout(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/url"
+	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -52,6 +53,9 @@ func (k callKeys) multiValued(key string, parse Parser[string]) url.Values {
 			}
 			if values == nil {
 				values = url.Values{}
+			}
+			if strings.EqualFold(name, "User-Agent") { // a request has only one, which may hold commas
+				items = []string{strings.Join(items, ", ")}
 			}
 			values[name] = items
 		}

@@ -244,7 +244,7 @@ func (k callKeys) retry() *client.Retry {
 	Set(r, &retry.AllMethods, Bool, k.allMethods()...)
 	retry.Statuses, _ = List(r, Int(300, 599), k.retryKeys("retryable-status-codes", "retryableStatusCodes")...)
 	if !Or(r, true, Bool, k.loadBalancer("retry.enabled")...) {
-		retry.SameInstance, retry.NextInstance = 0, 0
+		retry.SameInstance, retry.NextInstance, retry.AllMethods, retry.Statuses = 0, 0, false, nil
 	}
 	k.backoff(&retry)
 	Set(r, &retry.BudgetPercent, Int(0, 10_000), k.ours("retry.budget-percent")...)

@@ -113,6 +113,9 @@ var (
 	ErrRequestBody          = errors.New("cannot read the request body")
 )
 
+// ErrDecoding starts the error for an answer that is not what its caller can read.
+var ErrDecoding = errors.New("decoding")
+
 type timeoutError string
 
 func (e timeoutError) Error() string { return string(e) }
