@@ -110,7 +110,19 @@ func (p *push) compare(ctx context.Context, repo *gitrepo.Repo, defaults []strin
 	slices.Sort(p.paths)
 	p.paths = slices.Compact(p.paths)
 	p.incomplete = p.incomplete || len(p.paths) > maxPushedFiles ||
-		slices.ContainsFunc(p.paths, func(file string) bool { return after.Mentions(path.Base(file)) })
+		slices.ContainsFunc(p.paths, func(file string) bool { return mayBeImported(after, path.Base(file)) })
+}
+
+// mayBeImported also allows for a profile's variant: an import of db.yml reads db-dev.yml.
+func mayBeImported(c *gitrepo.Commit, name string) bool {
+	for !c.Mentions(name) {
+		dash := strings.LastIndexByte(name, '-')
+		if dash <= 0 || dash > len(name)-len(path.Ext(name)) {
+			return false
+		}
+		name = name[:dash] + path.Ext(name)
+	}
+	return true
 }
 
 func repositoryName(uri string) string {

@@ -139,7 +139,7 @@ func (c *collector) loadImport(n *node, target string, profiles []string) (nodes
 	if rest, ok := strings.CutPrefix(target, "classpath:"); ok {
 		dir, target = ".", strings.TrimPrefix(rest, "/")
 	}
-	if strings.Contains(target, ":") || strings.Contains(target, "${") {
+	if strings.Contains(target, ":") {
 		return nil, nil
 	}
 	if _, onDisk := n.loc.tree.(folder); onDisk {
@@ -147,7 +147,7 @@ func (c *collector) loadImport(n *node, target string, profiles []string) (nodes
 	}
 	file := path.Join(dir, target)
 	switch {
-	case path.IsAbs(target) || !fs.ValidPath(file):
+	case path.IsAbs(target) || !fs.ValidPath(file) || strings.Contains(target, "${"):
 	case strings.HasSuffix(target, "/"):
 		return c.loadFolders([]location{{n.loc.tree, n.loc.base, file}}, profiles, n.depth+1)
 	default:

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -32,6 +33,7 @@ func TestHooksNameTheServicesAffected(t *testing.T) {
 		{github, "payload=" + url.QueryEscape(shopPush), "shop"},
 		{github, `{"commits":[{"modified":["shop.yml","application-dev.yml"]}]}`, "*"},
 		{github, `{"commits":[{"modified":["shared/db.yml"]}]}`, "*"},
+		{github, `{"commits":[{"modified":["shared/db-dev-eu.yml"]}]}`, "*"},
 		{github, `{"commits":[{"modified":["{odd}.yml"]}]}`, "*"},
 		{github, `{"forced":true,"commits":[{"modified":["shop.yml"]}]}`, "*"},
 		{"X-GitHub-Event: ping", `{"zen":"..."}`, ""},
@@ -182,6 +184,25 @@ func TestHookDuringAnOutageIsAnnouncedAgain(t *testing.T) {
 	status, _ := s.serve(request("POST", "/monitor", shopPush, github))
 	same(t, "hook", fmt.Sprint(status, " ", s.announced()), "503 shop")
 	host.Down.Store(false)
+	testkit.Eventually(t, "the second announcement", func() bool { return s.announced() == "*" })
+	same(t, "answer", s.get("/shop-x.properties"), "v: 2")
+}
+
+func TestHookWhileALocalRepositoryIsAwayIsAnnouncedAgain(t *testing.T) {
+	t.Parallel()
+	s, repo := fromGit(t, server.Settings{}, files{"shop.yml": "v: 1"})
+	s.get("/shop/x")
+	repo.Commit(files{"shop.yml": "v: 2"})
+	move := func(from, to string) {
+		if err := os.Rename(from, to); err != nil {
+			t.Fatal(err)
+		}
+	}
+	away := filepath.Join(t.TempDir(), "away")
+	move(repo.Dir, away)
+	status, _ := s.serve(request("POST", "/monitor", shopPush, github))
+	same(t, "hook", fmt.Sprint(status, " ", s.announced()), "503 shop")
+	move(away, repo.Dir)
 	testkit.Eventually(t, "the second announcement", func() bool { return s.announced() == "*" })
 	same(t, "answer", s.get("/shop-x.properties"), "v: 2")
 }

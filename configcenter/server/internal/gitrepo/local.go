@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing"
@@ -12,6 +14,7 @@ import (
 	"github.com/go-git/go-git/v5/storage/filesystem"
 
 	"github.com/virga/virga/internal/spring/props"
+	"github.com/virga/virga/internal/timing"
 )
 
 // local reads a repository on this machine in place, and never writes to it.
@@ -22,6 +25,41 @@ type local struct {
 	failure atomic.Pointer[error]
 	// refs is shared, since reading a reference changes nothing in it.
 	refs atomic.Pointer[filesystem.Storage]
+
+	life    context.Context
+	end     context.CancelFunc
+	waiting sync.Mutex // held while a push waits for the repository
+}
+
+func newLocal(path string, hooks Hooks) *local {
+	l := &local{path: path, hooks: hooks}
+	l.life, l.end = context.WithCancel(context.Background())
+	return l
+}
+
+// pushed fails if the repository cannot be read, and then reports when it can.
+func (l *local) pushed(ctx context.Context) error {
+	_, err := l.references(ctx)
+	if err != nil && l.waiting.TryLock() {
+		go func() {
+			defer l.waiting.Unlock()
+			for timing.Sleep(l.life, time.Second) {
+				if _, err := l.references(l.life); err == nil {
+					l.hooks.Overtaken()
+					return
+				}
+			}
+		}()
+	}
+	return err
+}
+
+// close waits for the goroutine of pushed, and keeps another from starting.
+func (l *local) close() {
+	if l.life.Err() == nil {
+		l.end()
+		l.waiting.Lock()
+	}
 }
 
 func (l *local) open() (*filesystem.Storage, error) {

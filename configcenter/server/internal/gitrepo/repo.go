@@ -69,6 +69,8 @@ type store interface {
 	// read calls a function with access to the objects.
 	read(func(*filesystem.Storage) error) error
 	err() error
+	pushed(ctx context.Context) error
+	close()
 }
 
 // A Repo is safe for concurrent use.
@@ -98,7 +100,7 @@ func Open(s Settings, hooks Hooks) (*Repo, error) {
 	r.refused, _ = lru.New[plumbing.Hash, error](keptLabels)
 	r.labels, _ = lru.New[string, plumbing.Hash](keptLabels)
 	if ep.Protocol == "file" {
-		r.store = &local{path: ep.Path, hooks: hooks}
+		r.store = newLocal(ep.Path, hooks)
 		return r, nil
 	}
 	remote, err := newRemote(ep, s)
@@ -121,12 +123,7 @@ func (r *Repo) Err() error { return r.store.err() }
 
 // Pushed fetches now, and for a moment lets the requests that a push causes
 // rely on that. If the fetch fails it is repeated until it succeeds.
-func (r *Repo) Pushed(ctx context.Context) error {
-	if r.Local() {
-		return nil
-	}
-	return r.mirror.pushed(ctx)
-}
+func (r *Repo) Pushed(ctx context.Context) error { return r.store.pushed(ctx) }
 
 // Expire makes the next request ask the remote.
 func (r *Repo) Expire() {
@@ -136,11 +133,7 @@ func (r *Repo) Expire() {
 }
 
 // Close stops fetching and removes a temporary copy.
-func (r *Repo) Close() {
-	if !r.Local() {
-		r.mirror.close()
-	}
-}
+func (r *Repo) Close() { r.store.close() }
 
 // Commit returns what the first existing label stands for. While the
 // repository cannot be reached, that is what it last stood for.
