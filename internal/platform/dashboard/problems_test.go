@@ -10,6 +10,7 @@ import (
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/telemetry"
+	"github.com/virga/virga/internal/test/testkit"
 	"github.com/virga/virga/registry"
 )
 
@@ -100,6 +101,22 @@ func TestAServerThatIsDownStandsForThoseThatMissIt(t *testing.T) {
 	node.stop()
 	if v := r.awaitProblems("the config server does not answer"); v.Totals.Instances != 1 || v.Totals.Services != 1 {
 		t.Errorf("the server is counted: %+v", v.Totals)
+	}
+}
+
+func TestAServerThatRefusesTheDashboardIsNotTakenForHealthy(t *testing.T) {
+	for status, want := range map[int]int{http.StatusUnauthorized: 1, http.StatusNotFound: 0} {
+		node := listen(t, "", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))
+		server, err := parseServer(theConfigServer, node.URL())
+		if err != nil {
+			t.Fatal(err)
+		}
+		r := newRig(t, Settings{Servers: []Server{server}})
+		r.serve("shop", says(func(*telemetry.Instance, int64, string) {}))
+		testkit.Eventually(t, fmt.Sprint("a verdict on the status ", status), func() bool {
+			v := r.settled("", 1)
+			return node.asked.Load() > 0 && v.Totals.ClosedServers == want && v.Totals.Problems == 0
+		})
 	}
 }
 

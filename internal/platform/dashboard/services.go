@@ -98,6 +98,9 @@ func (s *snapshot) addServices(members []*member) {
 		case m.gone():
 		case m.report == nil && m.failure == nil:
 			s.Totals.Pending += one(!isServer(m.Service))
+		case isServer(m.Service) && m.failure != nil && !m.failure.silent && !m.failure.absent:
+			svc.Note = "It does not tell the dashboard its health."
+			s.Totals.ClosedServers++
 		case isServer(m.Service):
 			svc.Level = ok
 		case m.report != nil:
@@ -193,8 +196,10 @@ func (inst *instance) takeFailure(m *member) {
 	case isServer(m.Service) && m.failure.silent:
 		inst.down = true
 		inst.ail(bad, "Not answering", ailment{one: "does not answer", many: "do not answer", detail: note})
-	case isServer(m.Service):
+	case isServer(m.Service) && m.failure.absent:
 		inst.Notes = append(inst.Notes, "It answers, but tells nothing of itself.")
+	case isServer(m.Service):
+		inst.Level, inst.Notes = unknown, append(inst.Notes, "It answers, but not with its health. Put its user and password in its URL under virga.dashboard.servers.")
 	case inst.down:
 		inst.Notes = append(inst.Notes, note)
 	case m.failure.silent && !m.heard.IsZero():

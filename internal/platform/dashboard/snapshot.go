@@ -65,9 +65,11 @@ type totals struct {
 	Up           int `json:"up"`
 	// Pending instances have yet to be asked, and Limited ones tell nothing. Those
 	// include the Ignored.
-	Pending       int `json:"pending"`
-	Limited       int `json:"limited"`
-	Ignored       int `json:"ignored"`
+	Pending int `json:"pending"`
+	Limited int `json:"limited"`
+	Ignored int `json:"ignored"`
+	// ClosedServers are nodes of the platform that refuse to tell their health.
+	ClosedServers int `json:"closedServers"`
 	Open          int `json:"open"`
 	Misconfigured int `json:"misconfigured"`
 	Problems      int `json:"problems"`

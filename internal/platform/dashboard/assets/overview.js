@@ -29,16 +29,17 @@ export function overview(view) {
   ];
 }
 
-function verdict({ problems, grave, pending, limited, ignored }) {
+function verdict({ problems, grave, pending, limited, ignored, closedServers }) {
   if (problems) return [grave ? "bad" : "warn", `${count(problems, "problem")} ${problems === 1 ? "needs" : "need"} attention`];
   if (pending) return ["unknown", "Asking the instances…"];
-  return limited > ignored ? ["unknown", "No problem in what can be seen"] : ["ok", "Nothing is wrong"];
+  return limited > ignored || closedServers ? ["unknown", "No problem in what can be seen"] : ["ok", "Nothing is wrong"];
 }
 
-function coverage({ instances, pending, limited }) {
+function coverage({ instances, pending, limited, closedServers }) {
   if (instances === 0) return "No instance is known";
   if (pending) return `${number(instances - pending)} of ${count(instances, "instance")} asked so far`;
   if (limited) return `${number(limited)} of ${count(instances, "instance")} ${limited === 1 ? "is" : "are"} known only from the registry`;
+  if (closedServers) return `The health of ${count(closedServers, "server")} cannot be read`;
   return "Across every registered instance";
 }
 
