@@ -20,7 +20,10 @@ type failures struct {
 func (f *failures) list() []dashboard.Failure {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return slices.SortedFunc(maps.Values(f.byLabel), func(a, b dashboard.Failure) int { return cmp.Compare(a.Service, b.Service) })
+	// The instances of a service fail to build alike.
+	return slices.Compact(slices.SortedFunc(maps.Values(f.byLabel), func(a, b dashboard.Failure) int {
+		return cmp.Or(cmp.Compare(a.Service, b.Service), cmp.Compare(a.Detail, b.Detail))
+	}))
 }
 
 func (f *failures) set(label string, failure dashboard.Failure) {

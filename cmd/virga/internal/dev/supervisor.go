@@ -2,6 +2,7 @@ package dev
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -108,7 +109,7 @@ func (s *supervisor) replace(ctx context.Context, b *binary, began time.Time) {
 	s.working.Go(func() {
 		<-p.Done()
 		if !p.retired.Load() {
-			s.fail("has ended", p.Failure())
+			s.fail("has ended", fmt.Errorf("%w\n%s: %s", p.Failure(), s.label, p.cmd.ProcessState))
 			s.deregister(p)
 			s.log.errorf(s.label, "it ended (%s); saving one of its files starts it again", p.cmd.ProcessState)
 		}

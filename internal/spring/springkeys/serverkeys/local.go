@@ -74,7 +74,7 @@ func (w Wiring) Keys() map[string]string {
 		set["spring.cloud.config.discovery.enabled"] = "false"
 		set["spring.config.import"] = "configserver:" + w.Config + "?replace=true"
 		blank("virga.config.", "last-good-file")
-		blank("spring.cloud.config.", "tls.enabled")
+		blank("spring.cloud.config.", "tls.enabled", "username", "password")
 	}
 	if w.Bus != "" {
 		set["spring.cloud.bus.enabled"] = "true"
