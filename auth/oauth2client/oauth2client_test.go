@@ -152,14 +152,26 @@ func TestATokenGoesOnlyToTheServicesNamedForIt(t *testing.T) {
 	}
 }
 
-func TestAVariableMayNameAServiceWithADash(t *testing.T) {
-	for _, file := range []string{"", "virga.client.services.user-service.oauth2.relay=false"} {
-		s, err := configcenter.Parse("a.properties", file, "VIRGA_CLIENT_SERVICES_USERSERVICE_OAUTH2_RELAY=true")
+func TestOnlyAVariableNamesAServiceWithoutItsDashes(t *testing.T) {
+	const key, on = "virga.client.services.", ".oauth2.relay=true"
+	for _, c := range []struct {
+		file, variable string
+		with, without  bool
+	}{
+		{"", "VIRGA_CLIENT_SERVICES_USERSERVICE_OAUTH2_RELAY=true", true, true},
+		{key + "user-service" + on, "A=b", true, false},
+		{key + "[user-service].oauth2.relay=false\n" + key + "[userservice]" + on, "A=b", false, true},
+		{"", key + "user-service" + on, true, false},
+	} {
+		s, err := configcenter.Parse("a.properties", c.file, c.variable)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if grant, _ := tokenkeys.Outgoing(springkeys.NewReader(s)).Services.For("user-service"); !grant.Relay {
-			t.Errorf("with %q, the token is not relayed", file)
+		grants := tokenkeys.Outgoing(springkeys.NewReader(s)).Services
+		with, _ := grants.For("user-service")
+		without, _ := grants.For("userservice")
+		if with.Relay != c.with || without.Relay != c.without {
+			t.Errorf("%+v: got %v and %v", c, with.Relay, without.Relay)
 		}
 	}
 }

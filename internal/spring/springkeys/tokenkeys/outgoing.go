@@ -2,10 +2,12 @@ package tokenkeys
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/spring/names"
+	"github.com/virga/virga/internal/spring/props"
 	keys "github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/transport/httpurl"
 )
@@ -47,14 +49,16 @@ func (b ByService[T]) For(service string) (value T, ok bool) {
 	return value, ok
 }
 
-// nameUnder returns the name that the keys under prefix give a service.
-func nameUnder(r *keys.Reader, prefix, name string) serviceName {
-	for p := range r.Snapshot().All(strings.TrimSuffix(prefix, ".")) {
-		if !strings.HasPrefix(p.Source, "environment variable ") {
-			return serviceName{text: strings.ToLower(strings.Trim(name, "[]"))}
-		}
+// plainVariable matches the source of a variable whose name has no dots or dashes.
+var plainVariable = regexp.MustCompile(`^environment variable \w+$`)
+
+// nameIn returns the name as p spells it, after prefix and before the last levels of its key.
+func nameIn(p configcenter.Property, prefix string, last int, name string) serviceName {
+	levels, first := props.Split(p.Key), len(props.Split(prefix))
+	if plainVariable.MatchString(p.Source) && !strings.HasSuffix(p.Source, "SPRING_APPLICATION_JSON") || len(levels) <= first+last {
+		return serviceName{names.Fold(name), true}
 	}
-	return serviceName{names.Fold(name), true}
+	return serviceName{text: strings.ToLower(strings.Join(levels[first:len(levels)-last], "."))}
 }
 
 // A Grant is the token of one service. The zero Grant is no token.
@@ -87,7 +91,8 @@ func Outgoing(r *keys.Reader) Calls {
 			r.Failf(key+"relay", "a service gets either the caller's token or a registration's; remove one of the keys")
 		}
 		if stated || g.Registration != nil {
-			c.Services[nameUnder(r, key, service)] = g
+			p, _ := r.Lookup(key+"registration", key+"relay")
+			c.Services[nameIn(p, services, 2, service)] = g
 		}
 	}
 	if !keys.Or(r, false, keys.Bool, feignEnabled) {
@@ -99,7 +104,8 @@ func Outgoing(r *keys.Reader) Calls {
 	}
 	for _, name := range r.Names(registrations, "authorization-grant-type") {
 		if grantType(r, name) == clientCredentials {
-			c.Typed[nameUnder(r, registrations+"."+name+".", name)] = registration(r, name)
+			p, _ := r.Lookup(registrations + "." + name + ".authorization-grant-type")
+			c.Typed[nameIn(p, registrations, 1, name)] = registration(r, name)
 		}
 	}
 	return c
