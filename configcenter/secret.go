@@ -43,14 +43,15 @@ var embeddedSecrets = []struct {
 	// password=... in a query, a connection string or JSON
 	{[]string{"=", `"`}, regexp.MustCompile(`(?i)((?:password|passwd|pwd|secret|token|key|signature|\bsig)(?:\s*=|"\s*:)\s*)(?:"[^"]*"|'[^']*'|[^\s&;]+)()`)},
 	{[]string{"bearer ", "authorization"}, regexp.MustCompile(`(?i)(\bbearer |authorization[:=,] *basic )[\w.~+/=-]{8,}()`)},
-	// a gateway's filter, such as SetRequestHeader=X-Api-Key, value
-	{[]string{"header", "parameter"}, regexp.MustCompile(`(?i)((?:header|parameter)\w*=.*?(?:auth|cookie|credential|key|passw|secret|signature|token)[\w-]*\s*[,:]\s*).+()`)},
+	// a gateway's filter or predicate, such as SetRequestHeader=X-Api-Key, value
+	{[]string{"header", "parameter", "query=", "cookie="},
+		regexp.MustCompile(`(?i)((?:header|parameter|^query|^cookie)\w*=.*?(?:auth|cookie|credential|key|passw|pwd|secret|session|\bsig|token)[\w-]*\s*[,:]\s*).+()`)},
 	{[]string{"private key"}, regexp.MustCompile(`(?s)(PRIVATE KEY-----).+()`)},
 }
 
-// filterValue matches the key of the value that a gateway's filter gives a header or
-// a parameter. Only another key could tell whether that is a credential.
-var filterValue = regexp.MustCompile(`(?i)filters\[\d+\]\.args\.(values?|key-?values|_genkey_1)\b`)
+// filterValue matches the key of the value that a gateway's filter or predicate has for
+// a header or a parameter. Only another key could tell whether that is a credential.
+var filterValue = regexp.MustCompile(`(?i)(filters\W\d+\W+args\W(values?|key-?values|replacement|_genkey_1)|predicates\W\d+\W+args\W(regexp|_genkey_1))\b`)
 
 // Masked returns the value as it may be shown: stars for a secret, and
 // otherwise with stars for any password inside a URL or connection string.

@@ -259,6 +259,10 @@ func TestMasking(t *testing.T) {
 		"a=AddRequestHeadersIfNotPresent=A:b,X-Token:hunter2": "AddRequestHeadersIfNotPresent=A:b,X-Token:******",
 		"a=AddRequestHeader=X-Edge, shop":                     "AddRequestHeader=X-Edge, shop",
 		"a.filters[0].args.value=Basic aHVudGVy":              "******",
+		"a=Query=sig, hunter2":                                "Query=sig, ******",
+		"a=Cookie=session, hunter2":                           "Cookie=session, ******",
+		"a.predicates[0].args.regexp=hunter2":                 "******",
+		"a.default-filters.0.args[value]=hunter2":             "******",
 		"chaos.monkey=on":                                     "on",
 	} {
 		s, err := configcenter.Parse("a.properties", line, "DB_PASSWORD=hunter2")
