@@ -352,9 +352,11 @@ func (m *method) readForm(fields []property, multipart bool) {
 		}
 		if in.schema.Items != nil {
 			typ = "[]" + typ
+			list := goType{kind: listKind, elem: new(goType), limits: in.typ.limits}
 			if in.required {
-				m.rules.direct("validate", name, "min=1")
+				list.limits.low.tighten(1, false, 1)
 			}
+			m.validate(name, list, false, !in.required)
 		} else if !in.required {
 			typ = "*" + typ
 		}

@@ -54,6 +54,9 @@ func (l *limits) add(s *openapi3.Schema, k kind) {
 		l.high.add(s.Max, s.ExclusiveMax, -1)
 	case textKind:
 		least, most = s.MinLength, s.MaxLength
+		if s.Pattern != "" && l.pattern != "" && s.Pattern != l.pattern {
+			l.unchecked = append(slices.Clip(l.unchecked), "every pattern")
+		}
 		l.pattern, l.format = cmp.Or(s.Pattern, l.pattern), cmp.Or(s.Format, l.format)
 	case bytesKind, timeKind, opaqueKind: // these limit a text that the handler does not see
 		if s.MinLength > 0 || s.MaxLength != nil || s.Pattern != "" {
@@ -71,7 +74,11 @@ func (l *limits) add(s *openapi3.Schema, k kind) {
 		l.high.tighten(float64(*most), false, -1)
 	}
 	values := enumOf(s, map[kind]string{textKind: openapi3.TypeString, integerKind: openapi3.TypeInteger}[k])
-	if len(values) > 0 {
+	before := slices.Sorted(slices.Values(l.enum))
+	isNew := func(value string) bool { _, found := slices.BinarySearch(before, value); return !found }
+	if shared := slices.DeleteFunc(slices.Clone(values), isNew); len(shared) > 0 {
+		l.enum = shared
+	} else if len(values) > 0 {
 		l.enum = values
 	}
 	// uniqueItems is not here: it stands for a Set, and Jackson accepts a repeated item.

@@ -94,6 +94,18 @@ var examples = []example{
 		want: []string{`min=0,max=30"`, `min=2,max=9"`, "does not check the length or pattern"},
 	},
 	{
+		name: "two parts of allOf constrain one thing",
+		op:   takes(jsonMedia, "{@B'}"),
+		schemas: `A: {properties: {p: {type: string, pattern: a}, e: {type: string, enum: [a, b]}, l: {type: array, items: {type: string, maxLength: 3}}}},
+			B: {allOf: [{@A'}, {properties: {p: {pattern: b}, e: {type: string, enum: [b, c]}, l: {type: array, items: {type: string}}}}]}`,
+		want: []string{"does not check every pattern", `oneof=b"`, `dive,max=3"`},
+	},
+	{
+		name: "a bounded list of files",
+		op:   takes(multipartMedia, "{properties: {files: {type: array, minItems: 2, maxItems: 3, items: {type: string, format: binary}}}}"),
+		want: []string{"min=2,max=3"},
+	},
+	{
 		name: "a required list of files",
 		op:   takes(multipartMedia, "{required: [files], properties: {files: {type: array, items: {type: string, format: binary}}}}"),
 		want: []string{"//virga:validate files min=1", "files []httpapi.File"},

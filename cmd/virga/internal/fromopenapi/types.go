@@ -345,6 +345,9 @@ func (c *catalog) input(p property, choices ...string) input {
 	in := input{wire: p.name, typ: c.typeOf(p.schema, choices...), required: p.required && !use.ReadOnly, schema: use}
 	for _, s := range p.mentions {
 		in.typ.limits.add(s, in.typ.kind)
+		if item := in.typ.elem; in.typ.kind == listKind {
+			item.limits.add(valueOf(s.Items), item.kind)
+		}
 	}
 	// A named type has its own comment.
 	if target, name := c.target(p.schema); name == "" || in.typ.decl == nil || use.Description != target.Description {
