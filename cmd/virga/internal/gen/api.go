@@ -118,6 +118,8 @@ func (g *generator) readTarget(a *api, d directive) {
 type member struct {
 	*types.Func
 	holders []*types.TypeName
+	// repeats are the other ways in which the interface has this method.
+	repeats []member
 }
 
 // methodsOf lists embedded methods and then the interface's own, each in the
@@ -138,7 +140,7 @@ func methodsOf(iface *types.Interface, holders []*types.TypeName) (funcs []membe
 		funcs, complete = append(funcs, more...), complete && ok
 	}
 	for _, fn := range slices.SortedStableFunc(iface.ExplicitMethods(), func(a, b *types.Func) int { return cmp.Compare(a.Pos(), b.Pos()) }) {
-		funcs = append(funcs, member{fn, holders})
+		funcs = append(funcs, member{Func: fn, holders: holders})
 	}
 
 	// A method declared again takes the place of the one it repeats.
@@ -146,6 +148,7 @@ func methodsOf(iface *types.Interface, holders []*types.TypeName) (funcs []membe
 	index := map[string]int{}
 	for _, fn := range funcs {
 		if i, ok := index[fn.Name()]; ok {
+			fn.repeats = slices.Concat(fn.repeats, unique[i].repeats, []member{unique[i]})
 			unique[i] = fn
 		} else {
 			index[fn.Name()] = len(unique)

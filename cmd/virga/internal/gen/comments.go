@@ -41,7 +41,7 @@ func (g *generator) index(files []*ast.File) declarations {
 			case *ast.GenDecl:
 				for _, spec := range node.Specs {
 					if spec, ok := spec.(*ast.TypeSpec); ok {
-						add(&ast.Field{Doc: typeDoc(node, spec), Names: []*ast.Ident{spec.Name}})
+						add(&ast.Field{Doc: typeDoc(node, spec), Names: []*ast.Ident{spec.Name}, Type: spec.Type})
 					}
 				}
 			}

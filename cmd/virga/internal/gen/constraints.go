@@ -98,7 +98,7 @@ func (s *schema) apply(tag *rules.Tag, typ reflect.Type, allowZero bool) {
 }
 
 // goSyntax matches each escape of a pattern, and the other syntax that JavaScript lacks.
-var goSyntax = regexp.MustCompile(`\\[xpP]\{[^}]*\}|\\.|\(\?P<|\(\?[imsU-]|\[:\^?[a-z]+:\]`)
+var goSyntax = regexp.MustCompile(`\\[xpP]\{[^}]*\}|\\.|\(\?P<|\(\?[imsU-]|\[:\^?[a-z]+:\]|\[\^?\]`)
 
 // setPattern writes a pattern in JavaScript's syntax, which OpenAPI uses. One that
 // has no simple translation goes in the description.

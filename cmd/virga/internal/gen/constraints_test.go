@@ -7,6 +7,7 @@ func TestPatternsAreWrittenForJavaScript(t *testing.T) {
 		`^\d{4}\\x{2}\p{L}\x41$`:   `^\d{4}\\x{2}\p{L}\x41$`,
 		`[\x{4e00}-\x{9fa5}\x{9}]`: `[\u4e00-\u9fa5\u0009]`,
 		`\A(?P<n>a)(?:b)\z`:        `^(?<n>a)(?:b)$`,
+		`[^]]+`:                    "",
 		`(?i)a`:                    "",
 		`[[:alpha:]]`:              "",
 		`\p{Han}`:                  "",

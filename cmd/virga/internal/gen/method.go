@@ -104,11 +104,8 @@ func (g *generator) readMethod(src *source, a *api, fn member, field *ast.Field)
 	if err := m.checkStatuses(); err != nil {
 		g.mistake(m.routePos, "%v", err)
 	}
-	levels := [][]directive{directives}
-	for _, holder := range fn.holders {
-		levels = append(levels, directivesIn(g.declaration(src, holder).Doc))
-	}
-	g.readAccess(m, levels)
+	g.readAccess(m, g.levelsOf(src, fn))
+	g.checkAccessIsKept(src, m, fn)
 	if !g.placeParams(m, directives) {
 		return m
 	}

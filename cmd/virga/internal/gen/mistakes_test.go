@@ -19,6 +19,11 @@ var mistakes = []struct{ source, want string }{
 	{"\t//virga:route POST /\n>Add(ctx Ctx, a User, f httpapi.File) error", "both a body, a, and a form, for f; add //virga:form a"},
 	{"\t//virga:route GET /\n>//virga:body u\nGet(ctx Ctx, u User) error", "a GET has no body to carry u"},
 	{"\t//virga:route GET /\n>Get(ctx Ctx, f httpapi.File) error", "a GET has no body to carry f"},
+	{"//virga:role ADMIN\ntype B[T any] interface {\n//virga:route GET /\n>Get(ctx Ctx) (T, error)\n}\n//virga:client users\ntype API B[int]", "Get comes through API"},
+	{"type B interface {\n//virga:route GET /\n>Get(ctx Ctx) error\n}\n//virga:role ADMIN\ntype W interface{ B }\n//virga:public\ntype R interface{ B }\n" +
+		"//virga:client users\ntype API interface{ W; R }", "has Get twice, once with //virga:role ADMIN"},
+	{"//virga:scope write\ntype B interface {\n//virga:route GET /\nGet(ctx Ctx) error\n}\n" +
+		"//virga:client users\ntype API interface {\nB\n//virga:route GET /\n>Get(ctx Ctx) error\n}", "once with //virga:scope write"},
 	{"\t\n>//virga:route get /\nGet(ctx Ctx) error", `unknown HTTP method "get"`},
 	{"\t\n>//virga:route /get\nGet(ctx Ctx) error", "want //virga:route METHOD /PATH"},
 	{"\t\n>//virga:route GET get\nGet(ctx Ctx) error", "must start with a slash"},

@@ -146,7 +146,8 @@ func (ss *schemaSet) of(t types.Type) *schema {
 	case *types.Map:
 		return &schema{Type: "object", AdditionalProperties: ss.element(u.Elem())}
 	case *types.Slice:
-		if isBytes(u) {
+		item := types.NewPointer(u.Elem())
+		if types.Identical(u.Elem().Underlying(), types.Typ[types.Byte]) && !hasMethod(item, "MarshalJSON") && !hasMethod(item, "MarshalText") {
 			return &schema{Type: "string", Format: "byte"}
 		}
 		return &schema{Type: "array", Items: ss.element(u.Elem())}
@@ -242,7 +243,7 @@ func (ss *schemaSet) object(fields *types.Struct) *schema {
 		if indirect(f.Type()) != f.Type() && !omitted && !required {
 			value.orNull()
 		}
-		s.add(f.name, value, required)
+		s.add(f.name, value, required && !f.optional)
 	}
 	return s
 }
@@ -252,22 +253,24 @@ type jsonField struct {
 	name string
 	tags reflect.StructTag
 	rank int // of those with one name, only a single lowest is used
+	// optional means that it belongs to a struct that is embedded by a pointer.
+	optional bool
 }
 
 // jsonFields lists the fields that encoding/json uses, with those of embedded structs.
 func jsonFields(s *types.Struct) []jsonField {
 	var all []jsonField
-	var collect func(s *types.Struct, outer []*types.Struct)
-	collect = func(s *types.Struct, outer []*types.Struct) {
+	var collect func(s *types.Struct, outer []*types.Struct, optional bool)
+	collect = func(s *types.Struct, outer []*types.Struct, optional bool) {
 		for i := range s.NumFields() {
-			f := jsonField{Var: s.Field(i), tags: reflect.StructTag(s.Tag(i)), rank: 2 * len(outer)}
+			f := jsonField{Var: s.Field(i), tags: reflect.StructTag(s.Tag(i)), rank: 2 * len(outer), optional: optional}
 			tagged, _, _ := strings.Cut(f.tags.Get("json"), ",")
 			inner, isStruct := pointee(f.Type()).Underlying().(*types.Struct)
 			switch {
 			case f.tags.Get("json") == "-":
 			case f.Embedded() && isStruct && tagged == "":
 				if !slices.Contains(outer, inner) {
-					collect(inner, append(outer, s))
+					collect(inner, append(outer, s), optional || pointee(f.Type()) != f.Type() && !strings.Contains(f.tags.Get("validate"), "required"))
 				}
 			case f.Exported(), f.Embedded() && isStruct:
 				if f.name = rules.WireName(f.Name(), f.tags, ""); tagged == "" {
@@ -277,7 +280,7 @@ func jsonFields(s *types.Struct) []jsonField {
 			}
 		}
 	}
-	collect(s, nil)
+	collect(s, nil, false)
 	return slices.DeleteFunc(slices.Clone(all), func(f jsonField) bool {
 		return slices.ContainsFunc(all, func(other jsonField) bool { return other != f && other.name == f.name && other.rank <= f.rank })
 	})
