@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -113,6 +114,9 @@ func (h head) writeIfBodiless(p *Params) (done bool, err error) {
 	return false, nil
 }
 
+// entityTag matches an item of If-None-Match, which may have commas inside its quotes.
+var entityTag = regexp.MustCompile(`(W/)?"[^"]*"|[^,\s]+`)
+
 // notModified reports whether the caller already has the response with this header.
 func notModified(r *http.Request, header http.Header) bool {
 	known := r.Header["If-None-Match"]
@@ -123,8 +127,8 @@ func notModified(r *http.Request, header http.Header) bool {
 		if !strings.EqualFold(name, "ETag") || len(values) == 0 { // a map literal may spell it either way
 			continue
 		}
-		for tag := range strings.SplitSeq(strings.Join(known, ","), ",") {
-			if tag = strings.TrimSpace(tag); tag == "*" || strings.TrimPrefix(tag, "W/") == strings.TrimPrefix(values[0], "W/") {
+		for _, tag := range entityTag.FindAllString(strings.Join(known, ","), -1) {
+			if tag == "*" || strings.TrimPrefix(tag, "W/") == strings.TrimPrefix(values[0], "W/") {
 				return true
 			}
 		}

@@ -34,8 +34,8 @@ func download(ctx context.Context, p *Params, head head, value any) error {
 	}
 
 	// A source that fails at once can still be answered with an error.
-	source := bufio.NewReaderSize(body, 32<<10)
-	if _, err := source.Peek(1); err != nil && !errors.Is(err, io.EOF) {
+	source := bufio.NewReaderSize(&lastingError{Reader: body}, 32<<10)
+	if _, err := source.Peek(1); err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a failure
 		return cmp.Or(ctx.Err(), err)
 	}
 	p.streaming = true
@@ -48,6 +48,20 @@ func download(ctx context.Context, p *Params, head head, value any) error {
 		abort(p.r, cmp.Or(ctx.Err(), err))
 	}
 	return nil
+}
+
+// A lastingError repeats its reader's first error, since [bufio.Reader.WriteTo] drops one
+// that came with data, and reads again.
+type lastingError struct {
+	io.Reader
+	err error
+}
+
+func (r *lastingError) Read(p []byte) (n int, _ error) {
+	if r.err == nil {
+		n, r.err = r.Reader.Read(p)
+	}
+	return n, r.err
 }
 
 // abort breaks the connection, so that the caller cannot take a part of a response
@@ -144,7 +158,7 @@ func sendEvent(out io.Writer, item reflect.Value) (err error) {
 		}
 	}
 	if data.Type() == reflect.TypeFor[string]() {
-		message.AppendData(data.String() + "\n") // which keeps an empty last line
+		message.AppendData(data.String() + "\r\n") // which keeps an empty last line, also after \r
 	} else {
 		text, err := quickjson.Marshal(data.Interface())
 		if err != nil {

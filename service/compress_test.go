@@ -101,6 +101,22 @@ func TestCompressionKeepsStreamsFlowingAndBrokenOnesBroken(t *testing.T) {
 	}
 }
 
+func TestCompressionDoesNotHideAShortBody(t *testing.T) {
+	t.Parallel()
+	svc := launch(t, ledger(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "text/plain")
+		w.Header().Set("Content-Length", r.URL.Path[1:])
+		_, _ = io.WriteString(w, strings.Repeat("a", 5000))
+		w.(http.Flusher).Flush()
+	})), compressionOn)
+	for path, whole := range map[string]bool{"/5000": true, "/5001": false} {
+		_, body := svc.open(t, http.MethodGet, path, "gzip")
+		if _, err := io.ReadAll(body()); (err == nil) != whole {
+			t.Errorf("%s: got %v", path, err)
+		}
+	}
+}
+
 func TestCompressionLeavesAHijackedConnectionAlone(t *testing.T) {
 	t.Parallel()
 	svc := launch(t, ledger(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

@@ -79,6 +79,10 @@ type compressor struct {
 	held   []byte
 	out    io.Writer    // nil until the head has been passed on
 	zip    *gzip.Writer // which out is, if compressing
+	// written is the size of the body, and declared is the Content-Length that
+	// compression has removed, if any.
+	written  int64
+	declared string
 }
 
 func (w *compressor) Unwrap() http.ResponseWriter { return w.ResponseWriter }
@@ -98,6 +102,7 @@ func (w *compressor) WriteHeader(status int) {
 
 func (w *compressor) Write(p []byte) (int, error) {
 	w.WriteHeader(http.StatusOK)
+	w.written += int64(len(p))
 	if w.out != nil {
 		return w.out.Write(p)
 	}
@@ -131,6 +136,7 @@ func (w *compressor) begin(large bool) (err error) {
 		}
 		if w.accepted {
 			h.Set("Content-Encoding", "gzip")
+			w.declared = h.Get("Content-Length")
 			h.Del("Content-Length")
 			h.Del("Accept-Ranges")
 			w.zip = gzipWriters.Get().(*gzip.Writer)
@@ -167,6 +173,9 @@ func (w *compressor) finish() {
 		_ = w.begin(len(w.held) > 0 && int64(len(w.held)) >= w.rules.MinBytes)
 	}
 	if w.zip != nil {
+		if length, err := strconv.ParseInt(w.declared, 10, 64); err == nil && length != w.written {
+			panic(http.ErrAbortHandler) // or the client would take a part for the whole
+		}
 		_ = w.zip.Close()
 		w.zip.Reset(nil)
 		gzipWriters.Put(w.zip)
