@@ -178,3 +178,12 @@ func TestOverridingOnlyAURIOpensNoRoute(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestLosingTheRoutesInNacosExposesNoService(t *testing.T) {
+	const nacos = "spring.cloud.nacos.config: {server-addr: '127.0.0.1:1', file-extension: yml}\n"
+	for keys, refused := range map[string]bool{"": true, "zuul.prefix: /api": false, "spring.cloud.gateway.discovery.locator.enabled: false": false} {
+		if _, r := readGateway(t, "a.yml", nacos+keys); (r.Err() != nil) != refused {
+			t.Errorf("%q: got %v", keys, r.Err())
+		}
+	}
+}

@@ -105,4 +105,10 @@ func (r gatewayReader) refuseEveryService(s gateway.Settings) {
 		r.Failf(keys.KeyKubernetesDiscovery, "the gateway would have a route to every Service, databases included; "+
 			"choose them with %s.NAME=VALUE, or set zuul.ignored-services=* and declare the routes", keys.KeyKubernetesLabels)
 	}
+	// With Nacos, a gateway that has no keys has most likely lost the file of its routes.
+	p, nacos := keys.NacosConfigChosenBy(r.Snapshot())
+	if nacos && !chosen && len(r.Names("zuul")) == 0 {
+		r.Fail(p.Errorf("no route is configured, so the gateway would have one to every service; check the files and the namespace in Nacos, " +
+			"or set spring.cloud.gateway.discovery.locator.enabled"))
+	}
 }
