@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/virga/virga/internal/spring/props"
 	"github.com/virga/virga/internal/timing"
 )
 
@@ -162,7 +163,8 @@ func (c *Config) fetchAtStart(ctx context.Context) error {
 		return errors.Join(err, c.fetched.err())
 	}
 	for _, f := range c.fetched.final() {
-		if !f.held && !f.optional {
+		// A source that is optional may be absent, but its files may not be malformed.
+		if _, malformed := errors.AsType[*props.Error](f.err); !f.held && (!f.optional || malformed) {
 			return f.err
 		}
 		if c.fetched.spare(f) {

@@ -71,6 +71,10 @@ v: cluster
 		"STAGE=prod":                        "[prod db mq] db true",
 		"--spring.profiles.active=x":        "[x] base true",
 		"STAGE=x KUBERNETES_SERVICE_HOST=h": "[x] cluster true",
+		"STAGE=x --spring.cloud.kubernetes.discovery.enabled=true":                           "[x] base true",
+		"STAGE=x --spring.cloud.kubernetes.discovery.enabled=true KUBERNETES_SERVICE_HOST=h": "[kubernetes x] cluster true",
+		"STAGE=x --spring.cloud.kubernetes.enabled=false KUBERNETES_SERVICE_HOST=h":          "[x] cluster true",
+		"STAGE=x SPRING_CONFIG_IMPORT=optional:kubernetes: KUBERNETES_SERVICE_HOST=h":        "[kubernetes x] cluster true",
 	} {
 		s := read(t, content, strings.Fields(settings)...)
 		if got := fmt.Sprint(s.Profiles(), " ", value(s, "v"), " ", value(s, "notdev")); got != want {

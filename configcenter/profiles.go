@@ -46,7 +46,7 @@ func (t *tree) chooseProfiles() ([]string, error) {
 			}
 		}
 	}
-	add(slices.Concat(included, t.included, k.list("spring.profiles.active")))
+	add(slices.Concat(included, t.included, t.platformProfile(deciding), k.list("spring.profiles.active")))
 	if len(profiles) == 0 {
 		add(k.list("spring.profiles.default"))
 	}
@@ -54,6 +54,25 @@ func (t *tree) chooseProfiles() ([]string, error) {
 		add([]Property{{Value: defaultProfile}})
 	}
 	return profiles, k.err
+}
+
+// platformProfile returns the profile that Spring Cloud Kubernetes activates in a pod, if
+// the configuration uses that library's keys or its import.
+func (t *tree) platformProfile(deciding []*contributor) []Property {
+	if t.base.env.platform() == "" {
+		return nil
+	}
+	const enabled = "spring.cloud.kubernetes.enabled"
+	if p, _ := t.preview(deciding, enabled).Lookup(enabled); strings.EqualFold(p.Value, "false") {
+		return nil
+	}
+	imports := func(p Property) bool { return strings.Contains(p.Value, "kubernetes:") }
+	for _, c := range t.withBase(deciding) {
+		if len(c.under("spring.cloud.kubernetes.").Properties) > 0 || slices.ContainsFunc(c.under("spring.config.import").Properties, imports) {
+			return []Property{{Value: "kubernetes"}}
+		}
+	}
+	return nil
 }
 
 // withBase puts the defaults below some contributors, and the environment and the

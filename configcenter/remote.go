@@ -76,7 +76,7 @@ func (a *arranger) serverQuery(index int, profiles []string, early bool) query {
 }
 
 func (a *arranger) sourceQuery(index int, profiles []string) query {
-	q := query{slot: slot{index: index}, Request: Request{Name: a.plan.name, Profiles: orDefault(profiles)}}
+	q := query{slot: slot{index: index}, Request: Request{Name: a.plan.name, Profiles: orDefault(profiles), Platform: a.config.base.env.platform()}}
 	if source, ok := a.config.sources[index].(ImportedSource); ok {
 		imports := a.plan.importsOf(source.Scheme())
 		for _, i := range imports {

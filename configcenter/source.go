@@ -48,6 +48,9 @@ type Request struct {
 	// Profiles are the active profiles, of which later ones win. There is at
 	// least one: "default" when none is active.
 	Profiles []string
+	// Platform is "kubernetes" in a pod, and otherwise empty. It is what
+	// spring.config.activate.on-cloud-platform is compared with.
+	Platform string
 	// Imports holds what follows the scheme in each import of an [ImportedSource],
 	// lowest first.
 	Imports []string

@@ -133,11 +133,14 @@ func (t *tree) active(c *contributor) bool {
 	if c.selector.Conditional() && (t.phase < profilesKnown || !c.selector.Active(t.profiles)) {
 		return false
 	}
-	platform := "none"
-	if t.base.env.named("KUBERNETES_SERVICE_HOST") != nil {
-		platform = "kubernetes"
+	return c.selector.Platform == "" || t.phase > nothingKnown && c.selector.OnPlatform(t.base.env.platform())
+}
+
+func (e environment) platform() string {
+	if e.named("KUBERNETES_SERVICE_HOST") != nil {
+		return "kubernetes"
 	}
-	return c.selector.Platform == "" || t.phase > nothingKnown && strings.EqualFold(c.selector.Platform, platform)
+	return ""
 }
 
 // ranked returns the active contributors, lowest first.

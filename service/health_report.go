@@ -1,11 +1,13 @@
 package service
 
 import (
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
 	"time"
 
+	"github.com/virga/virga/internal/spring/props"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/internal/telemetry"
 	"github.com/virga/virga/registry"
@@ -144,7 +146,7 @@ func (s *Service) components(checks map[string]error) map[string]component {
 	if err := held.Err(); err != nil {
 		status, config.Error = unreachable, err.Error()
 	}
-	if held.Refused != nil {
+	if _, malformed := errors.AsType[*props.Error](held.Unreachable); malformed || held.Refused != nil {
 		status = "REFUSED"
 	}
 	parts["config"] = component{Status: status, Details: config}

@@ -177,7 +177,7 @@ func (s *Source) Fetch(ctx context.Context, req configcenter.Request) (configcen
 	content := configcenter.Content{Version: version}
 	var budget props.Budget
 	for _, place := range places {
-		layers, err := s.settings.layers(place, pairs, req.Profiles, &budget)
+		layers, err := s.settings.layers(place, pairs, req, &budget)
 		if err != nil {
 			return configcenter.Content{}, err
 		}

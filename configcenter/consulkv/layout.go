@@ -117,7 +117,7 @@ func (s *Source) Place(req configcenter.Request, layer string) (index int, forPr
 }
 
 // layers returns what a place holds, highest first.
-func (s Settings) layers(place string, pairs []*api.KVPair, profiles []string, budget *props.Budget) ([]configcenter.Layer, error) {
+func (s Settings) layers(place string, pairs []*api.KVPair, req configcenter.Request, budget *props.Budget) ([]configcenter.Layer, error) {
 	name := "consul:" + place
 	pairs = slices.DeleteFunc(slices.Clone(pairs), func(p *api.KVPair) bool { return !holds(place, p.Key) })
 	if len(pairs) == 0 {
@@ -154,7 +154,7 @@ func (s Settings) layers(place string, pairs []*api.KVPair, profiles []string, b
 	}
 	var layers []configcenter.Layer
 	for _, d := range slices.Backward(documents) {
-		if !d.Active(profiles) {
+		if !d.Active(req.Profiles) || !d.OnPlatform(req.Platform) {
 			continue
 		}
 		layer := configcenter.Layer{Name: name}

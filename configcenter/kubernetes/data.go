@@ -115,7 +115,7 @@ func (r *reader) parse(name, key, value string, secret bool) ([]props.Property, 
 	}
 	var found []props.Property
 	for _, d := range documents {
-		if d.Active(r.req.Profiles) {
+		if d.Active(r.req.Profiles) && d.OnPlatform(r.req.Platform) {
 			found = append(found, d.Properties...)
 		}
 	}

@@ -115,7 +115,7 @@ func (s *Source) Place(req configcenter.Request, layer string) (index int, forPr
 }
 
 // layers returns the documents of the file that apply, highest first.
-func (f file) layers(content string, profiles []string, budget *props.Budget) (layers []configcenter.Layer, _ error) {
+func (f file) layers(content string, req configcenter.Request, budget *props.Budget) (layers []configcenter.Layer, _ error) {
 	if content == "" {
 		return nil, nil
 	}
@@ -137,7 +137,7 @@ func (f file) layers(content string, profiles []string, budget *props.Budget) (l
 		return nil, err
 	}
 	for _, d := range slices.Backward(documents) {
-		if !d.Active(profiles) {
+		if !d.Active(req.Profiles) || !d.OnPlatform(req.Platform) {
 			continue
 		}
 		layer := configcenter.Layer{Name: name}

@@ -130,6 +130,10 @@ func (s *Source) Fetch(ctx context.Context, req configcenter.Request) (configcen
 	if had && !has {
 		return configcenter.Content{}, errors.New("nacos: all the application's files are gone; if that is meant, keep one with only a comment in it")
 	}
+	if len(before) == 0 && !has && len(req.Imports) == 0 {
+		s.settings.Logger.WarnContext(ctx, "Nacos has none of the application's files; the namespace must be given by its ID",
+			"file", files[len(files)-1].dataID, "group", s.settings.Group, "namespace", cmp.Or(s.api.Namespace(), "public"))
+	}
 	s.fetched.Store(&now)
 
 	var (
@@ -138,7 +142,7 @@ func (s *Source) Fetch(ctx context.Context, req configcenter.Request) (configcen
 		digest  = sha256.New()
 	)
 	for _, f := range slices.Backward(files) {
-		layers, err := f.layers(now[f.fileID].content, req.Profiles, &budget)
+		layers, err := f.layers(now[f.fileID].content, req, &budget)
 		if err != nil {
 			return configcenter.Content{}, err
 		}

@@ -246,3 +246,25 @@ func Example() {
 	fmt.Println(greeting.Value, "from", greeting.Source)
 	// Output: hello from nacos:SALES/shop.yml
 }
+
+func TestADocumentMayBeForACloudPlatform(t *testing.T) {
+	const on = "\n---\nspring.config.activate.on-cloud-platform: "
+	_, server := serve(t, map[string]string{"DEFAULT_GROUP/shop.yml": "a: any" + on + "none\na: none" + on + "kubernetes\na: pod"})
+	for variable, want := range map[string]string{"A_B=c": "a=none", "KUBERNETES_SERVICE_HOST=h": "a=pod"} {
+		o := options(open(t, nacos.Settings{Server: server, Extension: "yml"}))
+		o.Environ = []string{variable}
+		s, err := configcenter.Read(t.Context(), o)
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantValues(t, s, want)
+	}
+}
+
+func TestAMalformedFileStopsTheStartThoughItIsOptional(t *testing.T) {
+	_, server := serve(t, map[string]string{"DEFAULT_GROUP/good.yml": "a: b", "DEFAULT_GROUP/bad.yml": "a: ["})
+	_, err := configcenter.Read(t.Context(), options(open(t, nacos.Settings{Server: server}), "--spring.config.import=optional:nacos:good.yml,optional:nacos:bad.yml"))
+	if err == nil || !strings.Contains(err.Error(), "bad.yml") {
+		t.Errorf("got %v", err)
+	}
+}

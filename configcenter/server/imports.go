@@ -139,7 +139,8 @@ func (c *collector) loadImport(n *node, target string, profiles []string) (nodes
 	if rest, ok := strings.CutPrefix(target, "classpath:"); ok {
 		dir, target = ".", strings.TrimPrefix(rest, "/")
 	}
-	if strings.Contains(target, ":") {
+	// A colon after a file's name has begun is that of a placeholder's default.
+	if scheme, _, found := strings.Cut(target, ":"); found && strings.Index(scheme, "${") < 1 {
 		return nil, nil
 	}
 	if _, onDisk := n.loc.tree.(folder); onDisk {

@@ -1,6 +1,7 @@
 package props
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"slices"
@@ -19,6 +20,12 @@ func (d Document) Active(profiles []string) bool {
 		profiles = []string{"default"}
 	}
 	return !d.Conditional() || slices.ContainsFunc(d.selectors, func(t profileTest) bool { return t(profiles) })
+}
+
+// OnPlatform reports whether the document applies on a cloud platform, which is
+// empty for none.
+func (d Document) OnPlatform(platform string) bool {
+	return d.Platform == "" || strings.EqualFold(d.Platform, cmp.Or(platform, "none"))
 }
 
 // NewDocument returns a document of properties that have been parsed elsewhere. Its
