@@ -124,7 +124,7 @@ func (a *attempt) Unmarshal(data mem.BufferSlice, _ any) error {
 }
 
 // brokenConnection matches the texts that grpc-go gives UNAVAILABLE when there is no answer.
-var brokenConnection = regexp.MustCompile(`^(connection error|error reading from server|closing (transport|connection)|transport( is|:)|keepalive ping|` +
+var brokenConnection = regexp.MustCompile(`^(connection error: desc = |error reading from server|closing (transport|connection)|transport( is|:)|keepalive ping|` +
 	`received goaway|no active streams|(grpc: )?the connection is|the stream is rejected|stream terminated by RST_STREAM)`)
 
 // Send implements [remote.Protocol].

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/virga/virga/internal/spring/names"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/resilience"
 )
@@ -103,7 +104,7 @@ func (s *Service) forceBreaker(w http.ResponseWriter, r *http.Request) {
 	name := r.PathValue("name")
 	var c *resilience.Circuit
 	for listed, each := range s.breakers() {
-		if listed == name || strings.EqualFold(each.Group(), name) {
+		if listed == name || names.Fold(each.Group()) == names.Fold(name) {
 			c = each
 			c.Force(mode)
 		}
