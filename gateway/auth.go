@@ -71,6 +71,9 @@ func (a *authenticator) addRule(rule Rule) error {
 			return fmt.Errorf("%q is not a method", method)
 		}
 	}
+	if strings.Contains(strings.ReplaceAll(rule.Path, " ", ""), ",/") {
+		return errors.New("the path is a list, which would match no request; write a rule for each path")
+	}
 	exact, err := compilePattern(rule.Path)
 	if err != nil {
 		return err

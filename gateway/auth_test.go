@@ -225,6 +225,14 @@ func TestRules(t *testing.T) {
 	wantHeaders(t, r.get("/shop/a", user).seen.Header, headers{gateway.SubjectHeader: "ann"})
 }
 
+func TestARuleMayTakeTheRestOfAPathAsAVariable(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).echoes("shop").start(withJWT(gateway.JWT{Secret: secret}, gateway.Rule{Path: "/shop/admin/{*rest}", Scopes: []string{"admin"}}))
+	for target, want := range map[string]int{"/shop/admin": 403, "/shop/admin/users/1": 403, "/shop/a": 200} {
+		equal(t, target, r.get(target, signed(claims{"scope": "read"})).StatusCode, want)
+	}
+}
+
 func TestRateLimits(t *testing.T) {
 	t.Parallel()
 	s := withJWT(gateway.JWT{Secret: secret}, gateway.Rule{Path: "/**", Public: true})

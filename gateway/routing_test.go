@@ -253,6 +253,7 @@ func TestBadSettingsNameTheirField(t *testing.T) {
 		{"CORS.Origins", settings{CORS: gateway.CORS{Origins: []string{"shop.example"}}}},
 		{"Auth.Rules", auth(gateway.Auth{Rules: []gateway.Rule{{Path: "/a"}}})},
 		{"Auth.Rules[0]", auth(gateway.Auth{Users: users, Rules: []gateway.Rule{{Public: true}}})},
+		{"Auth.Rules[0]", auth(gateway.Auth{Users: users, Rules: []gateway.Rule{{Path: "/a/**, /b/**"}}})},
 		{"Auth.Users[0]", auth(gateway.Auth{Users: []gateway.User{{Name: "ann", Password: "{md5}hunter2"}}})},
 		{"Auth.Users[0]", auth(gateway.Auth{Users: []gateway.User{{Name: "ann", Password: "{bcrypt}hunter2"}}})},
 		{"Auth.Users[0]", auth(gateway.Auth{Users: []gateway.User{{Name: "ann"}}})},
