@@ -1,8 +1,10 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"net/http"
+	"strings"
 
 	"go.opentelemetry.io/contrib/propagators/b3"
 	"go.opentelemetry.io/otel/propagation"
@@ -26,13 +28,35 @@ const (
 const (
 	traceparent, tracestate = "Traceparent", "Tracestate"
 	b3Single, b3TraceID     = "B3", "X-B3-Traceid"
+	b3Sampled               = "X-B3-Sampled"
 )
 
 // b3Key marks the context of a request that came with B3 headers. The services that
 // it calls may read no others.
 type b3Key struct{}
 
-func hasB3(header http.Header) bool { return len(header[b3TraceID]) > 0 || len(header[b3Single]) > 0 }
+func hasB3(header http.Header) bool {
+	return len(header[b3TraceID]) > 0 || len(header[b3Single]) > 0 || len(header[b3Sampled]) > 0
+}
+
+// withB3Sampling allows for the two states of B3 that a span context lacks: ids that leave the
+// decision to the receiver, and a refusal without ids.
+func withB3Sampling(ctx context.Context, header http.Header) context.Context {
+	decision := cmp.Or(header.Get(b3Sampled), header.Get("X-B3-Flags"))
+	if parts := strings.SplitN(header.Get(b3Single), "-", 4); len(parts) > 2 {
+		decision = parts[2]
+	} else if len(parts) == 1 {
+		decision = cmp.Or(parts[0], decision)
+	}
+	switch parent := trace.SpanContextFromContext(ctx); {
+	case parent.IsValid() && decision == "": // the tracer takes an id without a span for that of a new trace
+		return trace.ContextWithSpanContext(ctx, trace.SpanContext{}.WithTraceID(parent.TraceID()))
+	case !parent.IsValid() && (decision == "0" || decision == "false"):
+		id := newTraceID()
+		return trace.ContextWithRemoteSpanContext(ctx, trace.SpanContext{}.WithTraceID(id).WithSpanID(trace.SpanID(id[8:])))
+	}
+	return ctx
+}
 
 // joinTrace returns ctx with the trace that header names, or else a new trace id.
 func (o *Observer) joinTrace(ctx context.Context, header http.Header) (_ context.Context, changed bool) {
@@ -40,6 +64,9 @@ func (o *Observer) joinTrace(ctx context.Context, header http.Header) (_ context
 	parent := ctx
 	if inB3 {
 		ctx = b3.New().Extract(context.WithValue(ctx, b3Key{}, true), propagation.HeaderCarrier(header))
+		if o.tracer != nil {
+			ctx = withB3Sampling(ctx, header)
+		}
 	}
 	if inW3C {
 		ctx = propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(header))
@@ -90,7 +117,7 @@ func (o *Observer) injectTrace(ctx context.Context, header http.Header) {
 	delete(header, traceparent)
 	delete(header, tracestate)
 	if hasB3(header) {
-		for _, name := range [...]string{b3Single, b3TraceID, "X-B3-Spanid", "X-B3-Parentspanid", "X-B3-Sampled", "X-B3-Flags"} {
+		for _, name := range [...]string{b3Single, b3TraceID, "X-B3-Spanid", "X-B3-Parentspanid", b3Sampled, "X-B3-Flags"} {
 			delete(header, name)
 		}
 	}

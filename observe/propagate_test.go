@@ -5,12 +5,16 @@ import (
 	"strings"
 	"testing"
 
+	sdk "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/observe"
 )
 
+const spanID = "b7ad6b7169203331"
+
 func TestB3HeadersGoOnOnlyIfTheyCameIn(t *testing.T) {
-	const spanID = "b7ad6b7169203331"
 	withSpans, _ := traced(t)
 	for _, o := range []*observe.Observer{newObserver(t, observe.Settings{}, observe.Options{}), withSpans} {
 		heard := make(chan http.Header, 1)
@@ -29,6 +33,26 @@ func TestB3HeadersGoOnOnlyIfTheyCameIn(t *testing.T) {
 			if got := header.Get("X-B3-TraceId") + " " + header.Get("X-B3-Sampled"); got != c.want || !strings.Contains(header.Get("Traceparent"), traceID) {
 				t.Errorf("after %q the provider heard %v", c.sent, header)
 			}
+		}
+	}
+}
+
+func TestB3MayLeaveSamplingOpenOrRefuseItWithoutIDs(t *testing.T) {
+	o := newObserver(t, observe.Settings{}, observe.Options{TracerProvider: sdk.NewTracerProvider()})
+	for _, c := range []struct {
+		sent    []string
+		sampled bool
+	}{
+		{[]string{"X-B3-TraceId", traceID, "X-B3-SpanId", spanID}, true},
+		{[]string{"b3", traceID + "-" + spanID}, true},
+		{[]string{"b3", traceID + "-" + spanID + "-0"}, false},
+		{[]string{"b3", "0"}, false},
+		{[]string{"X-B3-Sampled", "0"}, false},
+	} {
+		var got trace.SpanContext
+		serve(o.Handler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { got = trace.SpanContextFromContext(r.Context()) })), "GET", "/", c.sent...)
+		if got.IsSampled() != c.sampled || c.sampled && got.TraceID().String() != traceID {
+			t.Errorf("after %q the trace is %s, and sampled is %v", c.sent, got.TraceID(), got.IsSampled())
 		}
 	}
 }

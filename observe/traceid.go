@@ -72,8 +72,11 @@ func (o *Observer) withTraceID(ctx context.Context, header http.Header) (_ conte
 	if o.tracer != nil || o.noTraceIDs {
 		return ctx, false
 	}
-	var id trace.TraceID
+	return &idContext{lazyctx.Values{Context: ctx}, [1]string{newTraceID().String()}}, true
+}
+
+func newTraceID() (id trace.TraceID) {
 	binary.BigEndian.PutUint64(id[:8], rand.Uint64())
 	binary.BigEndian.PutUint64(id[8:], rand.Uint64())
-	return &idContext{lazyctx.Values{Context: ctx}, [1]string{id.String()}}, true
+	return id
 }
