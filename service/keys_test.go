@@ -61,6 +61,7 @@ func TestEndpointsAreTurnedOff(t *testing.T) {
 		"management.endpoints.enabled-by-default=false management.endpoint.info.enabled=on":                   {404, 200, 404, 404, 404},
 		"management.endpoints.access.default=none management.endpoint.health.access=read-only":                {200, 404, 404, 404, 200},
 		"management.endpoints.access.max-permitted=read-only management.endpoint.refresh.access=unrestricted": {200, 200, 405, 200, 200},
+		"management.endpoints.web.exposure.include=":                                                          {200, 404, 404, 404, 200},
 		"management.endpoints.web.exposure.include=info":                                                      {200, 200, 404, 404, 404},
 		"management.endpoint.health.show-details=never":                                                       {200, 200, 200, 200, 404},
 		"management.server.port=-1":                                                                           {404, 404, 404, 404, 404},

@@ -69,7 +69,10 @@ func endpoints(r *Reader) Endpoints {
 	if port := managementPort(r); port != nil && *port < 0 {
 		e.most = AccessNone
 	}
-	e.include, _ = List(r, folded, all+"web.exposure.include")
+	var listed bool
+	if e.include, listed = List(r, folded, all+"web.exposure.include"); listed && len(e.include) == 0 {
+		e.include = []string{"health"} // Spring's default
+	}
 	e.exclude, _ = List(r, folded, all+"web.exposure.exclude")
 	e.Index = Or(r, true, Bool, all+"web.discovery.enabled") && e.most != AccessNone
 	return e
