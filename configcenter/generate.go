@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -17,7 +18,7 @@ import (
 type generator = func(name, place string) (string, bool)
 
 // generate knows random.* and the Java system properties that files use in
-// paths.
+// paths and instance ids.
 func (in inputs) generate(name, place string) (string, bool) {
 	var path string
 	switch name {
@@ -25,6 +26,8 @@ func (in inputs) generate(name, place string) (string, bool) {
 		path = cmp.Or(in.env.value("HOME"), in.env.value("USERPROFILE"))
 	case "java.io.tmpdir":
 		path = cmp.Or(in.env.value("TMPDIR"), in.env.value("TEMP"), "/tmp")
+	case "PID":
+		return strconv.Itoa(os.Getpid()), true
 	case "user.dir":
 		if in.dir != "" {
 			path, _ = filepath.Abs(in.dir) // empty if the folder is gone

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -218,8 +219,8 @@ func TestRandomValuesHoldAcrossRefreshes(t *testing.T) {
 }
 
 func TestJavaPathPlaceholders(t *testing.T) {
-	dir := write(t, t.TempDir(), yml("a: ${user.home} ${java.io.tmpdir} ${user.dir}"))
-	wantValues(t, load(t, options(dir, "HOME=/home/ada", "TMPDIR=/scratch")).Snapshot(), map[string]string{"a": "/home/ada /scratch " + dir})
+	dir := write(t, t.TempDir(), yml("a: ${user.home} ${java.io.tmpdir} ${user.dir}\nb: ${PID}"))
+	wantValues(t, load(t, options(dir, "HOME=/home/ada", "TMPDIR=/scratch")).Snapshot(), map[string]string{"a": "/home/ada /scratch " + dir, "b": strconv.Itoa(os.Getpid())})
 }
 
 const encryptedValue = "{cipher}4b0febebd439db7ca77153cb254520c3b7232ac29355d07869433f1ecf55fe94"

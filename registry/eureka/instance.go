@@ -43,6 +43,8 @@ type InstanceSettings struct {
 	// /actuator/info and /actuator/health. The last two are on the port in the
 	// metadata "management.port", if there is one.
 	HomePage, StatusPage, HealthCheck string
+	// SecureHealthCheck, if set, is the URL of the health check over TLS, in place of HealthCheck.
+	SecureHealthCheck string
 }
 
 func (s InstanceSettings) lease() (renew, duration time.Duration) {
@@ -82,7 +84,7 @@ func (s InstanceSettings) describe(inst registry.Instance) *wire.Instance {
 		HealthCheckURL: page(management, cmp.Or(s.HealthCheck, "/actuator/health")),
 	}
 	if inst.Secure {
-		in.SecurePort, in.SecureHealthCheckURL = in.Port, in.HealthCheckURL
+		in.SecurePort, in.SecureHealthCheckURL = in.Port, cmp.Or(s.SecureHealthCheck, in.HealthCheckURL)
 		in.Port = wire.Port{Number: wire.Number(cmp.Or(s.PlainPort, inst.Port)), Enabled: s.PlainPort != 0}
 	}
 	maps.Copy(in.Metadata, inst.Metadata)

@@ -52,7 +52,7 @@ func Consul(r *Reader, base registry.Instance) ConsulConfig {
 	}
 	s := &c.Client
 	s.Agent, c.Host = consulAgent(r, d+"acl-token")
-	s.Check = consulCheck(r, base.Port)
+	s.Check = consulCheck(r, base)
 	Set(r, &s.UseAgentAddress, Bool, d+"prefer-agent-address")
 	Set(r, &s.TagOverride, Bool, d+"enable-tag-override")
 	Set(r, &s.ZoneKey, Text, d+"default-zone-metadata-name")
@@ -151,12 +151,19 @@ func consulAgent(r *Reader, tokenKey string) (a consul.Agent, host string) {
 
 var httpScheme = OneOf(map[string]string{"http": "http", "https": "https"})
 
-func consulCheck(r *Reader, ownPort int) (c consul.Check) {
+func consulCheck(r *Reader, self registry.Instance) (c consul.Check) {
 	const d = consulDiscovery
 	seconds := Duration(time.Second, time.Millisecond)
 	c.Disabled = !allOn(r, d+"register-health-check")
 	Set(r, &c.Port, Int(1, 65535), d+"management-port")
-	c.Path = Or(r, registeredPath(r, "health", c.Port != 0 && c.Port != ownPort), Text, d+"health-check-path")
+	c.Path = Or(r, registeredPath(r, "health", c.Port != 0 && c.Port != self.Port), Text, d+"health-check-path")
+	// The main port has only bare health, so any other endpoint is checked where it is served.
+	if port, err := strconv.Atoi(self.Metadata["management.port"]); err == nil && c.Port == 0 {
+		p := managementPaths(NewReader(r.snapshot), true)
+		if p.Context+p.Base != "" && strings.HasPrefix(c.Path, p.Context+p.Base+"/") && !strings.HasPrefix(c.Path, p.Of("health")) {
+			c.Port = port
+		}
+	}
 	Set(r, &c.Interval, seconds, d+"health-check-interval")
 	Set(r, &c.Timeout, seconds, d+"health-check-timeout")
 	Set(r, &c.DeregisterAfter, seconds, d+"health-check-critical-timeout")

@@ -157,3 +157,14 @@ func TestBadConsulKeysAreNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestConsulChecksAnEndpointWhereItIsServed(t *testing.T) {
+	self := consulBase
+	self.Metadata = map[string]string{"management.port": "9001"}
+	for path, want := range map[string]int{"/admin/actuator/health": 9001, "/actuator/health": 0, "/ping": 0} {
+		r := readerOfYAML(t, "management.server: {port: 9001, base-path: /admin}\nspring.cloud.consul: {host: c, discovery.health-check-path: "+path+"}")
+		if got := springkeys.Consul(r, self).Client.Check.Port; got != want {
+			t.Errorf("%s is checked on port %d, want %d", path, got, want)
+		}
+	}
+}

@@ -123,11 +123,11 @@ func eurekaInstance(r *Reader, base registry.Instance) (registry.Instance, eurek
 		SecureVirtualHost: text("secure-virtual-host-name"),
 		AppGroup:          text("app-group-name"),
 		HomePage:          text("home-page-url", "home-page-url-path"),
-		StatusPage:        text("status-page-url", "status-page-url-path"),
-		HealthCheck:       text("health-check-url", "secure-health-check-url", "health-check-url-path"),
+		SecureHealthCheck: text("secure-health-check-url"),
 	}
 	_, apart := base.Metadata["management.port"]
-	s.StatusPage, s.HealthCheck = cmp.Or(s.StatusPage, registeredPath(r, "info", apart)), cmp.Or(s.HealthCheck, registeredPath(r, "health", apart))
+	s.StatusPage = cmp.Or(text("status-page-url"), inContext(r, text("status-page-url-path"), apart), registeredPath(r, "info", apart))
+	s.HealthCheck = cmp.Or(text("health-check-url", "secure-health-check-url"), inContext(r, text("health-check-url-path"), apart), registeredPath(r, "health", apart))
 	inst.Service = cmp.Or(text("appname"), base.Service)
 	inst.Host = cmp.Or(text("hostname"), s.IPAddress)
 	if Or(r, false, Bool, instance+"prefer-ip-address") {

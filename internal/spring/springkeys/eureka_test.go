@@ -109,3 +109,20 @@ func TestEurekaErrorsNameTheKeyAndNoPassword(t *testing.T) {
 		}
 	}
 }
+
+func TestEurekasPagesAreUnderTheContextPath(t *testing.T) {
+	const keys = `
+server.servlet.context-path: /orders
+management.server.base-path: /admin
+eureka.instance: {status-page-url-path: /docs, health-check-url-path: /orders/ping}`
+	for port, want := range map[string]string{"": "/orders/docs /orders/ping", "9001": "/admin/docs /admin/orders/ping"} {
+		self := consulBase
+		if self.Metadata = nil; port != "" {
+			self.Metadata = map[string]string{"management.port": port}
+		}
+		s := springkeys.Eureka(readerOfYAML(t, keys), self).Client.Instance
+		if got := s.StatusPage + " " + s.HealthCheck; got != want {
+			t.Errorf("with the management port %q: got %s, want %s", port, got, want)
+		}
+	}
+}

@@ -68,6 +68,23 @@ func registeredPath(r *Reader, endpoint string, ownPort bool) string {
 	return ""
 }
 
+// inContext puts the context path of the main port or the management port before a path, as
+// Spring does. It leaves a path that is empty or already has it.
+func inContext(r *Reader, page string, ownPort bool) string {
+	if page == "" || strings.Contains(page, "://") {
+		return page
+	}
+	other := NewReader(r.snapshot) // Server reports the errors
+	context := managementPaths(other, ownPort).Context
+	if !ownPort {
+		context = Server(other).ContextPath
+	}
+	if page = "/" + strings.TrimPrefix(page, "/"); strings.HasPrefix(page+"/", context+"/") {
+		return page
+	}
+	return context + page
+}
+
 // endpointPath accepts only what reads the same when it is escaped for a URL.
 func endpointPath(text string) (string, error) {
 	text = strings.TrimSuffix(path.Clean("/"+strings.TrimSpace(text)), "/")
