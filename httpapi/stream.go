@@ -35,7 +35,7 @@ func download(ctx context.Context, p *Params, head head, value any) error {
 
 	// A source that fails at once can still be answered with an error.
 	source := bufio.NewReaderSize(&lastingError{Reader: body}, 32<<10)
-	if _, err := source.Peek(1); err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a failure
+	if _, err := source.Peek(1); err != nil && err != io.EOF { // a wrapped EOF is a failure
 		return cmp.Or(ctx.Err(), err)
 	}
 	p.streaming = true
