@@ -16,7 +16,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [gateway, gateway-default] # add gateway-PROFILE for each active profile
+    resourceNames: [gateway, gateway-kubernetes] # add gateway-PROFILE for each other active profile
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
