@@ -214,7 +214,7 @@ func (c *collector) loadFile(o origin) (nodes []*node, err error) {
 		return nil, err
 	}
 	for i, d := range documents {
-		if !d.Active(c.profiles) || d.Platform != "" && !strings.EqualFold(d.Platform, c.server.platform) {
+		if !d.Active(c.profiles) || !d.OnPlatform(c.server.platform) {
 			continue
 		}
 		if err := c.budget.AddDocument(); err != nil {
