@@ -35,8 +35,7 @@ func restricts(access []string) bool { return access != nil && access[0] != "pub
 
 // checkAccessIsKept reports a method that could lose a scope or a role on its way into
 // the interface. One with directives of its own has been decided on.
-func (g *generator) checkAccessIsKept(src *source, m *method, fn member) {
-	levels := g.levelsOf(src, fn)
+func (g *generator) checkAccessIsKept(src *source, m *method, fn member, levels [][]directive) {
 	if accessOf(levels[0]) != nil {
 		return
 	}

@@ -104,8 +104,9 @@ func (g *generator) readMethod(src *source, a *api, fn member, field *ast.Field)
 	if err := m.checkStatuses(); err != nil {
 		g.mistake(m.routePos, "%v", err)
 	}
-	g.readAccess(m, g.levelsOf(src, fn))
-	g.checkAccessIsKept(src, m, fn)
+	levels := g.levelsOf(src, fn)
+	g.readAccess(m, levels)
+	g.checkAccessIsKept(src, m, fn, levels)
 	if !g.placeParams(m, directives) {
 		return m
 	}
