@@ -98,7 +98,8 @@ func evaluate(expr, service string) (string, error) {
 }
 
 // refuseEveryService keeps Zuul's default, a route for each service, from applying to
-// Kubernetes. That lists databases and consoles too, which never chose to register.
+// Kubernetes, which lists databases and consoles too, and to a gateway that got no keys
+// from Nacos.
 func (r gatewayReader) refuseEveryService(s gateway.Settings) {
 	chosen := s.Automatic != nil || len(s.IgnoredServices) > 0 || len(r.Names(keys.KeyKubernetesLabels)) > 0
 	if !chosen && keys.KubernetesDiscovery(r.Snapshot()) {
