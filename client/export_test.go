@@ -23,21 +23,34 @@ func (c *Client) FetchOr(service string, req *http.Request, fallback func(contex
 	if err != nil {
 		return nil, err
 	}
-	resp, err := invoke(req.Context(), m, req.Method, req.URL.Path, !outbound.HasBody(req), func(ctx context.Context, call *call) (*http.Response, error) {
+	var fetched *http.Response
+	resp := &fetched
+	var answer func(context.Context, error) error
+	if fallback != nil {
+		answer = func(ctx context.Context, cause error) error {
+			other, err := fallback(ctx, cause)
+			resp = &other
+			return err
+		}
+	}
+	err = invoke(req.Context(), m, req.Method, req.URL.Path, !outbound.HasBody(req), false, func(ctx context.Context, call *call) (*attempt, error) {
 		a, err := call.fetch(ctx, cloneRequest(req), typedFront)
 		if err != nil {
 			return nil, err
 		}
-		resp := a.response
-		if resp.Body = io.NopCloser(bytes.NewReader(a.content)); resp.StatusCode >= http.StatusBadRequest {
-			return nil, httpapi.ReadError(resp)
+		fetched = a.response
+		if fetched.Body = io.NopCloser(bytes.NewReader(a.content)); fetched.StatusCode >= http.StatusBadRequest {
+			return nil, httpapi.ReadError(fetched)
 		}
-		return resp, nil
-	}, fallback, nil)
+		return nil, nil
+	}, answer)
 	if answer, ok := errors.AsType[*httpapi.Error](err); ok {
 		return &http.Response{StatusCode: answer.Status, Body: io.NopCloser(bytes.NewReader(answer.Body))}, nil
 	}
-	return resp, err
+	if err != nil {
+		return nil, err
+	}
+	return *resp, nil
 }
 
 // RetryAfter reads a Retry-After header.

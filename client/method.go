@@ -108,42 +108,51 @@ func (m *method) outlivesCaller() bool {
 // An *httpapi.Error with a 4xx status, and whatever work marks as a
 // [resilience.BadRequest], neither counts for the breaker nor runs the fallback.
 //
-// hold, unless nil, runs the command in place of its Do method.
-func invoke[T any](ctx context.Context, m *method, httpMethod, path string, prompt bool,
-	work func(context.Context, *call) (T, error), fallback resilience.Fallback[T],
-	hold func(context.Context, resilience.Command[T], resilience.Work[T], resilience.Fallback[T]) (T, error),
-) (value T, err error) {
+// With stream set, the command's context lives until the body of the attempt that work
+// returns, if any, has been read or closed.
+func invoke(ctx context.Context, m *method, httpMethod, path string, prompt, stream bool,
+	work func(context.Context, *call) (*attempt, error), fallback func(context.Context, error) error,
+) error {
 	c := &call{Call: Call{Typed: true}}
-	ctx, err = c.begin(ctx, m, httpMethod, path, 0)
+	ctx, err := c.begin(ctx, m, httpMethod, path, 0)
 	if err != nil {
-		return value, c.end(ctx, err)
+		return c.end(ctx, err)
 	}
-	var guarded resilience.Fallback[T]
-	if fallback != nil {
-		guarded = func(ctx context.Context, cause error) (T, error) {
-			c.cause = c.newError(cause)
-			return fallback(ctx, c.cause)
-		}
-	}
-	run := func(ctx context.Context) (T, error) {
-		value, err := work(ctx, c)
+	_, err = c.command(ctx, prompt, stream, func(ctx context.Context) (*attempt, error) {
+		a, err := work(ctx, c)
 		if err != nil && (callersFault(err) || isClientError(err)) {
 			err = resilience.BadRequest(err)
 		}
-		return value, err
+		return a, err
+	}, fallback)
+	return c.end(ctx, err)
+}
+
+// command runs work in the call's command. The arguments are those of [invoke].
+func (c *call) command(ctx context.Context, prompt, stream bool, work resilience.Work[*attempt], fallback func(context.Context, error) error) (*attempt, error) {
+	var guarded resilience.Fallback[*attempt]
+	if fallback != nil {
+		guarded = func(ctx context.Context, cause error) (*attempt, error) {
+			c.cause = c.newError(cause)
+			return nil, fallback(ctx, c.cause)
+		}
 	}
-	if hold != nil {
-		value, err = hold(ctx, commandFor[T](c, prompt), run, guarded)
-	} else {
-		value, err = commandFor[T](c, prompt).Do(ctx, run, guarded)
+	if !stream {
+		return commandFor(c, prompt).Do(ctx, work, guarded)
 	}
-	return value, c.end(ctx, err)
+	a, release, err := commandFor(c, prompt).Hold(ctx, work, guarded, func(a *attempt) {
+		if a != nil {
+			_ = a.Close()
+		}
+	})
+	a.keep(release)
+	return a, err
 }
 
 // commandFor returns the call's command. prompt means that its work waits for
 // nothing but instances, which it stops doing when its context ends.
-func commandFor[T any](c *call, prompt bool) resilience.Command[T] {
-	command := resilience.For[T](c.circuit)
+func commandFor(c *call, prompt bool) resilience.Command[*attempt] {
+	command := resilience.For[*attempt](c.circuit)
 	if prompt && httptrace.ContextClientTrace(c.caller) == nil {
 		return command.Prompt()
 	}

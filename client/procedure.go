@@ -37,28 +37,12 @@ func (p *procedure) Call(ctx context.Context, req remote.Call) (answer remote.An
 	if err != nil {
 		return nil, nil, r.end(ctx, err)
 	}
-	var fallback resilience.Fallback[*remoteAttempt]
-	if req.Fallback != nil {
-		fallback = func(ctx context.Context, cause error) (*remoteAttempt, error) {
-			r.cause = r.newError(cause)
-			return nil, req.Fallback(ctx, r.cause)
-		}
-	}
-	var a *remoteAttempt
-	command := resilience.For[*remoteAttempt](r.circuit).Prompt()
-	if req.Stream {
-		a, release, err = command.Hold(ctx, r.execute, fallback, (*remoteAttempt).discard)
-		if a == nil {
-			release()
-		} else {
-			a.keep(release)
+	a, err := r.command(ctx, true, req.Stream, r.execute, req.Fallback)
+	if a != nil {
+		answer = r.answer
+		if req.Stream {
 			release = a.release
 		}
-	} else {
-		a, err = command.Do(ctx, r.execute, fallback)
-	}
-	if a != nil {
-		answer = a.answer
 	}
 	return answer, release, r.end(ctx, err)
 }
@@ -68,10 +52,12 @@ type remoteRun struct {
 	call
 	req   remote.Call
 	first remoteAttempt // saves an allocation
+	// answer is set by the work, so the caller may read it only if that has returned an attempt.
+	answer remote.Answer
 }
 
 // execute is the command's work. It returns an attempt only if that succeeded.
-func (r *remoteRun) execute(ctx context.Context) (*remoteAttempt, error) {
+func (r *remoteRun) execute(ctx context.Context) (*attempt, error) {
 	if r.req.Header == nil {
 		r.req.Header = http.Header{}
 	}
@@ -88,7 +74,8 @@ func (r *remoteRun) execute(ctx context.Context) (*remoteAttempt, error) {
 	}
 	switch {
 	case err == nil:
-		return a, nil
+		r.answer = a.answer
+		return &a.attempt, nil
 	case callersFault(err) || isClientError(err):
 		return nil, resilience.BadRequest(err)
 	case a.refusal == httpapi.Overloaded:
@@ -155,10 +142,4 @@ func (a *remoteAttempt) Send() core.Result {
 	}
 	a.notifyEnd()
 	return result
-}
-
-func (a *remoteAttempt) discard() {
-	if a != nil {
-		a.release()
-	}
 }

@@ -181,7 +181,7 @@ func (m *method) stream(req *http.Request, f front, route Route, own *config) (*
 	r.unsentOnly, r.grpc = route.NoRetry, route.GRPC
 	r.setRequest(req, f)
 
-	command := commandFor[*attempt](c, !outbound.HasBody(req)).Route(c.Method, c.Path)
+	command := commandFor(c, !outbound.HasBody(req)).Route(c.Method, c.Path)
 	a, release, err := command.Hold(ctx, sc.work, nil, (*attempt).Discard)
 	if sc.claimed.CompareAndSwap(false, true) {
 		outbound.CloseBody(req)

@@ -1,10 +1,8 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"reflect"
 	"slices"
@@ -12,11 +10,7 @@ import (
 
 	"github.com/go-kit/kit/endpoint"
 
-	"github.com/virga/virga/httpapi"
-	"github.com/virga/virga/internal/quickjson"
-	"github.com/virga/virga/internal/transport/outbound"
 	"github.com/virga/virga/internal/transport/result"
-	"github.com/virga/virga/resilience"
 )
 
 // An API is what the methods of one typed client share. "virga gen" writes the
@@ -108,15 +102,9 @@ type Method[Args, Result any] struct {
 	// the one that follows from Result.
 	Accept string
 
-	api        *API
-	shape      result.Shape
-	command    *method
-	verb, path string
-	template   *pathTemplate
-	encode     func(*Request, Args)
-	wrapped    endpoint.Endpoint // nil without middleware
-	prompt     bool              // none of the user's code runs in the command
-	err        error             // why no call can be made
+	route   *typedRoute
+	encode  func(*Request, Args)
+	wrapped endpoint.Endpoint // nil without middleware
 }
 
 // NewMethod returns the method of api with the given name and a route such as
@@ -124,19 +112,9 @@ type Method[Args, Result any] struct {
 // there are none. If the route or the API's URL is malformed, every call returns
 // an error that says so.
 func NewMethod[Args, Result any](api *API, name, route string, encode func(*Request, Args)) *Method[Args, Result] {
-	m := &Method[Args, Result]{api: api, encode: encode, shape: result.ShapeOf[Result]()}
-	if m.shape.Kind == result.JSON || m.shape.Kind == result.Events {
-		m.Accept = m.shape.Kind.MediaType() // left to itself, a Spring service may answer in XML
-	}
-	m.prompt = len(api.interceptors) == 0 && !quickjson.RunsOwnCode(reflect.TypeFor[Result]())
-	m.verb, m.path, _ = strings.Cut(route, " ")
-	if strings.HasPrefix(m.path, "/") {
-		m.path = api.path + m.path
-	}
-	if m.template, m.err = parsePathTemplate(m.path); m.err != nil {
-		m.err = fmt.Errorf("client: route %q of %s#%s: %w", route, api.name, name, m.err)
-	} else {
-		m.command, m.err = api.client.method(api.target, api.name+"#"+name)
+	m := &Method[Args, Result]{route: newTypedRoute(api, name, route, reflect.TypeFor[Result]()), encode: encode}
+	if kind := m.route.shape.Kind; kind == result.JSON || kind == result.Events {
+		m.Accept = kind.MediaType() // left to itself, a Spring service may answer in XML
 	}
 	if len(api.middleware) > 0 {
 		wrapped := m.Endpoint()
@@ -186,78 +164,26 @@ func (m *Method[Args, Result]) Call(ctx context.Context, args Args) (Result, err
 }
 
 func (m *Method[Args, Result]) call(ctx context.Context, args Args) (none Result, err error) {
-	if m.err != nil {
-		return none, m.err
+	if m.route.err != nil {
+		return none, m.route.err
 	}
 	// The arguments are encoded before the command starts. Its work can outlive
 	// the call, and by then the caller is free to change them.
-	req, err := m.request(args)
-	if err != nil {
-		return none, fmt.Errorf("%s: %w", m.command.name, err)
-	}
-	if m.shape.Kind.IsStream() {
-		return m.open(ctx, args, req)
-	}
-	var fallback resilience.Fallback[Result]
-	if m.Fallback != nil {
-		fallback = func(ctx context.Context, cause error) (Result, error) { return m.Fallback(ctx, args, cause) }
-	}
-	return invoke(ctx, m.command, m.verb, m.path, m.prompt && !outbound.OpenEnded(&req.request), func(ctx context.Context, c *call) (Result, error) {
-		a, err := m.send(ctx, c, req)
-		if err != nil {
-			return *new(Result), err
-		}
-		if len(m.api.interceptors) == 0 && len(c.attempts) == 1 && a.exchange.Done {
-			req.recycle()
-		}
-		return m.interpret(ctx, a)
-	}, fallback, nil)
-}
-
-func (m *Method[Args, Result]) request(args Args) (*Request, error) {
-	r := newRequest(m.template)
+	req := newRequest(m.route.template)
 	if m.encode != nil {
-		m.encode(r, args)
+		m.encode(req, args)
 	}
-	return r, r.build(m.verb)
-}
-
-// send runs the interceptors and the retry loop.
-func (m *Method[Args, Result]) send(ctx context.Context, c *call, r *Request) (*attempt, error) {
-	req := &r.request
-	if m.Accept != "" && req.Header["Accept"] == nil && c.settings().Header["Accept"] == nil {
-		req.Header["Accept"] = []string{m.Accept}
-	}
-	if len(m.api.interceptors) > 0 {
-		req = req.WithContext(ctx)
-	}
-	for _, intercept := range m.api.interceptors {
-		if err := intercept(req); err != nil {
-			return nil, fmt.Errorf("interceptor: %w", err)
+	value := new(Result)
+	var fallback func(context.Context, error) error
+	if m.Fallback != nil {
+		fallback = func(ctx context.Context, cause error) (err error) {
+			value = new(Result) // the work may still be writing the other
+			*value, err = m.Fallback(ctx, args, cause)
+			return err
 		}
 	}
-	c.run.wantsHead = m.shape.IsResponse
-	if m.shape.Kind.IsStream() {
-		return c.fetch(ctx, req, rawFront)
+	if err := m.route.call(ctx, req, m.Accept, value, fallback); err != nil {
+		return none, err
 	}
-	c.run.dismisses404 = m.shape.Kind != result.None && (m.api.decode404 || *c.settings().Decode404)
-	return c.fetch(ctx, req, typedFront)
-}
-
-// interpret returns the result or the error for a response that has been read.
-func (m *Method[Args, Result]) interpret(ctx context.Context, a *attempt) (value Result, err error) {
-	resp := a.response
-	switch {
-	case resp.StatusCode/100 == 2:
-		return m.decode(ctx, a)
-	case resp.StatusCode/100 == 3 && m.shape.IsResponse, a.dismissed():
-		m.bodyOf(&value, a)
-		return value, nil
-	}
-	body, _ := a.decompressed() // the status is worth having without it
-	err = httpapi.ReadError(&http.Response{StatusCode: resp.StatusCode, Header: resp.Header, Body: io.NopCloser(bytes.NewReader(body))})
-	if overloaded(resp) {
-		err = resilience.Busy(err)
-	}
-	return value, err
+	return *value, nil
 }

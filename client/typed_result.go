@@ -22,44 +22,38 @@ import (
 const quickBody = 256 << 10
 
 // decode gives up when ctx ends, if the call runs on its caller's goroutine.
-func (m *Method[Args, Result]) decode(ctx context.Context, a *attempt) (none Result, err error) {
+func (m *typedRoute) decode(ctx context.Context, a *attempt, dst any) error {
 	if !m.prompt || len(a.content) <= quickBody && a.response.Header["Content-Encoding"] == nil {
-		return m.decodeNow(a)
+		return m.decodeNow(a, dst)
 	}
-	var decoded struct {
-		result Result
-		err    error
-	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		decoded.result, decoded.err = m.decodeNow(a)
-	}()
+	done := make(chan error, 1)
+	go func() { done <- m.decodeNow(a, dst) }()
 	select {
-	case <-done:
-		return decoded.result, decoded.err
+	case err := <-done:
+		return err
 	case <-ctx.Done():
-		return none, ctx.Err()
+		return ctx.Err()
 	}
 }
 
-func (m *Method[Args, Result]) decodeNow(a *attempt) (value Result, err error) {
-	if err := readBody(a, m.shape.Kind, m.bodyOf(&value, a)); err != nil {
-		if _, ok := errors.AsType[*quickjson.SizeError](err); ok {
-			err = fmt.Errorf("%w: %w", ErrResponseTooLarge, err)
-		}
-		return *new(Result), fmt.Errorf("%w the %d answer, of type %q: %w", outbound.ErrDecoding, a.Status, a.exchange.ContentType(a.response), err)
+func (m *typedRoute) decodeNow(a *attempt, dst any) error {
+	err := readBody(a, m.shape.Kind, m.bodyOf(dst, a))
+	if err == nil {
+		return nil
 	}
-	return value, nil
+	if _, ok := errors.AsType[*quickjson.SizeError](err); ok {
+		err = fmt.Errorf("%w: %w", ErrResponseTooLarge, err)
+	}
+	return fmt.Errorf("%w the %d answer, of type %q: %w", outbound.ErrDecoding, a.Status, a.exchange.ContentType(a.response), err)
 }
 
-// bodyOf returns a pointer to where the body goes in value. If value is an
+// bodyOf returns a pointer to where the body goes in the result. If that is an
 // httpapi.Response, it first sets the status and the headers.
-func (m *Method[Args, Result]) bodyOf(value *Result, a *attempt) any {
+func (m *typedRoute) bodyOf(dst any, a *attempt) any {
 	if !m.shape.IsResponse {
-		return value
+		return dst
 	}
-	status, header, body := result.ResponseFields(reflect.ValueOf(value).Elem())
+	status, header, body := result.ResponseFields(reflect.ValueOf(dst).Elem())
 	status.SetInt(int64(a.Status))
 	h := a.response.Header.Clone()
 	if m.shape.Kind != result.None && h["Content-Encoding"] != nil { // they do not describe the body that the caller gets

@@ -18,77 +18,37 @@ import (
 	"github.com/virga/virga/httpapi"
 	"github.com/virga/virga/internal/quickjson"
 	"github.com/virga/virga/internal/transport/result"
-	"github.com/virga/virga/resilience"
 )
-
-// An opened is the result of a call whose body is still to be read.
-type opened[Result any] struct {
-	result  Result
-	attempt *attempt // nil if nothing is open
-}
-
-func (o opened[Result]) discard() {
-	if o.attempt != nil {
-		_ = o.attempt.Close()
-	}
-}
-
-// open makes a call whose result is a stream. Its command lasts until the response's
-// headers have come.
-func (m *Method[Args, Result]) open(ctx context.Context, args Args, req *Request) (Result, error) {
-	var fallback resilience.Fallback[opened[Result]]
-	if m.Fallback != nil {
-		fallback = func(ctx context.Context, cause error) (o opened[Result], err error) {
-			o.result, err = m.Fallback(ctx, args, cause)
-			return o, err
-		}
-	}
-	work := func(ctx context.Context, c *call) (o opened[Result], err error) {
-		a, err := m.send(ctx, c, req)
-		if err != nil {
-			return o, err
-		}
-		if a.Status/100 == 2 {
-			if o.result, err = m.stream(a); err == nil {
-				o.attempt = a
-				return o, nil
-			}
-		} else {
-			a.content, _ = io.ReadAll(io.LimitReader(a.response.Body, maxErrorBody)) // the status is worth having without it
-			o.result, err = m.interpret(ctx, a)
-		}
-		_ = a.Close()
-		return o, err
-	}
-	o, err := invoke(ctx, m.command, m.verb, m.path, false, work, fallback, hold[Result])
-	return o.result, err
-}
 
 const maxErrorBody = 64 << 10
 
-// hold runs a command whose context lives until the stream has been read or closed.
-func hold[Result any](ctx context.Context, command resilience.Command[opened[Result]],
-	work resilience.Work[opened[Result]], fallback resilience.Fallback[opened[Result]],
-) (opened[Result], error) {
-	o, release, err := command.Hold(ctx, work, fallback, opened[Result].discard)
-	o.attempt.keep(release)
-	return o, err
+// open sets a result that is a stream, from a response whose headers have come. It
+// returns a if the result will read its body.
+func (m *typedRoute) open(ctx context.Context, a *attempt, dst any) (_ *attempt, err error) {
+	if a.Status/100 != 2 {
+		a.content, _ = io.ReadAll(io.LimitReader(a.response.Body, maxErrorBody)) // the status is worth having without it
+		err = m.interpret(ctx, a, dst)
+	} else if err = m.stream(a, dst); err == nil {
+		return a, nil
+	}
+	_ = a.Close()
+	return nil, err
 }
 
-// stream returns the result that reads the body of a.
-func (m *Method[Args, Result]) stream(a *attempt) (value Result, err error) {
+// stream sets a result that reads the body of a.
+func (m *typedRoute) stream(a *attempt, dst any) error {
 	body := &download{attempt: a}
-	dst := reflect.ValueOf(m.bodyOf(&value, a)).Elem()
+	field := reflect.ValueOf(m.bodyOf(dst, a)).Elem()
 	if m.shape.Kind == result.Download {
-		dst.Set(reflect.ValueOf(body))
-		return value, nil
+		field.Set(reflect.ValueOf(body))
+		return nil
 	}
 	contentType := a.response.Header.Get("Content-Type")
 	if mediaType, _, _ := mime.ParseMediaType(contentType); mediaType != result.Events.MediaType() && a.Status != http.StatusNoContent {
-		return *new(Result), fmt.Errorf("the %d answer is of type %q, not an event stream", a.Status, contentType)
+		return fmt.Errorf("the %d answer is of type %q, not an event stream", a.Status, contentType)
 	}
-	dst.Set(eventIterator(a.run.caller, dst.Type(), body, a.run.config.MaxResponseBytes))
-	return value, nil
+	field.Set(eventIterator(a.run.caller, field.Type(), body, a.run.config.MaxResponseBytes))
+	return nil
 }
 
 // A download is a response's body without its Content-Encoding.

@@ -17,10 +17,12 @@ import (
 // and any other type as JSON. Text and JSON are in the charset that the request
 // declares. A JSON body is required, and null is not accepted for a struct or a
 // pointer. Unknown fields are ignored.
-func BindBody[T any](dst *T, p *Params) {
+func BindBody[T any](dst *T, p *Params) { p.bindBody(dst) }
+
+func (p *Params) bindBody(dst any) {
 	buf := takeBuffer()
 	defer buf.release()
-	switch dst := any(dst).(type) {
+	switch dst := dst.(type) {
 	case *string:
 		*dst = string(p.readText(buf))
 		return
@@ -38,15 +40,15 @@ func BindBody[T any](dst *T, p *Params) {
 	if p.err != nil {
 		return
 	}
-	if text := bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF"))); len(text) == 0 || string(text) == "null" && needsValue[T]() {
+	if text := bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF"))); len(text) == 0 || string(text) == "null" && needsValue(dst) {
 		p.Fail(badRequest("missing_body", "a JSON body is required"))
-	} else if err := quickjson.Decode(data, dst, p.options.maxBody); err != nil {
+	} else if err := quickjson.DecodeValue(data, dst, p.options.maxBody); err != nil {
 		p.Fail(jsonError(err))
 	}
 }
 
-func needsValue[T any]() bool {
-	kind := reflect.TypeFor[T]().Kind()
+func needsValue(dst any) bool {
+	kind := reflect.TypeOf(dst).Elem().Kind()
 	return kind == reflect.Pointer || kind == reflect.Struct
 }
 

@@ -30,19 +30,7 @@ import (
 // Errors and panics are answered by [WriteError]. decode may be nil if there
 // are no arguments.
 func Handle[Args, Result any](status int, decode func(*Params) Args, serve func(context.Context, Args) (Result, error), opts ...Option) http.Handler {
-	h := &handler{
-		options: options{args: reflect.TypeFor[Args](), maxBody: DefaultMaxBodyBytes, maxUpload: DefaultMaxUploadBytes},
-		status:  status,
-		result:  reflect.TypeFor[Result](),
-		shape:   result.ShapeOf[Result](),
-	}
-	for _, opt := range opts {
-		opt(&h.options)
-	}
-	h.contentType = cmp.Or(h.contentType, h.shape.Kind.MediaType())
-	if h.shape.Kind == result.Text && !strings.Contains(h.contentType, ";") {
-		h.contentType += "; charset=utf-8"
-	}
+	h := &handler{options: options{args: reflect.TypeFor[Args]()}, status: status, result: reflect.TypeFor[Result]()}
 	h.decode = func(p *Params) any {
 		var args Args
 		if decode != nil {
@@ -57,10 +45,23 @@ func Handle[Args, Result any](status int, decode func(*Params) Args, serve func(
 		}
 		return serve(ctx, args)
 	}
+	h.configure(opts)
+	return h
+}
+
+// configure is the part of [Handle] that need not be compiled again for each method.
+func (h *handler) configure(opts []Option) {
+	h.maxBody, h.maxUpload, h.shape = DefaultMaxBodyBytes, DefaultMaxUploadBytes, result.ShapeOf(h.result)
+	for _, opt := range opts {
+		opt(&h.options)
+	}
+	h.contentType = cmp.Or(h.contentType, h.shape.Kind.MediaType())
+	if h.shape.Kind == result.Text && !strings.Contains(h.contentType, ";") {
+		h.contentType += "; charset=utf-8"
+	}
 	for _, wrap := range slices.Backward(h.middleware) {
 		h.endpoint = wrap(h.endpoint)
 	}
-	return h
 }
 
 func wrongType(got any, want reflect.Type) error {

@@ -43,9 +43,9 @@ type Shape struct {
 	IsResponse bool
 }
 
-// ShapeOf returns the shape of a result of type T.
-func ShapeOf[T any]() Shape {
-	s := Shape{Body: reflect.TypeFor[T]()}
+// ShapeOf returns the shape of a result of the given type.
+func ShapeOf(result reflect.Type) Shape {
+	s := Shape{Body: result}
 	if s.IsResponse = isInstance(s.Body, httpapiPath, "Response"); s.IsResponse {
 		s.Body = s.Body.Field(2).Type
 	}
