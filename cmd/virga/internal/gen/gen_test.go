@@ -103,6 +103,16 @@ func TestAnEmptyDefaultMakesAParameterOptional(t *testing.T) {
 	}
 }
 
+func TestAPointerResultMayBeNull(t *testing.T) {
+	for result, want := range map[string]bool{"(User,": false, "(*User,": true} {
+		dir := module(t, map[string]string{"api.go": strings.Replace(usersAPI, "(User,", result, 1)})
+		generate(t, dir)
+		if document := read(t, filepath.Join(dir, "users.openapi.json")); strings.Contains(document, `"type": "null"`) != want {
+			t.Errorf("%s ...):\n%s", result, document)
+		}
+	}
+}
+
 const usersAPI = `package api
 
 import "context"

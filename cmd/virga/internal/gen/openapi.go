@@ -259,7 +259,7 @@ func (ss *schemaSet) response(m *method, status int) payload {
 	case m.kind == result.Bytes, m.kind == result.Download:
 		r.Content = content(m.mediaType(), binary())
 	default:
-		r.Content = content(m.mediaType(), ss.of(m.data))
+		r.Content = content(m.mediaType(), ss.element(m.data))
 	}
 	return r
 }
