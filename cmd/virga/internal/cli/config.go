@@ -17,6 +17,7 @@ import (
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/configcenter/consulkv"
 	"github.com/virga/virga/internal/platform/servers"
+	"github.com/virga/virga/internal/spring/props"
 	"github.com/virga/virga/internal/spring/springkeys"
 	"github.com/virga/virga/registry/kubernetes"
 	"github.com/virga/virga/service"
@@ -58,7 +59,7 @@ server that FILE names is not asked; to include it, use
 			return err
 		}
 		for p := range snapshot.All("") {
-			if _, err := p.Text(); err != nil {
+			if _, err := p.Text(); err != nil && !awaitsStart(err) {
 				fmt.Fprintln(cmd.ErrOrStderr(), "warning:", err)
 			} else if opts.Offline && !offline && namesConfigServer("--"+p.Key+"="+p.Value) {
 				fmt.Fprintln(cmd.ErrOrStderr(), "note:", p.Errorf("the config server was not asked; use --spring.config.location=FILE to include it"))
@@ -66,6 +67,12 @@ server that FILE names is not asked; to include it, use
 		}
 		return printProperties(cmd.OutOrStdout(), snapshot, origins)
 	})
+}
+
+// awaitsStart reports whether err is about a placeholder that a service fills in as it starts.
+func awaitsStart(err error) bool {
+	return slices.ContainsFunc([]string{springkeys.KeyPort, springkeys.KeyLocalPort, springkeys.KeyIPAddress, springkeys.KeyHostname},
+		func(key string) bool { return strings.Contains(err.Error(), "${"+key+"} "+props.ErrUnresolved.Error()) })
 }
 
 // readWithSources reads Consul's KV store and the modules' sources too, where a service would.

@@ -52,6 +52,13 @@ func TestConfigPrint(t *testing.T) {
 	}
 }
 
+func TestConfigPrintDoesNotWarnOfWhatAServiceLearnsAtStart(t *testing.T) {
+	inFolderWith(t, "application.yml", "id: ${spring.cloud.client.ip-address}\nport: ${local.server.port}\n")
+	if code, out, errs := configPrint(t); code != 0 || errs != "" || !strings.Contains(out, "${local.server.port}") {
+		t.Errorf("exit %d\n%s%s", code, out, errs)
+	}
+}
+
 func TestConfigPrintAsksAServerOnlyWhenMeantTo(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, `{"propertySources":[{"name":"s","source":{"from.server":1}}]}`)
