@@ -50,7 +50,7 @@ func TestIdentityAndBaggageFollowARequestThroughEveryHop(t *testing.T) {
 				app.Modules = append(app.Modules, oauth2client.Module())
 				return fleet.Start(app, slices.Concat(c.keys, keys, []string{
 					resourceServer + "jwt.authorities-claim-name=realm_access.roles", resourceServer + "jwt.authority-prefix=ROLE_",
-					"management.tracing.baggage.remote-fields=X-Request-Id,X-Tenant", "management.tracing.baggage.correlation.fields=X-Request-Id",
+					"management.tracing.baggage.remote-fields=X-Request-Id,X-Tenant", "management.tracing.baggage.correlation.fields=X-Request-Id,X-Tenant",
 					"virga.client.services.ledger.oauth2.relay=true",
 				})...)
 			}
@@ -100,7 +100,7 @@ func TestIdentityAndBaggageFollowARequestThroughEveryHop(t *testing.T) {
 				t.Errorf("with and without the scope: %s", got)
 			}
 			for _, instance := range []*servicetest.Instance{orders, edge} {
-				if log := instance.Log(); !strings.Contains(log, "X-Request-Id=r1") || strings.Contains(log, "does not act") {
+				if log := instance.Log(); !strings.Contains(log, "X-Request-Id=r1") || strings.Contains(log, "does not act") || strings.Contains(log, "mine") {
 					t.Error(log)
 				}
 			}

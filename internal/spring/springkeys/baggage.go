@@ -3,10 +3,13 @@ package springkeys
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/virga/virga/internal/spring/names"
 	"github.com/virga/virga/observe"
 )
 
@@ -21,6 +24,18 @@ func Baggage(r *Reader) (b observe.Baggage) {
 	if !Or(r, true, Bool, prefix+"enabled") {
 		return observe.Baggage{}
 	}
+	return b
+}
+
+// EdgeBaggage is [Baggage] for a gateway, which reads it from its clients' requests. It
+// logs no field that states a verified identity, since a client may have forged that.
+func EdgeBaggage(r *Reader) observe.Baggage {
+	b := Baggage(r)
+	claimed := slices.Collect(maps.Values(r.Map("virga.gateway.auth.jwt.claim-headers")))
+	b.LogFields = slices.DeleteFunc(b.LogFields, func(field string) bool {
+		return strings.HasPrefix(names.Fold(field), "xverified") ||
+			slices.ContainsFunc(claimed, func(header string) bool { return names.Fold(header) == names.Fold(field) })
+	})
 	return b
 }
 
