@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -27,9 +26,6 @@ type node struct {
 
 const noMatch = math.MaxInt
 
-// restVariable is how a Path predicate takes the rest of a path. Ant would take one segment.
-var restVariable = regexp.MustCompile(`/\{\*[^}/]*\}$`)
-
 // compilePattern compiles a pattern, and fails if no request could match it.
 func compilePattern(pattern string) (*ant.Pattern, error) {
 	if pattern == "" {
@@ -38,7 +34,7 @@ func compilePattern(pattern string) (*ant.Pattern, error) {
 	if !strings.HasPrefix(pattern, "/") {
 		pattern = "/" + pattern
 	}
-	p, err := ant.Compile(restVariable.ReplaceAllString(pattern, "/**"), '/')
+	p, err := ant.Compile(ant.ExpandRest(pattern), '/')
 	if err != nil {
 		return nil, err
 	}

@@ -41,6 +41,12 @@ type Pattern struct {
 	many     bool
 }
 
+var restVariable = regexp.MustCompile(`/\{\*[^}/]*\}$`)
+
+// ExpandRest replaces a final {*name} with **. That is how a Path predicate takes the
+// rest of a path, and Ant would take one segment.
+func ExpandRest(pattern string) string { return restVariable.ReplaceAllString(pattern, "/**") }
+
 // Compile prepares a pattern whose segments are divided by sep. It fails only
 // for a malformed {variable}.
 func Compile(pattern string, sep byte) (*Pattern, error) {

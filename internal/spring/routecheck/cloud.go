@@ -3,7 +3,6 @@ package routecheck
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,15 +17,13 @@ import (
 	"github.com/virga/virga/internal/spring/springkeys/gatewaykeys"
 )
 
-var restVariable = regexp.MustCompile(`\{\*[^}]*\}`)
-
 func patternsOf(info gateway.RouteInfo) (patterns []*ant.Pattern) {
 	paths := []string{info.FullPath}
 	if info.Predicates != nil {
-		paths = strings.Split(restVariable.ReplaceAllString(info.FullPath, "**"), ", ")
+		paths = strings.Split(info.FullPath, ", ")
 	}
 	for _, path := range paths {
-		p := compile(path)
+		p := compile(ant.ExpandRest(path))
 		if p == nil {
 			return nil
 		}
