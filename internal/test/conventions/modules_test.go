@@ -47,6 +47,15 @@ func TestTheSmallestServiceIsSmall(t *testing.T) {
 	}
 }
 
+// Generic code is compiled again for each type argument, and an API may have hundreds of methods.
+func TestATypedMethodInstantiatesNoCommand(t *testing.T) {
+	archive := filepath.Join(t.TempDir(), "userapi.a")
+	goIn(t, "../../../examples/shop-user-center/userapi", "build", "-o", archive)
+	if found := regexp.MustCompile(`resilience\.\(?\*?\w+\[[^\]]*userapi\.`).FindString(readFile(t, archive)); found != "" {
+		t.Errorf("the generated client instantiates %s", found)
+	}
+}
+
 // The module's path is not under virga's, so it cannot import internal packages.
 // It starts from virga's own requirements, which are in the module cache.
 func TestDriversInAnotherGoModuleWork(t *testing.T) {
