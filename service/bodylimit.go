@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/virga/virga/httpapi"
 	"github.com/virga/virga/internal/spring/springkeys"
 )
 
@@ -28,7 +29,7 @@ func (s *Service) limitBodies(next http.Handler) http.Handler {
 		}
 		if limit > 0 && r.ContentLength > limit {
 			s.beforeRefusal(w, r)
-			http.Error(w, fmt.Sprintf("the request body is larger than %d bytes", limit), http.StatusRequestEntityTooLarge)
+			httpapi.WriteError(w, r, httpapi.NewError(http.StatusRequestEntityTooLarge, "body_too_large", fmt.Sprintf("the body is over the limit of %d bytes", limit)))
 			return
 		}
 		if limit > 0 && r.ContentLength < 0 {

@@ -27,7 +27,7 @@ func (s *Service) route(own http.Handler) http.Handler {
 		inner = recoverPanics(wrap(inner))
 	}
 	inner = s.withBaggage(inner)
-	inner = s.shedding(inner)
+	inner = s.limitBodies(s.shedding(inner))
 	if s.app.Edge {
 		inner = returnTraceID(inner)
 	} else {

@@ -40,7 +40,7 @@ func (s *Service) Run(ctx context.Context, handler http.Handler) error {
 	s.extensions.freeze()
 	s.cors, _ = handler.(corsHandler)
 
-	drained := append([]boundServer{{s.newServer(s.limitBodies(s.route(handler)), s.tls, s.extensions.divert), s.listener}}, s.extensions.servers...)
+	drained := append([]boundServer{{s.newServer(s.route(handler), s.tls, s.extensions.divert), s.listener}}, s.extensions.servers...)
 	servers := slices.Clip(drained)
 	if s.managementListener != nil { // it serves until the others have drained
 		servers = append(servers, boundServer{s.newServer(s.routeManagement(), s.managementTLS, nil), s.managementListener})
