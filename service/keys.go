@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/spring/check"
+	"github.com/virga/virga/internal/spring/names"
 	"github.com/virga/virga/internal/spring/props"
 	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/resilience"
 )
 
 // ClaimKeys says that the program itself acts on these keys. Any other key
@@ -56,6 +59,7 @@ func (s *Service) checkKeys() error {
 	if err != nil {
 		return err
 	}
+	s.reportUnmatchedNames()
 	s.OnClose(s.config.OnChange(s.reportLateKeys))
 	s.OnClose(check.Follow(s.config, s.NamedLogger(configLog), s.findings))
 	return nil
@@ -84,6 +88,27 @@ func (s *Service) findings(snapshot *configcenter.Snapshot) []check.Finding {
 		findings = append(findings, check.Budgets(check.NewPlanner(snapshot, live.client, live.commands, s.app.Edge).Calls())...)
 	}
 	return findings
+}
+
+// reportUnmatchedNames names the Resilience4j instances and Feign clients that mean none
+// of the commands that Build has defined. In Java they may be named in any way, by
+// annotations. It is no warning, since a raw call defines its command only when it is made.
+func (s *Service) reportUnmatchedNames() {
+	if s.part() != springkeys.PartService {
+		return
+	}
+	circuits := s.commands.Circuits()
+	configured := slices.AppendSeq(springkeys.FeignClients(springkeys.NewReader(s.config.Snapshot())), maps.Keys(s.settings.Get().commands.Instances))
+	unmatched := slices.DeleteFunc(configured, func(name string) bool {
+		return slices.ContainsFunc(circuits, func(c *resilience.Circuit) bool {
+			return names.MatchesCommand(name, c.Name(), nil) || names.MatchesCommand(name, c.Group(), nil)
+		})
+	})
+	if len(unmatched) > 0 {
+		slices.Sort(unmatched)
+		s.NamedLogger(configLog).Info("these Resilience4j instances or Feign clients match no command, typed client or service so far; "+
+			"their settings apply only once a service or command of that name is used", "names", strings.Join(slices.Compact(unmatched), ", "))
+	}
 }
 
 // reportLateKeys names the changed keys that are read only at start.

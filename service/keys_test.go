@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/virga/virga/client"
 	"github.com/virga/virga/gateway/zuul"
 	"github.com/virga/virga/internal/platform"
 	"github.com/virga/virga/internal/platform/servers"
@@ -92,6 +93,22 @@ func TestHealthHidesWhatItsKeysSay(t *testing.T) {
 	}
 }
 
+func TestNamesThatMatchNothingAreReported(t *testing.T) {
+	app := ledger(nil)
+	app.Build = func(svc *service.Service) (http.Handler, error) {
+		client.NewMethod[int, string](client.NewAPI(svc.Client(), "Users", "user-center"), "Get", "GET /", nil)
+		return text(""), nil
+	}
+	keys := []string{"--spring.cloud.openfeign.client.config.default.read-timeout=9"}
+	for _, name := range []string{"UsersgetLong", "user-center", "backendA"} {
+		keys = append(keys, "--resilience4j.retry.instances."+name+".max-attempts=2")
+	}
+	for _, name := range []string{"user-center", "remoteUserService"} {
+		keys = append(keys, "--spring.cloud.openfeign.client.config."+name+".read-timeout=9")
+	}
+	launch(t, app, keys...).awaitLog(t, `names="backendA, remoteUserService"`)
+}
+
 func TestBodyLimits(t *testing.T) {
 	svc := launch(t, ledger(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, err := io.Copy(io.Discard, r.Body); err != nil {
@@ -103,9 +120,10 @@ func TestBodyLimits(t *testing.T) {
 		chunked := func(r *http.Request) { r.ContentLength = -1 }
 		svc.expect(t, full, 200, "", kind)
 		svc.expect(t, full, 200, "", kind, chunked)
-		svc.expect(t, full+"x", 413, "", kind)
+		svc.expect(t, full+"x", 413, `"body_too_large"`, kind)
 		svc.expect(t, full+"x", 400, "", kind, chunked)
 	}
+	svc.expect(t, "GET /actuator/prometheus", 200, `status="413"`)
 }
 
 func TestTheRegistrysPageIsTurnedOff(t *testing.T) {

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"net/url"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/virga/virga/client"
 	"github.com/virga/virga/configcenter"
+	"github.com/virga/virga/internal/spring/names"
 )
 
 func (k callKeys) compression() *client.Compression {
@@ -61,4 +63,15 @@ func (k callKeys) multiValued(key string, parse Parser[string]) url.Values {
 		}
 	}
 	return values
+}
+
+// FeignClients returns the names that have Feign's settings.
+func FeignClients(r *Reader) []string { return newCallKeys(r, false).feignClients() }
+
+func (k callKeys) feignClients() (found []string) {
+	for _, prefix := range k.feignWide("client.config") {
+		found = append(found, k.Names(prefix, "connect-timeout", "read-timeout", "logger-level", "decode404", "dismiss404",
+			"default-request-headers", "default-query-parameters", "follow-redirects", "url")...)
+	}
+	return slices.DeleteFunc(found, func(name string) bool { return names.Fold(name) == names.Fold(k.defaultBlock) })
 }

@@ -137,14 +137,8 @@ func (k callKeys) serviceNames() []string {
 		BalancedServices(k.Reader),
 		k.loadBalancerServices(),
 		k.Names(serviceClients, "ssl.bundle"),
+		k.feignClients(),
 	)
-	for _, prefix := range k.feignWide("client.config") {
-		blocks := k.Names(prefix, "connect-timeout", "read-timeout", "logger-level", "decode404", "dismiss404",
-			"default-request-headers", "default-query-parameters", "follow-redirects", "url")
-		found = append(found, slices.DeleteFunc(blocks, func(name string) bool {
-			return names.Fold(name) == names.Fold(k.defaultBlock)
-		})...)
-	}
 	seen := map[string]bool{"": true}
 	return slices.DeleteFunc(found, func(name string) bool {
 		defer func() { seen[names.Fold(name)] = true }()
