@@ -98,7 +98,7 @@ func (s *Service) reportUnmatchedNames() {
 		return
 	}
 	circuits := s.commands.Circuits()
-	configured := slices.AppendSeq(springkeys.FeignClients(springkeys.NewReader(s.config.Snapshot())), maps.Keys(s.settings.Get().commands.Instances))
+	configured := slices.AppendSeq(springkeys.FeignClients(s.config.Snapshot()), maps.Keys(s.settings.Get().commands.Instances))
 	unmatched := slices.DeleteFunc(configured, func(name string) bool {
 		return slices.ContainsFunc(circuits, func(c *resilience.Circuit) bool {
 			return names.MatchesCommand(name, c.Name(), nil) || names.MatchesCommand(name, c.Group(), nil)

@@ -51,11 +51,10 @@ func (s *Service) openTracing() (trace.TracerProvider, error) {
 
 func (s *Service) openObserver(context.Context) (err error) {
 	c := springkeys.Observe(springkeys.NewReader(s.config.Snapshot()))
-	readBaggage := springkeys.Baggage
+	s.baggage = springkeys.Baggage(springkeys.NewReader(s.config.Snapshot()))
 	if s.app.Edge {
-		readBaggage = springkeys.EdgeBaggage
+		s.baggage = springkeys.EdgeBaggage(s.config.Snapshot())
 	}
-	s.baggage = readBaggage(springkeys.NewReader(s.config.Snapshot()))
 	opts := observe.Options{Logger: s.NamedLogger(observeLog)}
 	c.Observer.NoTraceIDs = c.NoTracing
 	if !c.NoTracing {

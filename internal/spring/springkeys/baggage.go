@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/virga/virga/configcenter"
 	"github.com/virga/virga/internal/spring/names"
 	"github.com/virga/virga/observe"
 )
@@ -29,7 +30,8 @@ func Baggage(r *Reader) (b observe.Baggage) {
 
 // EdgeBaggage is [Baggage] for a gateway, which reads it from its clients' requests. It
 // logs no field that states a verified identity, since a client may have forged that.
-func EdgeBaggage(r *Reader) observe.Baggage {
+func EdgeBaggage(s *configcenter.Snapshot) observe.Baggage {
+	r := NewReader(s)
 	b := Baggage(r)
 	claimed := slices.Collect(maps.Values(r.Map("virga.gateway.auth.jwt.claim-headers")))
 	b.LogFields = slices.DeleteFunc(b.LogFields, func(field string) bool {

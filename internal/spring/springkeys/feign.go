@@ -66,7 +66,9 @@ func (k callKeys) multiValued(key string, parse Parser[string]) url.Values {
 }
 
 // FeignClients returns the names that have Feign's settings.
-func FeignClients(r *Reader) []string { return newCallKeys(r, false).feignClients() }
+func FeignClients(s *configcenter.Snapshot) []string {
+	return newCallKeys(NewReader(s), false).feignClients()
+}
 
 func (k callKeys) feignClients() (found []string) {
 	for _, prefix := range k.feignWide("client.config") {
