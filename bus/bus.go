@@ -97,7 +97,8 @@ type Bus struct {
 
 	mu        sync.Mutex
 	connected bool
-	cause     error // of the latest failure to connect
+	cause     error    // of the latest failure to connect
+	logged    []string // the kinds of cause in this outage
 }
 
 // Connect joins the bus. If no server can be reached it still succeeds, and

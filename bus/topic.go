@@ -28,6 +28,9 @@ type Topic[T any] struct {
 
 // NewTopic returns the topic for events of the given type, such as
 // "PriceChangedEvent". A type is 1 to 128 bytes of any text.
+//
+// b may be nil, as it is in a service whose bus is turned off. Publish then fails with
+// [ErrDisconnected], and a subscriber receives nothing.
 func NewTopic[T any](b *Bus, eventType string) Topic[T] {
 	return Topic[T]{bus: b, kind: eventType}
 }
@@ -46,6 +49,9 @@ func (t Topic[T]) subject() (string, error) {
 // for [Bus.Refresh]. It returns once a server has the event. Unlike a refresh
 // event, one that fails with [ErrDisconnected] is not kept.
 func (t Topic[T]) Publish(ctx context.Context, destination string, value T) error {
+	if t.bus == nil {
+		return fmt.Errorf("%w: no bus is configured", ErrDisconnected)
+	}
 	subject, err := t.subject()
 	if err != nil {
 		return err
@@ -65,6 +71,9 @@ func (t Topic[T]) Publish(ctx context.Context, destination string, value T) erro
 // included, until stop is called. Calls come one at a time, and delay no other
 // subscription. ctx ends when the bus is closed.
 func (t Topic[T]) Subscribe(handle func(ctx context.Context, e Event, value T)) (stop func(), err error) {
+	if t.bus == nil {
+		return func() {}, nil
+	}
 	subject, err := t.subject()
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package bus_test
 
 import (
 	"context"
+	"errors"
 	"reflect"
 	"strings"
 	"testing"
@@ -76,5 +77,15 @@ func TestTopicsAndDestinationsKeepEventsApart(t *testing.T) {
 	must(t, bus.NewTopic[string](b, ">").Publish(t.Context(), "cart", "mine"))
 	if got := next(); got != "mine" {
 		t.Errorf("received %q", got)
+	}
+}
+
+func TestATopicWithNoBusIsDisconnected(t *testing.T) {
+	topic := bus.NewTopic[int](nil, "Counted")
+	stop, err := topic.Subscribe(func(context.Context, bus.Event, int) { t.Error("an event arrived") })
+	must(t, err)
+	defer stop()
+	if err := topic.Publish(t.Context(), "", 1); !errors.Is(err, bus.ErrDisconnected) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -3,6 +3,9 @@ package bus
 import (
 	"context"
 	"log/slog"
+	"slices"
+	"strings"
+	"unicode"
 )
 
 // A Transport connects one [Bus] to a message broker. It only has to broadcast:
@@ -78,17 +81,26 @@ func (r Receiver) Connected() {
 	b.refreshes.add()
 }
 
+const maxLoggedCauses = 8
+
 // Disconnected reports that the connection was lost, or that an attempt to connect
-// failed. The cause is logged and returned by [Bus.Err], so it must not be nil or
-// contain credentials.
+// failed. The cause is returned by [Bus.Err], and each kind is logged once in an outage. So
+// it must not be nil or contain credentials.
 func (r Receiver) Disconnected(cause error) {
 	b := r.bus
 	b.mu.Lock()
-	newOutage := b.cause == nil
-	b.connected, b.cause = false, cause
-	b.mu.Unlock()
-	if newOutage {
+	if b.cause == nil {
 		b.outages.Add(1)
+		b.logged = nil
+	}
+	b.connected, b.cause = false, cause
+	kind := strings.Join(strings.FieldsFunc(cause.Error(), unicode.IsDigit), "") // ports differ between attempts
+	isNew := len(b.logged) < maxLoggedCauses && !slices.Contains(b.logged, kind)
+	if isNew {
+		b.logged = append(b.logged, kind)
+	}
+	b.mu.Unlock()
+	if isNew {
 		r.log.Warn("not connected to the bus; still trying", "error", cause)
 	}
 }

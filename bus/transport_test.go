@@ -3,6 +3,8 @@ package bus_test
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -10,6 +12,7 @@ import (
 	"github.com/virga/virga/bus"
 	"github.com/virga/virga/bus/bustest"
 	"github.com/virga/virga/bus/server"
+	"github.com/virga/virga/internal/test/testkit"
 )
 
 func TestNATSPassesTheSuite(t *testing.T) {
@@ -94,4 +97,20 @@ func TestBlockedSubscriberLosesOnlyItsOwnMessages(t *testing.T) {
 			t.Errorf("received %d of %d, with %+v", received.Load(), count, b.Stats())
 		}
 	})
+}
+
+func TestEachKindOfCauseIsLoggedOnceInAnOutage(t *testing.T) {
+	transport, log := new(echo), new(testkit.Log)
+	b, err := bus.Connect(bus.Settings{}, bus.Options{Transport: transport, Logger: slog.New(slog.NewTextHandler(log, nil))})
+	must(t, err)
+	defer b.Close()
+	for range 2 {
+		for _, cause := range []string{"reset on port 40001", "reset on port 40002", "login refused", "reset on port 7", "login refused"} {
+			transport.Disconnected(errors.New(cause))
+		}
+		transport.Connected()
+	}
+	if text := log.String(); strings.Count(text, "reset on port") != 2 || strings.Count(text, "login refused") != 2 {
+		t.Error(text)
+	}
 }

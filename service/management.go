@@ -94,7 +94,7 @@ func (s *Service) mountManagement(context.Context) error {
 	}
 
 	var busRefresh http.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "this service is on no bus: neither virga.bus.url nor the keys of a bus module are set", http.StatusNotFound)
+		http.Error(w, "this service is on no bus: when it started, neither virga.bus.url nor the keys of a bus module were set", http.StatusNotFound)
 	})
 	if s.bus != nil {
 		busRefresh = s.bus.RefreshHandler()

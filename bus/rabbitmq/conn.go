@@ -18,12 +18,15 @@ import (
 // closeTimeout limits the wait for the broker to confirm a disconnection.
 const closeTimeout = time.Second
 
+const rebindInterval = 10 * time.Second
+
 // A conn is one connection to a node.
 type conn struct {
 	socket   net.Conn
 	amqp     *amqp.Connection
 	exchange string
 
+	bind       func() error // binds the queue again, and does not wait
 	deliveries <-chan amqp.Delivery
 	closed     <-chan *amqp.Error // why the channel of deliveries was closed
 	blockings  <-chan amqp.Blocking
@@ -41,10 +44,16 @@ type publisher struct {
 }
 
 func (c *conn) Receive(ctx context.Context, deliver func([]byte)) error {
+	// The broker tells nobody that it has deleted an exchange, and the queue's binding with
+	// it. If the exchange is still missing, binding closes the channel.
+	rebind := time.NewTicker(rebindInterval)
+	defer rebind.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
+		case <-rebind.C:
+			_ = c.bind() // a failure also ends the deliveries
 		case b, open := <-c.blockings:
 			if !open {
 				c.blockings = nil

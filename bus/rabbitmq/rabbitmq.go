@@ -128,6 +128,7 @@ func (c *conn) subscribe() error {
 	if err := channel.QueueBind(queue, "#", c.exchange, false, nil); err != nil {
 		return err
 	}
+	c.bind = func() error { return channel.QueueBind(queue, "#", c.exchange, true, nil) }
 	c.deliveries, err = channel.Consume(queue, "", autoAck, exclusive, false, false, nil)
 	return err
 }

@@ -69,7 +69,7 @@ func TestRabbitMQ(t *testing.T) {
 
 	t.Run("a deleted exchange is declared again", func(t *testing.T) {
 		fleet := newFleet()
-		m := join(t, module, fleet, as("shop"))
+		m, silent := join(t, module, fleet, as("shop")), join(t, module, fleet, as("shop"))
 		admin, err := amqp.Dial("amqp://shop:s3cret@" + s.addr + "/fleet")
 		must(t, err)
 		defer admin.Close()
@@ -81,6 +81,13 @@ func TestRabbitMQ(t *testing.T) {
 		}
 		eventually(t, "a new connection", func() bool { return m.Stats().Reconnects == 1 })
 		expectRoundTrip(t, m)
+
+		// The other has sent nothing, so the broker has given it no error.
+		before := silent.Stats().Received
+		eventually(t, "the other instance to receive again", func() bool {
+			must(t, prices(m.Bus).Publish(t.Context(), "", priceChanged{}))
+			return silent.Stats().Received > before
+		})
 	})
 
 	t.Run("a refresh waits out a memory alarm", func(t *testing.T) {

@@ -13,7 +13,6 @@ import (
 const (
 	notActedOn    = "virga does not act on this key"
 	onlyForTheBus = "it uses a broker only for the bus, and reads only what it needs to connect"
-	joinTheBus    = "if the broker carries Spring Cloud Bus, set spring.cloud.bus.enabled=true and no virga.bus.url; a service also lists rabbitmq.Module() or kafka.Module()"
 
 	giveCallsTokens = "add oauth2client.Module(), from auth/oauth2client, to service.App.Modules, and set virga.client.services.SERVICE.oauth2.registration or .relay"
 )
@@ -62,7 +61,7 @@ func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 		return Finding{}, false
 	}
 	if k.matches([]string{"spring", "kafka", "**"}) || k.matches([]string{"spring", "rabbitmq", "**"}) {
-		return idle(onlyForTheBus, joinTheBus)
+		return idle(onlyForTheBus, joinTheBus(r.Snapshot()))
 	}
 	if why, fix := inactive(r.Snapshot(), part, known); isKnown && why != "" {
 		if strings.HasSuffix(known.Key, ".enabled") && isOff(p) {
@@ -172,7 +171,7 @@ func inactive(s *configcenter.Snapshot, part springkeys.Part, known springkeys.K
 	case under("spring.cloud.bus.ack."):
 		return "only a bus on RabbitMQ or Kafka reads it; on NATS, acknowledgements go only to those who ask", ""
 	case under("spring.cloud.stream."):
-		return onlyForTheBus, joinTheBus
+		return onlyForTheBus, joinTheBus(s)
 	case under("eureka.") && consul:
 		return "the registry is Consul, since " + chooser.Key + " is set", ""
 	case part == springkeys.PartGateway && under("feign.", "spring.cloud.openfeign."):
@@ -270,4 +269,12 @@ func Imports(s *configcenter.Snapshot, sources []configcenter.Source) (findings 
 		findings = append(findings, f)
 	}
 	return findings
+}
+
+// joinTheBus returns the advice for a broker's key that is not read.
+func joinTheBus(s *configcenter.Snapshot) string {
+	if springkeys.BusRequired(s) {
+		return ""
+	}
+	return "if the broker carries Spring Cloud Bus, set spring.cloud.bus.enabled=true and no virga.bus.url; a service also lists rabbitmq.Module() or kafka.Module()"
 }

@@ -100,3 +100,18 @@ func onlyCandidate(r *Reader) string {
 	}
 	return candidates[0]
 }
+
+// checkBinder refuses a misspelling of rabbit or kafka, which would leave the program
+// without a bus. Any other name may be a binder that only Java's services have.
+func checkBinder(r *Reader) {
+	chosen, _ := r.Lookup(busInput+"binder", busOutput+"binder", KeyDefaultBinder)
+	name := strings.TrimSpace(chosen.Value)
+	if len(r.Names(streamKeys+"binders."+name)) > 0 {
+		return
+	}
+	for _, kind := range binderTypes {
+		if name != kind.name && strings.HasPrefix(strings.ToLower(name), kind.name) {
+			r.Fail(chosen.Errorf("there is no such binder; write %s, or declare it under %sbinders", kind.name, streamKeys))
+		}
+	}
+}

@@ -57,12 +57,14 @@ func Bus(r *Reader, app string, port int) BusConfig {
 			Destination: Or(r, "", Text, "spring.cloud.bus.ack.destination-service"),
 		}
 	}
-	if !c.Enabled {
+	if BusRequired(r.snapshot) && !c.Enabled {
+		checkBinder(r)
+	} else if !c.Enabled {
 		return c
 	}
-	if err := (bus.Settings{URLs: s.URLs, Subject: s.Subject}).Validate(); err != nil {
+	if err := (bus.Settings{URLs: []string{"any"}, Subject: c.Client.Subject}).Validate(); err != nil {
 		r.Failf("spring.cloud.bus.destination", "%w", err)
-	} else if err := s.Validate(); err != nil {
+	} else if err := s.Validate(); err != nil && c.Enabled {
 		r.Failf("virga.bus", "%w", err)
 	}
 	return c

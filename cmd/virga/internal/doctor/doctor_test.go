@@ -330,8 +330,9 @@ func TestABrokersKeysAreExaminedOnlyIfItCarriesTheBus(t *testing.T) {
 	const on = "spring.cloud.bus.enabled=true"
 	broker := strings.Join([]string{"spring.rabbitmq.host=mq", "spring.rabbitmq.ssl.enabled=true", "spring.rabbitmq.ssl.trust-store=ca.jks",
 		"spring.rabbitmq.stream.virtual-host=v", "spring.kafka.consumer.security.protocol=SSL"}, "\n")
-	const unused = "note|only for the bus|rabbitmq.Module()"
-	expect(t, one(broker), unused, unused, unused, unused, unused)
+	const unused = "note|only for the bus|fix: ;"
+	const noBus = "note|only for the bus|rabbitmq.Module()"
+	expect(t, one(broker), noBus, noBus, noBus, noBus, noBus)
 	expect(t, one(broker, on), "application.properties:3 error|virga.bus.tls.ca-file", "application.properties:4 "+unused, "application.properties:5 "+unused)
 	expect(t, one(broker, on, "virga.bus.tls.ca-file=ca.pem", "spring.cloud.stream.default-binder=rabbit"),
 		"application.properties:4 "+unused, "application.properties:5 "+unused)
