@@ -58,6 +58,9 @@ func newCall(p *pool, name string, opts []grpc.CallOption) *call {
 		case grpc.ForceCodecV2CallOption:
 			c.forced = opt.CodecV2
 			c.subtype = cmp.Or(c.subtype, opt.CodecV2.Name())
+		case grpc.ForceCodecCallOption:
+			c.forced = bytesCodec{opt.Codec}
+			c.subtype = cmp.Or(c.subtype, opt.Codec.Name())
 		case fallbackOption:
 			c.fallback = opt.run
 		default:
@@ -72,7 +75,23 @@ func (c *call) codec() encoding.CodecV2 {
 	if c.forced != nil {
 		return c.forced
 	}
-	return encoding.GetCodecV2(cmp.Or(c.subtype, protocodec.Name))
+	name := cmp.Or(c.subtype, protocodec.Name)
+	if codec := encoding.GetCodec(name); codec != nil {
+		return bytesCodec{codec}
+	}
+	return encoding.GetCodecV2(name)
+}
+
+// A bytesCodec adapts a codec of grpc-go's older kind.
+type bytesCodec struct{ encoding.Codec }
+
+func (c bytesCodec) Marshal(v any) (mem.BufferSlice, error) {
+	data, err := c.Codec.Marshal(v)
+	return mem.BufferSlice{mem.SliceBuffer(data)}, err
+}
+
+func (c bytesCodec) Unmarshal(data mem.BufferSlice, v any) error {
+	return c.Codec.Unmarshal(data.Materialize(), v)
 }
 
 // deliver gives the caller what its options asked for.
@@ -157,7 +176,7 @@ func (c *call) Send(ctx context.Context, to remote.Destination, header http.Head
 	// headers, only its text tells a broken connection from the instance's own UNAVAILABLE.
 	if len(a.trailer) == 0 && (!hadStream || code == codes.Unavailable && brokenConnection.MatchString(a.status.Message()) || ended != nil) {
 		result := failure(err, ended, hadStream)
-		if ctx.Err() == nil && !result.Sent || errors.Is(result.Err, outbound.ErrReadTimeout) && l.answers.Load() == answers {
+		if ctx.Err() == nil && couldNotConnect(result) || errors.Is(result.Err, outbound.ErrReadTimeout) && l.answers.Load() == answers {
 			l.retire()
 		}
 		return result
@@ -196,10 +215,15 @@ func failure(err, ended error, hadStream bool) remote.Result {
 		err = outbound.ErrConnectTimeout
 	case ended != nil:
 		err = ended
-	case s.Code() == codes.Internal && !hadStream: // such as for malformed metadata
+	case !hadStream && s.Code() != codes.Unavailable && s.Code() != codes.Canceled:
+		// It comes from the caller's side, such as its metadata, credentials or interceptor.
 		err = fmt.Errorf("%w: %w", outbound.ErrInvalidRequest, err)
 	}
 	return remote.Result{Err: err, Sent: hadStream}
+}
+
+func couldNotConnect(r remote.Result) bool {
+	return !r.Sent && !errors.Is(r.Err, outbound.ErrInvalidRequest)
 }
 
 // A streamCall opens a stream, as a [remote.Protocol].
@@ -232,13 +256,23 @@ func (c *streamCall) Send(ctx context.Context, to remote.Destination, header htt
 	s.ClientStream, err = l.NewStream(callersDeadline{&s.ctx, c.caller}, c.desc, c.name, opts...)
 	if err != nil {
 		result := failure(err, ctx.Err(), false)
-		if ctx.Err() == nil {
+		if ctx.Err() == nil && couldNotConnect(result) {
 			l.retire()
 		}
 		s.ctx.End()
 		return result
 	}
 	s.ctx.Lift()
+	answers := l.answers.Load()
+	context.AfterFunc(&s.ctx, func() {
+		// A stream opens at once on the connection to a frozen instance. The next one must wait for
+		// a new connection, which the balancer can see.
+		if deadline, ok := c.caller.Deadline(); ok && time.Until(deadline) <= 0 && l.answers.Load() == answers {
+			if header, _ := s.Header(); header == nil {
+				l.retire()
+			}
+		}
+	})
 	return remote.Result{Answer: s, Status: http.StatusOK, Sent: true}
 }
 

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/status"
 
 	"github.com/virga/virga/internal/test/ledgerpb"
@@ -143,7 +144,10 @@ var listeners = map[string][]string{
 
 type unary func(context.Context, *entry, ...grpc.CallOption) (*entry, error)
 
-func TestMain(m *testing.M) { testkit.Main(m) }
+func TestMain(m *testing.M) {
+	encoding.RegisterCodec(jsonCodec{})
+	testkit.Main(m)
+}
 
 // openChat returns a stream that has carried a message both ways.
 func openChat(ctx context.Context, t *testing.T, c ledgerpb.LedgerClient) ledgerpb.Ledger_ChatClient {

@@ -5,6 +5,7 @@ import (
 	"net"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -69,6 +70,27 @@ func TestAConnectionIsKeptUntilItFallsSilent(t *testing.T) {
 	first.cut.Store(true)
 	_, err = c.Get(t.Context(), &entry{})
 	wantCode(t, "a call that is retried", err, codes.OK)
+	testkit.Eventually(t, "the silent connection to be closed", first.closed.Load)
+}
+
+func TestAStreamThatGetsNoAnswerRetiresItsConnection(t *testing.T) {
+	t.Parallel()
+	c, latest := startWired(t)
+	first := latest.Load()
+	for _, cut := range []bool{false, true} {
+		first.cut.Store(cut)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		chat, err := c.Chat(ctx)
+		wantCode(t, "opening", err, codes.OK)
+		if latest.Load() != first {
+			t.Fatal("a healthy connection was replaced")
+		}
+		_ = chat.Send(&entry{})
+		for err == nil {
+			_, err = chat.Recv()
+		}
+		cancel()
+	}
 	testkit.Eventually(t, "the silent connection to be closed", first.closed.Load)
 }
 

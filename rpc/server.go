@@ -16,6 +16,7 @@ import (
 	"github.com/virga/virga/auth"
 	"github.com/virga/virga/internal/platform/faults"
 	"github.com/virga/virga/internal/spring/springkeys"
+	"github.com/virga/virga/internal/telemetry/series"
 	"github.com/virga/virga/internal/transport/hosting"
 	"github.com/virga/virga/service"
 )
@@ -39,6 +40,10 @@ type Server struct {
 	tokens tokenChecker     // nil without the module resourceserver
 	faults *faults.Injector // nil outside tests
 	public map[string]bool
+
+	// These hold the streaming methods by their full names.
+	streams  map[string]bool
+	standard map[string]grpc.StreamHandler
 }
 
 // A tokenChecker is the module resourceserver.
@@ -50,8 +55,9 @@ type tokenChecker interface {
 // NewServer returns the service's gRPC server. It shares the service's port, unless
 // spring.grpc.server.port gives it another. Call it once, from the app's Build.
 //
-// Interceptors in opts run after load shedding and the check of the token. TLS comes from
-// the configuration. The middleware of [service.Service.Use] is for HTTP, and does not run.
+// Interceptors in opts run after load shedding and the check of the token, and not for health
+// or reflection. Those for streams must come from [grpc.ChainStreamInterceptor]. TLS comes
+// from the configuration. The middleware of [service.Service.Use] is for HTTP, and does not run.
 func NewServer(svc *service.Service, opts ...grpc.ServerOption) (*Server, error) {
 	m, err := moduleOf(svc)
 	if err != nil {
@@ -60,12 +66,18 @@ func NewServer(svc *service.Service, opts ...grpc.ServerOption) (*Server, error)
 	if m.hasServer.Swap(true) {
 		return nil, errors.New("rpc: the service already has a server")
 	}
-	s := &Server{svc: svc, host: m.host, log: svc.NamedLogger("virga.rpc"), public: map[string]bool{}}
+	s := &Server{
+		svc: svc, host: m.host, log: svc.NamedLogger("virga.rpc"), public: map[string]bool{},
+		streams: map[string]bool{}, standard: map[string]grpc.StreamHandler{},
+	}
 	s.tokens, _ = service.Provided[tokenChecker](svc)
 	s.faults, _ = service.Provided[*faults.Injector](svc)
 
 	c := m.config.Server
-	opts = append(serverOptions(c), opts...)
+	opts = slices.Concat(serverOptions(c), []grpc.ServerOption{grpc.StreamInterceptor(s.guardStream)}, opts)
+	if err := checkOptions(opts); err != nil {
+		return nil, err
+	}
 	switch {
 	case !c.Enabled:
 		s.native = grpc.NewServer(opts...)
@@ -98,6 +110,17 @@ func serverOptions(c springkeys.GRPCServer) []grpc.ServerOption {
 	return opts
 }
 
+// checkOptions turns the panic with which grpc-go refuses a second interceptor into an error.
+func checkOptions(opts []grpc.ServerOption) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("rpc: use grpc.ChainStreamInterceptor and grpc.ChainUnaryInterceptor: %v", value)
+		}
+	}()
+	grpc.NewServer(opts...).Stop()
+	return nil
+}
+
 // newNative returns a server that reuses goroutines, whose stacks have already grown. A
 // call that finds them all busy gets a new one.
 func newNative(opts []grpc.ServerOption) *grpc.Server {
@@ -119,7 +142,7 @@ func (s *Server) Public(methods ...string) {
 // RegisterService implements [grpc.ServiceRegistrar].
 func (s *Server) RegisterService(desc *grpc.ServiceDesc, impl any) {
 	guarded := *desc
-	guarded.Methods, guarded.Streams = slices.Clone(desc.Methods), slices.Clone(desc.Streams)
+	guarded.Methods = slices.Clone(desc.Methods)
 	for i, m := range desc.Methods {
 		name := "/" + desc.ServiceName + "/" + m.MethodName
 		guarded.Methods[i].Handler = func(impl any, ctx context.Context, decode func(any) error, next grpc.UnaryServerInterceptor) (any, error) {
@@ -128,15 +151,25 @@ func (s *Server) RegisterService(desc *grpc.ServiceDesc, impl any) {
 			return r.reply, r.err
 		}
 	}
-	for i, m := range desc.Streams {
-		name := "/" + desc.ServiceName + "/" + m.StreamName
-		guarded.Streams[i].Handler = func(impl any, stream grpc.ServerStream) error {
-			r := &request{server: s, name: name, ctx: stream.Context(), impl: impl, streaming: m.Handler, stream: stream}
-			s.host.Serve(r.ctx, name, true, r)
-			return r.err
-		}
+	for _, m := range desc.Streams {
+		s.streams["/"+desc.ServiceName+"/"+m.StreamName] = true
 	}
 	s.register(&guarded, impl)
+}
+
+// guardStream is the first interceptor of every stream. Unlike those of a unary call, the
+// others run outside the method's handler.
+func (s *Server) guardStream(impl any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+	name := info.FullMethod
+	if handler := s.standard[name]; handler != nil {
+		return handler(impl, stream)
+	}
+	r := &request{server: s, name: name, ctx: stream.Context(), impl: impl, streaming: next, stream: stream}
+	if !s.streams[name] {
+		name = series.Unknown // the client chose it, and a grpc.UnknownServiceHandler takes it
+	}
+	s.host.Serve(r.ctx, name, true, r)
+	return r.err
 }
 
 func (s *Server) register(desc *grpc.ServiceDesc, impl any) {

@@ -365,3 +365,17 @@ func TestMistakesStopTheStart(t *testing.T) {
 		t.Errorf("without the module: %v", err)
 	}
 }
+
+func TestAConnectionCarriesManyStreams(t *testing.T) {
+	t.Parallel()
+	for name, keys := range listeners {
+		t.Run(name, func(t *testing.T) {
+			c := ledgerpb.NewLedgerClient(dialPlain(t, servicetest.New(t).Start(new(ledger).app(), keys...)))
+			ctx, cancel := context.WithTimeout(t.Context(), testkit.MaxWait)
+			defer cancel()
+			for range 300 {
+				openChat(ctx, t, c)
+			}
+		})
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	reflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1"
 
 	"github.com/virga/virga/internal/test/ledgerpb"
 	"github.com/virga/virga/internal/test/testkit"
@@ -151,5 +152,21 @@ func TestShutdownWaitsForAStream(t *testing.T) {
 			say(t, chat, "still there")
 			closeChat(t, chat)
 		})
+	}
+}
+
+func TestShutdownEndsAnIdleReflectionStream(t *testing.T) {
+	t.Parallel()
+	for name, keys := range listeners {
+		inst := servicetest.New(t).Start(new(ledger).app(), append(keys, "virga.shutdown.linger=0")...)
+		stream, err := reflectionpb.NewServerReflectionClient(dialPlain(t, inst)).ServerReflectionInfo(t.Context())
+		wantCode(t, name, err, codes.OK)
+		_ = stream.Send(&reflectionpb.ServerReflectionRequest{MessageRequest: &reflectionpb.ServerReflectionRequest_ListServices{}})
+		_, err = stream.Recv()
+		wantCode(t, name, err, codes.OK)
+		inst.Stop()
+		if _, err = stream.Recv(); err == nil || !strings.Contains(err.Error(), "the server is stopping") {
+			t.Errorf("%s: %v", name, err)
+		}
 	}
 }

@@ -20,17 +20,32 @@ import (
 )
 
 // registerStandard adds health and reflection. Like the management endpoints, they are
-// neither shed nor measured, and need no token.
+// neither shed, measured nor intercepted, and need no token.
 func (s *Server) registerStandard(c springkeys.GRPCServer) {
+	draining := make(chan struct{})
+	s.svc.OnDrain(func() { close(draining) })
 	if c.Health {
-		h := &health{server: s, draining: make(chan struct{})}
-		s.svc.OnDrain(func() { close(h.draining) })
-		s.register(&healthpb.Health_ServiceDesc, h)
+		s.registerUnintercepted(healthpb.Health_ServiceDesc, &health{server: s, draining: draining})
 	}
 	if c.Reflection {
-		reflection.Register(managed{s})
+		reflection.Register(managed{s, draining})
 	}
 }
+
+func (s *Server) registerUnintercepted(desc grpc.ServiceDesc, impl any) {
+	desc.Methods = slices.Clone(desc.Methods)
+	for i, m := range desc.Methods {
+		desc.Methods[i].Handler = func(impl any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+			return m.Handler(impl, ctx, decode, nil)
+		}
+	}
+	for _, m := range desc.Streams {
+		s.standard["/"+desc.ServiceName+"/"+m.StreamName] = m.Handler
+	}
+	s.register(&desc, impl)
+}
+
+var errStopping = status.Error(codes.Unavailable, "the server is stopping")
 
 // watchInterval is how often a Watch looks for a change.
 const watchInterval = 250 * time.Millisecond
@@ -73,7 +88,7 @@ func (h *health) Watch(req *healthpb.HealthCheckRequest, stream healthpb.Health_
 			sent = current
 		}
 		if draining {
-			return status.Error(codes.Unavailable, "the server is stopping")
+			return errStopping
 		}
 		select {
 		case <-tick.C:
@@ -86,7 +101,10 @@ func (h *health) Watch(req *healthpb.HealthCheckRequest, stream healthpb.Health_
 }
 
 // managed registers streaming services under the access rule of management.
-type managed struct{ server *Server }
+type managed struct {
+	server   *Server
+	draining <-chan struct{}
+}
 
 func (m managed) GetServiceInfo() map[string]grpc.ServiceInfo {
 	return m.server.native.GetServiceInfo()
@@ -103,10 +121,28 @@ func (m managed) RegisterService(desc *grpc.ServiceDesc, impl any) {
 			case err != nil:
 				return status.Error(codes.PermissionDenied, err.Error())
 			}
-			return method.Handler(impl, stream)
+			return method.Handler(impl, drainingStream{stream, m.draining})
 		}
 	}
-	m.server.register(&guarded, impl)
+	m.server.registerUnintercepted(guarded, impl)
+}
+
+// A drainingStream stops waiting for a message when the server is stopping. A tool may
+// keep its stream open for as long as it runs.
+type drainingStream struct {
+	grpc.ServerStream
+	draining <-chan struct{}
+}
+
+func (s drainingStream) RecvMsg(m any) error {
+	received := make(chan error, 1)
+	go func() { received <- s.ServerStream.RecvMsg(m) }() // it ends with the stream
+	select {
+	case err := <-received:
+		return err
+	case <-s.draining:
+		return errStopping
+	}
 }
 
 // asHTTP returns what an access policy needs to know of a call.

@@ -87,6 +87,9 @@ func (s *Service) newServer(handler http.Handler, secure *tls.Config, divert fun
 	protocols.SetUnencryptedHTTP2(c.HTTP2 != nil && *c.HTTP2)
 	// A stream's deadline cannot end a write to a connection that nobody reads.
 	http2 := &http.HTTP2Config{WriteByteTimeout: timing.MaxStall(c.ClientTimeout)}
+	if divert != nil {
+		http2.MaxConcurrentStreams = 10_000 // a gRPC client waits at the limit, and opens no second connection
+	}
 	base := httpapi.WithErrorHook(s.life, httpapi.LogErrors(s.log))
 	base = response.WithServing(httpapi.WithErrorFormat(base, s.errorFormat()), s.serving)
 	handler = limitClients(recoverPanics(handler), c.ClientTimeout)
