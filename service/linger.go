@@ -88,9 +88,10 @@ func (sd shutdown) wait(ctx context.Context, t *traffic, log *slog.Logger) time.
 	t.awaitQuiet(ctx, quiet, limit)
 
 	// A foreign caller may not retry, and silence is no evidence that its caches
-	// have expired.
+	// have expired. If the service is new, its first call may still be to come.
 	left := sd.propagation - time.Since(deregistered)
-	if !sd.attended && sd.propagation > quiet && left > 0 && t.lastForeign.since(t.start) < foreignMemory {
+	isNew := sd.remote && sd.began.Sub(t.start) < sd.propagation
+	if !sd.attended && sd.propagation > quiet && left > 0 && (isNew || t.lastForeign.since(t.start) < foreignMemory) {
 		if sd.inPod && left > time.Until(limit) {
 			left = time.Until(limit)
 			log.Warn("callers that do not use virga may fail after this pod has stopped; set virga.shutdown.linger, and raise terminationGracePeriodSeconds above it",

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -36,11 +37,14 @@ func TestLinger(t *testing.T) {
 		request       *http.Request
 		calls         []time.Duration
 		deregistering time.Duration
+		age           time.Duration // at the signal; an hour if zero
 		want, drained time.Duration // from the signal
 		warns         bool
 	}{
 		"idle":                        {shutdown: eureka, drained: 29 * s},
 		"idle, beyond loopback":       {shutdown: remote, want: 5 * s, drained: 29 * s},
+		"new, beyond loopback":        {shutdown: remote, age: 18 * s, want: 70 * s, drained: 84 * s},
+		"new, on loopback":            {shutdown: eureka, age: 18 * s, drained: 29 * s},
 		"steady Java":                 {shutdown: eureka, request: java, calls: steady, want: 70 * s, drained: 84 * s},
 		"sparse Java":                 {shutdown: eureka, request: java, calls: sparse, want: 70 * s, drained: 84 * s},
 		"Java, minutes ago":           {shutdown: eureka, request: java, calls: []time.Duration{-4 * time.Minute}, want: 70 * s, drained: 84 * s},
@@ -62,7 +66,8 @@ func TestLinger(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				seen := &traffic{start: time.Now()}
-				tt.began = seen.start.Add(time.Hour)
+				age := cmp.Or(tt.age, time.Hour)
+				tt.began = seen.start.Add(age)
 				go func() {
 					for _, at := range tt.calls {
 						time.Sleep(time.Until(tt.began.Add(at)))
@@ -70,7 +75,7 @@ func TestLinger(t *testing.T) {
 					}
 				}()
 				defer time.Sleep(time.Hour) // until the calls have ended
-				time.Sleep(time.Hour + tt.deregistering)
+				time.Sleep(age + tt.deregistering)
 
 				var log strings.Builder
 				drained := tt.wait(t.Context(), seen, slog.New(slog.NewTextHandler(&log, nil))).Sub(tt.began)
