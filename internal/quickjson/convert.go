@@ -91,7 +91,7 @@ func convert(value jsontext.Value, t reflect.Type) []byte {
 	switch {
 	case text == `""` && (!isString || t == numberType): // what a browser sends for a blank field
 		return []byte("null")
-	case kind == 'n', isString && kind == '"', isTime(t):
+	case kind == 'n', isString && kind == '"', !isScalar(t), isTime(t):
 		return nil
 	case isString:
 		return []byte(`"` + text + `"`)

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/virga/virga/internal/quickjson"
 )
 
@@ -86,5 +88,15 @@ func TestValuesAreConvertedOnlyIfNothingIsLost(t *testing.T) {
 		if string(got) != want {
 			t.Errorf("%s:\n got %s\nwant %s", text, got, want)
 		}
+	}
+}
+
+func TestABlankUUIDIsNull(t *testing.T) {
+	var got struct{ Ref *uuid.UUID }
+	if err := quickjson.Decode([]byte(`{"Ref":""}`), &got, 0); err != nil || got.Ref != nil {
+		t.Errorf("got %v, %v", got.Ref, err)
+	}
+	if err := quickjson.Decode([]byte(`{"Ref":"12"}`), &got, 0); err == nil {
+		t.Errorf("12 was read as %v", got.Ref)
 	}
 }

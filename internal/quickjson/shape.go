@@ -10,7 +10,7 @@ import (
 // as much memory as in the document. They assume that a type with its own
 // unmarshaler reads the JSON that its fields suggest.
 type shape struct {
-	scalar reflect.Type // nil unless the type is a scalar or a time
+	scalar reflect.Type // nil unless the type is a scalar, a time or a UUID
 	opaque bool         // its values must reach the decoder as they are
 	quoted bool         // it is a number or a bool that the decoder wants inside a string
 
@@ -38,8 +38,9 @@ func (known shapes) of(t reflect.Type) *shape {
 	if s := known[t]; s != nil {
 		return s
 	}
-	s := &shape{opaque: unmarshals(t) && !isTime(t)}
-	if isScalar(t) || isTime(t) {
+	mayBeBlank := isTime(t) || isUUID(t)
+	s := &shape{opaque: unmarshals(t) && !mayBeBlank}
+	if isScalar(t) || mayBeBlank {
 		s.scalar = t
 	}
 	known[t] = s

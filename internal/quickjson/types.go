@@ -42,6 +42,10 @@ func isTime(t reflect.Type) bool {
 	return isLocal || t == reflect.TypeFor[time.Time]() || t == reflect.TypeFor[time.Duration]()
 }
 
+func isUUID(t reflect.Type) bool {
+	return t.ConvertibleTo(reflect.TypeFor[[16]byte]()) && t.Kind() == reflect.Array && unmarshals(t)
+}
+
 func pointee(t reflect.Type) reflect.Type {
 	if t.Kind() == reflect.Pointer {
 		return t.Elem()
