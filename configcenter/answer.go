@@ -94,14 +94,14 @@ func readMember(key string, value gjson.Result) (_ Property, ok bool) {
 	return p, true
 }
 
-// originLine reads the line from "file:line", or Spring's "file - line:column".
+// originLine reads the line from "file:line", or Spring's "file - line:column" and "line:column".
 func originLine(origin string) int {
 	colon := strings.LastIndexByte(origin, ':')
 	if colon < 0 {
 		return 0
 	}
 	digits := origin[colon+1:]
-	if before := strings.TrimRight(origin[:colon], "0123456789"); len(before) < colon && strings.TrimRight(before, " :") != before {
+	if before := strings.TrimRight(origin[:colon], "0123456789"); len(before) < colon && (before == "" || strings.TrimRight(before, " :") != before) {
 		digits = origin[len(before):colon]
 	}
 	line, _ := strconv.Atoi(digits) // an origin need not have a line

@@ -8,7 +8,7 @@ import (
 )
 
 func TestOriginLine(t *testing.T) {
-	for origin, want := range map[string]int{"": 0, "a1.yml:12": 12, "URL [file:a.yml] - 7:3": 7, "[a.yml]:7:3": 7, "file:a.yml": 0} {
+	for origin, want := range map[string]int{"": 0, "a1.yml:12": 12, "URL [file:a.yml] - 7:3": 7, "[a.yml]:7:3": 7, "7:18": 7, "file:a.yml": 0} {
 		if got := originLine(origin); got != want {
 			t.Errorf("%q gave %d, want %d", origin, got, want)
 		}
