@@ -10,6 +10,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/virga/virga/auth"
+	"github.com/virga/virga/internal/spring/ant"
 	"github.com/virga/virga/internal/transport/denial"
 )
 
@@ -22,6 +23,7 @@ type authenticator struct {
 }
 
 type compiledRule struct {
+	pattern *ant.Pattern
 	methods []string
 	public  bool
 	needs   []auth.Rule
@@ -78,6 +80,7 @@ func (a *authenticator) addRule(rule Rule) error {
 	if err != nil {
 		return err
 	}
+	compiled.pattern = exact
 	a.exact.add(exact)
 	// Lower case would change the meaning of an expression such as {id:\D+}.
 	lower := exact
@@ -95,14 +98,7 @@ func (a *authenticator) addRule(rule Rule) error {
 // admits reports whether id, which may be nil, satisfies the rule for every
 // way in which a backend could understand the request.
 func (a *authenticator) admits(id *Identity, r *http.Request, readings []string) bool {
-	methods := []string{r.Method}
-	for _, name := range [...]string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"} {
-		if method := r.Header.Get(name); method != "" {
-			methods = append(methods, method)
-		}
-	}
-	for _, method := range methods {
-		method = strings.ToUpper(method)
+	for _, method := range methodsOf(r) {
 		for _, path := range readings {
 			if !a.ruleFor(&a.exact, method, path).admits(id) || !a.ruleFor(&a.lower, method, strings.ToLower(path)).admits(id) {
 				return false
@@ -112,10 +108,27 @@ func (a *authenticator) admits(id *Identity, r *http.Request, readings []string)
 	return true
 }
 
+// methodsOf returns the methods that a backend could take r to have.
+func methodsOf(r *http.Request) []string {
+	methods := []string{r.Method}
+	for _, name := range [...]string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"} {
+		if method := r.Header.Get(name); method != "" {
+			methods = append(methods, method)
+		}
+	}
+	for i, method := range methods {
+		methods[i] = strings.ToUpper(method)
+	}
+	return methods
+}
+
+func (r compiledRule) appliesTo(method string) bool {
+	return len(r.methods) == 0 || slices.Contains(r.methods, method) || method == http.MethodHead && slices.Contains(r.methods, http.MethodGet)
+}
+
 func (a *authenticator) ruleFor(patterns *index, method, path string) compiledRule {
 	for i := patterns.firstIgnoringSlash(path, 0); i != noMatch; i = patterns.firstIgnoringSlash(path, i+1) {
-		methods := a.rules[i].methods
-		if len(methods) == 0 || slices.Contains(methods, method) || method == http.MethodHead && slices.Contains(methods, http.MethodGet) {
+		if a.rules[i].appliesTo(method) {
 			return a.rules[i]
 		}
 	}
@@ -154,7 +167,7 @@ func (g *Gateway) authenticate(x *Exchange, readings []string) error {
 	}
 	// Invalid credentials do not block a public path: they may be meant for the
 	// backend, as when it is the one that issues tokens.
-	if a.admits(x.Identity, r, readings) && (a.admits(x.Identity, r, x.declaredPaths(readings)) || a.admits(nil, r, readings)) {
+	if a.admits(x.Identity, r, readings) && (x.passesDeclaredRules(readings) || a.admits(nil, r, readings)) {
 		return nil
 	}
 	if x.Identity != nil {
@@ -166,20 +179,4 @@ func (g *Gateway) authenticate(x *Exchange, readings []string) error {
 		}
 	}
 	return refusal
-}
-
-// declaredPaths returns the paths by which declared routes reach the same place as
-// a request on an automatic route. Their rules apply to it too, or the automatic
-// route would be a way around them.
-func (x *Exchange) declaredPaths(readings []string) (paths []string) {
-	t := x.table
-	for _, rt := range x.route.declared {
-		for _, reading := range readings {
-			_, rest := cutSegments(reading, strings.Count(x.route.Prefix, "/"))
-			if path := rt.Prefix + rest; t.mayTake(rt, path) {
-				paths = append(paths, path)
-			}
-		}
-	}
-	return paths
 }

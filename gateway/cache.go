@@ -160,21 +160,9 @@ func (p *cachePolicy) serve(g *Gateway, x *Exchange) error {
 
 	resp := x.Response
 	e = &cacheEntry{status: resp.StatusCode, header: resp.Header.Clone(), expires: time.Now().Add(p.ttl)}
-	var vary []string
-	for name := range strings.SplitSeq(strings.Join(resp.Header["Vary"], ","), ",") {
-		if name = strings.TrimSpace(name); name != "" {
-			vary = append(vary, http.CanonicalHeaderKey(name))
-		}
-	}
-	if resp.Header["Content-Encoding"] != nil {
-		vary = append(vary, "Accept-Encoding")
-	}
-	if vary != nil {
-		p.put(key, &cacheEntry{vary: vary, expires: e.expires})
-		key = keyOf(x, vary)
-	}
+	x.caching = &cachingBody{ReadCloser: resp.Body, length: resp.ContentLength, cache: p.responseCache, key: key, entry: e}
+	resp.Body = x.caching
 	setMaxAge(resp.Header, p.ttl)
-	resp.Body = &cachingBody{ReadCloser: resp.Body, length: resp.ContentLength, cache: p.responseCache, key: key, entry: e}
 	return nil
 }
 
@@ -192,13 +180,39 @@ func setMaxAge(h http.Header, left time.Duration) {
 	delete(h, "Expires")
 }
 
-// A cachingBody stores a response once all of it has passed.
+// A cachingBody stores a response once all of it has passed, and the filters have left it
+// cacheable. Either may come first, since a filter may read the body.
 type cachingBody struct {
 	io.ReadCloser
 	length int64
 	cache  *responseCache
 	key    cacheKey
 	entry  *cacheEntry // nil once it is stored, or too large
+
+	whole, approved bool
+}
+
+// approve is called with the response as the filters have left it. They may have made it
+// private, or added to its Vary.
+func (b *cachingBody) approve(x *Exchange, sent *http.Response) {
+	if b.entry == nil || !mayStore(sent) {
+		return
+	}
+	var vary []string
+	for name := range strings.SplitSeq(strings.Join(slices.Concat(b.entry.header["Vary"], sent.Header["Vary"]), ","), ",") {
+		if name = http.CanonicalHeaderKey(strings.TrimSpace(name)); name != "" && !slices.Contains(vary, name) {
+			vary = append(vary, name)
+		}
+	}
+	if b.entry.header["Content-Encoding"] != nil {
+		vary = append(vary, "Accept-Encoding")
+	}
+	if vary != nil {
+		b.cache.put(b.key, &cacheEntry{vary: vary, expires: b.entry.expires})
+		b.key = keyOf(x, vary)
+	}
+	b.approved = true
+	b.store()
 }
 
 func (b *cachingBody) Read(p []byte) (int, error) {
@@ -211,8 +225,15 @@ func (b *cachingBody) Read(p []byte) (int, error) {
 	case size > min(maxCachedBody, b.cache.limit):
 		b.entry = nil
 	case err == io.EOF || size == b.length:
+		b.whole = true
+		b.store()
+	}
+	return n, err
+}
+
+func (b *cachingBody) store() {
+	if b.whole && b.approved {
 		b.cache.put(b.key, b.entry)
 		b.entry = nil
 	}
-	return n, err
 }

@@ -47,7 +47,8 @@ type Exchange struct {
 	// answered is the exchange whose route's target gave the Response: this one, or
 	// that of a fallback. It is nil if a filter did.
 	answered *Exchange
-	detour   *detour // nil unless the route has a fallback, or is one
+	detour   *detour      // nil unless the route has a fallback, or is one
+	caching  *cachingBody // nil unless the response may go into a cache
 
 	// Storage for what every request needs, which saves allocations.
 	outbound  http.Request

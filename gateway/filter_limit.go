@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -31,7 +32,6 @@ type BucketStore interface {
 func requestRateLimiter(a *arguments) RouteFilter {
 	a.required(named, "redis-rate-limiter.replenishRate")
 	bucket := Bucket{
-		Route:    a.route.ID,
 		Rate:     a.number(named, "redis-rate-limiter.replenishRate", 1, 1),
 		Capacity: a.number(named, "redis-rate-limiter.burstCapacity", 1, 0),
 		Cost:     a.number(named, "redis-rate-limiter.requestedTokens", 1, 1),
@@ -40,7 +40,8 @@ func requestRateLimiter(a *arguments) RouteFilter {
 		a.failf("the rate limiter %s is written in Java; remove the argument, and give the rates under redis-rate-limiter", name)
 	}
 	denyEmpty := a.flag(named, "denyEmptyKey", true)
-	keyOf := a.keyResolver(beanName(a.raw(named, "keyResolver")), denyEmpty)
+	resolver := beanName(a.raw(named, "keyResolver"))
+	keyOf := a.keyResolver(resolver, denyEmpty)
 	noKey := httpapi.NewError(a.status(named, "emptyKeyStatus", http.StatusForbidden), "no_key", "the request has nothing to limit its rate by")
 	limited := httpapi.NewError(a.status(named, "statusCode", errRateLimited.Status), errRateLimited.Code, errRateLimited.Message)
 
@@ -50,6 +51,13 @@ func requestRateLimiter(a *arguments) RouteFilter {
 		a.header(named, "requestedTokensHeader", "X-RateLimit-Requested-Tokens"): {strconv.Itoa(bucket.Cost)},
 	}
 	includeHeaders, g := a.flag(named, "includeHeaders", true), a.config.gateway
+	// As in Spring, the route's rates replace the default ones. But a limit on another key stays.
+	if a.inherited && slices.ContainsFunc(a.source.Filters, func(own Definition) bool {
+		return isOneOf(own.Name, a.name) && beanName([]string{own.Args.Get("keyResolver", named)}) == resolver
+	}) {
+		return RouteFilter{}
+	}
+	bucket.Route = a.nameBuckets()
 	return RouteFilter{Request: func(x *Exchange) error {
 		b := bucket
 		b.Key = keyOf(x)
@@ -70,6 +78,17 @@ func requestRateLimiter(a *arguments) RouteFilter {
 		}
 		return nil
 	}}
+}
+
+// nameBuckets keeps apart the buckets of a route's limiters. The one whose rates Spring would
+// use gets Spring's name, so that both gateways share its buckets.
+func (a *arguments) nameBuckets() string {
+	if !a.hasLimiter && !a.overridden() {
+		a.hasLimiter = true
+		return a.route.ID
+	}
+	a.furtherLimiters++
+	return a.route.ID + "#" + strconv.Itoa(a.furtherLimiters)
 }
 
 // beanName returns the name in #{@name}, or the value itself if it has another form.

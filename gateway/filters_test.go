@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -310,6 +311,45 @@ func TestLocalResponseCache(t *testing.T) {
 	got := r.get("/a")
 	equal(t, "a filter's header on a hit", fmt.Sprint(got.Header["X-B"]), "[1]")
 	equal(t, "max-age", strings.HasPrefix(got.Header.Get("Cache-Control"), "max-age=2"), true)
+}
+
+func TestTheCacheRespectsHeadersThatFiltersSet(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.counting("a")
+	r.start(only(
+		to("a", "Path=/private", "LocalResponseCache SetResponseHeader=Cache-Control,private"),
+		to("a", "Path=/no-store", "AddResponseHeader=Cache-Control,no-store LocalResponseCache"),
+		to("a", "Path=/vary", "LocalResponseCache AddResponseHeader=Vary,X-Api-Key")))
+	var calls []string
+	for _, path := range []string{"/private", "/no-store", "/vary"} {
+		for _, user := range []string{"ann", "bob", "ann"} {
+			calls = append(calls, r.get(path, "X-Api-Key: "+user).Header.Get("X-Calls"))
+		}
+	}
+	equal(t, "the calls that answered", fmt.Sprint(calls), "[1 2 3 4 5 6 7 8 7]")
+}
+
+// bucketNames is a store that records which buckets are used.
+type bucketNames chan string
+
+func (names bucketNames) Take(_ context.Context, b gateway.Bucket) (bool, int, error) {
+	names <- b.Route
+	return true, 0, nil
+}
+
+func TestEachRateLimiterOfARouteHasItsOwnBuckets(t *testing.T) {
+	t.Parallel()
+	route := to("a", "", "")
+	route.ID = "r"
+	s, used := only(with(route, limiter("path"), limiter("path"))), make(bucketNames, 9)
+	s.DefaultFilters = []gateway.Definition{limiter("address"), limiter("path")}
+	newRig(t).echoes("a").start(s, gateway.Options{Buckets: used}).get("/")
+	var got []string
+	for len(used) > 0 {
+		got = append(got, <-used)
+	}
+	equal(t, "buckets", fmt.Sprint(got), "[r#1 r r#2]")
 }
 
 func TestCORSRules(t *testing.T) {

@@ -73,7 +73,11 @@ func (b *builder) predicate(d Definition) (Predicate, error) {
 	g := b.config.gateway
 	if g != nil {
 		if build, ok := lookup(g.extensions.Predicates, d.Name); ok {
-			return build(d.Args)
+			predicate, err := build(d.Args)
+			if predicate == nil && err == nil {
+				err = errors.New("its Go function returned neither a predicate nor an error")
+			}
+			return predicate, err
 		}
 	}
 	if build, ok := lookup(builtinPredicates, d.Name); ok {

@@ -114,12 +114,30 @@ func TestWeightsSplitEveryRequest(t *testing.T) {
 
 func TestALocatorsRouteIsNoWayAroundAScope(t *testing.T) {
 	t.Parallel()
-	s := gateway.Settings{
-		Routes:    []gateway.Route{to("a", "Path=/api/things/** Method=GET", "StripPrefix=2")},
-		Automatic: func(service string) gateway.Route { return to(service, "Path=/"+service+"/**", "StripPrefix=1") },
-		Auth:      gateway.Auth{Users: []gateway.User{{Name: "u", Password: "p"}}, Rules: []gateway.Rule{{Path: "/api/things/admin/**", Scopes: []string{"admin"}}}},
+	for _, c := range []struct{ path, filters, locator, elsewhere string }{
+		{"/api/things/**", "StripPrefix=2", "StripPrefix=1", "a /x"},
+		{"/api/things/**", "StripPrefix=2", "RewritePath=/a/(.*),/$1", "a /x"},
+		// These cannot be undone, so the rule covers the whole service.
+		{"/api/things/**", "RewritePath=/api/things/(.*),/$1", "StripPrefix=1", "403"},
+		{"/api/things/{*rest}", "SetPath={rest}", "StripPrefix=1", "403"},
+		{"/api/{kind}/**", "StripPrefix=2", "StripPrefix=1", "403"},
+		{"/old/things/**,/api/things/**", "StripPrefix=2", "StripPrefix=1", "403"},
+	} {
+		s := gateway.Settings{
+			Routes:    []gateway.Route{to("a", "Path="+c.path+" Method=GET", c.filters), to("b", "Path=/other/**", "RewritePath=/other,/")},
+			Automatic: func(service string) gateway.Route { return to(service, "Path=/"+service+"/**", c.locator) },
+			Auth: gateway.Auth{
+				Users: []gateway.User{{Name: "u", Password: "p"}, {Name: "v", Password: "p", Scopes: []string{"admin"}}},
+				Rules: []gateway.Rule{{Path: "/api/things/admin/**", Scopes: []string{"admin"}}},
+			},
+		}
+		r := newRig(t).echoes("a", "b").start(s)
+		r.expect(map[string]string{"/a/admin/x": "403", "/a/x": c.elsewhere}, "Authorization: Basic dTpw")
+		r.expect(map[string]string{"/a/admin/x": "a /admin/x"}, "Authorization: Basic djpw")
+		if c.locator == "StripPrefix=1" {
+			r.expect(map[string]string{"/b/admin/x": "b /admin/x"}, "Authorization: Basic dTpw")
+		}
 	}
-	newRig(t).echoes("a").start(s).expect(map[string]string{"/a/admin/x": "403", "/a/x": "a /x"}, "Authorization: Basic dTpw")
 }
 
 func TestWhatCannotBeAppliedIsRefused(t *testing.T) {

@@ -127,6 +127,9 @@ type builder struct {
 	own map[string]bool
 	// These say whether the filters so far include PrefixPath and PreserveHostHeader.
 	prefixed, preservesHost bool
+	// These count the RequestRateLimiter filters so far.
+	hasLimiter      bool
+	furtherLimiters int
 	// secureHeaders are those of the first SecureHeaders filter so far.
 	secureHeaders http.Header
 	// host is what the filters so far have set Host to, or nil.

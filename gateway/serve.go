@@ -187,6 +187,9 @@ func (g *Gateway) answer(x *Exchange, err error) error {
 		err = x.run(g.filters.BeforeResponse)
 	}
 	resp := x.Response
+	if y := x.answered; y != nil && y.caching != nil && err == nil {
+		y.caching.approve(y, resp)
+	}
 	if resp.Body != body {
 		defer resp.Body.Close()
 		// A filter that changes the body may forget to update its length.

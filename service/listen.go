@@ -25,6 +25,9 @@ import (
 func (s *Service) listen(ctx context.Context) error {
 	r := springkeys.NewReader(s.config.Snapshot())
 	c, policy := springkeys.Server(r), springkeys.Access(r)
+	if s.app.Edge && springkeys.HasWebFluxRoutes(r.Snapshot()) {
+		c.ContextPath = ""
+	}
 	if err := r.Err(); err != nil {
 		return err
 	}

@@ -57,6 +57,18 @@ func TestYAMLUsesAFilterWrittenInGo(t *testing.T) {
 	}
 }
 
+func TestOnlyAServletGatewayHasAContextPath(t *testing.T) {
+	for prefix, want := range map[string]string{"": "", "server.webflux.": "", "server.webmvc.": "/ctx"} {
+		gw, err := startWith(t, zuul.App(nil), "server.servlet.context-path: /ctx\nspring.cloud.gateway."+prefix+"routes: [{uri: 'no://op', predicates: Path=/c}]")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if status, _ := testkit.Answer(http.Get(strings.TrimSuffix(gw.URL(), "/ctx") + want + "/c")); status != http.StatusOK {
+			t.Errorf("%s: %d", prefix, status)
+		}
+	}
+}
+
 func TestSharedRateLimitsNeedTheModule(t *testing.T) {
 	const redis, limiter = "spring.data.redis.host: 127.0.0.1\n", "{name: RequestRateLimiter, args: {key-resolver: address, redis-rate-limiter.replenishRate: 1}}"
 	route := func(filter string) string {

@@ -73,3 +73,14 @@ func (k callKeys) gatewayAuthorities() (part tlsPart) {
 	}
 	return part
 }
+
+// HasWebFluxRoutes reports whether the routes are those of Spring's reactive gateway,
+// which takes no notice of a servlet's context path.
+func HasWebFluxRoutes(s *configcenter.Snapshot) bool {
+	for _, key := range []string{".routes", ".discovery", ".server.webflux"} {
+		for range s.All(cloudGateway + key) {
+			return true
+		}
+	}
+	return false
+}

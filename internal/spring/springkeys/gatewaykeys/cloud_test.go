@@ -74,7 +74,8 @@ spring.cloud.gateway.routes: [{id: c, uri: 'lb://c'}]
 func TestDiscoveryLocator(t *testing.T) {
 	const locator = "spring.cloud.gateway.discovery.locator: "
 	for keys, want := range map[string]string{
-		"{enabled: true}": "[ReactiveCompositeDiscoveryClient_a a [Path=/a/**,/A/**] [StripPrefix=1] []]",
+		"{enabled: true}": "[ReactiveCompositeDiscoveryClient_a a [Path=/a/**] [StripPrefix=1] []]",
+		"{enabled: true}\neureka.client.service-url.defaultZone: http://127.0.0.1/eureka/":                                                                                                               "[ReactiveCompositeDiscoveryClient_a a [Path=/a/**,/A/**] [StripPrefix=1] []]",
 		`{enabled: true, route-id-prefix: r-, url-expression: "'lb:ws://' + serviceId", predicates: [{name: Path, args: {pattern: "'/api/'+serviceId.toUpperCase()+'/**'"}}], filters: [StripPrefix=2]}`: "[r-a a [Path=pattern:/api/A/**] [StripPrefix=2] []]",
 	} {
 		s, r := readGateway(t, "a.yml", locator+keys)

@@ -32,6 +32,8 @@ func (r gatewayReader) locator(timeouts routeTimeouts) func(service string) gate
 		r.Fail(include.Errorf("the expression is not evaluated, so every service would be exposed; remove it, and list the services to leave out in zuul.ignored-services"))
 	}
 
+	// Eureka lists names in upper case, and other registries do not.
+	upperToo := !lowerOnly && len(keys.EurekaURLs(keys.NewReader(r.Snapshot()))) > 0
 	build := func(service string) (route gateway.Route, err error) {
 		route = gateway.Route{ID: prefix + service, Filters: gateway.Define("StripPrefix=1")}
 		var errs [3]error
@@ -42,7 +44,7 @@ func (r gatewayReader) locator(timeouts routeTimeouts) func(service string) gate
 		}
 		if len(predicates) == 0 {
 			path := gateway.Definition{Name: "Path", Args: gateway.Args{{Value: "/" + service + "/**"}}}
-			if !lowerOnly { // Eureka lists names in upper case, and other registries do not
+			if upperToo {
 				path.Args = append(path.Args, gateway.Arg{Value: "/" + strings.ToUpper(service) + "/**"})
 			}
 			route.Predicates = []gateway.Definition{path}
