@@ -89,7 +89,7 @@ func (r *readAhead) begin() {
 	pending, space := make(chan piece, 1), make([]byte, max(len(r.held), 1<<10))
 	r.pending = pending
 	go func() {
-		n, err := r.ReadCloser.Read(space)
+		n, err := readRecovering(r.ReadCloser, space)
 		pending <- piece{space[:n], err}
 	}()
 }

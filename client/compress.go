@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/virga/virga/internal/transport/outbound"
 )
 
 // Compression says when the bodies of typed calls are compressed. An answer that
@@ -45,7 +47,11 @@ func (c *Compression) apply(req *http.Request) error {
 	defer gzipWriters.Put(w)
 	w.Reset(&compressed)
 	defer req.Body.Close()
-	if _, err := io.Copy(w, req.Body); err != nil {
+	n, err := io.Copy(w, req.Body)
+	if err == nil && n != req.ContentLength { // an interceptor may have read it
+		err = outbound.WrongLength(req.ContentLength)
+	}
+	if err != nil {
 		return fmt.Errorf("%w: %w", ErrRequestBody, err)
 	}
 	_ = w.Close() // a bytes.Buffer does not fail

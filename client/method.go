@@ -205,6 +205,9 @@ func (r *run) setRequest(req *http.Request, f front) {
 	if req.Host == req.URL.Host {
 		req.Host = "" // the service's name means nothing to an instance
 	}
+	if host := r.config.Header["Host"]; len(host) > 0 && req.Host == "" {
+		req.Host = host[0]
+	}
 	if base := r.config.base; base != nil && base.Path != "" {
 		req.URL.RawPath = strings.TrimSuffix(base.EscapedPath(), "/") + req.URL.EscapedPath()
 		req.URL.Path = strings.TrimSuffix(base.Path, "/") + req.URL.Path

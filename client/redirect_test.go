@@ -160,3 +160,24 @@ func TestCompression(t *testing.T) {
 		}
 	}
 }
+
+func TestABodyThatAnInterceptorHasReadIsNotCompressed(t *testing.T) {
+	c, _ := typedService(t, client.Service{Compression: &client.Compression{Requests: true}}, func(http.ResponseWriter, *http.Request) {
+		t.Error("the request was sent")
+	})
+	api := client.NewAPI(c, "Quotes", "quotes", client.WithInterceptors(func(r *http.Request) error {
+		_, err := io.ReadAll(r.Body)
+		return err
+	}))
+	_, err := client.NewMethod[string, struct{}](api, "Put", "PUT /", (*client.Request).Text).Call(t.Context(), "text")
+	if !errors.Is(err, client.ErrRequestBody) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestADefaultHeaderMayBeHost(t *testing.T) {
+	c, _ := typedService(t, client.Service{Header: http.Header{"Host": {"api.internal"}}}, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Host) })
+	if got, err := client.NewMethod[int, string](typedAPI(c, "quotes"), "Get", "GET /", nil).Call(t.Context(), 0); got != "api.internal" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}

@@ -68,7 +68,8 @@ func WithMiddleware(middleware ...endpoint.Middleware) Option {
 // An Interceptor adjusts the header or the URL of a request, which has a path
 // and a query but no host yet. It runs once for each call, not for each attempt,
 // and inside the command, whose context the request has. An error fails the call
-// as the service's own failure would, unless it is a [resilience.BadRequest].
+// as the service's own failure would, unless it is a [resilience.BadRequest] or holds
+// an [*httpapi.Error] with a 4xx status.
 type Interceptor func(req *http.Request) error
 
 // WithInterceptors adds interceptors, which run in the order given.

@@ -27,28 +27,36 @@ const maxErrorBody = 64 << 10
 func (m *typedRoute) open(ctx context.Context, a *attempt, dst any) (_ *attempt, err error) {
 	if a.Status/100 != 2 {
 		a.content, _ = io.ReadAll(io.LimitReader(a.response.Body, maxErrorBody)) // the status is worth having without it
-		err = m.interpret(ctx, a, dst)
-	} else if err = m.stream(a, dst); err == nil {
+		if err = m.interpret(ctx, a, dst); err == nil {
+			m.setStream(a, dst, http.NoBody)
+		}
+	} else if err = m.checkStream(a); err == nil {
+		m.setStream(a, dst, &download{attempt: a})
 		return a, nil
 	}
 	_ = a.Close()
 	return nil, err
 }
 
-// stream sets a result that reads the body of a.
-func (m *typedRoute) stream(a *attempt, dst any) error {
-	body := &download{attempt: a}
-	field := reflect.ValueOf(m.bodyOf(dst, a)).Elem()
-	if m.shape.Kind == result.Download {
-		field.Set(reflect.ValueOf(body))
+func (m *typedRoute) checkStream(a *attempt) error {
+	if m.shape.Kind == result.Download || a.Status == http.StatusNoContent {
 		return nil
 	}
 	contentType := a.response.Header.Get("Content-Type")
-	if mediaType, _, _ := mime.ParseMediaType(contentType); mediaType != result.Events.MediaType() && a.Status != http.StatusNoContent {
+	if mediaType, _, _ := mime.ParseMediaType(contentType); mediaType != result.Events.MediaType() {
 		return fmt.Errorf("the %d answer is of type %q, not an event stream", a.Status, contentType)
 	}
-	field.Set(eventIterator(a.run.caller, field.Type(), body, a.run.config.MaxResponseBytes))
 	return nil
+}
+
+// setStream sets a result that reads body.
+func (m *typedRoute) setStream(a *attempt, dst any, body io.ReadCloser) {
+	field := reflect.ValueOf(m.bodyOf(dst, a)).Elem()
+	if m.shape.Kind == result.Download {
+		field.Set(reflect.ValueOf(body))
+	} else {
+		field.Set(eventIterator(a.run.caller, field.Type(), body, a.run.config.MaxResponseBytes))
+	}
 }
 
 // A download is a response's body without its Content-Encoding.
@@ -119,7 +127,7 @@ func decodeEvent(event sse.Event, item reflect.Value, limit int64) error {
 	}
 	text := []byte(event.Data)
 	switch {
-	case data.Type() == reflect.TypeFor[string]():
+	case data.Type() == reflect.TypeFor[string]() && (event.Data != "" || event.Type == ""):
 		data.SetString(event.Data)
 	case len(bytes.TrimSpace(text)) > 0:
 		if err := quickjson.DecodeValue(text, data.Addr().Interface(), limit); err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -61,7 +62,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	if u.fromSender {
 		defer resilience.Yield(u.ctx)()
 	}
-	n, err := body.Read(p)
+	n, err := readRecovering(body, p)
 
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -88,6 +89,16 @@ func (u *upload) Read(p []byte) (int, error) {
 		}
 	}
 	return n, err
+}
+
+// readRecovering reads a caller's body on a goroutine where nothing else would recover a panic.
+func readRecovering(body io.Reader, p []byte) (n int, err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			n, err = 0, &resilience.PanicError{Value: value, Stack: debug.Stack()}
+		}
+	}()
+	return body.Read(p)
 }
 
 // beginRead returns the body, or nil if the attempt no longer has it.

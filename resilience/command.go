@@ -70,7 +70,12 @@ func (c Command[T]) Hold(ctx context.Context, work Work[T], fallback Fallback[T]
 	if !call.held {
 		return value, func() {}, err
 	}
-	return value, call.ctx.release, err
+	if !call.plan.detached {
+		return value, call.ctx.release, err
+	}
+	// Only the work outlives its caller, not the result.
+	stop := context.AfterFunc(ctx, func() { call.ctx.Cancel(ctx.Err()) })
+	return value, func() { stop(); call.ctx.release() }, err
 }
 
 // call is one use of a command, and on the usual path its only allocation.

@@ -275,6 +275,19 @@ func TestFallbackLimit(t *testing.T) {
 	})
 }
 
+func TestAHeldResultEndsWithItsCallerThoughItsWorkWouldNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cmd := resilience.For[context.Context](command(t, resilience.Settings{InterruptOnTimeout: new(false)}).Circuit())
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		held, release, _ := cmd.Hold(ctx, func(ctx context.Context) (context.Context, error) { return ctx, nil }, nil, nil)
+		defer release()
+		wantIs(t, held.Err(), nil)
+		<-held.Done()
+		wantIs(t, held.Err(), context.DeadlineExceeded)
+	})
+}
+
 func TestHoldKeepsTheContextUntilReleased(t *testing.T) {
 	eachIsolation(t, func(t *testing.T, s resilience.Settings) {
 		cmd := resilience.For[context.Context](command(t, s).Circuit())
