@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/virga/virga/resilience"
@@ -24,6 +25,8 @@ type call struct {
 	caller  context.Context
 	cause   *Error // the error that was passed to the fallback
 	run     run    // used only by the command's work
+	// tokenRejected means that the service answered 401 to the client's own token.
+	tokenRejected atomic.Bool
 
 	mu       sync.Mutex
 	deadline time.Time
@@ -131,6 +134,7 @@ func (c *call) snapshot() (attempts []Attempt, deadline time.Time, note string) 
 // newError returns the error of a call that failed for the given cause.
 func (c *call) newError(cause error) *Error {
 	e := &Error{Service: c.Service, Command: c.Command, Method: c.Method, Elapsed: time.Since(c.Start), Err: cause}
+	e.tokenRejected = c.tokenRejected.Load()
 	var deadline time.Time
 	e.Attempts, deadline, e.note = c.snapshot()
 	if !deadline.IsZero() {

@@ -52,6 +52,7 @@ type Error struct {
 	Fallback error
 
 	hasDeadline, hasBreaker bool // whether Left and Breaker are set
+	tokenRejected           bool
 	note                    string
 }
 
@@ -98,9 +99,10 @@ func (e *Error) Timeout() bool { return errors.Is(e.Err, ErrTimeout) }
 
 // StatusCode returns the status with which to pass the failure on: that of the
 // service's answer if there was one, 504 for a timeout, 503 if the call could not
-// be made, and otherwise 502.
+// be made, and otherwise 502. A 401 to a token that has [Token.Rejected] is 502 too, since
+// that token is not the caller's.
 func (e *Error) StatusCode() int {
-	if answer, ok := errors.AsType[*httpapi.Error](e); ok {
+	if answer, ok := errors.AsType[*httpapi.Error](e); ok && !e.tokenRejected {
 		return answer.Status
 	}
 	is := func(target error) bool { return errors.Is(e.Err, target) }

@@ -114,6 +114,7 @@ func (r *run) runLoop(ctx context.Context, header http.Header) (core.Attempt, er
 	r.countAttempts(a)
 	if a.Status == http.StatusUnauthorized && token.Rejected != nil {
 		token.Rejected()
+		r.tokenRejected.Store(true)
 	}
 	r.loopEnded(a)
 	return last, nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"runtime/debug"
 	"strings"
 
 	"github.com/virga/virga/internal/quickjson"
@@ -66,15 +67,25 @@ func (e *Error) defaultBody() []byte {
 func (e *Error) encode(r *http.Request) (mediaType string, data []byte) {
 	if r != nil {
 		if format, _ := r.Context().Value(errorFormatKey{}).(ErrorFormat); format != nil {
-			mediaType, body := format(r, e.public())
-			data, err := quickjson.Marshal(body)
+			mediaType, data, err := format.encode(r, e.public())
 			if err == nil {
 				return mediaType, data
 			}
-			report(r, http.StatusInternalServerError, fmt.Errorf("encoding the body that the error format returned: %w", err))
+			report(r, http.StatusInternalServerError, fmt.Errorf("the error format failed: %w", err))
 		}
 	}
 	return "application/json", e.defaultBody()
+}
+
+func (format ErrorFormat) encode(r *http.Request, e *Error) (mediaType string, data []byte, err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())
+		}
+	}()
+	mediaType, body := format(r, e)
+	data, err = quickjson.Marshal(body)
+	return mediaType, data, err
 }
 
 func (e *Error) write(w http.ResponseWriter, r *http.Request) {

@@ -60,7 +60,8 @@ func WithContentType(mediaType string) Option {
 //	MountOwners(mux, impl, httpapi.For[OwnersCreateArgs](httpapi.WithMiddleware(audit)))
 func For[Args any](opts ...Option) Option {
 	return func(o *options) {
-		if o.args == reflect.TypeFor[Args]() {
+		// A stray * must not leave a method without its guard.
+		if t := reflect.TypeFor[Args](); t == o.args || t == reflect.PointerTo(o.args) {
 			for _, opt := range opts {
 				opt(o)
 			}

@@ -28,7 +28,10 @@ func download(ctx context.Context, p *Params, head head, value any) error {
 	}
 	closeBody := sync.OnceFunc(func() { _ = body.Close() })
 	defer closeBody()
-	defer context.AfterFunc(ctx, closeBody)() // wakes a blocked Read
+	defer context.AfterFunc(ctx, func() { // wakes a blocked Read
+		defer func() { _ = recover() }() // closeBody panics again on the request's goroutine
+		closeBody()
+	})()
 	if done, err := head.writeIfBodiless(p); done {
 		return err
 	}
@@ -38,7 +41,7 @@ func download(ctx context.Context, p *Params, head head, value any) error {
 	if _, err := source.Peek(1); err != nil && err != io.EOF { // a wrapped EOF is a failure
 		return cmp.Or(ctx.Err(), err)
 	}
-	p.streaming = true
+	p.beginStream()
 	head.write(p.w, -1)
 	if p.r.Method == http.MethodHead {
 		return nil
@@ -48,6 +51,15 @@ func download(ctx context.Context, p *Params, head head, value any) error {
 		abort(p.r, cmp.Or(ctx.Err(), err))
 	}
 	return nil
+}
+
+// beginStream precedes a response that is written as its source yields it. That source may
+// be reading an upload, which an HTTP/1 server would otherwise discard.
+func (p *Params) beginStream() {
+	p.streaming = true
+	if p.form != nil {
+		_ = http.NewResponseController(p.w).EnableFullDuplex() // HTTP/2 always is
+	}
 }
 
 // A lastingError repeats its reader's first error, since [bufio.Reader.WriteTo] drops one
@@ -106,9 +118,11 @@ const heartbeatInterval = 15 * time.Second
 
 var errStopping = NewError(http.StatusServiceUnavailable, string(Draining), "the instance is stopping; open the stream again")
 
+var errCannotFlush = errors.New("events are held back, since middleware has wrapped the ResponseWriter in a type with no Unwrap method")
+
 // sendEvents sends what events yields, which is an iter.Seq2[T, error].
 func sendEvents(ctx context.Context, p *Params, head head, events reflect.Value) {
-	p.streaming = true
+	p.beginStream()
 	if head.header.Get("Cache-Control") == "" {
 		p.w.Header().Set("Cache-Control", "no-cache")
 	}
@@ -116,8 +130,11 @@ func sendEvents(ctx context.Context, p *Params, head head, events reflect.Value)
 	if p.r.Method == http.MethodHead || events.IsNil() {
 		return
 	}
+	// The caller's call lasts until it has the headers.
+	if errors.Is(http.NewResponseController(p.w).Flush(), http.ErrNotSupported) {
+		report(p.r, http.StatusInternalServerError, errCannotFlush)
+	}
 	out := &flusher{w: p.w}
-	_, _ = out.Write(nil) // the caller's call lasts until it has the headers
 	defer sendHeartbeats(out)()
 
 	var err error

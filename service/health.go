@@ -81,15 +81,10 @@ func (c *checks) run(ctx context.Context, timeout time.Duration, wanted func(nam
 
 	running := make(map[string]<-chan singleflight.Result, len(funcs))
 	for name, check := range funcs {
-		running[name] = c.flights.DoChan(name, func() (_ any, err error) {
-			defer func() {
-				if p := recover(); p != nil {
-					err = fmt.Errorf("panic: %v", p)
-				}
-			}()
+		running[name] = c.flights.DoChan(name, func() (any, error) {
 			ctx, cancel := context.WithTimeout(ctx, timeout)
 			defer cancel()
-			return nil, check(ctx)
+			return nil, recovering(func() error { return check(ctx) })
 		})
 	}
 	wait, cancel := context.WithTimeout(ctx, timeout)
@@ -205,4 +200,14 @@ func (s *Service) announceHealth() {
 	case s.recheck <- struct{}{}:
 	default:
 	}
+}
+
+// recovering returns the error of a user's check, or one for its panic.
+func recovering(check func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v", p)
+		}
+	}()
+	return check()
 }

@@ -158,7 +158,7 @@ func (s *Service) components(checks map[string]error) map[string]component {
 		parts["bus"] = partOf(s.bus.Err(), unreachable)
 	}
 	for name, status := range s.checks.allDetails() {
-		parts[name] = partOf(status(), unreachable)
+		parts[name] = partOf(recovering(status), unreachable)
 	}
 	for name, err := range checks {
 		parts[name] = partOf(err, registry.Down.String())

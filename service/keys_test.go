@@ -93,6 +93,12 @@ func TestHealthHidesWhatItsKeysSay(t *testing.T) {
 	}
 }
 
+func TestAHealthDetailThatPanicsLeavesTheServiceUp(t *testing.T) {
+	svc := launch(t, ledger(text("")))
+	svc.AddHealthDetail("cache", func() error { panic("broken detail") })
+	svc.expect(t, "GET /actuator/health", 200, "broken detail")
+}
+
 func TestNamesThatMatchNothingAreReported(t *testing.T) {
 	app := ledger(nil)
 	app.Build = func(svc *service.Service) (http.Handler, error) {

@@ -178,6 +178,16 @@ func TestShutdownFinishesWorkInFlightOrSaysThatItCouldNot(t *testing.T) {
 	}
 }
 
+func TestAnOnDrainFunctionThatBlocksDoesNotPreventTheStop(t *testing.T) {
+	t.Parallel()
+	svc := launch(t, ledger(text("")), "--spring.lifecycle.timeout-per-shutdown-phase=10ms")
+	svc.OnDrain(func() { <-t.Context().Done() })
+	svc.expect(t, "GET /", 200, "")
+	if err := svc.stop(); err == nil || !strings.Contains(err.Error(), "OnDrain") {
+		t.Errorf("Run = %v", err)
+	}
+}
+
 func TestHowLongAnIdleServiceLingers(t *testing.T) {
 	testkit.Slow(t, "waits for real timeouts")
 	const pod, quick = "KUBERNETES_SERVICE_HOST=127.0.0.1", 4 * time.Second

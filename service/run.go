@@ -119,7 +119,6 @@ func (s *Service) drain(servers []boundServer, deadline time.Time) error {
 	_ = s.listener.Close()
 	s.traffic.settle()
 	s.stopServing()
-	s.onDrain.run()
 
 	timeout := time.Until(deadline).Round(time.Millisecond)
 	if set := s.settings.Get().management.DrainTimeout; set != nil {
@@ -127,6 +126,16 @@ func (s *Service) drain(servers []boundServer, deadline time.Time) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
+	ran := make(chan struct{})
+	go func() { // it is abandoned only when the process is about to exit
+		defer close(ran)
+		s.onDrain.run()
+	}()
+	select {
+	case <-ran:
+	case <-time.After(max(timeout, time.Second)): // a timeout of zero must still let them run
+		return fmt.Errorf("an OnDrain function was still running after %v (spring.lifecycle.timeout-per-shutdown-phase)", timeout)
+	}
 	var draining errgroup.Group
 	for _, server := range servers {
 		draining.Go(func() error {
