@@ -19,6 +19,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/virga/virga/internal/telemetry/causes"
 )
 
 // Errors that callers can test for with errors.Is.
@@ -97,8 +99,8 @@ type Bus struct {
 
 	mu        sync.Mutex
 	connected bool
-	cause     error    // of the latest failure to connect
-	logged    []string // the kinds of cause in this outage
+	cause     error // of the latest failure to connect
+	logged    causes.Seen
 }
 
 // Connect joins the bus. If no server can be reached it still succeeds, and

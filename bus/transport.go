@@ -3,9 +3,6 @@ package bus
 import (
 	"context"
 	"log/slog"
-	"slices"
-	"strings"
-	"unicode"
 )
 
 // A Transport connects one [Bus] to a message broker. It only has to broadcast:
@@ -81,8 +78,6 @@ func (r Receiver) Connected() {
 	b.refreshes.add()
 }
 
-const maxLoggedCauses = 8
-
 // Disconnected reports that the connection was lost, or that an attempt to connect
 // failed. The cause is returned by [Bus.Err], and each kind is logged once in an outage. So
 // it must not be nil or contain credentials.
@@ -94,11 +89,7 @@ func (r Receiver) Disconnected(cause error) {
 		b.logged = nil
 	}
 	b.connected, b.cause = false, cause
-	kind := strings.Join(strings.FieldsFunc(cause.Error(), unicode.IsDigit), "") // ports differ between attempts
-	isNew := len(b.logged) < maxLoggedCauses && !slices.Contains(b.logged, kind)
-	if isNew {
-		b.logged = append(b.logged, kind)
-	}
+	isNew := b.logged.Add(cause)
 	b.mu.Unlock()
 	if isNew {
 		r.log.Warn("not connected to the bus; still trying", "error", cause)

@@ -18,6 +18,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/virga/virga/internal/telemetry/causes"
 )
 
 // ErrClosed is returned by a refresh that runs during or after Close.
@@ -116,7 +118,8 @@ type Config struct {
 	derivations []derivation
 	listeners   []*listener
 	status      Status
-	noted       answers // which status describes
+	noted       answers     // which status describes
+	logged      causes.Seen // in the current outage
 	next        *round
 
 	wake    chan struct{}

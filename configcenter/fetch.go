@@ -175,7 +175,7 @@ func (c *Config) fetchAtStart(ctx context.Context) error {
 	return nil
 }
 
-// noteFetch brings the status up to date with c.fetched, and logs the start
+// noteFetch brings the status up to date with c.fetched, and logs the causes
 // and the end of an outage.
 func (c *Config) noteFetch() {
 	err, copied := c.fetched.err(), c.fetched.fromCopy()
@@ -183,9 +183,13 @@ func (c *Config) noteFetch() {
 	before := c.status.Unreachable
 	c.noted = c.fetched
 	c.status.Unreachable, c.status.LastGood = err, c.status.LastGood || copied
+	if err == nil {
+		c.logged = nil
+	}
+	isNew := err != nil && c.logged.Add(err)
 	c.mu.Unlock()
 	switch {
-	case err != nil && before == nil:
+	case isNew:
 		c.log.Warn("cannot read remote configuration; will keep trying", "error", err, "last_good_copy", copied)
 	case err == nil && before != nil:
 		c.log.Info("remote configuration can be read again")

@@ -96,6 +96,22 @@ func TestCacheDistrustsAWipedRegistry(t *testing.T) {
 	})
 }
 
+type durable struct{ *flaky }
+
+func (durable) Durable() bool { return true }
+
+func TestCacheBelievesADurableRegistry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reg := newFlaky(ledgers("a", "b", "c")...)
+		expect := follow(t, durable{reg})
+		expect("a b c")
+		reg.crash()
+		reg.start()
+		time.Sleep(2 * time.Second)
+		expect("")
+	})
+}
+
 func TestCacheKeepsServiceNamesAfterAWipe(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stock := registry.Instance{ID: "s", Service: "Stock"}

@@ -123,7 +123,7 @@ func (f *feed[T]) next(ctx context.Context, since Version) ([]T, Version, error)
 
 func (f *feed[T]) fail(err error, asked time.Time) {
 	f.failure.Store(&err)
-	if f.member.outages.failed(&f.part, asked) {
+	if f.member.outages.failed(&f.part, asked, err) {
 		next := "will keep trying"
 		if f.state.Load().known {
 			next = "keeping the last good list"
@@ -143,6 +143,9 @@ func (f *feed[T]) recover() {
 	f.failure.Store(nil)
 	if hook := f.opts.Hooks.Recovered; hook != nil {
 		hook(f.key)
+	}
+	if d, ok := f.member.Watcher.(Durable); ok && d.Durable() {
+		return
 	}
 	f.held = slices.Clone(f.state.Load().items)
 	f.before = len(f.held)

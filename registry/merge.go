@@ -1,8 +1,10 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -88,8 +90,7 @@ func mergeNames(lists [][]string) []string {
 	return slices.Compact(all)
 }
 
-// mergeInstances keeps the first registry's instance at each address. A registry may
-// be late to learn that an instance is stopping, so any other status replaces Up.
+// mergeInstances makes one instance of those that several registries have at an address.
 func mergeInstances(lists [][]Instance) (all []Instance) {
 	type address struct {
 		host string
@@ -102,10 +103,25 @@ func mergeInstances(lists [][]Instance) (all []Instance) {
 			at := address{inst.Host, inst.Port}
 			if i, seen := position[at]; !seen || i >= earlier {
 				position[at], all = len(all), append(all, inst)
-			} else if all[i].Status == Up {
-				all[i].Status = inst.Status
+			} else {
+				all[i] = mergeInstance(all[i], inst)
 			}
 		}
 	}
 	return all
+}
+
+// mergeInstance adds to first what only the other says. A registry may be late to learn
+// that an instance is stopping, so any other status replaces Up.
+func mergeInstance(first, other Instance) Instance {
+	if first.Status == Up {
+		first.Status = other.Status
+	}
+	first.Zone, first.Weight = cmp.Or(first.Zone, other.Zone), cmp.Or(first.Weight, other.Weight)
+	if len(other.Metadata) > 0 {
+		metadata := maps.Clone(other.Metadata)
+		maps.Copy(metadata, first.Metadata)
+		first.Metadata = metadata
+	}
+	return first
 }

@@ -104,3 +104,13 @@ func TestAMergedCacheListsEachServiceOnce(t *testing.T) {
 		t.Errorf("got %v, %v", names, err)
 	}
 }
+
+func TestAMergedInstanceHasTheMetadataOfBoth(t *testing.T) {
+	first, second := at("a", 80, registry.Up), at("b", 80, registry.Up)
+	first.Metadata = map[string]string{"version": "2"}
+	second.Metadata, second.Zone = map[string]string{"version": "1", "tier": "gold"}, "east"
+	got, err := merged(t, static.New(first), static.New(second)).Instances(t.Context(), "ledger")
+	if err != nil || len(got) != 1 || fmt.Sprint(got[0].Metadata, got[0].Zone) != "map[tier:gold version:2]east" {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}

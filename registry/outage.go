@@ -3,6 +3,8 @@ package registry
 import (
 	"sync"
 	"time"
+
+	"github.com/virga/virga/internal/telemetry/causes"
 )
 
 // outages decides which failures and recoveries of a cache's feeds are logged.
@@ -17,6 +19,7 @@ type outages struct {
 type outage struct {
 	answered time.Time // when any feed first got an answer after it began
 	over     bool      // a feed that failed in it has recovered
+	causes   causes.Seen
 }
 
 // covers reports whether o explains the failure of a request made at that time.
@@ -30,19 +33,20 @@ type part struct {
 	first bool // the outage was reported with this feed's error
 }
 
-// failed reports whether the failure of a request begins an outage.
-func (all *outages) failed(p *part, asked time.Time) bool {
+// failed reports whether to log the failure of a request: if it begins an outage, or gives
+// a new cause for one in which nothing has been answered.
+func (all *outages) failed(p *part, asked time.Time, err error) bool {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if p.covers(asked) || p.first && !p.over {
-		return false
+		return p.first && p.covers(asked) && p.causes.Add(err)
 	}
 	first := !all.latest.covers(asked)
 	if first {
 		all.latest = new(outage)
 	}
 	*p = part{all.latest, first}
-	return first
+	return first && p.causes.Add(err)
 }
 
 // answered reports whether an answer ends an outage.

@@ -70,3 +70,30 @@ func TestAnOutageIsLoggedOnceForAllServices(t *testing.T) {
 		expect("answers again")
 	})
 }
+
+// refusing fails with errors in turn, and then with the last for ever.
+type refusing struct{ errs chan error }
+
+func (r refusing) Watch(context.Context, string, registry.Version) ([]registry.Instance, registry.Version, error) {
+	err := <-r.errs
+	if len(r.errs) == 0 {
+		r.errs <- err
+	}
+	return nil, 0, err
+}
+
+func TestANewCauseOfAnOutageIsLogged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reg, log := refusing{make(chan error, 3)}, make(lines, 1000)
+		for _, text := range []string{"reset on port 1", "reset on port 2", "forbidden"} {
+			reg.errs <- errors.New(text)
+		}
+		cache := registry.NewCache(reg, registry.CacheOptions{Logger: slog.New(slog.NewTextHandler(log, nil))})
+		defer cache.Close()
+		cache.Subscribe("ledger", func([]registry.Instance) {})
+		time.Sleep(time.Minute)
+		if len(log) != 2 || !strings.Contains(<-log, "reset") || !strings.Contains(<-log, "forbidden") {
+			t.Errorf("%d lines are left", len(log))
+		}
+	})
+}

@@ -63,6 +63,13 @@ type Refiller interface {
 	Refilling() bool
 }
 
+// A Durable is a Watcher whose registry may keep its data through any outage. A [Cache]
+// then believes its first answer afterwards, and has no grace period.
+type Durable interface {
+	// Durable reports whether the registry does. It does not block.
+	Durable() bool
+}
+
 // A RestartWatcher is a Registrar that can notice a restart of the registry
 // before the next heartbeat does.
 type RestartWatcher interface {

@@ -7,6 +7,7 @@ package zuul
 import (
 	"encoding/json"
 	"errors"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -58,8 +59,12 @@ type config struct {
 func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 	// Deleting the last of Spring Cloud Gateway's keys must not turn Zuul's automatic routes on.
 	startedWithCloudKeys := gatewaykeys.UsesCloudKeys(svc.Config().Snapshot())
+	labels := serviceLabels(svc.Config().Snapshot())
 	live, err := configcenter.Derive(svc.Config(), func(snapshot *configcenter.Snapshot) (config, error) {
 		r := springkeys.NewReader(snapshot)
+		if !maps.Equal(labels, serviceLabels(snapshot)) {
+			r.Failf(springkeys.KeyKubernetesLabels, "the labels decide which Services have routes, and are read only at start; restart the gateway")
+		}
 		settings := gatewaykeys.GatewayFor(r, opts)
 		if opts.Buckets == nil && limitsRates(settings) {
 			if redis := gatewaykeys.Redis(r); redis.URL != "" || redis.Addrs != nil {
@@ -102,6 +107,13 @@ func build(svc *service.Service, opts gateway.Options) (http.Handler, error) {
 		return findings
 	}))
 	return g, nil
+}
+
+func serviceLabels(s *configcenter.Snapshot) map[string]string {
+	if !springkeys.KubernetesDiscovery(s) {
+		return nil
+	}
+	return springkeys.NewReader(s).Map(springkeys.KeyKubernetesLabels)
 }
 
 // limitsRates reports whether a declared route or a default filter has a RequestRateLimiter.

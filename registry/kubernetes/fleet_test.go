@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -181,7 +183,14 @@ func TestTheGatewayRoutesOnlyToChosenServices(t *testing.T) {
 		t.Errorf("a gateway with a route to every Service: %v", err)
 	}
 
-	url := kubetest.Launch(t, gateway, "", ns.Kubeconfig(""), discover, "--server.port=0", "--spring.cloud.kubernetes.discovery.service-labels.expose=gateway").URL()
+	file := filepath.Join(t.TempDir(), "application.properties")
+	choose := func(value string) {
+		if err := os.WriteFile(file, []byte("spring.cloud.kubernetes.discovery.service-labels.expose="+value), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	choose("gateway")
+	url := kubetest.Launch(t, gateway, "", ns.Kubeconfig(""), discover, "--server.port=0", "--spring.config.location="+file).URL()
 	get := func(path string) int {
 		status, _ := testkit.Answer((&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get(url + path))
 		return status
@@ -189,5 +198,11 @@ func TestTheGatewayRoutesOnlyToChosenServices(t *testing.T) {
 	testkit.Eventually(t, "the route", func() bool { return get("/ledger/") == http.StatusOK })
 	if status := get("/database/"); status != http.StatusNotFound {
 		t.Errorf("the database answers %d", status)
+	}
+
+	choose("other")
+	fresh := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	if status, body := testkit.Answer(fresh.Post(url+"/actuator/refresh", "", nil)); status != http.StatusUnprocessableEntity || !strings.Contains(body, "restart") {
+		t.Errorf("a change of the labels: %d %s", status, body)
 	}
 }

@@ -53,8 +53,14 @@ type view struct {
 	pods      map[string]*mirror[kubeapi.Object] // by namespace
 }
 
-// appendInstances appends the service's instances, and reports whether they are known.
-func (v *view) appendInstances(all []registry.Instance) (_ []registry.Instance, known bool) {
+// A candidate is a pod whose status is still to be decided.
+type candidate struct {
+	registry.Instance
+	state readiness
+}
+
+// appendPods appends the service's pods, and reports whether they are known.
+func (v *view) appendPods(all []candidate) (_ []candidate, known bool) {
 	services, servicesListed := v.services.all()
 	endpoints, slicesListed := v.slices.all()
 	podsListed := v.followPods(services)
@@ -63,7 +69,7 @@ func (v *view) appendInstances(all []registry.Instance) (_ []registry.Instance, 
 	}
 	for _, service := range services {
 		own := slices.DeleteFunc(slices.Clone(endpoints), func(s endpointSlice) bool { return s.Metadata.Namespace != service.Metadata.Namespace })
-		all = append(all, v.settings.instances(service, own, v.pods[service.Metadata.Namespace])...)
+		all = append(all, v.settings.podsOf(service, own, v.pods[service.Metadata.Namespace])...)
 	}
 	return all, true
 }
@@ -118,17 +124,18 @@ func (s *Settings) readinessOf(e endpoint) readiness {
 	return notReady
 }
 
-// instances returns one instance for each pod in the slices, which it reorders. pods
-// may be nil.
-func (s *Settings) instances(service serviceObject, endpoints []endpointSlice, pods *mirror[kubeapi.Object]) []registry.Instance {
+// podsOf returns each pod in the slices once, and reorders them. pods may be nil.
+func (s *Settings) podsOf(service serviceObject, endpoints []endpointSlice, pods *mirror[kubeapi.Object]) []candidate {
 	// A pod with two addresses is called at that of the Service's first family.
-	rank := func(slice endpointSlice) int { return slices.Index(service.Spec.IPFamilies, slice.AddressType) }
+	rank := func(slice endpointSlice) int {
+		return slices.Index(append(slices.Clip(service.Spec.IPFamilies), slice.AddressType), slice.AddressType)
+	}
 	slices.SortStableFunc(endpoints, func(a, b endpointSlice) int { return rank(a) - rank(b) })
 	size := 0
 	for _, slice := range endpoints {
 		size += len(slice.Endpoints)
 	}
-	all, states, position := make([]registry.Instance, 0, size), make([]readiness, 0, size), make(map[string]int, size)
+	all, position := make([]candidate, 0, size), make(map[string]int, size)
 	for _, slice := range endpoints {
 		port, ok := s.portOf(service, slice)
 		if !ok {
@@ -147,7 +154,7 @@ func (s *Settings) instances(service serviceObject, endpoints []endpointSlice, p
 				inst.ID = inst.Addr()
 			}
 			if i, seen := position[inst.ID]; seen {
-				states[i] = max(states[i], s.readinessOf(e))
+				all[i].state = max(all[i].state, s.readinessOf(e))
 				continue
 			}
 			if pods != nil {
@@ -155,18 +162,24 @@ func (s *Settings) instances(service serviceObject, endpoints []endpointSlice, p
 			}
 			inst.Zone, inst.Weight = cmp.Or(inst.Metadata["zone"], e.Zone), weightOf(inst.Metadata)
 			position[inst.ID] = len(all)
-			all, states = append(all, inst), append(states, s.readinessOf(e))
+			all = append(all, candidate{inst, s.readinessOf(e)})
 		}
 	}
+	return all
+}
 
-	anyReady := slices.Contains(states, ready)
-	for i, state := range states {
+// instancesOf takes the pods of a service in all its namespaces.
+func instancesOf(pods []candidate) []registry.Instance {
+	anyReady := slices.ContainsFunc(pods, func(p candidate) bool { return p.state == ready })
+	all := make([]registry.Instance, len(pods))
+	for i, p := range pods {
 		switch {
-		case state == notReady:
-			all[i].Status = registry.Down
-		case state == stopped, state == draining && anyReady: // as kube-proxy does
-			all[i].Status = registry.OutOfService
+		case p.state == notReady:
+			p.Status = registry.Down
+		case p.state == stopped, p.state == draining && anyReady: // as kube-proxy does
+			p.Status = registry.OutOfService
 		}
+		all[i] = p.Instance
 	}
 	return all
 }
@@ -216,6 +229,9 @@ func (s *Settings) isSecure(service serviceObject, p port) bool {
 		slices.Contains(s.SecurePorts, p.Port) || p.Name == "https" || strings.EqualFold(p.AppProtocol, "https")
 }
 
+// roleLabel keeps a gateway from routing to a Service, so no setting omits or renames it.
+const roleLabel = "virga-role"
+
 // of returns the metadata that the pods of a slice share.
 func (m Metadata) of(service serviceObject, slice endpointSlice) map[string]string {
 	ports := map[string]string{}
@@ -228,6 +244,9 @@ func (m Metadata) of(service serviceObject, slice endpointSlice) map[string]stri
 	m.Labels.add(metadata, service.Metadata.Labels)
 	m.Annotations.add(metadata, service.Metadata.Annotations)
 	m.Ports.add(metadata, ports)
+	if role := service.Metadata.Labels[roleLabel]; role != "" {
+		metadata[roleLabel] = role
+	}
 	metadata["k8s_namespace"], metadata["type"] = service.Metadata.Namespace, service.Spec.Type
 	return metadata
 }

@@ -196,15 +196,19 @@ func (r *Registry) followService(ctx context.Context, service string, publish fu
 	}
 	changed.notify() // there may be no mirror to do so
 	changed.serve(ctx, func() (int, bool) {
-		var all []registry.Instance
+		var all []candidate
 		for _, v := range views {
 			var listed bool
-			if all, listed = v.appendInstances(all); !listed {
+			if all, listed = v.appendPods(all); !listed {
 				return 0, false
 			}
 		}
-		publish(all)
+		publish(instancesOf(all))
 		return len(all), true
 	})
 	return group.Wait()
 }
+
+// Durable implements [registry.Durable]. The address of a pod that has gone may soon be
+// another service's.
+func (*Registry) Durable() bool { return true }

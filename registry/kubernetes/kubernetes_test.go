@@ -104,16 +104,38 @@ func TestConditionsDecideTheStatus(t *testing.T) {
 }
 
 func TestAPodWithTwoAddressesIsOneInstance(t *testing.T) {
-	var service serviceObject
-	service.Spec.IPFamilies = []string{"IPv6", "IPv4"}
 	slice := func(family, ip string) endpointSlice {
 		e := endpoint{Addresses: []string{ip}}
 		e.TargetRef.UID = "one"
 		return endpointSlice{AddressType: family, Ports: []port{{Protocol: "TCP", Port: 80}}, Endpoints: []endpoint{e}}
 	}
-	got := describe(new(Settings).instances(service, []endpointSlice{slice("IPv4", "10.1.0.1"), slice("IPv6", "fd00::1")}, nil))
-	if got != "http://[fd00::1]:80 UP" {
-		t.Errorf("got %s", got)
+	for families, want := range map[string]string{"IPv6 IPv4": "http://[fd00::1]:80 UP", "IPv4": "http://10.1.0.1:80 UP"} {
+		var service serviceObject
+		service.Spec.IPFamilies = strings.Fields(families)
+		pods := new(Settings).podsOf(service, []endpointSlice{slice("IPv4", "10.1.0.1"), slice("IPv6", "fd00::1")}, nil)
+		if got := describe(instancesOf(pods)); got != want {
+			t.Errorf("%s: got %s", families, got)
+		}
+	}
+}
+
+func TestATerminatingPodIsSparedByAReadyOneInAnotherNamespace(t *testing.T) {
+	here, there := server.Namespace(t), server.Namespace(t)
+	addLedger(here, "", httpPort)
+	addLedger(there, "", httpPort)
+	here.Slice("ledger", "a", httpPort, readyAt("10.1.0.1"))
+	there.Slice("ledger", "a", httpPort, kubetest.Endpoint("10.2.0.1", kubetest.Draining))
+	await(t, open(t, here.Kubeconfig(""), Settings{Namespaces: []string{here.Name, there.Name}}), "ledger",
+		"http://10.1.0.1:8080 UP, http://10.2.0.1:8080 OUT_OF_SERVICE")
+}
+
+func TestTheRoleIsAlwaysInTheMetadata(t *testing.T) {
+	var service serviceObject
+	service.Metadata.Labels = map[string]string{roleLabel: "gateway"}
+	for _, labels := range []Part{{Omit: true}, {Prefix: "label."}} {
+		if got := (Metadata{Labels: labels}).of(service, endpointSlice{}); got[roleLabel] != "gateway" {
+			t.Errorf("%+v: got %v", labels, got)
+		}
 	}
 }
 

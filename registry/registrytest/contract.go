@@ -225,8 +225,10 @@ func recoversFromWipe(s *suite) {
 	cache := registry.NewCache(s.driver, registry.CacheOptions{})
 	defer cache.Close()
 	var seen atomic.Pointer[[]registry.Instance]
+	durable, _ := s.driver.(registry.Durable)
+	believed := durable != nil && durable.Durable()
 	cache.Subscribe(s.service, func(instances []registry.Instance) {
-		if before := seen.Swap(&instances); before != nil && len(*before) > 0 && len(instances) == 0 {
+		if before := seen.Swap(&instances); before != nil && len(*before) > 0 && len(instances) == 0 && !believed {
 			s.Error("the cache was emptied, so the driver must have hidden the outage from it")
 		}
 	})
