@@ -48,26 +48,34 @@ func (rt *route) onlyStripsPrefix() bool {
 // passesEveryRuleOf is for a route whose rewriting cannot be undone, so that any of its
 // paths may be the one that leads to the same place.
 func (x *Exchange) passesEveryRuleOf(rt *route) bool {
-	methods := methodsOf(x.Request)
-	for _, rule := range x.table.auth.rules {
-		if len(rule.needs) > 0 && !rule.admits(x.Identity) && slices.ContainsFunc(methods, rule.appliesTo) &&
-			slices.ContainsFunc(rt.patterns, func(p *ant.Pattern) bool { return mayOverlap(p, rule.pattern) }) {
-			return false
+	for _, method := range methodsOf(x.Request) {
+		for _, p := range rt.patterns {
+			for _, rule := range x.table.auth.rules {
+				if !rule.appliesTo(method) || !mayOverlap(p.Segments(), rule.pattern.Segments()) {
+					continue
+				}
+				if len(rule.needs) > 0 && !rule.admits(x.Identity) {
+					return false
+				}
+				if rule.pattern.Covers(p) {
+					break // no later rule decides any of these paths
+				}
+			}
 		}
 	}
 	return true
 }
 
 // mayOverlap reports false only if no path matches both patterns, in any case.
-func mayOverlap(p, q *ant.Pattern) bool {
-	ps, qs := p.Segments(), q.Segments()
-	for i := range min(len(ps), len(qs)) {
-		switch a, b := ps[i], qs[i]; {
+func mayOverlap(p, q []ant.Segment) bool {
+	for ; len(p) > 0 && len(q) > 0; p, q = p[1:], q[1:] {
+		switch a, b := p[0], q[0]; {
 		case a.Kind == ant.Many, b.Kind == ant.Many:
 			return true
 		case a.Kind == ant.Literal && b.Kind == ant.Literal && !strings.EqualFold(a.Text, b.Text):
 			return false
 		}
 	}
-	return true
+	// A final * also matches a trailing slash.
+	return !slices.ContainsFunc(slices.Concat(p, q), func(s ant.Segment) bool { return s.Kind == ant.Literal })
 }

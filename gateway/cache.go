@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"net/http"
 	"slices"
@@ -186,16 +187,22 @@ type cachingBody struct {
 	io.ReadCloser
 	length int64
 	cache  *responseCache
-	key    cacheKey
-	entry  *cacheEntry // nil once it is stored, or too large
+
+	mu    sync.Mutex // a filter may read on another goroutine
+	key   cacheKey
+	entry *cacheEntry // nil once it is stored, or too large
 
 	whole, approved bool
 }
 
 // approve is called with the response as the filters have left it. They may have made it
 // private, or added to its Vary.
-func (b *cachingBody) approve(x *Exchange, sent *http.Response) {
-	if b.entry == nil || !mayStore(sent) {
+func (b *cachingBody) approve(x *Exchange, sent http.Response) {
+	sent.Header = maps.Clone(sent.Header)
+	addHeaders(sent.Header, x.Header())
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.entry == nil || !mayStore(&sent) {
 		return
 	}
 	var vary []string
@@ -217,6 +224,8 @@ func (b *cachingBody) approve(x *Exchange, sent *http.Response) {
 
 func (b *cachingBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	if b.entry == nil {
 		return n, err
 	}

@@ -320,14 +320,21 @@ func TestTheCacheRespectsHeadersThatFiltersSet(t *testing.T) {
 	r.start(only(
 		to("a", "Path=/private", "LocalResponseCache SetResponseHeader=Cache-Control,private"),
 		to("a", "Path=/no-store", "AddResponseHeader=Cache-Control,no-store LocalResponseCache"),
-		to("a", "Path=/vary", "LocalResponseCache AddResponseHeader=Vary,X-Api-Key")))
+		to("a", "Path=/vary", "LocalResponseCache AddResponseHeader=Vary,X-Api-Key"),
+		to("a", "Path=/own", "LocalResponseCache")),
+		gateway.Options{Filters: gateway.Filters{BeforeResponse: []gateway.Filter{func(x *gateway.Exchange) error {
+			if x.Request.URL.Path == "/own" {
+				x.Header().Set("Vary", "X-Api-Key")
+			}
+			return nil
+		}}}})
 	var calls []string
-	for _, path := range []string{"/private", "/no-store", "/vary"} {
+	for _, path := range []string{"/private", "/no-store", "/vary", "/own"} {
 		for _, user := range []string{"ann", "bob", "ann"} {
 			calls = append(calls, r.get(path, "X-Api-Key: "+user).Header.Get("X-Calls"))
 		}
 	}
-	equal(t, "the calls that answered", fmt.Sprint(calls), "[1 2 3 4 5 6 7 8 7]")
+	equal(t, "the calls that answered", fmt.Sprint(calls), "[1 2 3 4 5 6 7 8 7 9 10 9]")
 }
 
 // bucketNames is a store that records which buckets are used.

@@ -140,6 +140,19 @@ func TestALocatorsRouteIsNoWayAroundAScope(t *testing.T) {
 	}
 }
 
+func TestRulesThatDecideNoDeclaredPathLeaveALocatorsRouteOpen(t *testing.T) {
+	t.Parallel()
+	admin := func(path string) gateway.Rule { return gateway.Rule{Path: path, Scopes: []string{"admin"}} }
+	newRig(t).echoes("a").start(gateway.Settings{
+		Routes:    []gateway.Route{to("a", "Path=/api/things/**", "RewritePath=/api/things/(.*),/$1")},
+		Automatic: func(service string) gateway.Route { return to(service, "Path=/"+service+"/**", "StripPrefix=1") },
+		Auth: gateway.Auth{
+			Users: []gateway.User{{Name: "u", Password: "p"}},
+			Rules: []gateway.Rule{admin("/"), admin("/api"), admin("/*.html"), {Path: "/api/things/**"}, {Path: "/a/**"}, admin("/**")},
+		},
+	}).expect(map[string]string{"/a/x": "a /x", "/api/things/x": "a /x"}, "Authorization: Basic dTpw")
+}
+
 func TestWhatCannotBeAppliedIsRefused(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ predicates, filters, want string }{

@@ -188,7 +188,7 @@ func (g *Gateway) answer(x *Exchange, err error) error {
 	}
 	resp := x.Response
 	if y := x.answered; y != nil && y.caching != nil && err == nil {
-		y.caching.approve(y, resp)
+		y.caching.approve(y, *resp)
 	}
 	if resp.Body != body {
 		defer resp.Body.Close()

@@ -202,7 +202,7 @@ func (s *Service) announceHealth() {
 	}
 }
 
-// recovering returns the error of a user's check, or one for its panic.
+// recovering returns the error of a user's function, or one for its panic.
 func recovering(check func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {

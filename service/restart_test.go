@@ -188,6 +188,16 @@ func TestAnOnDrainFunctionThatBlocksDoesNotPreventTheStop(t *testing.T) {
 	}
 }
 
+func TestAnOnDrainFunctionThatPanicsIsLogged(t *testing.T) {
+	svc := launch(t, ledger(text("")))
+	svc.OnDrain(func() { panic("broken hook") })
+	svc.expect(t, "GET /", 200, "")
+	if err := svc.stop(); err != nil {
+		t.Error(err)
+	}
+	svc.awaitLog(t, "broken hook")
+}
+
 func TestHowLongAnIdleServiceLingers(t *testing.T) {
 	testkit.Slow(t, "waits for real timeouts")
 	const pod, quick = "KUBERNETES_SERVICE_HOST=127.0.0.1", 4 * time.Second

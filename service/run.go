@@ -126,13 +126,15 @@ func (s *Service) drain(servers []boundServer, deadline time.Time) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	ran := make(chan struct{})
+	ran := make(chan error, 1)
 	go func() { // it is abandoned only when the process is about to exit
-		defer close(ran)
-		s.onDrain.run()
+		ran <- recovering(func() error { s.onDrain.run(); return nil })
 	}()
 	select {
-	case <-ran:
+	case err := <-ran:
+		if err != nil {
+			s.log.Error("an OnDrain function failed", "error", err)
+		}
 	case <-time.After(max(timeout, time.Second)): // a timeout of zero must still let them run
 		return fmt.Errorf("an OnDrain function was still running after %v (spring.lifecycle.timeout-per-shutdown-phase)", timeout)
 	}

@@ -67,6 +67,10 @@ func TestOnlyAServletGatewayHasAContextPath(t *testing.T) {
 			t.Errorf("%s: %d", prefix, status)
 		}
 	}
+	gw, err := startWith(t, zuul.App(nil), "server.servlet.context-path: /ctx\nspring.cloud.gateway: {enabled: false, routes: [{uri: 'no://op'}]}")
+	if err != nil || !strings.HasSuffix(gw.URL(), "/ctx") {
+		t.Errorf("with routes that are turned off: %v", err)
+	}
 }
 
 func TestSharedRateLimitsNeedTheModule(t *testing.T) {

@@ -77,6 +77,9 @@ func (k callKeys) gatewayAuthorities() (part tlsPart) {
 // HasWebFluxRoutes reports whether the routes are those of Spring's reactive gateway,
 // which takes no notice of a servlet's context path.
 func HasWebFluxRoutes(s *configcenter.Snapshot) bool {
+	if !Or(NewReader(s), true, Bool, CloudGateway("enabled")...) {
+		return false
+	}
 	for _, key := range []string{".routes", ".discovery", ".server.webflux"} {
 		for range s.All(cloudGateway + key) {
 			return true
