@@ -228,6 +228,7 @@ func newConfig(opts Options) (*Config, error) {
 		if c.sources, err = opts.Sources(c.plan.snapshot); err != nil {
 			return nil, err
 		}
+		c.plan.scope = scopeOf(c.sources)
 	}
 	if len(c.sources) > 0 && c.plan.nameErr != nil {
 		return nil, c.plan.nameErr

@@ -15,6 +15,8 @@ import (
 	"github.com/virga/virga/internal/timing"
 )
 
+var errFilesGone = errors.New("all the application's remote files are gone; if that is meant, keep one with only a comment in it")
+
 // A slot identifies an answer from one fetch to the next.
 type slot struct {
 	server bool // index counts the config servers, and otherwise Config.sources
@@ -116,6 +118,9 @@ func (c *Config) fetch(ctx context.Context, p *plan, d *disk, earlier func(query
 		f := fetched{query: q, held: true, identity: p.identity(), err: other.err}
 		if f.err == nil {
 			f.Content, f.err = c.ask(ctx, p, q, start)
+		}
+		if f.err == nil && f.Absent && len(earlier(q).Layers) > 0 {
+			f.err = errFilesGone
 		}
 		all[q.slot] = f
 		if f.err != nil {

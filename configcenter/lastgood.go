@@ -233,7 +233,7 @@ func (l *lastGood) load(identity string, sources int) (savedCopy, error) {
 	case json.Unmarshal(data, &saved) != nil:
 		return savedCopy{}, errors.New("it is damaged")
 	case saved.For != identity || len(saved.Sources) != 1+sources:
-		return savedCopy{}, errors.New("it was saved for another name, profile, label or set of sources")
+		return savedCopy{}, errors.New("it was saved for another name, profile, label, namespace or set of sources")
 	}
 	return saved, nil
 }

@@ -19,6 +19,7 @@ type plan struct {
 	name     string
 	nameErr  error             // matters only if a source is to be asked
 	servers  []*serverSettings // highest first
+	scope    string            // of the other sources
 }
 
 // newPlan reads the local files from d.
@@ -27,7 +28,7 @@ func (c *Config) newPlan(d *disk) (*plan, error) {
 	if err := t.grow(c.opts.Files); err != nil {
 		return nil, err
 	}
-	p := &plan{disk: d, local: t.inputs(t.ranked()), included: t.included}
+	p := &plan{disk: d, local: t.inputs(t.ranked()), included: t.included, scope: scopeOf(c.sources)}
 	if len(p.local.imports) > maxRemoteImports {
 		return nil, p.local.imports[maxRemoteImports].Property.Errorf("more than %d imports name remote sources", maxRemoteImports)
 	}
@@ -98,7 +99,16 @@ func (p *plan) identity() string {
 		server := p.servers[0]
 		id += fmt.Sprint(" ", server.name, "/", server.profilesFor(p.local.profiles), server.labels)
 	}
-	return id
+	return id + p.scope
+}
+
+func scopeOf(sources []Source) (scope string) {
+	for _, source := range sources {
+		if scoped, ok := source.(ScopedSource); ok {
+			scope += " " + scoped.Scope()
+		}
+	}
+	return scope
 }
 
 // inputs returns the layers, the profiles and the remote imports of a grown tree.

@@ -41,6 +41,14 @@ type ImportedSource interface {
 	Place(req Request, layer string) (index int, forProfile bool)
 }
 
+// A ScopedSource is a Source whose settings choose among configurations of one name, as
+// a namespace does. A last-good copy serves only the scope that it was saved for.
+type ScopedSource interface {
+	Source
+	// Scope names the choice. It holds no secret, and does not change.
+	Scope() string
+}
+
 // A Request says whose configuration is wanted.
 type Request struct {
 	// Name is spring.application.name, or "application".
@@ -62,6 +70,10 @@ type Content struct {
 	Version string
 	// Layers are in order of precedence, highest first.
 	Layers []Layer
+	// Absent means that the source has none of the application's files, which is also how
+	// it looks when it has lost its data. If it gave any layers before, even to an earlier
+	// run with a last-good copy, they stay in use and the fetch counts as failed.
+	Absent bool
 }
 
 // A Layer is the properties of one file, document or folder, in declared

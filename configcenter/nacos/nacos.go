@@ -103,46 +103,48 @@ func (s *Source) Close() error {
 	return nil
 }
 
-// Fetch implements [configcenter.Source]. As in Spring, a file that does not exist is
-// empty. But it is an error if all the files that were read before are gone, since that
-// is how a Nacos that has lost its data looks.
+// Scope implements [configcenter.ScopedSource].
+func (s *Source) Scope() string { return "nacos:" + s.api.Namespace() + "/" + s.settings.Group }
+
+// Fetch implements [configcenter.Source]. As in Spring, a file that does not exist is empty.
 func (s *Source) Fetch(ctx context.Context, req configcenter.Request) (configcenter.Content, error) {
 	files, err := s.settings.files(req)
 	if err != nil {
 		return configcenter.Content{}, err
 	}
 	before, now := *s.fetched.Load(), map[fileID]stored{}
-	var had, has bool
+	var has bool
 	for _, f := range files {
 		old, seen := before[f.fileID]
-		current := old
-		if !seen || !f.once {
-			if current, err = s.read(ctx, f.fileID); err != nil {
-				return configcenter.Content{}, fmt.Errorf("read %s: %w", f, err)
-			}
-			had, has = had || old.md5 != "", has || current.md5 != ""
+		current, err := s.read(ctx, f.fileID)
+		if err != nil {
+			return configcenter.Content{}, fmt.Errorf("read %s: %w", f, err)
+		}
+		has = has || current.md5 != ""
+		if seen && f.once {
+			current = old
 		}
 		if current.md5 == "" && f.expected && (!seen || old.md5 != "") {
 			s.settings.Logger.WarnContext(ctx, "Nacos has no such file", "file", f.dataID, "group", f.group, "namespace", cmp.Or(s.api.Namespace(), "public"))
 		}
 		now[f.fileID] = current
 	}
-	if had && !has {
-		return configcenter.Content{}, errors.New("nacos: all the application's files are gone; if that is meant, keep one with only a comment in it")
-	}
 	if len(before) == 0 && !has && len(req.Imports) == 0 {
 		s.settings.Logger.WarnContext(ctx, "Nacos has none of the application's files; the namespace must be given by its ID",
 			"file", files[len(files)-1].dataID, "group", s.settings.Group, "namespace", cmp.Or(s.api.Namespace(), "public"))
 	}
-	s.fetched.Store(&now)
+	defer s.fetched.Store(&now)
 
 	var (
-		content configcenter.Content
+		content = configcenter.Content{Absent: !has}
 		budget  props.Budget
 		digest  = sha256.New()
 	)
 	for _, f := range slices.Backward(files) {
 		layers, err := f.layers(now[f.fileID].content, req, &budget)
+		if f.once && (err != nil || !has && now[f.fileID].md5 == "") {
+			delete(now, f.fileID) // so that it can be mended or restored
+		}
 		if err != nil {
 			return configcenter.Content{}, err
 		}

@@ -224,6 +224,38 @@ func TestOneFileMayGoButNotAll(t *testing.T) {
 	await(t, config, "a", "3")
 }
 
+func TestTheLastGoodCopyOutlivesTheFilesAndServesOneNamespace(t *testing.T) {
+	s, server := serve(t, map[string]string{"DEFAULT_GROUP/shop": "a=1"})
+	copied := "--virga.config.last-good-file=" + filepath.Join(t.TempDir(), "copy.json")
+	load(t, nacos.Settings{Server: server}, copied).Close()
+	s.files.Clear()
+	for range 2 {
+		config := load(t, nacos.Settings{Server: server}, copied)
+		wantValues(t, config.Snapshot(), "a=1")
+		config.Close()
+	}
+	server.Namespace = "prod"
+	if p, ok := load(t, nacos.Settings{Server: server}, copied).Snapshot().Lookup("a"); ok {
+		t.Errorf("another namespace has %v", p)
+	}
+}
+
+func TestAFileThatIsReadOnceIsReadAgainIfItWasMalformed(t *testing.T) {
+	s, server := serve(t, map[string]string{"DEFAULT_GROUP/common.yml": "a: ["})
+	source := open(t, nacos.Settings{Server: server, Shared: []nacos.File{{DataID: "common.yml"}}})
+	if _, err := configcenter.Read(t.Context(), options(source)); err == nil {
+		t.Fatal("a malformed file was read")
+	}
+	for _, text := range []string{"a: 1", "a: 2"} {
+		s.files.Store("DEFAULT_GROUP/common.yml", text)
+		snapshot, err := configcenter.Read(t.Context(), options(source))
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantValues(t, snapshot, "a=1")
+	}
+}
+
 func Example() {
 	server := newStub(map[string]string{"SALES/shop.yml": "shop.greeting: hello"})
 	defer server.Close()

@@ -136,7 +136,7 @@ func readDiscovery(r *keys.Reader, self registry.Instance) discovery {
 			Cluster:       keys.Or(r, "", keys.Text, discoveryKeys+"cluster-name"),
 			Weight:        keys.Opt(r, keys.Float(0, 10_000), discoveryKeys+"weight"),
 			Persistent:    !flag(true, discoveryKeys+"ephemeral"),
-			PreferCluster: flag(false, "spring.cloud.loadbalancer.nacos.enabled"),
+			ClusterAsZone: keys.PreferredNacosCluster(r) != "",
 			PollInterval:  keys.Or(r, 0, millis, "virga.nacos.poll-interval"),
 		},
 		register:      register && automatic,
@@ -144,7 +144,6 @@ func readDiscovery(r *keys.Reader, self registry.Instance) discovery {
 		renewInterval: DefaultRenewInterval,
 		propagation:   keys.Or(r, propagation, keys.Duration(time.Millisecond, 0), discoveryKeys+"graceful-shutdown-wait-time"),
 	}
-	d.PreferCluster = d.PreferCluster && d.Cluster != ""
 	// Instances are always followed as they change, and kept while Nacos is away.
 	r.Accept(discoveryKeys+"watch.enabled", discoveryKeys+"watch-delay", discoveryKeys+"failure-tolerance-enabled")
 

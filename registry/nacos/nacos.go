@@ -43,8 +43,9 @@ type Settings struct {
 	Group string
 	// Cluster is the cluster that instances register in. Empty means DEFAULT.
 	Cluster string
-	// PreferCluster reports only the instances in Cluster, while one of them is up.
-	PreferCluster bool
+	// ClusterAsZone gives each instance its cluster as its zone. A balancer whose own zone
+	// is Cluster then prefers it, and leaves it when its instances fail.
+	ClusterAsZone bool
 	// Weight, if not nil, is registered in place of an instance's own. It may be a
 	// fraction, and zero asks for no calls.
 	Weight *float64

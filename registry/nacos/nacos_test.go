@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -77,19 +78,46 @@ func TestInstancesAreReadAsJavaReadsThem(t *testing.T) {
 		north = "https://127.0.0.1:2 UP 50 northa;http://127.0.0.1:3 OUT_OF_SERVICE 0 north;"
 		west  = "http://127.0.0.1:4 DOWN 100 west;"
 	)
-	for preferred, want := range map[string]string{"": south + north + west, "north": north, "west": south + north + west} {
-		r := open(t, nacos.Settings{Server: nacos.Server{Addrs: []string{s.URL}}, Cluster: preferred, PreferCluster: preferred != ""})
+	inZones := strings.NewReplacer("south", "southsouth", "northa", "northnorth", "north", "northnorth", "west", "westwest")
+	for asZone, want := range map[bool]string{false: south + north + west, true: inZones.Replace(south + north + west)} {
+		r := open(t, nacos.Settings{Server: nacos.Server{Addrs: []string{s.URL}}, ClusterAsZone: asZone})
 		instances, _, err := r.Watch(t.Context(), "ledger", 0)
 		var got strings.Builder
 		for _, inst := range instances {
 			fmt.Fprintf(&got, "%s %s %d %s%s;", inst.URL(), inst.Status, inst.Weight, inst.Metadata["nacos.cluster"], inst.Zone)
 		}
 		if err != nil || got.String() != want {
-			t.Errorf("preferring %q: %s, %v; want %s", preferred, &got, err, want)
+			t.Errorf("as a zone, %t: %s, %v; want %s", asZone, &got, err, want)
 		}
 		if names, _, err := r.Services(t.Context(), 0); err != nil || fmt.Sprint(names) != "[ledger]" {
 			t.Errorf("Services = %v, %v", names, err)
 		}
+	}
+}
+
+func TestCallsLeaveTheirClusterOnlyWhenItFails(t *testing.T) {
+	var hosts []string
+	servers := map[string]*httptest.Server{}
+	for _, cluster := range []string{"north", "south"} {
+		s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, cluster) }))
+		defer s.Close()
+		servers[cluster] = s
+		hosts = append(hosts, fmt.Sprintf(`{"ip": "127.0.0.1", "port": %d, "weight": 1, "healthy": true, "clusterName": %q}`, s.Listener.Addr().(*net.TCPAddr).Port, cluster))
+	}
+	args := append(flags("spring.cloud.nacos.", "server-addr="+serve(t, strings.Join(hosts, ","), nil).URL+" discovery.cluster-name=north"),
+		"--spring.cloud.loadbalancer.nacos.enabled=true", "--server.port=0")
+	svc, err := service.App{Name: "caller", Modules: modules}.New(t.Context(), service.WithArgs(args...), service.WithEnviron(), service.WithDir(""), service.WithLogOutput(t.Output()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer svc.Close()
+	for _, want := range []string{"north", "south"} {
+		for range 20 {
+			if _, got := testkit.Answer((&http.Client{Transport: svc.Client()}).Get("http://ledger/")); got != want {
+				t.Fatalf("got %s, want %s", got, want)
+			}
+		}
+		servers[want].Close()
 	}
 }
 

@@ -154,10 +154,6 @@ func (r *Registry) instances(ctx context.Context, service string) ([]registry.In
 	if err != nil {
 		return nil, err
 	}
-	cluster := r.settings.Cluster
-	if r.settings.PreferCluster && slices.ContainsFunc(hosts, func(h host) bool { return h.ClusterName == cluster && h.status() == registry.Up }) {
-		hosts = slices.DeleteFunc(hosts, func(h host) bool { return h.ClusterName != cluster })
-	}
 	scale := 1.0
 	if slices.ContainsFunc(hosts, func(h host) bool { return h.Weight != math.Trunc(h.Weight) }) {
 		scale = 100 // Nacos's least weight is 0.01
@@ -165,6 +161,9 @@ func (r *Registry) instances(ctx context.Context, service string) ([]registry.In
 	instances := make([]registry.Instance, len(hosts))
 	for i, h := range hosts {
 		instances[i] = h.instance(service, scale)
+		if r.settings.ClusterAsZone {
+			instances[i].Zone = h.ClusterName
+		}
 	}
 	slices.SortFunc(instances, func(a, b registry.Instance) int {
 		return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Status, b.Status))

@@ -1,6 +1,7 @@
 package springkeys
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -86,6 +87,7 @@ func Balancer(r *Reader, service string, custom map[string]lb.Chooser) lb.Settin
 	if !Or(r, byZone, Bool, keys("", "EnableZoneAffinity", "")...) && !s.ZoneOnly {
 		s.Zone = ""
 	}
+	s.Zone = cmp.Or(PreferredNacosCluster(r), s.Zone)
 	r.AcceptIf(keys("", "NIWSServerListFilterClassName", ""), "ZonePreferenceServerListFilter", "ZoneAffinityServerListFilter")
 	r.AcceptIf(keys("", "NFLoadBalancerClassName", ""), "ZoneAwareLoadBalancer", "DynamicServerListLoadBalancer")
 	r.AcceptIf(keys("", "NFLoadBalancerPingClassName", ""), "NIWSDiscoveryPing", "ConsulPing", "DummyPing", "NoOpPing")

@@ -48,3 +48,12 @@ func firstAddress(s *configcenter.Snapshot, keys ...string) (configcenter.Proper
 	}
 	return configcenter.Property{}, false
 }
+
+// PreferredNacosCluster returns the cluster in which calls are to stay, or "". It takes the
+// place of the zone.
+func PreferredNacosCluster(r *Reader) string {
+	if _, on := NacosDiscoveryChosenBy(r.Snapshot()); !on || !Or(r, false, Bool, "spring.cloud.loadbalancer.nacos.enabled") {
+		return ""
+	}
+	return Or(r, "", Text, NacosKeys+"discovery.cluster-name")
+}
