@@ -8,14 +8,12 @@ import (
 	"net"
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/encoding"
-	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
@@ -23,7 +21,6 @@ import (
 
 	"github.com/virga/virga/httpapi"
 	"github.com/virga/virga/internal/call/remote"
-	"github.com/virga/virga/internal/timing/lazyctx"
 	"github.com/virga/virga/internal/transport/grpcwire"
 	"github.com/virga/virga/internal/transport/outbound"
 )
@@ -68,30 +65,6 @@ func newCall(p *pool, name string, opts []grpc.CallOption) *call {
 		}
 	}
 	return c
-}
-
-// codec returns nil if the content subtype has none.
-func (c *call) codec() encoding.CodecV2 {
-	if c.forced != nil {
-		return c.forced
-	}
-	name := cmp.Or(c.subtype, protocodec.Name)
-	if codec := encoding.GetCodec(name); codec != nil {
-		return bytesCodec{codec}
-	}
-	return encoding.GetCodecV2(name)
-}
-
-// A bytesCodec adapts a codec of grpc-go's older kind.
-type bytesCodec struct{ encoding.Codec }
-
-func (c bytesCodec) Marshal(v any) (mem.BufferSlice, error) {
-	data, err := c.Codec.Marshal(v)
-	return mem.BufferSlice{mem.SliceBuffer(data)}, err
-}
-
-func (c bytesCodec) Unmarshal(data mem.BufferSlice, v any) error {
-	return c.Codec.Unmarshal(data.Materialize(), v)
 }
 
 // deliver gives the caller what its options asked for.
@@ -225,62 +198,3 @@ func failure(err, ended error, hadStream bool) remote.Result {
 func couldNotConnect(r remote.Result) bool {
 	return !r.Sent && !errors.Is(r.Err, outbound.ErrInvalidRequest)
 }
-
-// A streamCall opens a stream, as a [remote.Protocol].
-type streamCall struct {
-	*pool
-	caller context.Context
-	desc   *grpc.StreamDesc
-	name   string
-	opts   []grpc.CallOption
-}
-
-// A stream is the [remote.Answer] of a streamCall.
-type stream struct {
-	grpc.ClientStream
-	ctx lazyctx.Liftable // ends with the stream
-}
-
-func (*stream) Err() error { return nil }
-
-// Send implements [remote.Protocol].
-func (c *streamCall) Send(ctx context.Context, to remote.Destination, header http.Header, deadline time.Time) remote.Result {
-	l, err := c.acquire(to)
-	if err != nil {
-		return remote.Result{Err: err}
-	}
-	s := new(stream)
-	s.ctx.Parent, s.ctx.Due = withHeader(ctx, header), deadline
-	context.AfterFunc(&s.ctx, l.release)
-	opts := append(slices.Clip(c.opts), grpc.WaitForReady(false), grpc.OnFinish(func(error) { s.ctx.End() }))
-	s.ClientStream, err = l.NewStream(callersDeadline{&s.ctx, c.caller}, c.desc, c.name, opts...)
-	if err != nil {
-		result := failure(err, ctx.Err(), false)
-		if ctx.Err() == nil && couldNotConnect(result) {
-			l.retire()
-		}
-		s.ctx.End()
-		return result
-	}
-	s.ctx.Lift()
-	answers := l.answers.Load()
-	context.AfterFunc(&s.ctx, func() {
-		// A stream opens at once on the connection to a frozen instance. The next one must wait for
-		// a new connection, which the balancer can see.
-		if deadline, ok := c.caller.Deadline(); ok && time.Until(deadline) <= 0 && l.answers.Load() == answers {
-			if header, _ := s.Header(); header == nil {
-				l.retire()
-			}
-		}
-	})
-	return remote.Result{Answer: s, Status: http.StatusOK, Sent: true}
-}
-
-// callersDeadline hides the timeouts for opening a stream, which grpc-go would send to the
-// instance as the stream's own.
-type callersDeadline struct {
-	context.Context
-	caller context.Context
-}
-
-func (c callersDeadline) Deadline() (time.Time, bool) { return c.caller.Deadline() }
