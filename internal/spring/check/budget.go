@@ -129,11 +129,15 @@ func plusWaits(waits time.Duration) string {
 
 // longWaits is for a Retry whose waits alone outlast the timeout.
 func (c Call) longWaits() Finding {
+	each := c.Connect + c.Read
+	if c.Connect >= noLimit || c.Read >= noLimit {
+		each = c.Timeout
+	}
 	return At(c.TimeoutFrom, Warning,
 		fmt.Sprintf("only %d of %d attempts can start in time, even if each fails at once: the waits of %s add up to %s, and one timeout of %s covers all attempts",
 			c.started(0), c.Attempts, cmp.Or(c.CommandFrom.Wait.Key, "resilience4j.retry.instances."+c.Retry.Name), Millis(c.Waits), Millis(c.Timeout)),
-		fmt.Sprintf("shorten the waits, or raise %s to %d × %s%s = %s", c.timeoutName(), c.Attempts, Millis(c.Timeout), plusWaits(c.Waits),
-			Millis(c.Timeout*time.Duration(c.Attempts)+c.Waits)))
+		fmt.Sprintf("shorten the waits, or raise %s to %d × %s%s = %s", c.timeoutName(), c.Attempts, Millis(each), plusWaits(c.Waits),
+			Millis(each*time.Duration(c.Attempts)+c.Waits)))
 }
 
 func (c Call) unseenSlowCalls() (Finding, bool) {

@@ -19,7 +19,7 @@ func TestBudgetsCoverResilience4j(t *testing.T) {
 		limit + "=5s " + retry + "max-attempts=3 " + read + "=1000": "",
 		limit + "=2s " + retry + "wait-duration=1000": limit + ": for users, if a service: only 2 of 3 attempts can start in time, even if each fails at once: " +
 			"the waits of " + retry + "wait-duration add up to 2000 ms, and one timeout of 2000 ms covers all attempts; " +
-			"shorten the waits, or raise " + limit + " to 3 × 2000 ms + 2000 ms of waits = 8000 ms",
+			"shorten the waits, or raise " + limit + " to 3 × 7000 ms + 2000 ms of waits = 23000 ms",
 		limit + "=3s " + retry + "max-attempts=3 " + read + "=1000": retry + "max-attempts: only 2 of 3 attempts can start in time when instances are slow: " +
 			"2 × 1000 ms of read timeout + 1000 ms of waits = 3000 ms, which uses up the 3000 ms of " + limit,
 		"resilience4j.timelimiter.configs.default.timeout-duration=2s " + read + "=3000": read + ": the read timeout of 3000 ms can never fire, " +

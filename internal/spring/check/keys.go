@@ -104,7 +104,7 @@ func checkKey(r *springkeys.Reader, part springkeys.Part, g *guesser, p configce
 	if family := g.unknownFamily(k); family != "" {
 		why = "it reads nothing under " + family
 	}
-	return idle(why, "read it in your code with configcenter.Bind and declare it with svc.ClaimKeys, or remove it")
+	return idle(why, "read it in your code with configcenter.Bind and declare it with svc.ClaimKeys, or remove it once no Java service reads this file")
 }
 
 // IsSpringKey reports whether p is meant for Spring or virga, and is not one of

@@ -97,6 +97,22 @@ func openCORS(s *configcenter.Snapshot) (findings []check.Finding) {
 	return findings
 }
 
+// retriedWrites reports the Retry filters that repeat a method that is not idempotent.
+func retriedWrites(routes []route) (findings []check.Finding) {
+	for _, rt := range routes {
+		if rt.Policy == nil || rt.Policy.Retry == nil || rt.Policy.Retry.Retries == 0 {
+			continue
+		}
+		retry := rt.Policy.Retry
+		if i := slices.IndexFunc(retry.Methods, func(m string) bool { return m == "POST" || m == "PATCH" }); i >= 0 {
+			findings = append(findings, check.At(rt.from, check.Warning,
+				fmt.Sprintf("route %s retries a %s, so it may be applied %d times", rt.ID, retry.Methods[i], retry.Retries+1),
+				"remove it from the Retry filter's methods unless it is idempotent; a request that was never sent is retried anyway"))
+		}
+	}
+	return findings
+}
+
 // A policyPlanner works out the calls of routes that have a policy.
 type policyPlanner struct {
 	*check.Planner

@@ -22,6 +22,7 @@ func TestCloudRoutes(t *testing.T) {
 		"globalcors.cors-configurations.[/**]: {allowedOriginPatterns: '*', allowCredentials: true}":                   "any site can act as the user",
 		"routes: [{id: a, uri: 'lb://a', filters: [CircuitBreaker=slow], metadata: {response-timeout: 3000}}]":         "the read timeout of 3000 ms can never fire",
 		"routes: [{id: a, uri: 'lb://a', filters: [CircuitBreaker=slow, Retry=3], metadata: {response-timeout: 600}}]": "only 2 of 4 attempts",
+		"routes: [{id: a, uri: 'lb://a', filters: [{name: Retry, args: {retries: 1, methods: POST}}]}]":                "retries a POST, so it may be applied 2 times",
 		"routes: [{id: a, uri: 'forward:/b', predicates: [Path=/a]}]":                                                  "virga gateway refuses it",
 		"httpclient.response-timeout: 5s\n  routes: [{id: a, uri: 'lb://a', filters: [CircuitBreaker=slow]}]":          "",
 		"httpclient.response-timeout: 5s\n  routes: [{id: a, uri: 'lb://a', filters: [CircuitBreaker=slow, Retry=1]}]": "set metadata.response-timeout of route a to 500 ms",

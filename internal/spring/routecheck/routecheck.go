@@ -65,11 +65,22 @@ func Check(s *configcenter.Snapshot) ([]check.Call, []check.Finding) {
 		routes[i] = route{RouteInfo: info, from: origins[info.ID], patterns: patternsOf(info)}
 	}
 	calls := plan(check.NewPlanner(s, springkeys.GatewayClient(r, nil), springkeys.Commands(r), true), s, settings, routes)
-	findings := slices.Concat(misindented(routes), replaced(declared, routes, origins), shadowed(routes), notes(routes), fallbacks(settings, routes), openCORS(s))
+	findings := slices.Concat(misindented(routes), replaced(declared, routes, origins), shadowed(routes), notes(routes), retriedWrites(routes), unchecked(settings.Routes, origins),
+		fallbacks(settings, routes), openCORS(s))
 	if prefix, _ := s.Lookup("zuul.prefix"); prefix.Err == nil {
 		findings = append(findings, ignored(s, settings.Prefix, routes)...)
 	}
 	return calls, append(findings, check.Budgets(calls)...)
+}
+
+// unchecked names the routes that are left out, because the environment completes them.
+func unchecked(routes []gateway.Route, origins map[string]configcenter.Property) (findings []check.Finding) {
+	for _, rt := range routes {
+		if from := origins[rt.ID]; from.Err != nil {
+			findings = append(findings, check.At(from, check.Note, "route "+rt.ID+" is not checked, since it has a placeholder with no value", "give the value as a flag"))
+		}
+	}
+	return findings
 }
 
 // compile returns nil for a malformed pattern.

@@ -139,7 +139,7 @@ func TestRoutes(t *testing.T) {
 	}{
 		"specific first":      {one("zuul.routes.vip=/buy/vip/**", "zuul.routes.orders=/buy/**"), nil},
 		"a catch-all is last": {one("zuul.routes.old=/**", "zuul.routes.orders=/buy/**"), nil},
-		"a path yet to come":  {one("zuul.routes.a=/b/**", "zuul.routes.b.path=${B}"), nil},
+		"a path yet to come":  {one("zuul.routes.a=/b/**", "zuul.routes.b.path=${B}"), []string{":2 note|route b is not checked"}},
 		"shadowed": {one("zuul.prefix=/api", "zuul.routes.orders=/buy/**", "zuul.routes.vip.serviceId=billing", "zuul.routes.vip.path=/buy/vip/**"),
 			[]string{":4 error|route vip (/api/buy/vip/**) is shadowed|application.properties:2|declare vip before orders"}},
 		"misindented":                  {one("zuul.routes.location=/location/**", "zuul.routes.stripPrefix=false"), []string{":2 warning|zuul.routes.ID.strip-prefix or zuul.strip-prefix"}},

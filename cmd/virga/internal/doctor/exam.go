@@ -75,7 +75,7 @@ func (e *exam) run(ctx context.Context, flags []string) {
 	case springkeys.PartService:
 		e.calls = check.NewPlanner(s, c.Client, c.Commands, false).Calls()
 		e.add(check.Budgets(e.calls)...)
-		if p, found := tokenkeys.First(r, tokenkeys.All()); found && tokenkeys.IsOn(tokenkeys.Read(r)) {
+		if p, found := tokenkeys.First(r, tokenkeys.All()); found && (p.Err != nil || tokenkeys.IsOn(tokenkeys.Read(r))) {
 			e.add(check.At(p, check.Note, "a service needs a module to verify tokens, and does not start without it",
 				"add resourceserver.Module(), from auth/resourceserver, to service.App.Modules"))
 		}

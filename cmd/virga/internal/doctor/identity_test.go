@@ -3,6 +3,7 @@ package doctor
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -36,5 +37,12 @@ management.tracing.baggage: {remote-fields: [X-Tenant], correlation.fields: X-Te
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q:\n%s", got, out)
+	}
+}
+
+func TestAnIssuerThatIsYetToComeNeedsTheModuleToo(t *testing.T) {
+	inFolder(t, map[string]string{"application.yml": "spring.security.oauth2.resourceserver.jwt.issuer-uri: http://${app.auth-server}"})
+	if _, out := run(t, "."); !strings.Contains(out, "resourceserver.Module()") {
+		t.Error(out)
 	}
 }
