@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -141,6 +140,8 @@ func testCases(t *testing.T, r *rig) {
 
 // testCache compares only which requests reach the backend, since max-age depends on the clock.
 func testCache(t *testing.T, gateways pair) {
+	// For each gateway, this has the case's number for each answer that the backend has given.
+	answers, latest := map[string]map[string]int{gateways.java: {}, gateways.virga: {}}, 0
 	for _, c := range []struct {
 		request
 		calls int
@@ -151,9 +152,27 @@ func testCache(t *testing.T, gateways pair) {
 		{get("/cache/d", "X-Answer: Vary=X-A", "X-A: 1"), 11}, {get("/cache/d", "X-Answer: Vary=X-A", "X-A: 2"), 12}, {get("/cache/d", "X-A: 1"), 11},
 	} {
 		c.headers = append(c.headers, "X-Count: cache")
-		for _, gateway := range []string{gateways.java, gateways.virga} {
-			if got := send(t, gateway, c.request); !slices.Contains(got, fmt.Sprint("answer X-Calls: ", c.calls)) {
-				t.Errorf("%q, to Spring: %t: want the answer to call %d, got %q", c.request, gateway == gateways.java, c.calls, got)
+		var want int // zero for a new answer
+		if c.calls <= latest {
+			want = c.calls
+		}
+		latest = max(latest, c.calls)
+		for gateway, known := range answers {
+			ask := func() (earlier int) {
+				got := send(t, gateway, c.request)
+				id := got[slices.IndexFunc(got, func(line string) bool { return strings.HasPrefix(line, "answer X-Calls: ") })]
+				if earlier = known[id]; earlier == 0 {
+					known[id] = c.calls
+				}
+				return earlier
+			}
+			got := ask()
+			// Spring stores a response after it has sent it, so the next request may come too soon.
+			for try := 0; try < 10 && gateway == gateways.java && want != 0 && got == 0; try++ {
+				got = ask()
+			}
+			if got != want {
+				t.Errorf("%q, to Spring: %t: got the answer to call %d, want %d, where 0 is a new one", c.request, gateway == gateways.java, got, want)
 			}
 		}
 	}
