@@ -69,7 +69,7 @@ func (v *view) appendPods(all []candidate) (_ []candidate, known bool) {
 	}
 	for _, service := range services {
 		own := slices.DeleteFunc(slices.Clone(endpoints), func(s endpointSlice) bool { return s.Metadata.Namespace != service.Metadata.Namespace })
-		all = append(all, v.settings.podsOf(service, own, v.pods[service.Metadata.Namespace])...)
+		all = v.settings.appendCandidates(all, service, own, v.pods[service.Metadata.Namespace])
 	}
 	return all, true
 }
@@ -124,8 +124,8 @@ func (s *Settings) readinessOf(e endpoint) readiness {
 	return notReady
 }
 
-// podsOf returns each pod in the slices once, and reorders them. pods may be nil.
-func (s *Settings) podsOf(service serviceObject, endpoints []endpointSlice, pods *mirror[kubeapi.Object]) []candidate {
+// appendCandidates appends each pod in the slices once, and reorders them. pods may be nil.
+func (s *Settings) appendCandidates(all []candidate, service serviceObject, endpoints []endpointSlice, pods *mirror[kubeapi.Object]) []candidate {
 	// A pod with two addresses is called at that of the Service's first family.
 	rank := func(slice endpointSlice) int {
 		return slices.Index(append(slices.Clip(service.Spec.IPFamilies), slice.AddressType), slice.AddressType)
@@ -135,7 +135,8 @@ func (s *Settings) podsOf(service serviceObject, endpoints []endpointSlice, pods
 	for _, slice := range endpoints {
 		size += len(slice.Endpoints)
 	}
-	all, position := make([]candidate, 0, size), make(map[string]int, size)
+	all = slices.Grow(all, size)
+	position := make(map[string]int, size)
 	for _, slice := range endpoints {
 		port, ok := s.portOf(service, slice)
 		if !ok {

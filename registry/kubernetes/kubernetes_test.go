@@ -112,7 +112,7 @@ func TestAPodWithTwoAddressesIsOneInstance(t *testing.T) {
 	for families, want := range map[string]string{"IPv6 IPv4": "http://[fd00::1]:80 UP", "IPv4": "http://10.1.0.1:80 UP"} {
 		var service serviceObject
 		service.Spec.IPFamilies = strings.Fields(families)
-		pods := new(Settings).podsOf(service, []endpointSlice{slice("IPv4", "10.1.0.1"), slice("IPv6", "fd00::1")}, nil)
+		pods := new(Settings).appendCandidates(nil, service, []endpointSlice{slice("IPv4", "10.1.0.1"), slice("IPv6", "fd00::1")}, nil)
 		if got := describe(instancesOf(pods)); got != want {
 			t.Errorf("%s: got %s", families, got)
 		}
